@@ -1,0 +1,1 @@
+"""hss: a Dagster data platform for the digital twin of a site."""
