@@ -1,0 +1,1 @@
+"""The `hss` and `c2t` commands."""

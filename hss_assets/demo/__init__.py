@@ -1,0 +1,1 @@
+"""A small made-up site, written by code."""

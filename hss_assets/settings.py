@@ -1,0 +1,203 @@
+"""The data folder and its settings: `hss.toml`, overridden by `HSS_*` variables.
+
+Each flow declares its own table as a `Section` and asks for it with `Settings.section`, so a
+mistake in one flow's table stops that flow alone.
+"""
+
+import difflib
+import os
+import tomllib
+import typing
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError
+
+from hss_assets.errors import SettingsError
+
+SETTINGS_FILE = "hss.toml"
+
+
+class Group(BaseModel):
+    """A table of settings. Unknown keys are errors."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Section(Group):
+    """A top-level table of `hss.toml`."""
+
+    table: ClassVar[str]
+
+
+class General(Group):
+    """The keys that stand above every table."""
+
+    settle_seconds: float = Field(5, ge=0)
+    workers: int = Field(default_factory=lambda: os.cpu_count() or 1, ge=1)
+
+
+G = TypeVar("G", bound=Group)
+S = TypeVar("S", bound=Section)
+
+
+@dataclass(frozen=True)
+class Settings:
+    data: Path
+    settle_seconds: float
+    workers: int
+    document: Mapping[str, Any] = field(repr=False)
+    environment: Mapping[str, str] = field(repr=False)
+
+    @property
+    def var(self) -> Path:
+        return self.data / "var"
+
+    @property
+    def kept(self) -> Path:
+        """What cannot be rebuilt from the inputs, and belongs in a back-up."""
+        return self.var / "kept"
+
+    @property
+    def derived(self) -> Path:
+        """What hss rebuilds when it is missing."""
+        return self.var / "derived"
+
+    @property
+    def locks(self) -> Path:
+        return self.var / "locks"
+
+    def path(self, setting: str | Path) -> Path:
+        """A path from a setting; a relative one starts at the data folder."""
+        return Path(os.path.abspath(self.data / Path(setting).expanduser()))
+
+    def section(self, model: type[S]) -> S:
+        return _parse(model, self.document.get(model.table, {}), (model.table,), self.data, self.environment)
+
+    def reload(self) -> "Settings":
+        return load_settings(self.data, self.environment)
+
+    def refuse_unknown_tables(self, sections: Iterable[type[Section]]) -> None:
+        known = [*General.model_fields, *(section.table for section in sections)]
+        problems = [_unknown_key((key,), known) for key in self.document if key not in known]
+        if problems:
+            raise SettingsError(f"{self.data / SETTINGS_FILE}: {'; '.join(problems)}")
+
+
+def load_settings(data: Path | str | None = None, environment: Mapping[str, str] | None = None) -> Settings:
+    """Read the settings of a data folder: the given one, else `HSS_DATA`, else `./data`."""
+    environment = dict(os.environ if environment is None else environment)
+    folder = Path(os.path.abspath(Path(data or environment.get("HSS_DATA") or "data").expanduser()))
+    file = folder / SETTINGS_FILE
+    document = read_toml(file, SettingsError) if file.exists() else {}
+    top = {key: document[key] for key in General.model_fields if key in document}
+    general = _parse(General, top, (), folder, environment)
+    return Settings(folder, general.settle_seconds, general.workers, document, environment)
+
+
+def read_toml(file: Path, error: type[Exception]) -> dict[str, Any]:
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError as cause:
+        raise error(f"{file} is not UTF-8 text (byte {cause.start}). Save it as UTF-8.") from cause
+    except tomllib.TOMLDecodeError as cause:
+        raise error(
+            f"{file} is not valid TOML: {cause}. Text needs quotes, a number a decimal point, "
+            "and a Windows path single quotes."
+        ) from cause
+    except OSError as cause:
+        raise error(f"{file} cannot be read: {cause.strerror}.") from cause
+
+
+def describe_mistakes(model: type[BaseModel], error: ValidationError, place: tuple[str, ...] = ()) -> str:
+    """Every mistake in a table, each with its key, and for an unknown key the nearest known one."""
+    problems = []
+    for mistake in error.errors(include_input=False, include_url=False):
+        inner = tuple(str(part) for part in mistake["loc"])
+        if mistake["type"] == "extra_forbidden":
+            problems.append(_unknown_key((*place, *inner), _keys_at(model, inner[:-1])))
+        else:
+            message = mistake["msg"].removeprefix("Value error, ")
+            problems.append(f"`{'.'.join((*place, *inner))}`: {message}" if place or inner else message)
+    return "; ".join(problems)
+
+
+def _parse(model: type[G], table: Any, place: tuple[str, ...], data: Path, env: Mapping[str, str]) -> G:
+    try:
+        return model.model_validate(_overridden(model, table, place, env))
+    except ValidationError as error:
+        # The cause is dropped because it quotes the values, and one may be a secret.
+        raise SettingsError(
+            f"{data / SETTINGS_FILE} or an HSS_* variable: {describe_mistakes(model, error, place)}"
+        ) from None
+
+
+def _overridden(model: type[BaseModel], table: Any, place: tuple[str, ...], env: Mapping[str, str]) -> Any:
+    """The table with the environment's values laid over it, at every depth."""
+    if not isinstance(table, dict):
+        return table
+    merged = dict(table)
+    for name, declared in model.model_fields.items():
+        key = declared.alias or name
+        here = (*place, key)
+        variable = "HSS_" + "".join(c if c.isalnum() else "_" for c in "_".join(here).upper())
+        kinds = list(_kinds(declared.annotation))
+        inner = _model_among(kinds)
+        if SecretStr in kinds and key in table:
+            raise SettingsError(
+                f"{SETTINGS_FILE}: `{'.'.join(here)}` is a secret. Remove it and set {variable} instead."
+            )
+        if env.get(variable):
+            merged[key] = _from_variable(env[variable], kinds)
+        elif inner and dict in kinds and isinstance(table.get(key), dict):
+            merged[key] = {k: _overridden(inner, v, (*here, k), env) for k, v in table[key].items()}
+        elif inner and list in kinds and isinstance(table.get(key), list):
+            merged[key] = [_overridden(inner, v, (*here, str(i)), env) for i, v in enumerate(table[key])]
+        elif inner and not {dict, list} & set(kinds):
+            nested = _overridden(inner, table.get(key, {}), here, env)
+            if nested:
+                merged[key] = nested
+    return merged
+
+
+def _from_variable(text: str, kinds: list[Any]) -> Any:
+    """A list or table is written as in TOML; a list may also be plain items between commas."""
+    if SecretStr in kinds and not {list, dict} & set(kinds):
+        return text
+    if {list, dict} & set(kinds) and text.lstrip().startswith(("[", "{")):
+        try:
+            return tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            return text
+    return [item.strip() for item in text.split(",")] if list in kinds else text
+
+
+def _kinds(annotation: Any) -> Iterator[Any]:
+    """Every type that an annotation mentions, with each kind of container as `list` or `dict`."""
+    origin = typing.get_origin(annotation) or annotation
+    if isinstance(origin, type):
+        if issubclass(origin, Mapping):
+            yield dict
+        else:
+            yield list if issubclass(origin, list | tuple | set | frozenset) else origin
+    for argument in typing.get_args(annotation):
+        yield from _kinds(argument)
+
+
+def _model_among(kinds: Iterable[Any]) -> type[BaseModel] | None:
+    return next((kind for kind in kinds if issubclass(kind, BaseModel)), None)
+
+
+def _keys_at(model: type[BaseModel], path: tuple[str, ...]) -> list[str]:
+    for part in path:
+        if part in model.model_fields:
+            model = _model_among(_kinds(model.model_fields[part].annotation)) or model
+    return [declared.alias or name for name, declared in model.model_fields.items()]
+
+
+def _unknown_key(path: tuple[str, ...], known: list[str]) -> str:
+    nearest = difflib.get_close_matches(path[-1].lower(), known, n=1)
+    mend = f"did you mean `{nearest[0]}`?" if nearest else f"the keys there are {', '.join(sorted(known))}"
+    return f"`{'.'.join(path)}` is not a setting; {mend}"
