@@ -1,0 +1,34 @@
+"""What a model file says about its own place on Earth, as written, before anything is believed."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class MapConversion:
+    """IfcMapConversion, or the property set that stands in for it in IFC2x3."""
+
+    crs_names: tuple[str, ...]  # every text that may name the CRS, the likeliest first
+    eastings: float
+    northings: float
+    height: float
+    rotation_deg: float = 0.0  # from grid east to the model's x axis, anticlockwise
+    scale: float | None = None
+    axis_factors: tuple[float, float, float] = (1.0, 1.0, 1.0)
+    map_unit_m: float | None = None  # None where the file names no map unit
+    vertical_datum: str | None = None
+
+
+@dataclass(frozen=True)
+class SitePosition:
+    latitude: float
+    longitude: float
+    elevation_m: float = 0.0
+    origin_m: tuple[float, float, float] = (0.0, 0.0, 0.0)  # the site's own origin, in model coordinates
+
+
+@dataclass(frozen=True)
+class Georeference:
+    length_unit_m: float = 1.0  # the unit that the file's coordinates were written in
+    conversion: MapConversion | None = None
+    site: SitePosition | None = None
+    true_north_deg: float = 0.0  # from the model's y axis to true north, anticlockwise

@@ -1,0 +1,25 @@
+"""Warnings about a conversion that went through. Each topic is an asset check."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+Topic = Literal["placement", "heights", "meshing", "formats", "duplicates", "shrinkage", "labels"]
+
+
+@dataclass(frozen=True)
+class Notice:
+    """`message` says what happened and how to mend it; `file` is relative to the group's folder."""
+
+    topic: Topic
+    message: str
+    file: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.file}: {self.message}" if self.file else self.message
+
+
+def first_few(names: Sequence[str], limit: int = 5) -> str:
+    """A list short enough for a message."""
+    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + rest
