@@ -1,0 +1,1 @@
+"""The HTTP server: one router per flow, access control, the viewer."""

@@ -1,0 +1,96 @@
+"""The application: every flow's router behind access control."""
+
+from collections.abc import Iterator
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.responses import JSONResponse
+from fastapi.routing import RouteContext, iter_route_contexts
+from starlette.middleware.cors import CORSMiddleware
+
+from hss_assets.errors import HssError, InputError, OutageError, SettingsError
+from hss_assets.server import measurements, ngsi
+from hss_assets.server.access import PUBLIC, Gate, GuardedRoute, Policy, guarded_router
+from hss_assets.server.settings import ServerSettings
+from hss_assets.settings import Settings
+
+ROUTERS = (ngsi, measurements)
+"""Modules with `build_router(settings)`. Routes are tried in order, so the busiest come first."""
+
+
+def build_app(settings: Settings) -> FastAPI:
+    config = settings.section(ServerSettings)
+    app = FastAPI(
+        title="hss",
+        version=version("hss"),
+        redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        exception_handlers={HssError: _explain},
+    )
+    app.state.policy = Policy(config)
+    for module in ROUTERS:
+        app.include_router(module.build_router(settings))
+    health = guarded_router("health", PUBLIC)
+    health.add_api_route("/healthz", _report_health, summary="Whether the server is ready")
+    app.include_router(health)
+    _refuse_unknown_groups(config, {gate.group for _, gate in gates(app) if gate.role != PUBLIC})
+    _document_roles(app)
+    if config.cors_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=config.cors_origins,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=["ETag", "Content-Range"],
+        )
+    return app
+
+
+def gates(app: FastAPI) -> Iterator[tuple[RouteContext, Gate]]:
+    """Every route with its gate. A route without one is a fault, and the server does not start."""
+    for route in iter_route_contexts(app.routes):
+        if isinstance(route.original_route, GuardedRoute):
+            yield route, route.original_route.gate
+        elif route.path not in (app.openapi_url, app.docs_url, app.swagger_ui_oauth2_redirect_url):
+            raise TypeError(f"{route.path} is not on a router made by guarded_router")
+
+
+async def _report_health() -> dict[str, str]:
+    return {"status": "ok"}
+
+
+async def _explain(request: Request, error: Exception) -> JSONResponse:
+    if isinstance(error, OutageError):
+        return JSONResponse({"detail": str(error)}, 503, {"Retry-After": "5"})
+    callers_fault = isinstance(error, InputError) and not isinstance(error, SettingsError)
+    return JSONResponse({"detail": str(error)}, 400 if callers_fault else 500)
+
+
+def _refuse_unknown_groups(config: ServerSettings, groups: set[str]) -> None:
+    if unknown := sorted(set(config.open_groups) - groups):
+        raise SettingsError(
+            f"`server.open_groups` names {', '.join(unknown)}; the groups are {', '.join(sorted(groups))}."
+        )
+
+
+def _document_roles(app: FastAPI) -> None:
+    """Write each route's role and group into the OpenAPI document, from the gates themselves."""
+    undocumented = app.openapi
+
+    def openapi() -> dict[str, Any]:
+        if app.openapi_schema:
+            return app.openapi_schema
+        schema = undocumented()
+        schemes = schema.setdefault("components", {}).setdefault("securitySchemes", {})
+        schemes["token"] = {"type": "http", "scheme": "bearer"}
+        for route, gate in gates(app):
+            operations = schema["paths"].get(route.path_format, {})
+            for method in {method.lower() for method in route.methods or ()} & set(operations):
+                operation = operations[method]
+                note = f"Role: {gate.role}. Route group: `{gate.group}`."
+                operation["description"] = f"{operation.get('description', '')}\n\n{note}".strip()
+                operation["security"] = [] if gate.role == PUBLIC else [{"token": []}]
+        return schema
+
+    app.openapi = openapi  # type: ignore[method-assign]

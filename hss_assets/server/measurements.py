@@ -1,0 +1,9 @@
+"""The routes of the measurements flow."""
+
+from fastapi import APIRouter
+
+from hss_assets.settings import Settings
+
+
+def build_router(settings: Settings) -> APIRouter:
+    return APIRouter()
