@@ -1,0 +1,85 @@
+"""The model formats, by suffix: those that are read, and those that are recognised but cannot be."""
+
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from hss_assets.bim.model import Model
+
+
+@dataclass(frozen=True)
+class Format:
+    """Functions are given as "module:name", so that listing a group imports no kernel."""
+
+    reader: str
+    """Called as `(path, group folder) -> Model`."""
+    recipe: int
+    """Raise it when the reader's results change: cached models are then read again."""
+    libraries: tuple[str, ...] = ()
+    """Distributions whose versions count as the recipe does."""
+    companion_finder: str | None = None
+    """Called as `(path, group folder) -> the other files that the reader will open`."""
+    companion_suffixes: tuple[str, ...] = ()
+
+    def read(self, path: Path, folder: Path) -> "Model":
+        return resolve_name(self.reader)(path, folder)
+
+    def companions(self, path: Path, folder: Path) -> list[Path]:
+        return list(resolve_name(self.companion_finder)(path, folder)) if self.companion_finder else []
+
+
+_IFC = Format("hss_assets.bim.ifc.reader:read_ifc", recipe=1, libraries=("ifclite-geom", "ifcopenshell"))
+
+FORMATS: dict[str, Format] = {".ifc": _IFC, ".ifczip": _IFC}
+
+UNREADABLE: dict[str, str] = {
+    ".3dm": "Rhino",
+    ".3ds": "3D Studio",
+    ".dae": "COLLADA",
+    ".dgn": "MicroStation",
+    ".dwg": "AutoCAD",
+    ".dxf": "AutoCAD",
+    ".fbx": "FBX",
+    ".ifcjson": "ifcJSON",
+    ".ifcx": "IFC 5",
+    ".ifcxml": "ifcXML",
+    ".iges": "IGES",
+    ".igs": "IGES",
+    ".nwc": "Navisworks",
+    ".nwd": "Navisworks",
+    ".nwf": "Navisworks",
+    ".pla": "Archicad",
+    ".pln": "Archicad",
+    ".rfa": "Revit",
+    ".rvm": "AVEVA",
+    ".rvt": "Revit",
+    ".skp": "SketchUp",
+    ".smc": "Solibri",
+    ".step": "STEP",
+    ".stl": "STL",
+    ".stp": "STEP",
+    ".vue": "Smart 3D",
+    ".vwx": "Vectorworks",
+    ".zip": "ZIP",
+}
+
+PRJ_FILE = "directory.prj"
+GROUP_FILE = "group.toml"
+
+
+def suffix_of(name: str) -> str:
+    return PurePosixPath(name).suffix.lower()
+
+
+def matters(name: str) -> bool:
+    """Whether a file of a group, by its relative path, can change the group's archive."""
+    suffix = suffix_of(name)
+    return (
+        suffix in FORMATS
+        or suffix in UNREADABLE
+        or suffix == ".prj"
+        or PurePosixPath(name).name.lower() == GROUP_FILE
+        or any(suffix in known.companion_suffixes for known in FORMATS.values())
+    )
