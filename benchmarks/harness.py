@@ -1,0 +1,74 @@
+"""What every benchmark needs: a measured command, a peer's environment, and a table of results."""
+
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared" / "data"
+HSS = [sys.executable, "-m", "hss_assets"]
+
+
+@dataclass(frozen=True)
+class Measured:
+    seconds: float
+    cpu_seconds: float
+    peak_mb: float
+    """The most resident memory that the process and its children held together."""
+    returncode: int
+    output: str
+
+
+def measure(
+    command: Sequence[str | Path], variables: Mapping[str, str] | None = None, *, check: bool = True
+) -> Measured:
+    environment = {**os.environ, "AWS_EC2_METADATA_DISABLED": "true", **(variables or {})}
+    # Users' Pythons keep their compiled modules.
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        started = time.perf_counter()
+        process = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
+        root, peak, sampled_at = psutil.Process(process.pid), 0, 0.0
+        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+            if time.perf_counter() - sampled_at > 0.1:
+                with suppress(psutil.Error):
+                    peak = max(peak, sum(p.memory_info().rss for p in (root, *root.children(recursive=True))))
+                sampled_at = time.perf_counter()
+            time.sleep(0.005)
+        seconds = time.perf_counter() - started
+        process.returncode, usage = os.waitstatus_to_exitcode(ended[1]), ended[2]
+        log.seek(0)
+        output = log.read()
+    if check and process.returncode:
+        raise SystemExit(f"{' '.join(map(str, command))} failed:\n{output[-4000:]}")
+    return Measured(seconds, usage.ru_utime + usage.ru_stime, peak / 1e6, process.returncode, output)
+
+
+def peer(name: str, *requirements: str) -> Path:
+    """The `bin` folder of an environment that holds a peer, made on first use."""
+    folder = ROOT / ".tools" / "peers" / name
+    if not (folder / "installed").exists():
+        uv = [sys.executable, "-m", "uv"]
+        subprocess.run([*uv, "venv", "-q", "--clear", "--python", sys.executable, folder], check=True)
+        install = ["pip", "install", "-q", "--compile-bytecode", "--python", folder / "bin" / "python"]
+        subprocess.run([*uv, *install, *requirements], check=True)
+        (folder / "installed").touch()
+    return folder / "bin"
+
+
+def report(title: str, rows: Sequence[tuple[str, str, str, bool | None]]) -> None:
+    """Print (what, result, target, whether it is met) as a Markdown table."""
+    machine = f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}"
+    print(f"\n## {title}\n\n{machine}; load average {os.getloadavg()[0]:.1f}.\n")
+    print("| what | result | target | met |\n|---|---|---|---|")
+    for what, result, target, met in rows:
+        print(f"| {what} | {result} | {target} | {'' if met is None else 'yes' if met else 'NO'} |")

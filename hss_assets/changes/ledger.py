@@ -1,0 +1,117 @@
+"""What the reconciler remembers about each partition, in small files that every process can read."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from hss_assets.changes.listing import Entry, Listing
+from hss_assets.errors import InputError
+from hss_assets.files.atomic import write_atomically
+from hss_assets.files.names import slug
+from hss_assets.settings import Settings
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Record:
+    """The latest attempt. With the outcome "built" it is the receipt; any other outcome voids that."""
+
+    partition: str
+    fingerprint: str
+    listing_digest: str
+    outcome: Literal["started", "built", "incomplete", "refused", "failed"]
+    at: float
+    attempts: int = 1
+    """How many attempts in a row this fingerprint has had."""
+    outputs: str = ""
+    error: str | None = None
+    warnings: tuple[str, ...] = ()
+    run_id: str | None = None
+
+
+@dataclass(frozen=True)
+class Withdrawn:
+    partition: str
+    content: str
+    """The hash of the input's content when it was withdrawn."""
+    listing_digest: str
+    """The latest listing known to have that content."""
+
+
+class Ledger:
+    """The reconciler's files for one partition."""
+
+    def __init__(self, settings: Settings, stage: str, partition: str) -> None:
+        name = slug(partition)
+        self.partition = partition
+        self.folder = _records(settings, stage) / name
+        self.lock = settings.locks / stage / f"{name}.lock"
+        self.scratch = scratch_root(settings, stage) / name
+        self._withdrawn = _withdrawals(settings, stage) / f"{name}.json"
+
+    def last(self) -> Record | None:
+        found = self.recall("last")
+        return Record(**{**found, "warnings": tuple(found["warnings"])}) if found else None
+
+    def record(self, record: Record) -> None:
+        _write(self.folder / "last.json", asdict(record), durable=True)
+
+    def listing(self, which: Literal["tried", "built"]) -> Listing:
+        return Listing(None, tuple(Entry(*entry) for entry in self.recall(which) or ()))
+
+    def withdrawn(self) -> Withdrawn | None:
+        found = _read(self._withdrawn)
+        return Withdrawn(**found) if found else None
+
+    def mark_withdrawn(self, mark: Withdrawn | None) -> None:
+        if mark:
+            _write(self._withdrawn, asdict(mark), durable=True)
+        else:
+            self._withdrawn.unlink(missing_ok=True)
+
+    def recall(self, name: str) -> Any:
+        return _read(self.folder / f"{name}.json")
+
+    def remember(self, name: str, value: Any) -> None:
+        """Keep something whose loss costs only time."""
+        _write(self.folder / f"{name}.json", value, durable=False)
+
+
+def recorded_partitions(settings: Settings, stage: str) -> list[str]:
+    """Every partition that was ever attempted or withdrawn."""
+    files = [
+        *_records(settings, stage).glob("*/last.json"),
+        *_withdrawals(settings, stage).glob("[!.]*.json"),
+    ]
+    return sorted({found["partition"] for file in files if (found := _read(file))})
+
+
+def scratch_root(settings: Settings, stage: str) -> Path:
+    return settings.var / "tmp" / stage
+
+
+def _records(settings: Settings, stage: str) -> Path:
+    return settings.derived / "changes" / stage
+
+
+def _withdrawals(settings: Settings, stage: str) -> Path:
+    return settings.kept / "withdrawn" / stage
+
+
+def _write(file: Path, value: Any, *, durable: bool) -> None:
+    write_atomically(file, json.dumps({"format": FORMAT, "value": value}).encode(), durable=durable)
+
+
+def _read(file: Path) -> Any:
+    try:
+        document = json.loads(file.read_bytes())
+    except (FileNotFoundError, ValueError):
+        # A power cut can leave a file that was not flushed empty. Without it, the work is done again.
+        return None
+    if document["format"] > FORMAT:
+        raise InputError(
+            f"{file} was written by a newer release of hss. Upgrade hss to use this data folder."
+        )
+    return document["value"]

@@ -1,0 +1,174 @@
+"""What is in a folder or bucket, from names and times alone: no file is opened."""
+
+import hashlib
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hss_assets.errors import OutageError
+
+_UNFINISHED = (".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", ".download")
+_TEMPORARY = (*_UNFINISHED, ".swp", "~")
+_LITTER = frozenset({"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "lost+found"})
+_RSYNC_COPY = re.compile(r"\..+\.\w+\.[A-Za-z0-9]{6}")
+
+
+class Entry(NamedTuple):
+    path: str
+    """Relative to the listing's root, with forward slashes."""
+    size: int
+    mtime_ns: int
+    mark: int | str
+    """What changes with every write, even when the mtime is put back: the ctime, or S3's ETag."""
+
+
+@dataclass(frozen=True)
+class Changes:
+    added: tuple[str, ...]
+    changed: tuple[str, ...]
+    removed: tuple[str, ...]
+
+    def __str__(self) -> str:
+        kinds = {"added": self.added, "changed": self.changed, "removed": self.removed}
+        return "; ".join(f"{kind} {_some(paths)}" for kind, paths in kinds.items() if paths)
+
+
+@dataclass(frozen=True)
+class Listing:
+    root: Path | None = None
+    """The folder that the paths start from; None for a bucket."""
+    entries: tuple[Entry, ...] = ()
+    """Sorted by path."""
+    arriving: tuple[Entry, ...] = ()
+    """Copies under way under a temporary name. They delay settling, and count for nothing else."""
+
+    @cached_property
+    def digest(self) -> str:
+        lines = "\0".join([f"{path}\0{size}\0{mtime}\0{mark}" for path, size, mtime, mark in self.entries])
+        return hashlib.sha256(lines.encode(errors="surrogateescape")).hexdigest()
+
+    def only(self, keep: Callable[[Entry], bool]) -> "Listing":
+        return Listing(self.root, tuple(filter(keep, self.entries)), self.arriving)
+
+    def changes_since(self, earlier: "Listing") -> Changes:
+        before = {entry.path: entry for entry in earlier.entries}
+        now = {entry.path: entry for entry in self.entries}
+        return Changes(
+            added=tuple(path for path in now if path not in before),
+            changed=tuple(path for path, entry in now.items() if before.get(path, entry) != entry),
+            removed=tuple(path for path in before if path not in now),
+        )
+
+
+def is_skipped(name: str) -> bool:
+    """Whether a file or folder name is hidden, temporary, or an operating system's litter."""
+    lower = name.lower()
+    return lower.startswith((".", "~$")) or lower.endswith(_TEMPORARY) or lower in _LITTER
+
+
+def list_folder(root: Path, keep: Callable[[str], bool] | None = None) -> Listing:
+    """Every file below `root` whose relative path passes `keep`. Links are followed.
+
+    A folder that cannot be read is an `OutageError`, never an empty listing.
+    """
+    entries: list[Entry] = []
+    arriving: list[Entry] = []
+    try:
+        folders = [(str(root), "", (_identity(os.stat(root)),))]
+        while folders:
+            folder, prefix, ancestors = folders.pop()
+            for item in _scan(folder, may_vanish=bool(prefix)):
+                name, into = item.name, entries
+                if is_skipped(name):
+                    if not (name.lower().endswith(_UNFINISHED) or _RSYNC_COPY.fullmatch(name)):
+                        continue
+                    into = arriving
+                try:
+                    if item.is_dir():
+                        if into is entries and (identity := _identity(item.stat())) not in ancestors:
+                            folders.append((item.path, f"{prefix}{name}/", (*ancestors, identity)))
+                    elif into is arriving or keep is None or keep(prefix + name):
+                        stat = item.stat()
+                        if item.is_file():
+                            into.append(
+                                Entry(prefix + name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+                            )
+                except FileNotFoundError:
+                    # A link that leads nowhere may lead into a mount that is down.
+                    if into is entries and os.path.islink(item.path):
+                        raise
+    except OSError as error:
+        raise _unreadable(error, root) from error
+    return Listing(root, tuple(sorted(entries)), tuple(sorted(arriving)))
+
+
+def list_file(file: Path) -> Listing:
+    try:
+        return Listing(file.parent, (entry_of(file, file.name),))
+    except OSError as error:
+        raise _unreadable(error, file) from error
+
+
+def entry_of(file: Path, path: str) -> Entry:
+    stat = file.stat()
+    return Entry(path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+
+
+def list_names(root: Path, *, folders: bool) -> list[str]:
+    """The names of the folders, or else of the files, directly in `root`; none if it does not exist."""
+    try:
+        items = _scan(str(root), may_vanish=True)
+        return sorted(
+            i.name for i in items if not is_skipped(i.name) and (i.is_dir() if folders else i.is_file())
+        )
+    except OSError as error:
+        raise _unreadable(error, root) from error
+
+
+def list_bucket(client: Any, bucket: str, prefix: str, keep: Callable[[str], bool] | None = None) -> Listing:
+    """Every object under `prefix`, from every page. An entry's key is `prefix + entry.path`."""
+    from botocore.exceptions import BotoCoreError, ClientError
+
+    entries = []
+    try:
+        for page in client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix):
+            for item in page.get("Contents", ()):
+                path = item["Key"].removeprefix(prefix)
+                if item["Key"].endswith("/") or any(map(is_skipped, path.split("/"))):
+                    continue
+                if keep is None or keep(path):
+                    mtime_ns = round(item["LastModified"].timestamp() * 1000) * 1_000_000
+                    entries.append(Entry(path, item["Size"], mtime_ns, item["ETag"]))
+    except (BotoCoreError, ClientError) as error:
+        raise OutageError(
+            f"s3://{bucket}/{prefix} cannot be listed: {error}. Check the server, the bucket and the keys."
+        ) from error
+    return Listing(None, tuple(sorted(entries)))
+
+
+def _scan(folder: str, *, may_vanish: bool) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as items:
+            return list(items)
+    except FileNotFoundError:
+        if may_vanish:
+            return []
+        raise
+
+
+def _identity(stat: os.stat_result) -> tuple[int, int]:
+    return stat.st_dev, stat.st_ino
+
+
+def _unreadable(error: OSError, root: Path) -> OutageError:
+    return OutageError(
+        f"{error.filename or root} cannot be read: {error.strerror}. Check its mount, link and permissions."
+    )
+
+
+def _some(paths: tuple[str, ...], most: int = 5) -> str:
+    return ", ".join(paths[:most]) + (f" and {len(paths) - most} more" if len(paths) > most else "")

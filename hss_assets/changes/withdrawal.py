@@ -1,0 +1,47 @@
+"""Removing what was built from a partition, and what was built from that in turn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from hss_assets.changes.contents import content_digest
+from hss_assets.changes.ledger import Ledger, Withdrawn
+from hss_assets.changes.stage import Stage, Withdrawal
+from hss_assets.changes.survey import fed_by
+from hss_assets.files.locks import hold
+
+
+@dataclass(frozen=True)
+class Step:
+    stage: Stage
+    partition: str
+    file: str | None
+    withdrawal: Withdrawal
+
+
+def plan_withdrawal(stages: Sequence[Stage], stage: Stage, partition: str, file: str | None) -> list[Step]:
+    """The steps, the furthest downstream first, so that each still finds the input that it must remember."""
+    withdrawal = stage.withdrawal(partition, file)
+    if withdrawal is None:
+        return []
+    followers = [] if file else [other for other in stages if stage.name in other.follows]
+    downstream = [
+        step
+        for follower in followers
+        for name in fed_by(follower, stage, partition)
+        for step in plan_withdrawal(stages, follower, name, None)
+    ]
+    return [*downstream, Step(stage, partition, file, withdrawal)]
+
+
+def withdraw(step: Step) -> None:
+    stage = step.stage
+    ledger = Ledger(stage.settings, stage.name, step.partition)
+    with hold(ledger.lock):
+        if last := ledger.last():
+            ledger.record(replace(last, outcome="incomplete", error=None, warnings=()))
+        if step.file is None:
+            listing = stage.observe(step.partition).listing if step.partition in stage.partitions() else None
+            digest = listing.digest if listing else ""
+            ledger.mark_withdrawn(Withdrawn(step.partition, content_digest(ledger, listing), digest))
+        # Asked again, because a run may have ended while the user was reading the list.
+        (stage.withdrawal(step.partition, step.file) or step.withdrawal).carry_out()

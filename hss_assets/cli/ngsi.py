@@ -1,0 +1,7 @@
+"""The ngsi flow's commands."""
+
+from hss_assets.cli.arguments import Commands
+
+
+def register(commands: Commands) -> None:
+    pass

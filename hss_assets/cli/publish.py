@@ -1,0 +1,7 @@
+"""The publish flow's commands."""
+
+from hss_assets.cli.arguments import Commands
+
+
+def register(commands: Commands) -> None:
+    pass

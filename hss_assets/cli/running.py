@@ -1,0 +1,140 @@
+"""Bringing stages up to date from a command, one after another."""
+
+import logging
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from hss_assets import progress
+from hss_assets.changes.attempt import SETTLE_PATIENCE
+from hss_assets.changes.stage import Stage
+from hss_assets.changes.survey import Status, status_of, survey, sweep_scratch
+from hss_assets.workers import map_in_processes
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Result:
+    """A run that was made, or a partition that is still failing from an earlier one."""
+
+    stage: Stage
+    partition: str | None
+    error: str | None
+    ran: bool = True
+
+
+@dataclass(frozen=True)
+class Request:
+    stage: Stage
+    partition: str
+    reason: str
+    options: Mapping[str, Any] | None = None
+    """Reaches the run as `Attempt.options`."""
+
+
+def synchronise(stages: Sequence[Stage], chosen: Callable[[Stage, str], bool] | None = None) -> list[Result]:
+    """Run each changed partition once. One that failed for an outside cause is tried again at once."""
+
+    def look(stage: Stage) -> list[Status]:
+        return [
+            s for s in survey(stage) if s.partition is None or chosen is None or chosen(stage, s.partition)
+        ]
+
+    # The first look starts every stage's settle clock, so that their waits overlap.
+    first = [look(stage) for stage in stages]
+    results: list[Result] = []
+    stale = False
+    for stage, statuses in zip(stages, first, strict=True):
+        sweep_scratch(stage)
+        statuses = look(stage) if stale else statuses
+        stale = stale or any(status.state not in ("fresh", "withdrawn") for status in statuses)
+        results += _synchronise(stage, statuses)
+    return results
+
+
+def run(requests: Sequence[Request]) -> list[Result]:
+    """Run partitions through Dagster, side by side, whether or not they changed."""
+    if not requests:
+        return []
+    workers = min(len(requests), requests[0].stage.settings.workers)
+    if workers == 1:
+        with _output_to_stderr():
+            return [Result(request.stage, request.partition, _execute(request)) for request in requests]
+    outcomes = map_in_processes(_execute_in_worker, requests, workers)
+    results = [
+        Result(o.item.stage, o.item.partition, f"The run did not finish: {o.error}." if o.error else o.value)
+        for o in progress.track(outcomes, requests[0].stage.name, len(requests), "run")
+    ]
+    return sorted(results, key=lambda result: result.partition or "")
+
+
+def show_logs() -> None:
+    logger = logging.getLogger("hss_assets")
+    if not logger.handlers:
+        logger.addHandler(logging.StreamHandler())
+        logger.setLevel(logging.INFO)
+
+
+def _synchronise(stage: Stage, statuses: list[Status]) -> list[Result]:
+    results: list[Result] = []
+    give_up_at = time.time() + SETTLE_PATIENCE * stage.settings.settle_seconds
+    announced = set()
+    while True:
+        requests, awaited = [], []
+        for status in statuses:
+            # A folder that never rests is waited for once; then the files that did settle are taken.
+            taken = status.due and status.partition in announced
+            settling = status.settles_at is not None and time.time() < give_up_at and not taken
+            if status.partition is None:
+                results.append(Result(stage, None, status.error, ran=False))
+            elif status.state == "running" or settling:
+                awaited.append(status)
+            elif status.due or status.retry:
+                requests.append(Request(stage, status.partition, status.reason))
+            elif status.error:
+                results.append(Result(stage, status.partition, status.error, ran=False))
+            elif status.state == "waiting":
+                log.warning("%s %s is left for later: %s.", stage.flow, status.partition, status.reason)
+        results += run(requests)
+        if not awaited:
+            return results
+        for status in awaited:
+            if status.partition not in announced:
+                announced.add(status.partition)
+                log.info("%s %s: %s.", stage.flow, status.partition, status.reason)
+        wake_at = min(status.settles_at or time.time() + _POLL_SECONDS for status in awaited)
+        time.sleep(max(0, wake_at - time.time()))
+        statuses = [status_of(stage, status.partition) for status in awaited if status.partition]
+
+
+def _execute(request: Request) -> str | None:
+    from hss_assets.defs.execution import execute
+
+    log.info("%s %s: running (%s).", request.stage.flow, request.partition, request.reason)
+    return execute(request.stage, request.partition, request.reason, request.options)
+
+
+def _execute_in_worker(request: Request) -> str | None:
+    show_logs()
+    return _execute(request)
+
+
+@contextmanager
+def _output_to_stderr() -> Iterator[None]:
+    """Native libraries print to standard output, which is kept for results."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)

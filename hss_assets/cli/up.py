@@ -1,0 +1,131 @@
+"""`hss up`: the Dagster UI, the Dagster daemon, their code server, and the hss server."""
+
+import argparse
+import errno
+import json
+import os
+import socket
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from hss_assets.cli.arguments import Commands, add_command, require_data_folder
+from hss_assets.cli.supervisor import Service, Supervisor
+from hss_assets.defs.home import dagster_home, open_instance
+from hss_assets.errors import InputError
+from hss_assets.files.locks import hold_if_free
+from hss_assets.flows import SECTIONS
+from hss_assets.server.settings import ServerSettings
+from hss_assets.settings import Settings
+
+# The UI has no sign-in.
+_LOOPBACK = "127.0.0.1"
+_DAGSTER_PORT = 3000
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(commands, "up", "watch the data folder and serve the results, until stopped", _up)
+    parser.add_argument("--port", type=int, help="the server's port (default: the `server.port` setting)")
+    parser.add_argument(
+        "--dagster-port",
+        type=int,
+        default=os.environ.get("HSS_DAGSTER_PORT") or None,
+        help=f"the Dagster UI's port (default: HSS_DAGSTER_PORT, else {_DAGSTER_PORT} or any free one)",
+    )
+
+
+def _up(options: argparse.Namespace, settings: Settings) -> int:
+    require_data_folder(settings)
+    overrides = {"HSS_SERVER_PORT": str(options.port)} if options.port else {}
+    settings = replace(settings, environment={**settings.environment, **overrides})
+    for section in SECTIONS:
+        settings.section(section)
+    server = settings.section(ServerSettings)
+    with (
+        hold_if_free(settings.locks / "up.lock") as alone,
+        tempfile.TemporaryDirectory(prefix="hss-") as folder,
+    ):
+        if not alone:
+            raise InputError(f"`hss up` is already running on {settings.data}.")
+        if not _is_free(server.host, server.port):
+            raise InputError(f"Port {server.port} is in use. Choose another with --port or `server.port`.")
+        ui_port = _ui_port(options.dagster_port)
+        open_instance(settings).dispose()
+        environment = {
+            **settings.environment,
+            "HSS_DATA": str(settings.data),
+            "DAGSTER_HOME": str(dagster_home(settings)),
+        }
+
+        def announce() -> None:
+            print(f"Data folder  {settings.data}")
+            print(f"Server       {server.url}")
+            print(f"Dagster UI   http://{_LOOPBACK}:{ui_port}")
+            print("Stop with Ctrl-C.", flush=True)
+
+        return Supervisor(_services(Path(folder), server, ui_port), environment).run(announce)
+
+
+def _services(folder: Path, server: ServerSettings, ui_port: int) -> list[Service]:
+    """One code server for the UI and the daemon, on a socket in a folder that only this user can open."""
+    code = str(folder / "code")
+    workspace = folder / "workspace.yaml"
+    workspace.write_text(
+        json.dumps({"load_from": [{"grpc_server": {"socket": code, "location_name": "hss"}}]})
+    )
+    python = [sys.executable, "-P", "-m"]
+    quiet = ["--log-level", "warning"]
+    load = ["-w", str(workspace), *quiet]
+    grpc = ["--socket", code, "-m", "hss_assets.definitions", "-d", str(folder), "--location-name", "hss"]
+    host = {"0.0.0.0": _LOOPBACK, "::": "::1"}.get(server.host, server.host)
+    return [
+        Service("the server", [*python, "hss_assets", "serve"], lambda: _accepts(host, server.port)),
+        Service("the code server", [*python, "dagster", "api", "grpc", *grpc, *quiet], Path(code).exists),
+        Service("the Dagster daemon", [*python, "dagster.daemon", "run", *load], after="the code server"),
+        Service(
+            "the Dagster UI",
+            [
+                *python,
+                "dagster_webserver",
+                "-h",
+                _LOOPBACK,
+                "-p",
+                str(ui_port),
+                *load,
+                "--dagster-log-level",
+                "warning",
+            ],
+            lambda: _accepts(_LOOPBACK, ui_port),
+            after="the code server",
+        ),
+    ]
+
+
+def _ui_port(wanted: int | None) -> int:
+    if _is_free(_LOOPBACK, wanted or _DAGSTER_PORT):
+        return wanted or _DAGSTER_PORT
+    if wanted:
+        raise InputError(f"Port {wanted} is in use. Choose another with --dagster-port.")
+    with socket.create_server((_LOOPBACK, 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def _is_free(host: str, port: int) -> bool:
+    try:
+        with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind((host, port))
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            return False
+        raise
+    return True
+
+
+def _accepts(host: str, port: int) -> bool:
+    try:
+        socket.create_connection((host, port), timeout=1).close()
+    except OSError:
+        return False
+    return True

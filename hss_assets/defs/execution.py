@@ -1,0 +1,48 @@
+"""Runs that a command starts and waits for. They need no daemon, and show in the UI like any other."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import dagster as dg
+
+from hss_assets.changes.stage import Stage
+from hss_assets.definitions import build_definitions
+from hss_assets.defs.home import open_instance
+from hss_assets.defs.runs import OPTIONS_TAG, PARTITION_TAG, add_partitions, partitions_in_flight, run_tags
+
+_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+def execute(
+    stage: Stage, partition: str, reason: str, options: Mapping[str, Any] | None = None
+) -> str | None:
+    """Materialise a partition's assets in this process. Returns the error, or None on success."""
+    tags = run_tags(stage, partition, reason)
+    if options:
+        tags[OPTIONS_TAG] = json.dumps(options)
+    with open_instance(stage.settings) as instance:
+        # Where no sensor runs, this is what marks killed runs as failed.
+        partitions_in_flight(instance, stage)
+        add_partitions(instance, stage, [partition])
+        result = (
+            build_definitions(stage.settings)
+            .resolve_job_def(stage.name)
+            .execute_in_process(
+                run_config=_QUIET,
+                instance=instance,
+                partition_key=tags.pop(PARTITION_TAG),
+                tags=tags,
+                raise_on_error=False,
+            )
+        )
+    return None if result.success else _first_error(result)
+
+
+def _first_error(result: dg.ExecuteInProcessResult) -> str:
+    for event in result.all_events:
+        if error := getattr(event.event_specific_data, "error", None):
+            if error.cls_name == "Failure":
+                return error.message.partition(": ")[2].strip()
+            return f"Unexpected {(error.cause or error).message.strip()}"
+    return "The run was cancelled before it finished."

@@ -1,0 +1,185 @@
+"""What surrounds a run: its attempt, the sign that it is alive, and the runs that follow it."""
+
+import json
+import logging
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import dagster as dg
+
+from hss_assets.changes.attempt import Attempt, begin
+from hss_assets.changes.keys import from_key, to_key
+from hss_assets.changes.stage import Stage
+from hss_assets.changes.survey import hand_over, survey
+from hss_assets.errors import InputError, OutageError
+from hss_assets.files.locks import hold, is_held
+from hss_assets.flows import connect_s3, followers_of
+from hss_assets.settings import Settings
+
+log = logging.getLogger(__name__)
+
+PARTITION_TAG = "dagster/partition"
+STAGE_TAG = "hss/stage"
+OPTIONS_TAG = "hss/options"
+REASON_TAG = "hss/reason"
+
+MOST_REQUESTS = 25
+"""How many runs of one stage may be queued at once, so that its backlog does not hold up other flows."""
+
+_START_PATIENCE_SECONDS = 90
+_LAUNCHED = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
+_UNFINISHED = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.NOT_STARTED, *_LAUNCHED]
+
+
+def partitions_of(stage: type[Stage]) -> dg.DynamicPartitionsDefinition:
+    return dg.DynamicPartitionsDefinition(name=stage.name)
+
+
+def run_tags(stage: Stage, partition: str, reason: str) -> dict[str, str]:
+    printable = reason.encode(errors="replace").decode()
+    return {PARTITION_TAG: to_key(partition), STAGE_TAG: stage.name, REASON_TAG: printable[:200]}
+
+
+class RunScope:
+    """Holds one attempt across all of a run's assets."""
+
+    def __init__(self, stage: Stage, asset_keys: Sequence[str], stack: ExitStack) -> None:
+        self.stage = stage
+        self.attempt: Attempt[Stage] | None = None
+        self._unbuilt = set(asset_keys)
+        self._stack = stack
+
+    @contextmanager
+    def step(self, context: dg.AssetExecutionContext, asset_key: str) -> Iterator[Attempt[Stage]]:
+        attempt = self.attempt = self.attempt or self._begin(context)
+        try:
+            yield attempt
+        except Exception as error:
+            attempt.fail(error)
+            raise
+        except BaseException:
+            attempt.fail(OutageError("Its last run was cancelled before it finished."))
+            raise
+        self._unbuilt.discard(asset_key)
+        if not self._unbuilt:
+            attempt.finish()
+
+    def _begin(self, context: dg.AssetExecutionContext) -> Attempt[Stage]:
+        partition = from_key(context.partition_key)
+        # Anyone can add a key in the UI, so only a name that the stage itself lists gets near a path.
+        if partition not in self.stage.partitions():
+            raise InputError(f"{partition} has no input now. What was built from it stays.")
+        options = json.loads(context.run.tags.get(OPTIONS_TAG, "{}"))
+        return self._stack.enter_context(begin(self.stage, partition, options, context.run.run_id))
+
+
+def scope_resource(
+    stage_type: type[Stage], settings: Settings, assets: Sequence[str]
+) -> dg.ResourceDefinition:
+    @dg.resource(description="Holds the partition's lock for the run, and writes its receipt.")
+    def scope(context: dg.InitResourceContext) -> Iterator[RunScope]:
+        stage = stage_type(settings.reload(), connect_s3)
+        run, instance = context.run, context.instance
+        assert run and instance
+        alive = _alive_lock(settings, run.run_id)
+        with hold(alive):
+            try:
+                with ExitStack() as stack:
+                    held = RunScope(stage, assets, stack)
+                    yield held
+                if held.attempt:
+                    _ask_for_followers(instance, run, stage, held.attempt.partition)
+            finally:
+                alive.unlink()
+
+    return scope
+
+
+def partitions_in_flight(instance: dg.DagsterInstance, stage: Stage) -> set[str]:
+    """The partitions with a queued or live run. Runs whose process has died are marked as failed."""
+    flying = set()
+    for record in instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED)):
+        run = record.dagster_run
+        if run.job_name != stage.name and stage.flow not in {
+            key.path[0] for key in run.asset_selection or ()
+        }:
+            continue
+        if _is_dead(instance, stage.settings, record):
+            instance.report_run_failed(run, "The run's process died. What it was building is built again.")
+            _alive_lock(stage.settings, run.run_id).unlink(missing_ok=True)
+        elif PARTITION_TAG in run.tags:
+            flying.add(from_key(run.tags[PARTITION_TAG]))
+    return flying
+
+
+def add_partitions(instance: dg.DagsterInstance, stage: Stage, partitions: Iterable[str]) -> None:
+    if keys := [to_key(partition) for partition in partitions]:
+        instance.add_dynamic_partitions(stage.name, keys)
+
+
+def _is_dead(instance: dg.DagsterInstance, settings: Settings, record: dg.RunRecord) -> bool:
+    run = record.dagster_run
+    alive = _alive_lock(settings, run.run_id)
+    if is_held(alive) or run.status is dg.DagsterRunStatus.QUEUED:
+        return False
+    if alive.exists():
+        # A run removes this file before it lets go, so one that is left over means a kill. It is
+        # looked at twice because a run that is just starting makes the file, then locks it.
+        time.sleep(0.1)
+        return not is_held(alive) and alive.exists()
+    # It is starting or ending, or died doing so.
+    latest = instance.get_records_for_run(run.run_id, limit=1, ascending=False).records
+    heard_at = latest[0].timestamp if latest else record.update_timestamp.timestamp()
+    return time.time() - heard_at > _START_PATIENCE_SECONDS
+
+
+def _alive_lock(settings: Settings, run_id: str) -> Path:
+    return settings.locks / "runs" / f"{run_id}.lock"
+
+
+def _ask_for_followers(
+    instance: dg.DagsterInstance, run: dg.DagsterRun, stage: Stage, partition: str
+) -> None:
+    followers = followers_of(stage)
+    hand_over(stage, partition, followers)
+    if run.remote_job_origin is None:
+        # A command started this run, and goes on to the next stage by itself.
+        return
+    for follower in followers:
+        try:
+            _enqueue_due(instance, run, follower)
+        except Exception:
+            log.warning("The %s sensor will take up what follows this run.", follower.name, exc_info=True)
+
+
+def _enqueue_due(instance: dg.DagsterInstance, run: dg.DagsterRun, stage: Stage) -> None:
+    """Queue runs as the stage's sensor would at its next tick. Dagster has no public call for this."""
+    from dagster._core.run_coordinator import SubmitRunContext
+
+    from hss_assets.definitions import build_definitions
+
+    assert run.remote_job_origin and run.job_code_origin
+    stopped = any(
+        state.instigator_name == f"{stage.name}_sensor" and not state.is_running
+        for state in instance.all_instigator_state()
+    )
+    if stopped:
+        return
+    flying = partitions_in_flight(instance, stage)
+    due = [
+        (s.partition, s.reason) for s in survey(stage) if s.due and s.partition and s.partition not in flying
+    ]
+    if not due:
+        return
+    job = build_definitions(stage.settings).resolve_job_def(stage.name)
+    for partition, reason in due[: max(0, MOST_REQUESTS - len(flying))]:
+        add_partitions(instance, stage, [partition])
+        follower = instance.create_run_for_job(
+            job,
+            tags=run_tags(stage, partition, reason),
+            remote_job_origin=run.remote_job_origin.repository_origin.get_job_origin(stage.name),
+            job_code_origin=run.job_code_origin._replace(job_name=stage.name),
+        )
+        instance.run_coordinator.submit_run(SubmitRunContext(follower, None))  # type: ignore[arg-type]

@@ -1,0 +1,59 @@
+"""The sensor of a stage: a survey, turned into run requests."""
+
+from typing import Any
+
+import dagster as dg
+
+from hss_assets.changes.keys import to_key
+from hss_assets.changes.stage import Stage
+from hss_assets.changes.survey import survey, sweep_scratch
+from hss_assets.defs.runs import MOST_REQUESTS, add_partitions, partitions_in_flight, run_tags
+from hss_assets.flows import SECTIONS, connect_s3
+from hss_assets.settings import Settings
+
+
+def build_sensor(stage_type: type[Stage], settings: Settings, job: Any) -> dg.SensorDefinition:
+    @dg.sensor(
+        name=f"{stage_type.name}_sensor",
+        job=job,
+        minimum_interval_seconds=1,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+        description="Compares what is built with what is there, and runs the partitions that differ.",
+    )
+    def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        current = settings.reload()
+        current.refuse_unknown_tables(SECTIONS)
+        return _tick(context, stage_type(current, connect_s3))
+
+    return sensor
+
+
+def _tick(context: dg.SensorEvaluationContext, stage: Stage) -> dg.SensorResult:
+    # Asked before the survey: a run that ends in between has then written its receipt.
+    flying = partitions_in_flight(context.instance, stage)
+    sweep_scratch(stage)
+    statuses = survey(stage)
+    known = set(context.instance.get_dynamic_partitions(stage.name))
+    wanted = {}
+    for status in statuses:
+        if status.partition is None or status.partition in flying:
+            continue
+        if status.due:
+            wanted[status.partition] = status.reason
+        elif status.last and status.state in ("fresh", "failed") and to_key(status.partition) not in known:
+            # Dagster's home was lost. The run reuses every output, and gives the UI its history back.
+            wanted[status.partition] = "Dagster has no record of it"
+    chosen = list(wanted)[: max(0, MOST_REQUESTS - len(flying))]
+    add_partitions(context.instance, stage, [name for name in chosen if to_key(name) not in known])
+
+    unlisted = [status.error for status in statuses if status.error and status.last is None]
+    if unlisted and not chosen:
+        raise dg.Failure(" ".join(unlisted[:10]))
+    # With no run key: a key is spent for ever, and each request here names a new attempt.
+    requests = [dg.RunRequest(partition_key=to_key(n), tags=run_tags(stage, n, wanted[n])) for n in chosen]
+    if requests:
+        return dg.SensorResult(run_requests=requests)
+    unfresh = [f"{s.partition}: {s.error or s.reason}" for s in statuses if s.state != "fresh"]
+    return dg.SensorResult(
+        skip_reason="; ".join(unfresh[:10]) or f"All {len(statuses)} partitions are up to date."
+    )

@@ -1,0 +1,119 @@
+"""A stage as Dagster sees it: partitioned assets with checks, one job and one sensor."""
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import dagster as dg
+
+from hss_assets.changes.attempt import Attempt, describe
+from hss_assets.changes.stage import Stage
+from hss_assets.defs.runs import RunScope, partitions_of, scope_resource
+from hss_assets.defs.sensors import build_sensor
+from hss_assets.errors import HssError
+from hss_assets.settings import Settings
+
+
+@dataclass(frozen=True)
+class Report:
+    """What an asset did."""
+
+    version: str
+    """A hash of what it now holds: equal when nothing in it changed."""
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    problems: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """What each check found, by its name, in sentences. A check with no finding passes."""
+    reused: bool = False
+
+
+@dataclass(frozen=True)
+class StageAsset:
+    key: str
+    """Such as "bim/tileset"."""
+    build: Callable[[Attempt[Any]], Report]
+    description: str
+    kinds: set[str]
+    deps: Sequence[str | dg.AssetDep] = ()
+    """Keys within the stage. Another stage's asset needs an `AssetDep` with a partition mapping."""
+    checks: Mapping[str, str] = field(default_factory=dict)
+    """The description of each check, by its name."""
+
+
+def stage_definitions(
+    stage: type[Stage], settings: Settings, assets: Sequence[StageAsset], description: str
+) -> dg.Definitions:
+    """The receipt is written when all of `assets` succeed in one run."""
+    resource_key = f"{stage.name}_run"
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", dg.PreviewWarning)
+        definitions = [_define(stage, asset, resource_key) for asset in assets]
+    job = dg.define_asset_job(stage.name, dg.AssetSelection.assets(*definitions), description=description)
+    return dg.Definitions(
+        assets=definitions,
+        jobs=[job],
+        sensors=[build_sensor(stage, settings, job)],
+        resources={resource_key: scope_resource(stage, settings, [asset.key for asset in assets])},
+    )
+
+
+def _define(stage: type[Stage], asset: StageAsset, resource_key: str) -> dg.AssetsDefinition:
+    key = dg.AssetKey.from_user_string(asset.key)
+    partitions = partitions_of(stage)
+
+    @dg.multi_asset(
+        name=key.to_python_identifier(),
+        specs=[
+            dg.AssetSpec(
+                key,
+                description=asset.description,
+                kinds=asset.kinds,
+                group_name=stage.flow,
+                deps=[dg.AssetKey.from_user_string(d) if isinstance(d, str) else d for d in asset.deps],
+                partitions_def=partitions,
+                skippable=True,
+            )
+        ],
+        check_specs=[
+            dg.AssetCheckSpec(name, asset=key, description=text, partitions_def=partitions)
+            for name, text in asset.checks.items()
+        ],
+        required_resource_keys={resource_key},
+        # So that a withdrawn partition may emit nothing, and a check can be run without its asset.
+        can_subset=True,
+    )
+    def body(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult | dg.AssetCheckResult]:
+        scope: RunScope = getattr(context.resources, resource_key)
+        try:
+            with scope.step(context, asset.key) as attempt:
+                if attempt.withdrawn:
+                    context.log.info("%s stays withdrawn until its content changes.", attempt.partition)
+                    return
+                report = asset.build(attempt)
+                attempt.warnings += [text for found in report.problems.values() for text in found[:20]]
+        except (HssError, OSError) as error:
+            raise dg.Failure(describe(error), allow_retries=False) from error
+        if key in context.selected_asset_keys:
+            yield dg.MaterializeResult(
+                asset_key=key,
+                data_version=dg.DataVersion(report.version),
+                metadata={**report.metadata, "reused": report.reused},
+            )
+        for check in context.selected_asset_check_keys:
+            yield _check_result(key, check.name, report.problems.get(check.name, ()))
+
+    return body
+
+
+def _check_result(key: dg.AssetKey, name: str, found: Sequence[str]) -> dg.AssetCheckResult:
+    more = f" ({len(found) - 1} more in the metadata)" if len(found) > 1 else ""
+    return dg.AssetCheckResult(
+        asset_key=key,
+        check_name=name,
+        passed=not found,
+        severity=dg.AssetCheckSeverity.WARN,
+        description=found[0] + more if found else None,
+        metadata={"findings": len(found), "details": dg.MetadataValue.json(list(found[:200]))}
+        if found
+        else {},
+    )

@@ -1,0 +1,153 @@
+"""A Delta Lake table with a format version and one writer at a time."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hss_assets.errors import InputError
+from hss_assets.files.locks import hold
+
+if TYPE_CHECKING:
+    import polars as pl
+    import pyarrow as pa
+    from deltalake import DeltaTable
+
+_FORMAT_KEY = "hss.format"
+_UNFIT = re.compile(r"[\[\]|]|%[0-9A-Fa-f]{2}")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Where a table is and what it holds at least. It is made by its first writer."""
+
+    path: Path
+    schema: "pa.Schema"
+    partition_by: tuple[str, ...] = ()
+    """Text or integer columns. Delta reads an empty text as null and puts each value in a folder name."""
+    format_version: int = 1
+
+    def snapshot(self) -> "DeltaTable | None":
+        """The table as of now, which later commits do not disturb; None before the first write."""
+        from deltalake import DeltaTable
+
+        if not table_exists(self.path):
+            return None
+        snapshot = DeltaTable(self.path)
+        found = int(snapshot.metadata().configuration.get(_FORMAT_KEY, 1))
+        if found > self.format_version:
+            raise InputError(
+                f"{self.path} has format {found}, and this release of hss reads up to {self.format_version}. "
+                "Upgrade hss to use this data folder."
+            )
+        return snapshot
+
+    def scan(self) -> "pl.LazyFrame":
+        import polars as pl
+
+        snapshot = self.snapshot()
+        return pl.scan_delta(snapshot) if snapshot else pl.DataFrame(self.schema.empty_table()).lazy()
+
+    @contextmanager
+    def writer(self) -> Iterator["Writer"]:
+        """Hold the table from look-up to commit: Delta does not keep keys unique between two writers."""
+        from deltalake import DeltaTable
+
+        if found := _UNFIT.search(str(self.path.resolve())):
+            raise InputError(
+                f"Delta Lake cannot write {self.path.resolve()}, because of the {found[0]} in its path. "
+                "Rename that folder."
+            )
+        with hold(self.path.with_name(f".{self.path.name}.lock")):
+            yield Writer(
+                self.path,
+                self.snapshot()
+                or DeltaTable.create(
+                    self.path,
+                    self.schema,
+                    partition_by=list(self.partition_by),
+                    configuration={_FORMAT_KEY: str(self.format_version)},
+                    raise_if_key_not_exists=False,
+                ),
+            )
+
+
+class Writer:
+    """Each method is one commit. `rows` is anything with an Arrow stream; new columns are added."""
+
+    def __init__(self, folder: Path, delta: "DeltaTable") -> None:
+        self.folder = folder
+        self.delta = delta
+
+    def append(self, rows: Any, **options: Any) -> None:
+        self._write(rows, mode="append", **options)
+
+    def replace(self, rows: Any, where: Mapping[str, Sequence[str | int]], **options: Any) -> None:
+        """Put `rows` in place of those whose columns have one of the given values."""
+        self._write(rows, mode="overwrite", predicate=_predicate(where), **options)
+
+    def delete(self, where: Mapping[str, Sequence[str | int]]) -> None:
+        self.delta.delete(_predicate(where))
+
+    def swap_files(
+        self,
+        add: Iterable[Path],
+        remove: Iterable[Path],
+        *,
+        schema: "pa.Schema | None" = None,
+        statistics: Sequence[str] = (),
+        **options: Any,
+    ) -> None:
+        """Add Parquet files that the caller wrote in the table's folder, and remove others.
+
+        `schema` is the whole new schema, if the files bring new columns. `statistics` names the
+        columns whose least and greatest values let readers skip a file.
+        """
+        import pyarrow as pa
+
+        from hss_assets.lake.actions import add_action, remove_action
+
+        current = pa.schema(self.delta.schema().to_arrow())
+        if schema and (new := [column for column in schema if column.name not in current.names]):
+            # Columns come in a commit of their own. If the second is lost, they are merely empty.
+            self.append(pa.schema([*current, *new]).empty_table())
+        actions = [
+            *(remove_action(self.folder, file) for file in remove),
+            *(add_action(self.folder, file, statistics) for file in add),
+        ]
+        partition_by = self.delta.metadata().partition_columns
+        self.delta.create_write_transaction(actions, "append", self.delta.schema(), partition_by, **options)
+        self.delta.update_incremental()
+
+    def vacuum(self, keep_hours: int = 1) -> None:
+        """Delete the files that no snapshot of the last hours uses, those of killed writers included."""
+        self.delta.vacuum(keep_hours, dry_run=False, enforce_retention_duration=False, full=True)
+
+    def _write(self, rows: Any, **options: Any) -> None:
+        from deltalake import write_deltalake
+
+        write_deltalake(self.delta, rows, schema_mode="merge", **options)
+
+
+def table_exists(path: Path) -> bool:
+    """Without loading Delta Lake, so a sensor can ask."""
+    return next((path / "_delta_log").glob("*.json"), None) is not None
+
+
+def sql_text(value: str) -> str:
+    return "'" + value.replace("'", "''") + "'"
+
+
+def sql_name(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def _predicate(where: Mapping[str, Iterable[str | int]]) -> str:
+    def literal(value: str | int) -> str:
+        return sql_text(value) if isinstance(value, str) else str(int(value))
+
+    return " AND ".join(
+        f"{sql_name(name)} IN ({', '.join(map(literal, values))})" for name, values in where.items()
+    )

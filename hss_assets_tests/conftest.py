@@ -1,0 +1,27 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from hss_assets_tests.support.servers import postgres, s3_server, sshd  # noqa: F401
+from hss_assets_tests.support.site import Site
+
+settings.register_profile(
+    "hss",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=50,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("hss")
+
+for name in [name for name in os.environ if name.startswith("HSS_") or name == "DAGSTER_HOME"]:
+    del os.environ[name]
+os.environ.update(AWS_EC2_METADATA_DISABLED="true", DAGSTER_DISABLE_TELEMETRY="1", PROJ_NETWORK="OFF")
+
+
+@pytest.fixture
+def site(tmp_path):
+    """An empty data folder with no settle time."""
+    return Site(tmp_path / "data")
