@@ -3,7 +3,7 @@
 import logging
 import shutil
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -26,6 +26,8 @@ T = TypeVar("T")
 SETTLE_PATIENCE = 12
 """How many settle periods a run or a one-shot command waits for files that keep changing."""
 
+_MOST_WARNINGS = 10
+
 
 class Attempt(Generic[S]):
     """What a run works from. The listing is the run's own, taken under the lock once it had settled."""
@@ -44,8 +46,8 @@ class Attempt(Generic[S]):
         self.observation = observation
         self.listing: Listing = observation.listing
         self.options = options
-        """What a command asked of this run alone, such as a bounding box."""
-        self.warnings: list[str] = []
+        """What a command asked of this run alone, such as a bounding box. The UI's runs have `manual`."""
+        self._warnings: list[str] = []
         self.withdrawn = False
         """The partition was withdrawn and its content is the same: build nothing."""
         self._ledger = ledger
@@ -95,6 +97,15 @@ class Attempt(Generic[S]):
             self._results[step] = step(self)
         return self._results[step]
 
+    def warn(self, findings: Sequence[str]) -> None:
+        """Log what a check found, and keep it for `hss status`."""
+        shown = list(findings[:_MOST_WARNINGS])
+        if len(findings) > len(shown):
+            shown.append(f"{len(findings) - len(shown)} more of this kind.")
+        for text in shown:
+            log.warning("%s %s: warning: %s", self.stage.flow, self.partition, text)
+        self._warnings += shown
+
     def leave_incomplete(self) -> None:
         """Write no receipt, because this run is asked for only a part of the work."""
         self._complete = False
@@ -122,7 +133,7 @@ class Attempt(Generic[S]):
 
     def _close(self) -> None:
         shutil.rmtree(self._ledger.scratch, ignore_errors=True)
-        record = replace(self._record, at=time.time(), warnings=tuple(self.warnings))
+        record = replace(self._record, at=time.time(), warnings=tuple(self._warnings))
         if self._error:
             refused = isinstance(self._error, InputError)
             record = replace(record, outcome="refused" if refused else "failed", error=describe(self._error))

@@ -72,6 +72,8 @@ class RunScope:
         if partition not in self.stage.partitions():
             raise InputError(f"{partition} has no input now. What was built from it stays.")
         options = json.loads(context.run.tags.get(OPTIONS_TAG, "{}"))
+        if STAGE_TAG not in context.run.tags:
+            options["manual"] = True
         return self._stack.enter_context(begin(self.stage, partition, options, context.run.run_id))
 
 

@@ -90,7 +90,8 @@ def _define(stage: type[Stage], asset: StageAsset, resource_key: str) -> dg.Asse
                     context.log.info("%s stays withdrawn until its content changes.", attempt.partition)
                     return
                 report = asset.build(attempt)
-                attempt.warnings += [text for found in report.problems.values() for text in found[:20]]
+                for found in report.problems.values():
+                    attempt.warn(found)
         except (HssError, OSError) as error:
             raise dg.Failure(describe(error), allow_retries=False) from error
         if key in context.selected_asset_keys:
