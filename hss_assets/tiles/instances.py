@@ -1,0 +1,47 @@
+"""Finding the parts that are worth drawing as instances, and their translation, rotation and scale."""
+
+import numpy as np
+
+from hss_assets.tiles.arrays import groups
+
+# Each set of instances costs a draw call and a kilobyte of JSON, so it must save more than that.
+_LEAST_TRIANGLES_SAVED = 400
+
+
+def repeated_sets(keys: np.ndarray, triangle_counts: np.ndarray, eligible: np.ndarray) -> list[np.ndarray]:
+    """The rows of each set of eligible parts with one key that is large enough to pay."""
+    rows = np.flatnonzero(eligible)
+    _, set_of, sizes = np.unique(keys[rows], return_inverse=True, return_counts=True)
+    rows = rows[(sizes[set_of] - 1) * triangle_counts[rows] >= _LEAST_TRIANGLES_SAVED]
+    return [rows[members] for members in groups(keys[rows])]
+
+
+def decompose(linear: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Quaternions and scales for (n, 3, 3) matrices, and the matrices that those two really give.
+
+    A sheared or mirrored matrix has no such form, and so comes back changed.
+    """
+    scales = np.linalg.norm(linear, axis=1)
+    (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = (linear / np.maximum(scales, 1e-30)[:, None]).transpose(
+        1, 2, 0
+    )
+    # Each row is the quaternion times one of its own components; the longest row is the most exact.
+    multiples = np.array(
+        [
+            [1 + xx - yy - zz, xy + yx, xz + zx, zy - yz],
+            [xy + yx, 1 - xx + yy - zz, yz + zy, xz - zx],
+            [xz + zx, yz + zy, 1 - xx - yy + zz, yx - xy],
+            [zy - yz, xz - zx, yx - xy, 1 + xx + yy + zz],
+        ]
+    )
+    quaternions = multiples[np.einsum("iin->in", multiples).argmax(axis=0), :, np.arange(len(linear))]
+    quaternions /= np.linalg.norm(quaternions, axis=1, keepdims=True)
+    x, y, z, w = quaternions.T
+    rotations = 2 * np.array(
+        [
+            [0.5 - y * y - z * z, x * y - z * w, x * z + y * w],
+            [x * y + z * w, 0.5 - x * x - z * z, y * z - x * w],
+            [x * z - y * w, y * z + x * w, 0.5 - x * x - y * y],
+        ]
+    )
+    return quaternions, scales, rotations.transpose(2, 0, 1) * scales[:, None]
