@@ -199,7 +199,7 @@ class _Encoder:
         placed = (_Y_UP @ self.source.frame.from_model(in_model)).reshape(3, -1, 4).transpose(1, 0, 2)
         translations = placed[:, :, 0]
         linear = (placed[:, :, 1:] - placed[:, :, :1]) / reach[:, None]
-        rotations, scales, rebuilt = decompose(linear)
+        rotations, scales, rebuilt = decompose(linear, halves)
         drift = np.linalg.norm(np.einsum("pij,pj->pi", np.abs(rebuilt - linear), halves), axis=1)
         extents = np.einsum("pij,pj->pi", np.abs(rebuilt), halves)
         exact = (drift < self.source.settings.tolerance_m * 0.45) & (scales > 0).all(axis=1)

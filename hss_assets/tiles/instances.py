@@ -16,15 +16,18 @@ def repeated_sets(keys: np.ndarray, triangle_counts: np.ndarray, eligible: np.nd
     return [rows[members] for members in groups(keys[rows])]
 
 
-def decompose(linear: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def decompose(linear: np.ndarray, extents: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Quaternions and scales for (n, 3, 3) matrices, and the matrices that those two really give.
 
-    A sheared or mirrored matrix has no such form, and so comes back changed.
+    A sheared or mirrored matrix has no such form, and so comes back changed. A map's scale shears every
+    tilted part a little, so the axis along which the shape's `extents` come out longest is kept exact.
     """
     scales = np.linalg.norm(linear, axis=1)
-    (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = (linear / np.maximum(scales, 1e-30)[:, None]).transpose(
-        1, 2, 0
-    )
+    longest_first = np.argsort(-scales * extents, axis=1)[:, None]
+    axes, triangle = np.linalg.qr(np.take_along_axis(linear, longest_first, axis=2))
+    axes *= np.where(np.einsum("nii->ni", triangle) < 0, -1, 1)[:, None]
+    axes = np.take_along_axis(axes, np.argsort(longest_first, axis=2), axis=2)
+    (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = axes.transpose(1, 2, 0)
     # Each row is the quaternion times one of its own components; the longest row is the most exact.
     multiples = np.array(
         [
