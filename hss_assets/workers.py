@@ -147,8 +147,9 @@ def _serve(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    while sys.stdin.buffer.peek(1):
-        function, item = pickle.load(sys.stdin.buffer)
+    tasks = os.fdopen(0, "rb")
+    while tasks.peek(1):
+        function, item = pickle.load(tasks)
         try:
             reply = pickle.dumps((function(item), None), pickle.HIGHEST_PROTOCOL)
         except Exception as error:

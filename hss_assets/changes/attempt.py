@@ -20,7 +20,7 @@ from hss_assets.files.locks import hold
 
 log = logging.getLogger(__name__)
 
-S = TypeVar("S", bound=Stage, covariant=True)
+S = TypeVar("S", bound=Stage)
 T = TypeVar("T")
 
 SETTLE_PATIENCE = 12
@@ -126,9 +126,9 @@ class Attempt(Generic[S]):
         self._ledger.remember("tried", self.listing.entries)
         shutil.rmtree(self._ledger.scratch, ignore_errors=True)
         if mark := self._ledger.withdrawn():
-            self.withdrawn = content_digest(self._ledger, self.listing) == mark.content
+            self.withdrawn = content_digest(self._ledger, self.observation) == mark.content
             self._ledger.mark_withdrawn(
-                replace(mark, listing_digest=self.listing.digest) if self.withdrawn else None
+                replace(mark, input_digest=self.observation.input_digest) if self.withdrawn else None
             )
 
     def _close(self) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from hss_assets import progress
 from hss_assets.changes.ledger import Ledger
 from hss_assets.changes.listing import Entry, Listing, entry_of
-from hss_assets.changes.stage import fingerprint
+from hss_assets.changes.stage import Observation, fingerprint
 from hss_assets.errors import OutageError
 
 
@@ -33,11 +33,11 @@ def content_hashes(ledger: Ledger, listing: Listing) -> dict[str, str]:
     return {entry.path: known[entry] for entry in listing.entries}
 
 
-def content_digest(ledger: Ledger, listing: Listing | None) -> str:
-    """One hash for all the files' paths and contents; with no listing, for those hashed last."""
-    if listing is None:
-        return fingerprint({row[0]: row[-1] for row in ledger.recall("hashes") or ()})
-    return fingerprint(content_hashes(ledger, listing))
+def content_digest(ledger: Ledger, observation: Observation | None) -> str:
+    """One hash for a partition's whole content; with no input, for the files that were hashed last."""
+    if observation is None:
+        return fingerprint({row[0]: row[-1] for row in ledger.recall("hashes") or ()}, "")
+    return fingerprint(content_hashes(ledger, observation.listing), observation.token)
 
 
 def ensure_unmoved(listing: Listing, entries: Iterable[Entry]) -> None:

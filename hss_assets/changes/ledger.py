@@ -36,8 +36,8 @@ class Withdrawn:
     partition: str
     content: str
     """The hash of the input's content when it was withdrawn."""
-    listing_digest: str
-    """The latest listing known to have that content."""
+    input_digest: str
+    """The latest input known to have that content."""
 
 
 class Ledger:

@@ -78,7 +78,9 @@ def list_folder(root: Path, keep: Callable[[str], bool] | None = None) -> Listin
     entries: list[Entry] = []
     arriving: list[Entry] = []
     try:
-        folders = [(str(root), "", (_identity(os.stat(root)),))]
+        folders: list[tuple[str, str, tuple[tuple[int, int], ...]]] = [
+            (str(root), "", (_identity(os.stat(root)),))
+        ]
         while folders:
             folder, prefix, ancestors = folders.pop()
             for item in _scan(folder, may_vanish=bool(prefix)):
@@ -88,15 +90,18 @@ def list_folder(root: Path, keep: Callable[[str], bool] | None = None) -> Listin
                         continue
                     into = arriving
                 try:
-                    if item.is_dir():
-                        if into is entries and (identity := _identity(item.stat())) not in ancestors:
-                            folders.append((item.path, f"{prefix}{name}/", (*ancestors, identity)))
-                    elif into is arriving or keep is None or keep(prefix + name):
-                        stat = item.stat()
-                        if item.is_file():
+                    if item.is_file():
+                        if into is arriving or keep is None or keep(prefix + name):
+                            stat = item.stat()
                             into.append(
                                 Entry(prefix + name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
                             )
+                    elif (
+                        into is entries
+                        and (identity := _identity(item.stat())) not in ancestors
+                        and item.is_dir()
+                    ):
+                        folders.append((item.path, f"{prefix}{name}/", (*ancestors, identity)))
                 except FileNotFoundError:
                     # A link that leads nowhere may lead into a mount that is down.
                     if into is entries and os.path.islink(item.path):
@@ -119,12 +124,13 @@ def entry_of(file: Path, path: str) -> Entry:
 
 
 def list_names(root: Path, *, folders: bool) -> list[str]:
-    """The names of the folders, or else of the files, directly in `root`; none if it does not exist."""
+    """The names of the folders, or else of the files, directly in `root`; none if it does not exist.
+
+    A link that leads nowhere counts, so that listing it reports the outage.
+    """
     try:
-        items = _scan(str(root), may_vanish=True)
-        return sorted(
-            i.name for i in items if not is_skipped(i.name) and (i.is_dir() if folders else i.is_file())
-        )
+        items = [item for item in _scan(str(root), may_vanish=True) if not is_skipped(item.name)]
+        return sorted(item.name for item in items if not (item.is_file() if folders else item.is_dir()))
     except OSError as error:
         raise _unreadable(error, root) from error
 

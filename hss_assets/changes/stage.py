@@ -25,6 +25,8 @@ class Observation:
 
     listing: Listing = field(default_factory=Listing)
     """Users' files. They must settle before a run starts."""
+    token: str = ""
+    """Stands for input that is not in files, such as the number of the latest notification."""
     recipe: Mapping[str, Any] = field(default_factory=dict)
     """All else that decides the result: settings, recipe and tool versions, upstream versions."""
     file_by_file: bool = False
@@ -35,8 +37,12 @@ class Observation:
     """Why a change has to wait, such as an upstream partition that is still running."""
 
     @cached_property
+    def input_digest(self) -> str:
+        return fingerprint(self.listing.digest, self.token)
+
+    @cached_property
     def fingerprint(self) -> str:
-        return fingerprint(self.listing.digest, self.recipe)
+        return fingerprint(self.input_digest, self.recipe)
 
 
 @dataclass(frozen=True)
@@ -70,6 +76,10 @@ class Stage(ABC):
 
     @abstractmethod
     def observe(self, partition: str) -> Observation: ...
+
+    def rest_seconds(self) -> float:
+        """How long the daemon leaves a partition alone after a run, for input that never stops arriving."""
+        return 0
 
     def input_folder(self) -> Path | None:
         """The folder that holds the partitions. If it vanishes after use, that is reported as an outage."""

@@ -68,7 +68,7 @@ def _status_of(stage: Stage, partition: str) -> Status:
     if decision.action is Action.RUNNING:
         return Status(partition, "running", decision.reason, last=last)
     withdrawn = ledger.withdrawn()
-    if withdrawn and withdrawn.listing_digest == observation.listing.digest:
+    if withdrawn and withdrawn.input_digest == observation.input_digest:
         return Status(partition, "withdrawn", "withdrawn until its content changes")
     if decision.action is Action.EQUAL:
         return Status(partition, "fresh", decision.reason, last=last)
@@ -86,6 +86,12 @@ def _status_of(stage: Stage, partition: str) -> Status:
     return Status(
         partition, "waiting", reason, due=bool(settled.ready), settles_at=settled.rest_at, last=last
     )
+
+
+def wants_daemon_run(stage: Stage, status: Status) -> bool:
+    """Whether the daemon should start a run now. A command does not let a partition rest."""
+    resting = status.last and 0 <= time.time() - status.last.at < stage.rest_seconds()
+    return status.due and not resting
 
 
 def fed_by(follower: Stage, stage: Stage, partition: str) -> dict[str, Listing]:

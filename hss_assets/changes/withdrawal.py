@@ -40,8 +40,8 @@ def withdraw(step: Step) -> None:
         if last := ledger.last():
             ledger.record(replace(last, outcome="incomplete", error=None, warnings=()))
         if step.file is None:
-            listing = stage.observe(step.partition).listing if step.partition in stage.partitions() else None
-            digest = listing.digest if listing else ""
-            ledger.mark_withdrawn(Withdrawn(step.partition, content_digest(ledger, listing), digest))
+            seen = stage.observe(step.partition) if step.partition in stage.partitions() else None
+            digest = seen.input_digest if seen else ""
+            ledger.mark_withdrawn(Withdrawn(step.partition, content_digest(ledger, seen), digest))
         # Asked again, because a run may have ended while the user was reading the list.
         (stage.withdrawal(step.partition, step.file) or step.withdrawal).carry_out()

@@ -12,7 +12,7 @@ import dagster as dg
 from hss_assets.changes.attempt import Attempt, begin
 from hss_assets.changes.keys import from_key, to_key
 from hss_assets.changes.stage import Stage
-from hss_assets.changes.survey import hand_over, survey
+from hss_assets.changes.survey import hand_over, survey, wants_daemon_run
 from hss_assets.errors import InputError, OutageError
 from hss_assets.files.locks import hold, is_held
 from hss_assets.flows import connect_s3, followers_of
@@ -171,7 +171,9 @@ def _enqueue_due(instance: dg.DagsterInstance, run: dg.DagsterRun, stage: Stage)
         return
     flying = partitions_in_flight(instance, stage)
     due = [
-        (s.partition, s.reason) for s in survey(stage) if s.due and s.partition and s.partition not in flying
+        (s.partition, s.reason)
+        for s in survey(stage)
+        if wants_daemon_run(stage, s) and s.partition and s.partition not in flying
     ]
     if not due:
         return

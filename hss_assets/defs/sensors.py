@@ -6,7 +6,7 @@ import dagster as dg
 
 from hss_assets.changes.keys import to_key
 from hss_assets.changes.stage import Stage
-from hss_assets.changes.survey import survey, sweep_scratch
+from hss_assets.changes.survey import survey, sweep_scratch, wants_daemon_run
 from hss_assets.defs.runs import MOST_REQUESTS, add_partitions, partitions_in_flight, run_tags
 from hss_assets.flows import SECTIONS, connect_s3
 from hss_assets.settings import Settings
@@ -38,7 +38,7 @@ def _tick(context: dg.SensorEvaluationContext, stage: Stage) -> dg.SensorResult:
     for status in statuses:
         if status.partition is None or status.partition in flying:
             continue
-        if status.due:
+        if wants_daemon_run(stage, status):
             wanted[status.partition] = status.reason
         elif status.last and status.state in ("fresh", "failed") and to_key(status.partition) not in known:
             # Dagster's home was lost. The run reuses every output, and gives the UI its history back.

@@ -113,7 +113,7 @@ class Writer:
         if schema and (new := [column for column in schema if column.name not in current.names]):
             # Columns come in a commit of their own. If the second is lost, they are merely empty.
             self.append(pa.schema([*current, *new]).empty_table())
-        actions = [
+        actions: list[Any] = [
             *(remove_action(self.folder, file) for file in remove),
             *(add_action(self.folder, file, statistics) for file in add),
         ]

@@ -1,0 +1,50 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt
+TEST_PACKAGES := openssh-server postgresql cgi-mapserver mapserver-bin gdal-bin python3-gdal mdbtools chromium
+
+.PHONY: run install test lint test-tools constraints
+
+run: install
+	$(BIN)/hss --data data up
+
+# proj-data holds the geoid grid, without which heights above sea level cannot be placed.
+install: .venv/installed
+	@scripts/debian-packages proj-data
+
+test: lint test-tools
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+lint: .venv/installed-for-tests
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+test-tools: install .venv/installed-for-tests node_modules/installed .tools/seaweedfs/bin/weed
+	@scripts/debian-packages $(TEST_PACKAGES)
+
+# Pin every dependency at its newest version.
+constraints: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --upgrade --extra test --no-header --no-annotate pyproject.toml -o constraints.txt
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "hss needs Python 3.11 or later: make PYTHON=...")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/uv
+	$(PIP) --editable .
+	@touch $@
+
+.venv/installed-for-tests: .venv/installed
+	$(PIP) --editable '.[test]'
+	@touch $@
+
+node_modules/installed: package.json
+	@if command -v npm >/dev/null; then npm install --silent --no-package-lock --no-audit --no-fund && touch $@; \
+	else echo "npm is missing, so the browser tests will skip." >&2; fi
+
+.tools/seaweedfs/bin/weed:
+	@if command -v micromamba >/dev/null; then micromamba create -q -y -p "$(CURDIR)/.tools/seaweedfs" -c conda-forge seaweedfs; \
+	else echo "micromamba is missing, so the S3 tests will skip unless SeaweedFS is on the PATH." >&2; fi

@@ -1,0 +1,23 @@
+"""The whole demo site. The checkout's `data/` is this module's output."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from hss_assets.demo import buildings
+
+
+def write_demo(data: Path) -> None:
+    for part in (buildings,):
+        part.write(data)
+
+
+def add_demo(data: Path) -> None:
+    """Add the demo's files to a data folder, leaving alone any that is already there."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_demo(Path(folder))
+        for file in sorted(Path(folder).rglob("*")):
+            target = data / file.relative_to(folder)
+            if file.is_file() and not target.exists():
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, target)
