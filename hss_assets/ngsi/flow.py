@@ -2,11 +2,16 @@
 
 from hss_assets.changes.stage import Stage
 from hss_assets.lake.views import View
+from hss_assets.ngsi.settings import NgsiSettings
+from hss_assets.ngsi.stages import PARTITION_COLUMN, HistoryStage, SinkStage
 from hss_assets.settings import Section, Settings
 
-SECTIONS: tuple[type[Section], ...] = ()
-STAGES: tuple[type[Stage], ...] = ()
+SECTIONS: tuple[type[Section], ...] = (NgsiSettings,)
+STAGES: tuple[type[Stage], ...] = (HistoryStage, SinkStage)
 
 
 def views(settings: Settings) -> list[View]:
-    return []
+    from hss_assets.ngsi.history import history_table
+
+    sql = f"SELECT * EXCLUDE ({PARTITION_COLUMN}) FROM _ngsi_history"
+    return [View("ngsi_history", sql, {"_ngsi_history": history_table(settings)})]

@@ -1,0 +1,161 @@
+"""The history table: raw notifications, routed, one service at a time."""
+
+import gc
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from deltalake import DeltaTable
+
+from hss_assets.files.names import slug
+from hss_assets.lake.table import Table, Writer
+from hss_assets.ngsi.history_rows import ATTRIBUTE_COLUMNS, ENTITY_COLUMNS, HistoryRows, route_to_rows
+from hss_assets.ngsi.raw_table import MOST_SMALL_FILES, TIME, RawSnapshot, times, write_options
+from hss_assets.ngsi.routing import Routers
+from hss_assets.ngsi.rule_book import RuleBook
+from hss_assets.ngsi.settings import NgsiSettings
+from hss_assets.ngsi.stages import PARTITION_COLUMN, history_path
+from hss_assets.progress import bar
+from hss_assets.settings import Settings
+
+_SCHEMA = pa.schema(
+    [(name, pa.string()) for name in (*ENTITY_COLUMNS, *ATTRIBUTE_COLUMNS)]
+    + [("recv_time", TIME), ("observed_at", TIME), ("notification", pa.int64())]
+    + [("routed_at", TIME), (PARTITION_COLUMN, pa.string())]
+)
+_FILE_BYTES = 16 << 20
+
+
+@dataclass(frozen=True)
+class HistoryUpdate:
+    notifications: int
+    rows: int
+    total_rows: int
+    files: int
+    last_routed_us: int
+    destinations: dict[str, int]
+    """The new rows of each routed service, path and destination."""
+    problems: list[str]
+
+
+def history_table(settings: Settings) -> Table:
+    return Table(history_path(settings), _SCHEMA, (PARTITION_COLUMN,))
+
+
+def update_history(
+    settings: Settings, service: str, scratch: Path, *, reroute: bool = False
+) -> HistoryUpdate:
+    """Add a service's new notifications in one commit, or with `reroute` redo all of them by today's rules.
+
+    The caller holds the service's lock, so the table is locked for the commit alone.
+    """
+    table, raw, key = history_table(settings), RawSnapshot(settings), slug(service)
+    routers = Routers(RuleBook(settings))
+    rules = routers.book.current().version if reroute else None
+    time_attribute = settings.section(NgsiSettings).time_attribute
+    before = table.snapshot()
+    mark = f"hss.history.{raw.id}.{key}"
+    after = 0 if reroute or before is None else before.transaction_version(mark) or 0
+    routed_us = max(time.time_ns() // 1000, _last_routed_us(_files(before, key)) + 1)
+
+    staged: list[str] = []
+    notifications = 0
+    destinations: dict[str, int] = {}
+    with bar(f"Routing {service}", unit="notification") as progress, _collector_paused():
+        for batch in raw.batches(after, raw.last_number, service):
+            rows = as_table(route_to_rows(batch, routers, time_attribute, rules), routed_us, key)
+            staged.append(str(scratch / f"{len(staged)}.parquet"))
+            pq.write_table(rows, staged[-1], compression="lz4")
+            for *names, count in _count_destinations(rows):
+                place = " ".join(names)
+                destinations[place] = destinations.get(place, 0) + count
+            notifications += len(batch)
+            progress.update(len(batch))
+
+    with table.writer() as writer:
+        if staged:
+            stream = pa.RecordBatchReader.from_batches(_SCHEMA, _read_in_turn(staged))
+            options = {**write_options(mark, raw.last_number), "target_file_size": _FILE_BYTES}
+            if reroute:
+                writer.replace(stream, {PARTITION_COLUMN: [key]}, **options)
+            else:
+                writer.append(stream, **options)
+            _compact(writer, key)
+        files = _files(writer.delta, key)
+    total = sum(file["num_records"] for file in files)
+    rows_added = sum(destinations.values())
+    return HistoryUpdate(
+        notifications, rows_added, total, len(files), _last_routed_us(files), destinations, routers.problems()
+    )
+
+
+def count_rows(settings: Settings, service: str) -> int:
+    return sum(file["num_records"] for file in _files(history_table(settings).snapshot(), slug(service)))
+
+
+def remove_service(settings: Settings, service: str) -> None:
+    with history_table(settings).writer() as writer:
+        writer.delete({PARTITION_COLUMN: [slug(service)]})
+
+
+def as_table(rows: HistoryRows, routed_us: int, key: str) -> pa.Table:
+    index = pa.array(rows.entity_index, pa.int32())
+    entities = list(zip(*rows.entities, strict=True))
+    width = len(ATTRIBUTE_COLUMNS)
+    columns = [
+        *(pa.array(names, pa.string()).take(index) for names in entities),
+        *(pa.array(rows.attributes[start::width], pa.string()) for start in range(width)),
+        times(rows.recv_ms),
+        times(rows.observed_ms),
+        pa.array(rows.numbers, pa.int64()),
+        pa.repeat(pa.scalar(routed_us, TIME), len(index)),
+        pa.repeat(key, len(index)),
+    ]
+    return pa.table(columns, _SCHEMA)
+
+
+def _count_destinations(rows: pa.Table) -> Iterator[tuple]:
+    counts = rows.group_by(["routed_service", "routed_service_path", "destination"]).aggregate(
+        [([], "count_all")]
+    )
+    return zip(*counts.to_pydict().values(), strict=True)
+
+
+def _read_in_turn(files: list[str]) -> Iterator[pa.RecordBatch]:
+    for file in files:
+        yield from pq.ParquetFile(file).iter_batches()
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Routing makes millions of small objects and no cycles, and looking for cycles would double its time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+def _files(delta: DeltaTable | None, key: str) -> list[dict]:
+    if delta is None or not (added := pa.table(delta.get_add_actions(flatten=True))):
+        return []
+    own = added.filter(pc.field(f"partition.{PARTITION_COLUMN}") == key)
+    return own.select(["size_bytes", "num_records", "max.routed_at"]).to_pylist()
+
+
+def _last_routed_us(files: list[dict]) -> int:
+    """An upper bound, since Delta's statistics stop at milliseconds."""
+    return max((round(file["max.routed_at"].timestamp() * 1000) * 1000 + 999 for file in files), default=0)
+
+
+def _compact(writer: Writer, key: str) -> None:
+    if sum(file["size_bytes"] < _FILE_BYTES // 2 for file in _files(writer.delta, key)) > MOST_SMALL_FILES:
+        writer.delta.optimize.compact([(PARTITION_COLUMN, "=", key)], target_size=_FILE_BYTES)
+        writer.vacuum()

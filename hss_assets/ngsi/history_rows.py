@@ -1,0 +1,59 @@
+"""The rows of `ngsi_history`: one for each attribute of each notified entity."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from hss_assets.ngsi.notification import Notification
+from hss_assets.ngsi.observation_time import observation_times
+from hss_assets.ngsi.routing import Routers
+from hss_assets.ngsi.values import as_json, as_text
+
+ENTITY_COLUMNS = (
+    *("service", "service_path", "entity_id", "entity_type"),
+    *("routed_service", "routed_service_path", "routed_entity_id", "routed_entity_type", "destination"),
+)
+ATTRIBUTE_COLUMNS = ("attr_name", "attr_type", "attr_value", "attr_md", "notified_attr_name")
+
+
+class HistoryRows:
+    """Columns in the making. What an entity's rows share is held once, with an index into it for each row."""
+
+    def __init__(self) -> None:
+        self.entities: dict[tuple[str, ...], int] = {}
+        self.entity_index: list[int] = []
+        self.attributes: list[Any] = []
+        """The values of `ATTRIBUTE_COLUMNS`, row after row."""
+        self.observed_ms: list[int] = []
+        self.recv_ms: list[int] = []
+        self.numbers: list[int] = []
+
+
+def route_to_rows(
+    notifications: Iterable[Notification],
+    routers: Routers,
+    time_attribute: str | None,
+    rules: str | None = None,
+) -> HistoryRows:
+    """Route by the given version of the rules, or else by the one that each notification arrived under."""
+    rows = HistoryRows()
+    version = None
+    for notification in notifications:
+        if version != (wanted := notification.rules if rules is None else rules):
+            version, router = wanted, routers.get(wanted)
+        for path, entity in notification.entities():
+            notified = (notification.service, path, entity.id, entity.type)
+            route = router.route(*notified)
+            times = observation_times(entity, notification.recv_ms, time_attribute)
+            before = len(rows.observed_ms)
+            for attribute, time in zip(entity.attributes, times, strict=True):
+                if routed := router.apply(route, attribute):
+                    name, kind, value, metadata = routed
+                    described = as_json(metadata) if metadata else "[]"
+                    rows.attributes += (name, kind, as_text(value), described, attribute[0])
+                    rows.observed_ms.append(time)
+            count = len(rows.observed_ms) - before
+            names = (*notified, route.service, route.service_path, *route.mapped[2:4], route.destination)
+            rows.entity_index += [rows.entities.setdefault(names, len(rows.entities))] * count
+            rows.recv_ms += [notification.recv_ms] * count
+            rows.numbers += [notification.number] * count
+    return rows

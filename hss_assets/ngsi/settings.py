@@ -1,0 +1,90 @@
+"""The `[ngsi]` table. Where Cygnus has a setting, it has the same name here."""
+
+import re
+from datetime import datetime
+from ipaddress import ip_network
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import AfterValidator, Field, SecretStr, model_validator
+
+from hss_assets.files.s3_access import S3Settings
+from hss_assets.settings import Group, Section
+
+DataModel = Literal[
+    "dm-by-service-path", "dm-by-entity", "dm-by-entity-type", "dm-by-fixed-entity-type", "dm-by-attribute"
+]
+Network = Annotated[str, AfterValidator(lambda text: str(ip_network(text, strict=False)))]
+
+
+class Layout(Group):
+    """All that decides which records a sink makes of a notification."""
+
+    enable_grouping: bool = False
+    enable_name_mappings: bool = False
+    enable_content_mappings: bool = False
+    enable_encoding: bool = False
+    enable_lowercase: bool = False
+    data_model: DataModel = "dm-by-entity"
+    attr_metadata_store: bool = True
+    start_at: datetime | None = None
+
+
+class PostgresLayout(Layout):
+    attr_persistence: Literal["row", "column"] = "row"
+    attr_native_types: bool = False
+
+
+class FileLayout(Layout):
+    file_format: Literal["json-row", "json-column", "csv-row", "csv-column"] = "json-row"
+    csv_separator: str = Field(",", pattern=r'^[^"\r\n]$')
+
+
+class PostgresSinkSettings(PostgresLayout):
+    host: str = "localhost"
+    port: int = Field(5432, ge=1, le=65535)
+    database: str = "postgres"
+    username: str = "postgres"
+    password: SecretStr | None = None
+    sslmode: Literal["disable", "allow", "prefer", "require", "verify-ca", "verify-full"] | None = None
+
+
+class FileSinkSettings(FileLayout):
+    folder: str = ""
+    s3: S3Settings | None = None
+
+    @model_validator(mode="after")
+    def _has_a_place(self) -> Self:
+        if not self.folder and not self.s3:
+            raise ValueError("give `folder`, or `s3` with a bucket")
+        return self
+
+
+class NgsiSettings(Section):
+    table: ClassVar[str] = "ngsi"
+
+    notification_target: str = Field("/notify", pattern=r"^/[A-Za-z0-9._~/-]*$")
+    default_service: str = Field("default", pattern=r"^[A-Za-z0-9_]{1,50}$")
+    default_service_path: str = Field("/", pattern=r"^/[A-Za-z0-9_]{0,49}$")
+    time_attribute: str | None = None
+    spool_mb: int = Field(2048, ge=1)
+    max_services: int = Field(1000, ge=1)
+    batch_seconds: float = Field(10, ge=0)
+    host: str = "127.0.0.1"
+    port: int | None = Field(None, ge=1, le=65535)
+    allow_from: tuple[Network, ...] = ()
+    postgresql: dict[str, PostgresSinkSettings] = Field(default_factory=dict)
+    files: dict[str, FileSinkSettings] = Field(default_factory=dict)
+
+    @property
+    def sinks(self) -> dict[str, PostgresSinkSettings | FileSinkSettings]:
+        return {**self.postgresql, **self.files}
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.port and not self.allow_from:
+            raise ValueError('`port` takes no token, so list its senders: allow_from = ["10.0.0.7"]')
+        if twice := sorted(self.postgresql.keys() & self.files.keys()):
+            raise ValueError(f"two sinks are named {twice[0]}")
+        if odd := [name for name in self.sinks if not re.fullmatch(r"[A-Za-z0-9_-]{1,50}", name)]:
+            raise ValueError(f"the sink name {odd[0]!r} must be up to 50 letters, digits, - and _")
+        return self

@@ -1,0 +1,1 @@
+"""Outside stores that take notifications in the layouts of Cygnus."""

@@ -1,0 +1,126 @@
+"""Files that grow, in a folder or in S3. Every change is a splice, which can be repeated without harm."""
+
+import os
+import re
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from hss_assets.files.atomic import flush_to_disk
+from hss_assets.files.stores import FolderStore, Store, folders_of
+
+PART_BYTES = 4 << 20
+
+
+class Splice(NamedTuple):
+    """Make `content` all that follows the first `keep` bytes of a file."""
+
+    key: str
+    keep: int
+    content: bytes
+
+
+class Place(ABC):
+    def __init__(self, store: Store) -> None:
+        self.store = store
+
+    def plan(self, key: str, removed: list[bytes], added: list[bytes]) -> list[Splice]:
+        """The splices that take one copy of each removed line out of a file, and append the added ones."""
+        parts = self._parts(key)
+        unwanted = Counter(removed)
+        splices = {}
+        for part in parts if removed else ():
+            if unwanted.total() and (splice := _without(part, self._lines(part), unwanted)):
+                splices[part] = splice
+        if added:
+            last = self._part_to_extend(key, parts)
+            start = splices.get(last, Splice(last, parts.get(last, 0), b""))
+            splices[last] = start._replace(content=start.content + b"".join(added))
+        return list(splices.values())
+
+    @abstractmethod
+    def apply(self, splice: Splice) -> None: ...
+
+    @abstractmethod
+    def _parts(self, key: str) -> dict[str, int]:
+        """The size of each stored file that makes up `key`, in order."""
+
+    @abstractmethod
+    def _lines(self, part: str) -> Iterable[bytes]: ...
+
+    def _part_to_extend(self, key: str, parts: dict[str, int]) -> str:
+        return key
+
+
+def _without(key: str, lines: Iterable[bytes], unwanted: Counter[bytes]) -> Splice | None:
+    keep, rest = 0, None
+    for line in lines:
+        if unwanted.get(line):
+            unwanted[line] -= 1
+            rest = bytearray() if rest is None else rest
+        elif rest is None:
+            keep += len(line)
+        else:
+            rest += line
+    return None if rest is None else Splice(key, keep, bytes(rest))
+
+
+class FolderPlace(Place):
+    def __init__(self, root: Path) -> None:
+        super().__init__(FolderStore(root))
+        self._root = root
+
+    def apply(self, splice: Splice) -> None:
+        if not (splice.keep or splice.content):
+            self.store.delete([splice.key])
+            return
+        path = self._root / splice.key
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("ab") as file:
+            if file.tell() > splice.keep:
+                file.truncate(splice.keep)
+            file.write(splice.content)
+            file.flush()
+            os.fsync(file.fileno())
+        if not splice.keep:
+            for folder in (*folders_of([splice.key]), ""):
+                flush_to_disk(self._root / folder)
+
+    def _parts(self, key: str) -> dict[str, int]:
+        with suppress(FileNotFoundError):
+            return {key: (self._root / key).stat().st_size}
+        return {}
+
+    def _lines(self, part: str) -> Iterator[bytes]:
+        with (self._root / part).open("rb") as file:
+            yield from file
+
+
+class BucketPlace(Place):
+    """An object can only be written anew, so a large `name.txt` goes on in `name.1.txt`."""
+
+    def apply(self, splice: Splice) -> None:
+        kept = (self.store.read(splice.key) or b"")[: splice.keep] if splice.keep else b""
+        if kept or splice.content:
+            self.store.put(splice.key, kept + splice.content)
+        else:
+            self.store.delete([splice.key])
+
+    def _parts(self, key: str) -> dict[str, int]:
+        path = PurePosixPath(key)
+        files = self.store.list(str(path.parent))
+        own = [name for name in files if re.fullmatch(rf"{re.escape(path.stem)}(\.[0-9]+)?\.txt", name)]
+        return {f"{path.parent}/{name}": files[name].size for name in sorted(own, key=lambda n: (len(n), n))}
+
+    def _lines(self, part: str) -> list[bytes]:
+        return (self.store.read(part) or b"").splitlines(keepends=True)
+
+    def _part_to_extend(self, key: str, parts: dict[str, int]) -> str:
+        last = next(reversed(parts), key)
+        if parts.get(last, 0) < PART_BYTES:
+            return last
+        stem = key.removesuffix(".txt")
+        return f"{stem}.{int(last.removeprefix(stem).removesuffix('.txt').lstrip('.') or 0) + 1}.txt"

@@ -1,0 +1,82 @@
+"""A port for subscriptions that carry no token. It takes only notifications, from listed addresses."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+from functools import lru_cache
+from ipaddress import ip_address, ip_network
+from typing import Any
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from hss_assets.errors import OutageError
+from hss_assets.ngsi.entities import MalformedNotification
+from hss_assets.ngsi.notification import MAX_BODY_BYTES
+from hss_assets.ngsi.settings import NgsiSettings
+
+_METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]
+_GRACEFUL_STOP_SECONDS = 10
+
+
+class _SecondServer(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """The main server hears the signals, and stops this one."""
+        yield
+
+
+@asynccontextmanager
+async def own_port(
+    config: NgsiSettings, notify: Callable[[Request], Awaitable[Response]], error_handlers: Mapping[Any, Any]
+) -> AsyncIterator[None]:
+    networks = [ip_network(text) for text in config.allow_from]
+
+    @lru_cache(1024)
+    def is_listed(host: str) -> bool:
+        address = ip_address(host)
+        return any((getattr(address, "ipv4_mapped", None) or address) in network for network in networks)
+
+    async def admit(request: Request) -> Response:
+        if not (request.client and is_listed(request.client.host)):
+            return JSONResponse({"detail": "This address is not listed in `ngsi.allow_from`."}, 403)
+        if "origin" in request.headers:
+            return JSONResponse({"detail": "A web page cannot send notifications to this port."}, 403)
+        if request.method != "POST" or request.scope["path"] != config.notification_target:
+            raise MalformedNotification(f"This port takes only POST {config.notification_target}.")
+        return await notify(request)
+
+    route = Route("/{path:path}", admit, methods=_METHODS, max_body_size=MAX_BODY_BYTES)
+    options = uvicorn.Config(
+        Starlette(routes=[route], exception_handlers=error_handlers),
+        # X-Forwarded-For would let a sender choose its own address.
+        proxy_headers=False,
+        access_log=False,
+        server_header=False,
+        lifespan="off",
+        ws="none",
+        timeout_graceful_shutdown=_GRACEFUL_STOP_SECONDS,
+    )
+    with _bind(config) as bound:
+        server = _SecondServer(options)
+        serving = asyncio.create_task(server.serve([bound]))
+        try:
+            yield
+        finally:
+            server.should_exit = True
+            await serving
+
+
+def _bind(config: NgsiSettings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in config.host else socket.AF_INET
+    try:
+        return socket.create_server((config.host, config.port), family=family)
+    except OSError as cause:
+        raise OutageError(
+            f"hss cannot listen on {config.host} port {config.port}: {cause.strerror}. "
+            "Stop Cygnus, or choose another `ngsi.port`."
+        ) from cause
