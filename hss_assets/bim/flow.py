@@ -1,12 +1,14 @@
 """What the bim flow offers the rest of hss."""
 
+from hss_assets.bim.element_table import views
+from hss_assets.bim.settings import BimSettings
+from hss_assets.bim.stage import BimStage
 from hss_assets.changes.stage import Stage
-from hss_assets.lake.views import View
-from hss_assets.settings import Section, Settings
+from hss_assets.geo.settings import GeoSettings
+from hss_assets.settings import Section
+from hss_assets.tiles.settings import TilesSettings
 
-SECTIONS: tuple[type[Section], ...] = ()
-STAGES: tuple[type[Stage], ...] = ()
+__all__ = ["SECTIONS", "STAGES", "views"]
 
-
-def views(settings: Settings) -> list[View]:
-    return []
+SECTIONS: tuple[type[Section], ...] = (BimSettings, GeoSettings, TilesSettings)
+STAGES: tuple[type[Stage], ...] = (BimStage,)

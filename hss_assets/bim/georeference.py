@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+Point = tuple[float, float, float]
+
 
 @dataclass(frozen=True)
 class MapConversion:
@@ -23,12 +25,19 @@ class SitePosition:
     latitude: float
     longitude: float
     elevation_m: float = 0.0
-    origin_m: tuple[float, float, float] = (0.0, 0.0, 0.0)  # the site's own origin, in model coordinates
+
+
+@dataclass(frozen=True)
+class Axes:
+    origin_m: Point = (0.0, 0.0, 0.0)
+    rotation_deg: float = 0.0
 
 
 @dataclass(frozen=True)
 class Georeference:
     length_unit_m: float = 1.0  # the unit that the file's coordinates were written in
     conversion: MapConversion | None = None
-    site: SitePosition | None = None
+    site: SitePosition | None = None  # of the origin of `site_axes`
+    site_axes: Axes = Axes()  # in model coordinates
+    world_axes: Axes = Axes()  # the context's WorldCoordinateSystem, where some exporters put the offset
     true_north_deg: float = 0.0  # from the model's y axis to true north, anticlockwise

@@ -1,9 +1,182 @@
-"""The bim flow's assets."""
+"""The bim flow's assets. The conversion is imported when a run needs it, not when definitions load."""
+
+import base64
+import re
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import dagster as dg
 
+from hss_assets.bim import element_table
+from hss_assets.bim.notices import Notice
+from hss_assets.bim.stage import BimStage
+from hss_assets.changes.attempt import Attempt
+from hss_assets.changes.stage import fingerprint
+from hss_assets.defs.stages import Report, StageAsset, stage_definitions
 from hss_assets.settings import Settings
+
+if TYPE_CHECKING:
+    from hss_assets.bim.geopackage import BuiltGeoPackage
+    from hss_assets.bim.group import Group
+    from hss_assets.bim.tileset import BuiltTileset
+
+Run = Attempt[BimStage]
+
+# By the topic of the notices that each reports.
+_GROUP_CHECKS = {
+    "formats": "Every model in the group is in a format that hss reads.",
+    "duplicates": "No two files hold the same elements, as a revision left beside its original would.",
+}
+_TILESET_CHECKS = {
+    "placement": "Every model has a position, and nothing in it contradicts that position.",
+    "heights": "Heights above sea level were raised by a geoid grid.",
+    "meshing": "Every element was read and meshed in full.",
+}
+_GEOPACKAGE_CHECKS = {"labels": "A plant model's objects and their labels match one another."}
+_ARCHIVE_CHECKS = {"shrinkage": "The group has not lost more than 30 % of its elements in one change."}
 
 
 def build(settings: Settings) -> dg.Definitions:
-    return dg.Definitions()
+    assets = [
+        StageAsset(
+            "bim/inbox_group",
+            _report_group,
+            "A folder of INBOX: its models, read, placed and numbered. Only changed files are read again.",
+            kinds={"file", "ifc"},
+            checks=_GROUP_CHECKS,
+        ),
+        StageAsset(
+            "bim/tileset",
+            _report_tileset,
+            "The group as 3D Tiles, with every element pickable by its FeatureID.",
+            kinds={"3dtiles", "gltf"},
+            deps=["bim/inbox_group"],
+            checks=_TILESET_CHECKS,
+        ),
+        StageAsset(
+            "bim/geopackage",
+            _report_geopackage,
+            "A footprint for each element, with its properties, quantities and materials.",
+            kinds={"geopackage", "sqlite"},
+            deps=["bim/inbox_group"],
+            checks=_GEOPACKAGE_CHECKS,
+        ),
+        StageAsset(
+            "bim/archive",
+            _report_archive,
+            "The zip in OUTBOX, and the same rows in the `elements` and `element_properties` views.",
+            kinds={"zip", "deltalake"},
+            deps=["bim/tileset", "bim/geopackage"],
+            checks=_ARCHIVE_CHECKS,
+        ),
+    ]
+    return stage_definitions(
+        BimStage, settings, assets, "Convert one group of INBOX to its archive in OUTBOX."
+    )
+
+
+def _group(run: Run) -> "Group":
+    from hss_assets.bim.group import Workspace, prepare_group
+
+    stage, name = run.stage, run.partition
+    workspace = Workspace(stage.kept_folder(name), stage.cache_folder(name), run.scratch)
+    return prepare_group(name, run.listing, run.hashes, stage.options, workspace)
+
+
+def _tileset(run: Run) -> "BuiltTileset":
+    from hss_assets.bim.tileset import build_tileset
+
+    return build_tileset(run.once(_group))
+
+
+def _geopackage(run: Run) -> "BuiltGeoPackage":
+    from hss_assets.bim.geopackage import build_geopackage
+
+    return build_geopackage(run.once(_group))
+
+
+def _report_group(run: Run) -> Report:
+    group = run.once(_group)
+    read = [member.file for member in group.members if not member.model.reused]
+    metadata = {
+        "path": dg.MetadataValue.path(run.stage.input_folder() / run.partition),
+        "models": len(group.members),
+        "elements": group.elements,
+        "size_bytes": sum(entry.size for entry in run.listing.entries),
+        "changes": str(run.changes) or "none",
+        "models_read": len(read),
+        "files": dg.MetadataValue.md(_table_of_files(group)),
+    }
+    return Report(fingerprint(run.hashes), metadata, _problems(group.notices, _GROUP_CHECKS), reused=not read)
+
+
+def _report_tileset(run: Run) -> Report:
+    from hss_assets.bim.picture import draw_plan
+
+    group, tileset = run.once(_group), run.once(_tileset)
+    longitude, latitude = max(group.members, key=lambda member: member.model.summary.triangles).centre
+    metadata = {
+        **vars(tileset.figures),
+        "models_encoded": len(tileset.encoded),
+        "geoid_grid": group.recipe["geoid_grid"] or "none",
+        "map": dg.MetadataValue.url(
+            f"https://www.openstreetmap.org/?mlat={latitude:.6f}&mlon={longitude:.6f}&zoom=17"
+        ),
+        "plan": dg.MetadataValue.md(
+            f"![Plan](data:image/png;base64,{base64.b64encode(draw_plan(group)).decode()})"
+        ),
+    }
+    problems = _problems(group.notices, _TILESET_CHECKS)
+    return Report(tileset.version, metadata, problems, reused=not tileset.encoded)
+
+
+def _report_geopackage(run: Run) -> Report:
+    group, geopackage = run.once(_group), run.once(_geopackage)
+    metadata = {
+        "dagster/row_count": group.elements,
+        "properties": sum(member.model.summary.properties for member in group.members),
+        "size_bytes": geopackage.path.stat().st_size,
+        "classes": dg.MetadataValue.md(
+            _markdown(("Class", "Elements"), group.count_classes().most_common(25))
+        ),
+    }
+    return Report(
+        geopackage.version, metadata, _problems(group.notices, _GEOPACKAGE_CHECKS), geopackage.reused
+    )
+
+
+def _report_archive(run: Run) -> Report:
+    from hss_assets.bim.archive import build_archive
+
+    group = run.once(_group)
+    archive = build_archive(
+        group, run.once(_tileset), run.once(_geopackage), run.stage.archive(run.partition)
+    )
+    element_table.store_rows(run.settings, group)
+    metadata = {
+        "path": dg.MetadataValue.path(archive.path),
+        "size_bytes": archive.path.stat().st_size,
+        "elements": group.elements,
+        "warnings": len(archive.notices),
+    }
+    return Report(group.version, metadata, _problems(archive.notices, _ARCHIVE_CHECKS), archive.reused)
+
+
+def _problems(notices: tuple[Notice, ...], checks: Iterable[str]) -> dict[str, list[str]]:
+    return {check: [str(notice) for notice in notices if notice.topic == check] for check in checks}
+
+
+def _table_of_files(group: "Group") -> str:
+    rows = [
+        (m.file, m.model.summary.elements, m.placement.method, "reused" if m.model.reused else "read")
+        for m in group.members[:200]
+    ]
+    return _markdown(("File", "Elements", "Placed by", "This run"), rows)
+
+
+def _markdown(header: tuple[str, ...], rows: Iterable[tuple[object, ...]]) -> str:
+    def cell(value: object) -> str:
+        return re.sub(r"[^\w ]|_", lambda mark: f"&#{ord(mark[0])};", str(value))
+
+    lines = [header, ["---"] * len(header), *([cell(value) for value in row] for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)

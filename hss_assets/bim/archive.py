@@ -1,0 +1,109 @@
+"""The archive: tiles, GeoPackage and manifest in one zip, which appears whole or not at all."""
+
+import datetime as dt
+import zipfile
+import zlib
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from hss_assets.bim.geopackage import BuiltGeoPackage
+from hss_assets.bim.group import Group, Member
+from hss_assets.bim.notices import Notice
+from hss_assets.bim.tileset import BuiltTileset
+from hss_assets.files.atomic import replacing, write_atomically
+from hss_assets.tiles.validation import validate_tileset
+
+FORMAT_VERSION = 1
+_MANIFEST = "manifest.json"
+_SHARP_LOSS = 0.3
+
+
+@dataclass(frozen=True)
+class BuiltArchive:
+    path: Path
+    notices: tuple[Notice, ...]
+    reused: bool
+
+
+def build_archive(
+    group: Group, tileset: BuiltTileset, geopackage: BuiltGeoPackage, target: Path
+) -> BuiltArchive:
+    """An archive that already holds this version is left untouched, so that nothing downstream runs again."""
+    size_file = group.workspace.kept / "size.json"
+    size = _size_record(group, size_file)
+    notices = (*group.notices, *_shrinkage(size["elements_before"], group.elements))
+    reused = _version_in(target) == (group.version, tileset.version)
+    if not reused:
+        files = validate_tileset(tileset.folder).files
+        manifest = orjson.dumps(_manifest(group, tileset, notices), option=orjson.OPT_INDENT_2)
+        with (
+            replacing(target, sole_writer=True) as hidden,
+            zipfile.ZipFile(
+                hidden, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
+            ) as archive,
+        ):
+            archive.writestr(_MANIFEST, manifest)
+            for file in files:
+                archive.write(tileset.folder / file, f"3dtiles/{file}")
+            archive.write(geopackage.path, f"{group.name}.gpkg")
+    write_atomically(size_file, orjson.dumps(size))
+    return BuiltArchive(target, notices, reused)
+
+
+def _version_in(archive: Path) -> tuple[str, str] | None:
+    try:
+        with zipfile.ZipFile(archive) as opened:
+            manifest = orjson.loads(opened.read(_MANIFEST))
+            return (manifest["version"], manifest["tileset"]["version"]) if opened.testzip() is None else None
+    except (FileNotFoundError, zipfile.BadZipFile, zlib.error, KeyError, TypeError, ValueError):
+        return None
+
+
+def _size_record(group: Group, file: Path) -> dict[str, Any]:
+    """The warning stands until the models change again, however often the archive is made meanwhile."""
+    last = orjson.loads(file.read_bytes()) if file.exists() else {}
+    models = sorted(group.hashes[member.file] for member in group.members)
+    before = last.get("elements_before" if last.get("models") == models else "elements", 0)
+    return {"format": 1, "models": models, "elements": group.elements, "elements_before": before}
+
+
+def _shrinkage(before: int, now: int) -> list[Notice]:
+    if now >= before * (1 - _SHARP_LOSS):
+        return []
+    message = (
+        f"The group shrank from {before:,} elements to {now:,}. Check for a missing file or a partial export."
+    )
+    return [Notice("shrinkage", message)]
+
+
+def _manifest(group: Group, tileset: BuiltTileset, notices: tuple[Notice, ...]) -> dict[str, Any]:
+    return {
+        "format": FORMAT_VERSION,
+        "name": group.name,
+        "version": group.version,
+        "created": dt.datetime.now(dt.UTC).isoformat(timespec="seconds"),
+        "elements": group.elements,
+        "inputs": [{"path": path, "sha256": digest} for path, digest in group.hashes.items()],
+        "models": [_describe(member) for member in group.members],
+        "tileset": {"version": tileset.version, **asdict(tileset.figures)},
+        "versions": {"hss": version("hss"), **group.recipe["versions"]},
+        "settings": {"tiles": group.recipe["tiles"], "geoid_grid": group.recipe["geoid_grid"]},
+        "warnings": [str(notice) for notice in notices],
+    }
+
+
+def _describe(member: Member) -> dict[str, Any]:
+    summary, (longitude, latitude) = member.model.summary, member.centre
+    return {
+        "path": member.file,
+        "elements": summary.elements,
+        "triangles": summary.triangles,
+        "extent_m": [round(high - low, 3) for low, high in zip(summary.low_m, summary.high_m, strict=True)],
+        "placed_by": member.placement.method,
+        "longitude": round(longitude, 7),
+        "latitude": round(latitude, 7),
+    }

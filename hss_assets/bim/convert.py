@@ -1,0 +1,47 @@
+"""One conversion, outside any data folder."""
+
+import hashlib
+import tempfile
+from pathlib import Path
+
+from hss_assets.bim.archive import BuiltArchive, build_archive
+from hss_assets.bim.formats import FORMATS, GROUP_FILE, PRJ_FILE, matters, suffix_of
+from hss_assets.bim.geopackage import build_geopackage
+from hss_assets.bim.group import Group, Workspace, prepare_group
+from hss_assets.bim.settings import Options
+from hss_assets.bim.tileset import build_tileset
+from hss_assets.changes.listing import Listing, entry_of, list_folder, list_names
+from hss_assets.errors import InputError
+
+
+def convert(source: Path, target: Path, options: Options) -> tuple[Group, BuiltArchive]:
+    """A single file is placed by the `directory.prj` and `group.toml` beside it, as in a group."""
+    if not source.exists():
+        raise InputError(f"{source} does not exist.")
+    if target.suffix.lower() != ".zip" or target.is_dir():
+        raise InputError(f"{target} cannot be the archive: name a file that ends in .zip.")
+    source = source.absolute()
+    listing = list_folder(source, matters) if source.is_dir() else _list_with_neighbours(source)
+    hashes = {entry.path: _sha256((listing.root or source) / entry.path) for entry in listing.entries}
+    with tempfile.TemporaryDirectory(prefix="hss-") as folder:
+        workspace = Workspace(Path(folder, "kept"), Path(folder, "cache"), Path(folder))
+        group = prepare_group(target.stem, listing, hashes, options, workspace)
+        return group, build_archive(group, build_tileset(group), build_geopackage(group), target)
+
+
+def _list_with_neighbours(file: Path) -> Listing:
+    folder, known = file.parent, FORMATS.get(suffix_of(file.name))
+    if known is None:
+        raise InputError(f"{file.name} is not a model that hss reads. It reads {', '.join(FORMATS)} files.")
+    beside = [
+        folder / name for name in list_names(folder, folders=False) if name.lower() in (PRJ_FILE, GROUP_FILE)
+    ]
+    files = {file, *beside, *filter(Path.is_file, known.companions(file, folder))}
+    return Listing(
+        folder, tuple(sorted(entry_of(path, path.relative_to(folder).as_posix()) for path in files))
+    )
+
+
+def _sha256(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

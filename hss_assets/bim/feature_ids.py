@@ -1,0 +1,71 @@
+"""Small numbers for a group's elements, which they keep from one build to the next.
+
+GlobalIds cannot serve: they repeat, between files and within one. A number is never given to another
+element, so a link to an element that was removed finds nothing, and works again if the element returns.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import orjson
+import pyarrow as pa
+
+from hss_assets.errors import InputError
+from hss_assets.files.atomic import write_atomically
+
+FORMAT_VERSION = 1
+
+Identity = tuple[str, str, str]
+"""GlobalId, file and name."""
+
+
+def assign_feature_ids(register: Path, elements: Mapping[str, pa.Table]) -> dict[str, np.ndarray]:
+    """The FeatureIDs of each file's elements. The register is on disk before they are used anywhere."""
+    known = _load(register)
+    wanted: list[Identity] = [
+        (global_id or f"name:{name}", file, name or "")
+        for file, table in elements.items()
+        for global_id, name in zip(table["global_id"].to_pylist(), table["name"].to_pylist(), strict=True)
+    ]
+    rows = _match(wanted, known)
+    if any(row >= len(known) or known[row] != identity for row, identity in zip(rows, wanted, strict=True)):
+        updated = dict(enumerate(known)) | dict(zip(rows, wanted, strict=True))
+        document = {"format": FORMAT_VERSION, "elements": [updated[row] for row in range(len(updated))]}
+        write_atomically(register, orjson.dumps(document))
+    ends = np.cumsum([len(table) for table in elements.values()])
+    return dict(zip(elements, np.split(np.array(rows, np.int64) + 1, ends[:-1]), strict=True))
+
+
+def _match(wanted: list[Identity], known: list[Identity]) -> list[int]:
+    """Each element's row in the register: as it was, else renamed, else moved to another file, else new."""
+    rows: dict[int, int] = {}
+    for compared in (slice(3), slice(2), slice(0, 3, 2), slice(1)):
+        if len(rows) in (len(wanted), len(known)):
+            break
+        taken = set(rows.values())
+        free: dict[tuple[str, ...], list[int]] = defaultdict(list)
+        for row in reversed(range(len(known))):
+            if row not in taken:
+                free[known[row][compared]].append(row)
+        for index, identity in enumerate(wanted):
+            if index not in rows and (candidates := free.get(identity[compared])):
+                rows[index] = candidates.pop()
+    new_rows = iter(range(len(known), len(known) + len(wanted)))
+    return [rows[index] if index in rows else next(new_rows) for index in range(len(wanted))]
+
+
+def _load(register: Path) -> list[Identity]:
+    """The element whose FeatureID is 1 comes first."""
+    if not register.exists():
+        return []
+    try:
+        document = orjson.loads(register.read_bytes())
+    except orjson.JSONDecodeError as error:
+        raise InputError(
+            f"{register} is damaged. Restore it from a back-up, or delete it to number the elements afresh."
+        ) from error
+    if document["format"] > FORMAT_VERSION:
+        raise InputError(f"{register} was written by a later release. Upgrade hss to use this data folder.")
+    return list(map(tuple, document["elements"]))

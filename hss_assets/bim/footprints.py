@@ -1,0 +1,103 @@
+"""Each element's outline seen from above, in model coordinates."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import shapely
+
+from hss_assets.tiles.arrays import ranges
+from hss_assets.tiles.meshes import Meshes
+
+_TRIANGLES_AT_ONCE = 250_000
+# Uniting triangles costs thirty times more than a convex hull, so it is kept for where it shows: the
+# elements that are largest for their number of triangles, within an allowance for each batch.
+_SMALL_M2 = 0.5
+_UNITED_AT_MOST = 8_000
+_TOLERANCE_M = 0.002
+
+
+@dataclass(frozen=True)
+class Footprints:
+    outlines: np.ndarray  # a MultiPolygon for each element, or None
+    low_m: np.ndarray  # (elements, 3), NaN where nothing is drawn
+    high_m: np.ndarray
+    triangles: int
+
+
+def find_footprints(meshes: Meshes, elements: int) -> Footprints:
+    outlines = np.full(elements, None, object)
+    low, high = np.full((2, elements, 3), np.nan)
+    total = 0
+    for rows, counts, corners in _batches(meshes):
+        starts = np.cumsum(counts) - counts
+        low[rows] = np.minimum.reduceat(corners.reshape(-1, 3), 3 * starts)
+        high[rows] = np.maximum.reduceat(corners.reshape(-1, 3), 3 * starts)
+        outlines[rows] = _outlines(corners[:, :, :2], counts, starts)
+        total += len(corners)
+    return Footprints(outlines, low, high, total)
+
+
+def _batches(meshes: Meshes) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Whole elements: their rows, how many triangles each has, and those as (n, 3, 3) placed corners."""
+    shapes = np.arange(len(meshes.part_features)) if meshes.part_shapes is None else meshes.part_shapes
+    sizes = np.diff(meshes.shape_starts)[shapes]
+    order = np.argsort(meshes.part_features, kind="stable")
+    order = order[sizes[order] > 0]
+    rows, firsts = np.unique(meshes.part_features[order], return_index=True)
+    if not len(rows):
+        return
+    counts = np.add.reduceat(sizes[order], firsts)
+    cuts = np.flatnonzero(np.diff(np.cumsum(counts) // _TRIANGLES_AT_ONCE)) + 1
+    firsts = np.append(firsts, len(order))
+    for first, end in pairwise([0, *cuts, len(rows)]):
+        parts = order[firsts[first] : firsts[end]]
+        triangles = meshes.triangles[ranges(meshes.shape_starts[shapes[parts]], sizes[parts])]
+        corners = meshes.positions.take(triangles, axis=0).astype(np.float64, copy=False)
+        if meshes.part_matrices is not None:
+            matrices = np.repeat(meshes.part_matrices[parts, :3], sizes[parts], axis=0)
+            corners = corners @ matrices[:, :, :3].transpose(0, 2, 1) + matrices[:, None, :, 3]
+        yield rows[first:end], counts[first:end], corners
+
+
+def _outlines(corners: np.ndarray, counts: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    points = np.ascontiguousarray(corners).reshape(-1, 2)
+    offsets = np.append(3 * starts, len(points))
+    outlines = shapely.convex_hull(
+        shapely.from_ragged_array(shapely.GeometryType.LINESTRING, points, (offsets,))
+    )
+    hull_m2 = shapely.area(outlines)
+
+    u, v = corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]
+    signed_m2 = (u[:, 0] * v[:, 1] - u[:, 1] * v[:, 0]) / 2
+    up_m2, down_m2 = (np.add.reduceat(np.maximum(sign * signed_m2, 0), starts) for sign in (1, -1))
+    # The faces that look up cover a closed solid's whole outline. An open surface needs all of its faces.
+    is_closed = np.isclose(up_m2, down_m2, rtol=1e-3)
+    covering = np.where(np.repeat(is_closed, counts), signed_m2, np.abs(signed_m2)) > 1e-7
+    costs = np.add.reduceat(covering, starts, dtype=np.int64)
+    is_convex = np.isclose(np.where(is_closed, up_m2, up_m2 + down_m2), hull_m2, rtol=1e-4)
+    wanted = np.flatnonzero((hull_m2 > _SMALL_M2) & ~is_convex & (costs > 0))
+    wanted = wanted[np.argsort(costs[wanted] / hull_m2[wanted], kind="stable")]
+    allowance = _UNITED_AT_MOST
+    for element in wanted.tolist():
+        if costs[element] <= allowance:
+            allowance -= costs[element]
+            own = slice(starts[element], starts[element] + counts[element])
+            outlines[element] = _unite(corners[own][covering[own]]) or outlines[element]
+
+    # An upright sheet has a line for its outline.
+    thin = shapely.area(outlines) < _TOLERANCE_M * shapely.length(outlines) / 2 + 1e-9
+    outlines[thin] = shapely.buffer(outlines[thin], _TOLERANCE_M, cap_style="square", join_style="mitre")
+    polygons, owners = shapely.get_parts(outlines, return_index=True)
+    return shapely.multipolygons(polygons, indices=owners, out=np.full(len(counts), None, object))
+
+
+def _unite(corners: np.ndarray) -> shapely.Geometry | None:
+    try:
+        united = shapely.union_all(shapely.polygons(corners))
+    except shapely.errors.GEOSException:
+        return None
+    # Growing closes the hairline cracks between triangles that rounding has moved apart.
+    closed = united.buffer(_TOLERANCE_M, join_style="mitre").buffer(-_TOLERANCE_M, join_style="mitre")
+    return closed.simplify(_TOLERANCE_M)

@@ -1,0 +1,201 @@
+"""A group made ready for its outputs: its models read, placed and numbered."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import combinations
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import shapely
+
+from hss_assets.bim import settings
+from hss_assets.bim.feature_ids import assign_feature_ids
+from hss_assets.bim.formats import FORMATS, GROUP_FILE, PRJ_FILE, UNREADABLE, suffix_of
+from hss_assets.bim.model_cache import CachedModel, prune_models, read_models
+from hss_assets.bim.notices import Notice
+from hss_assets.bim.placement.frame import Placement, Subject
+from hss_assets.bim.placement.overrides import Overrides, read_overrides
+from hss_assets.bim.placement.rules import place_group
+from hss_assets.changes.contents import ensure_unmoved
+from hss_assets.changes.listing import Listing
+from hss_assets.changes.stage import fingerprint
+from hss_assets.errors import InputError
+from hss_assets.geo.crs import LonLat, read_prj
+from hss_assets.geo.settings import NO_GEOID
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """A group's own folders. The caller makes sure that nobody else uses them meanwhile."""
+
+    kept: Path
+    cache: Path
+    scratch: Path
+
+
+@dataclass(frozen=True)
+class Member:
+    """One model file of a group."""
+
+    file: str
+    model: CachedModel
+    placement: Placement
+    feature_ids: np.ndarray
+
+    @property
+    def version(self) -> str:
+        ids = hashlib.sha256(self.feature_ids.tobytes()).hexdigest()
+        return fingerprint(self.file, self.model.folder.name, self.placement.frame, ids)
+
+    @property
+    def centre(self) -> LonLat:
+        return self.placement.frame.locate(self.model.summary.centre_m) or (0.0, 0.0)
+
+    def footprints(self, elements: pa.Table) -> np.ndarray:
+        """In longitude and latitude."""
+        outlines = shapely.from_wkb(elements["footprint"].to_numpy())
+        return shapely.transform(outlines, self.placement.frame.to_lonlat)
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    members: tuple[Member, ...]
+    hashes: Mapping[str, str]
+    recipe: Mapping[str, Any]
+    notices: tuple[Notice, ...]
+    options: settings.Options
+    workspace: Workspace
+
+    @property
+    def elements(self) -> int:
+        return sum(member.model.summary.elements for member in self.members)
+
+    @property
+    def rows_version(self) -> str:
+        return fingerprint([member.version for member in self.members])
+
+    @property
+    def version(self) -> str:
+        return fingerprint(self.name, self.hashes, self.recipe, self.rows_version)
+
+    def count_classes(self) -> Counter[str]:
+        return Counter(
+            name for member in self.members for name in member.model.elements()["class"].to_pylist()
+        )
+
+
+def prepare_group(
+    name: str, listing: Listing, hashes: Mapping[str, str], options: settings.Options, workspace: Workspace
+) -> Group:
+    folder = listing.root or Path()
+    if garbled := [file for file in (name, *hashes) if file != file.encode(errors="replace").decode()]:
+        raise InputError(f"{garbled[0]!a}: its name is not UTF-8. Rename it.")
+    notices = list(_unused_files(hashes))
+    sources = {file: _sources(folder, file, hashes) for file in hashes if suffix_of(file) in FORMATS}
+    if not sources:
+        found = "\n".join(str(notice) for notice in notices if notice.topic == "formats")
+        raise InputError(found or f"{name} holds no model. hss reads {', '.join(FORMATS)} files.")
+    prj_file, overrides_file = (_at_top(hashes, wanted) for wanted in (PRJ_FILE, GROUP_FILE))
+    prj = read_prj(folder / prj_file) if prj_file else None
+    overrides = read_overrides(folder / overrides_file) if overrides_file else Overrides()
+
+    def ensure_still_there(*files: str | None) -> None:
+        ensure_unmoved(listing, [entry for entry in listing.entries if entry.path in files])
+
+    ensure_still_there(prj_file, overrides_file)
+    store = workspace.cache / "models"
+    keys = {file: _cache_key(used, hashes) for file, used in sources.items()}
+    models = read_models(
+        folder,
+        keys,
+        store,
+        workspace.scratch,
+        options.workers,
+        lambda file: ensure_still_there(*sources[file]),
+    )
+    prune_models(store, models.values())
+    notices += [
+        replace(notice, file=file) for file, model in models.items() for notice in model.summary.notices
+    ]
+    subjects = [
+        Subject(file, summary.georeference, summary.centre_m, summary.low_m, summary.high_m)
+        for file, model in models.items()
+        if (summary := model.summary).triangles
+    ]
+    if not subjects:
+        raise InputError("\n".join(str(notice) for notice in notices if notice.topic == "meshing"))
+
+    placements, remarks = place_group(subjects, prj, overrides)
+    notices += remarks
+    if options.geoid_grid is None and any(placed.frame.above_sea_level for placed in placements.values()):
+        notices.append(Notice("heights", NO_GEOID))
+    elements = {file: model.elements().select(["global_id", "name"]) for file, model in models.items()}
+    notices += _duplicates(elements)
+    ids = assign_feature_ids(workspace.kept / "feature_ids.json", elements)
+    undrawn = replace(placements[subjects[0].file], method="nothing to place")
+    members = tuple(Member(file, models[file], placements.get(file, undrawn), ids[file]) for file in models)
+    return Group(name, members, hashes, options.recipe(list(hashes)), tuple(notices), options, workspace)
+
+
+def _sources(folder: Path, file: str, hashes: Mapping[str, str]) -> list[str]:
+    """The model file, then those of its companions that are there."""
+    try:
+        companions = FORMATS[suffix_of(file)].companions(folder / file, folder)
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from error
+    names = (companion.relative_to(folder).as_posix() for companion in companions)
+    return [file, *sorted(name for name in names if name in hashes)]
+
+
+def _cache_key(sources: list[str], hashes: Mapping[str, str]) -> str:
+    known = FORMATS[suffix_of(sources[0])]
+    contents = [hashes[sources[0]], *((name, hashes[name]) for name in sources[1:])]
+    return fingerprint(settings.RECIPE, known.reader, settings.reader_versions(known), contents)[:32]
+
+
+def _at_top(files: Mapping[str, str], name: str) -> str | None:
+    return name if name in files else next((file for file in files if file.lower() == name), None)
+
+
+def _unused_files(files: Mapping[str, str]) -> Iterator[Notice]:
+    used = (_at_top(files, PRJ_FILE), _at_top(files, GROUP_FILE))
+    for file in files:
+        suffix, name = suffix_of(file), PurePosixPath(file).name.lower()
+        if suffix in UNREADABLE and suffix not in FORMATS:
+            mend = "Unpack it" if suffix == ".zip" else "Export it as IFC"
+            yield Notice("formats", f"is a {UNREADABLE[suffix]} file, which hss cannot read. {mend}.", file)
+        elif file not in used and (name in (PRJ_FILE, GROUP_FILE) or (suffix == ".prj" and not used[0])):
+            wanted = GROUP_FILE if name == GROUP_FILE else PRJ_FILE
+            yield Notice(
+                "placement", f"is not used: only {wanted} at the top of the group's folder is.", file
+            )
+
+
+def _duplicates(elements: Mapping[str, pa.Table]) -> Iterator[Notice]:
+    """Discipline models share a few elements, such as an origin marker. A revision shares most."""
+    holders: dict[str, list[str]] = defaultdict(list)
+    sizes = {}
+    for file, table in elements.items():
+        distinct = table["global_id"].drop_null().unique().to_pylist()
+        sizes[file] = len(distinct)
+        for global_id in distinct:
+            holders[global_id].append(file)
+    shared: Counter[tuple[str, str]] = Counter()
+    for files, count in Counter(map(tuple, holders.values())).items():
+        shared.update(dict.fromkeys(combinations(files, 2), count))
+    told = set()
+    for (first, second), count in sorted(shared.items()):
+        smaller, larger = sorted((sizes[first], sizes[second]))
+        if second not in told and (count >= larger / 2 or count >= max(smaller / 2, 10)):
+            told.add(second)
+            yield Notice(
+                "duplicates",
+                f"holds {count:,} of the same elements as {first}, and both are drawn. If one is a "
+                "revision of the other, remove the older.",
+                second,
+            )

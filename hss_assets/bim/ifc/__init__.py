@@ -1,0 +1,1 @@
+"""The IFC reader. Start at `reader`."""

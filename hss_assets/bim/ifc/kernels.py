@@ -1,0 +1,139 @@
+"""Tessellation: ifclite, which is ten times faster, wherever it is right, and IfcOpenShell for the rest."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import ifclite_geom
+import ifcopenshell.geom
+import numpy as np
+
+from hss_assets.bim.ifc.jobs import Job, StepWriter
+from hss_assets.bim.ifc.source import Source, instances, parse
+
+# ifclite gives a mesh for these, but not the right one. The tests hold it against IfcOpenShell, kind by kind.
+MISREAD_BY_IFCLITE: tuple[str, ...] = ()
+
+# ifclite works in float32, which is good to a quarter of a millimetre this far from its origin.
+_REACH_M = 8192.0
+# It moves that origin to the middle of what it is given, but only these kinds are moved before rounding.
+_FACETED = (
+    "IfcTriangulatedFaceSet", "IfcPolygonalFaceSet", "IfcFacetedBrep", "IfcShellBasedSurfaceModel",
+    "IfcFaceBasedSurfaceModel",
+)  # fmt: skip
+_MOST_PASSES = 6
+
+
+@dataclass(frozen=True)
+class Mesh:
+    vertices: np.ndarray  # (n, 3), metres
+    triangles: np.ndarray  # (m, 3)
+
+
+def tessellate(source: Source, step: StepWriter, jobs: Sequence[Job], unit_m: float) -> list[Mesh | None]:
+    """A mesh for each job, or None where neither kernel gives one."""
+    kernels = _Kernels(source, step, jobs, unit_m)
+    misread = _items_using(source.file, MISREAD_BY_IFCLITE)
+    waiting = [
+        number
+        for number, job in enumerate(jobs)
+        if job.stretch is None
+        and job.source.id() not in misread
+        and not any(misread.intersection(opening.items) for opening in job.openings)
+        and all(np.abs(opening.matrix[:3, 3]).max() * unit_m < _REACH_M for opening in job.openings)
+    ]
+    meshes: dict[int, Mesh] = {}
+    for _ in range(_MOST_PASSES):
+        found = kernels.run_ifclite(waiting) if waiting else {}
+        if not found:
+            break
+        meshes |= found
+        waiting = [number for number in waiting if number not in found]
+    if rest := [number for number in range(len(jobs)) if number not in meshes]:
+        meshes |= kernels.run_ifcopenshell(rest)
+    return [meshes.get(number) for number in range(len(jobs))]
+
+
+class _Kernels:
+    def __init__(self, source: Source, step: StepWriter, jobs: Sequence[Job], unit_m: float) -> None:
+        self._step = step
+        self._jobs = jobs
+        self._unit_m = unit_m
+        self._text = source.text
+        self._shared_records = len(step.records)
+        self._product_classes = {product.is_a().upper() for product in source.file.by_type("IfcProduct")}
+
+    def run_ifclite(self, numbers: list[int]) -> dict[int, Mesh]:
+        # The file's own products would pull the kernel's origin to wherever they stand.
+        own_products = re.compile(rf"=\s*(?:{'|'.join(self._product_classes)})\s*\(".encode(), re.IGNORECASE)
+        products = self._write_products(numbers)
+        metre_cube = self._step.add_cube(1 / self._unit_m)
+        text = self._append_records(own_products.sub(b"=IFCGROUP(", self._text))
+        try:
+            result = ifclite_geom.geometry_data_buffers(text, "medium", {*products, metre_cube})
+        except (KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException:  # a Rust panic is no Exception
+            return {}
+        origin = np.array(result["rtc_offset"])
+        meshes = {
+            product: Mesh(
+                np.frombuffer(element["vertices"], "<f8").reshape(-1, 3),
+                np.frombuffer(element["faces"], "<u4").reshape(-1, 3),
+            )
+            for product, element in result["elements"].items()
+        }
+        cube = meshes.pop(metre_cube, None)
+        if cube is None or abs(np.ptp(cube.vertices[:, 2]) - 1) > 1e-3:
+            return {}  # it has misread the file's unit of length
+        return {
+            products[product]: mesh
+            for product, mesh in meshes.items()
+            if len(mesh.triangles) and _is_precise(self._jobs[products[product]], mesh, origin)
+        }
+
+    def run_ifcopenshell(self, numbers: list[int]) -> dict[int, Mesh]:
+        products = self._write_products(numbers)
+        file, _ = parse(self._append_records(self._text))
+        settings = ifcopenshell.geom.settings()
+        settings.set("no-normals", True)
+        settings.set("mesher-linear-deflection", 0.005)
+        meshes = {}
+        for product, number in products.items():
+            try:
+                shape = ifcopenshell.geom.create_shape(settings, file.by_id(product))
+            except RuntimeError:
+                continue
+            vertices = np.frombuffer(shape.geometry.verts_buffer, np.float64).reshape(-1, 3)
+            triangles = np.frombuffer(shape.geometry.faces_buffer, np.int32).reshape(-1, 3)
+            if len(triangles) and np.isfinite(vertices).all():
+                meshes[number] = Mesh(vertices, triangles.astype(np.uint32))
+        return meshes
+
+    def _write_products(self, numbers: list[int]) -> dict[int, int]:
+        del self._step.records[self._shared_records :]
+        return {self._step.add_product(self._jobs[number]): number for number in numbers}
+
+    def _append_records(self, text: bytes) -> bytes:
+        end = text.rfind(b"ENDSEC", 0, text.rfind(b"END-ISO-10303-21"))
+        return b"".join([memoryview(text)[:end], "".join(self._step.records).encode(), text[end:]])
+
+
+def _is_precise(job: Job, mesh: Mesh, origin: np.ndarray) -> bool:
+    reach = np.abs(mesh.vertices - origin).max()
+    if np.abs(origin).max() > 1 and (job.openings or not any(map(job.source.is_a, _FACETED))):
+        reach = max(reach, np.abs(mesh.vertices).max())
+    # A terrain of many kilometres cannot be near any origin, and has no use for that precision.
+    return bool(reach < _REACH_M or reach < 2 * np.ptp(mesh.vertices, axis=0).max() < 16 * _REACH_M)
+
+
+def _items_using(file: ifcopenshell.file, classes: Sequence[str]) -> set[int]:
+    """The ids of those classes' instances, and of all geometry that is built from them."""
+    found: set[int] = set()
+    waiting = instances(file, *classes)
+    while waiting:
+        entity = waiting.pop()
+        if entity.id() not in found and not entity.is_a("IfcProductRepresentation"):
+            found.add(entity.id())
+            waiting += [user for user in file.get_inverse(entity) if not user.is_a("IfcRoot")]
+    return found

@@ -1,0 +1,38 @@
+"""The many ways to associate a material, flattened to one."""
+
+from dataclasses import dataclass
+
+from hss_assets.bim.ifc.source import Entity
+
+
+@dataclass(frozen=True)
+class MaterialUse:
+    material: Entity | None
+    role: str  # Material, Layer, Constituent or Profile
+    name: str | None = None  # of the layer, constituent or profile
+    thickness: float | None = None
+
+
+def flatten(association: Entity | None) -> list[MaterialUse]:
+    if association is None:
+        return []
+    match association.is_a():
+        case "IfcMaterial":
+            return [MaterialUse(association, "Material")]
+        case "IfcMaterialLayer" | "IfcMaterialLayerWithOffsets":
+            name = getattr(association, "Name", None)
+            return [MaterialUse(association.Material, "Layer", name, association.LayerThickness)]
+        case "IfcMaterialConstituent":
+            return [MaterialUse(association.Material, "Constituent", association.Name)]
+        case "IfcMaterialProfile" | "IfcMaterialProfileWithOffsets":
+            name = getattr(association.Profile, "ProfileName", None) or association.Name
+            return [MaterialUse(association.Material, "Profile", name)]
+        case "IfcMaterialLayerSetUsage" | "IfcMaterialProfileSetUsage" | "IfcMaterialProfileSetUsageTapering":
+            members = [association[0]]
+        case "IfcMaterialList" | "IfcMaterialLayerSet":
+            members = association[0]
+        case "IfcMaterialConstituentSet" | "IfcMaterialProfileSet":
+            members = association[2]
+        case _:
+            members = []
+    return [use for member in members or () for use in flatten(member)]

@@ -1,0 +1,49 @@
+"""An IFC file as a `Model`."""
+
+from pathlib import Path
+
+import pyarrow as pa
+
+from hss_assets.bim.ifc.geometry import MALFORMED, read_geometry
+from hss_assets.bim.ifc.matrices import Matrices
+from hss_assets.bim.ifc.position import read_georeference
+from hss_assets.bim.ifc.properties import read_properties
+from hss_assets.bim.ifc.relations import Relations
+from hss_assets.bim.ifc.source import Source, open_source
+from hss_assets.bim.ifc.units import ProjectUnits
+from hss_assets.bim.model import ELEMENTS, Model
+from hss_assets.bim.notices import Notice
+from hss_assets.errors import InputError
+
+
+def read_ifc(path: Path, folder: Path | None = None) -> Model:
+    """`folder` is not used: nothing that an IFC file refers to is opened."""
+    source = open_source(path)
+    try:
+        return _read(source)
+    except MALFORMED as error:
+        raise InputError(f"is not valid IFC ({error}). Export it again.") from error
+
+
+def _read(source: Source) -> Model:
+    units = ProjectUnits(source.file)
+    relations = Relations(source.file)
+    matrices = Matrices(units.length_m)
+    geometry = read_geometry(source, relations, matrices, units.length_m)
+    products = geometry.products
+    notices = [*source.notices, *geometry.notices]
+    if products and not units.has_length:
+        notices.append(Notice("placement", "names no unit of length, so its lengths were taken as metres."))
+    columns = [
+        [product[0] for product in products],
+        [product[2] for product in products],
+        [product.is_a() for product in products],
+        [relations.storey_of(product) for product in products],
+    ]
+    return Model(
+        elements=pa.table(columns, schema=ELEMENTS),
+        properties=read_properties(products, relations, units),
+        meshes=geometry.meshes,
+        georeference=read_georeference(source.file, matrices, units.length_m),
+        notices=tuple(notices),
+    )

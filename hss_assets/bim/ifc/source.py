@@ -1,0 +1,140 @@
+"""From a `.ifc` or `.ifczip` file to parsed IFC, refusing whatever is not a whole IFC file."""
+
+import re
+import tempfile
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import ifcopenshell
+
+from hss_assets.bim.notices import Notice, first_few
+from hss_assets.errors import InputError
+
+Entity = Any
+"""An `ifcopenshell.entity_instance`, whose attributes exist only at run time."""
+
+MAX_BYTES = 2 << 30
+
+_SCHEMA = re.compile(rb"FILE_SCHEMA\s*\(\s*\(\s*'([^']*)'", re.IGNORECASE)
+# IfcOpenShell knows one name for each generation, and exporters write many: IFC4X3, IFC4X3_RC4, IFC4X1.
+_GENERATIONS = {b"IFC2X": b"IFC2X3", b"IFC4X": b"IFC4X3_ADD2", b"IFC4": b"IFC4"}
+_BACKSLASH = re.compile(rb"(\\\\|\\S\\.|\\P[A-I]\\|\\X\\[0-9A-F]{2}|\\X[24]\\[0-9A-F]*\\X0\\)|\\", re.I)
+
+
+@dataclass(frozen=True)
+class Source:
+    text: bytes
+    file: ifcopenshell.file
+    notices: tuple[Notice, ...]
+
+
+def open_source(path: Path) -> Source:
+    text = _make_standard(_read_text(path))
+    file, faults = parse(text)
+    if not faults:
+        return Source(text, file, ())
+    damaged = Notice(
+        "meshing",
+        f"{len(faults):,} records could not be read, so elements or properties may be missing. Export the "
+        f"file again. {first_few(faults, 3)}",
+    )
+    return Source(text, file, (damaged,))
+
+
+def parse(text: bytes) -> tuple[ifcopenshell.file, list[str]]:
+    """The parsed file, and what the parser had to skip."""
+    log = ifcopenshell.logger()
+    log.output_format(log.FMT_INMEMORY)
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "model.ifc")
+        copy.write_bytes(text)
+        try:
+            file = ifcopenshell.open(copy, logger=log)
+        except ifcopenshell.Error as error:
+            detail = next((entry.message for entry in log.log_messages()), str(error))
+            raise InputError(f"is damaged ({_with_line(detail, text)}). Export it again.") from error
+    faults = [
+        entry.message
+        for entry in log.log_messages()
+        if entry.severity >= log.LOG_ERROR or entry.message.startswith("Overwriting")
+    ]
+    return file, [_with_line(fault, text) for fault in faults[:3]] + faults[3:]
+
+
+def _with_line(message: str, text: bytes) -> str:
+    def line(offset: re.Match[str]) -> str:
+        return "line " + str(text.count(b"\n", 0, int(offset[1])) + 1)
+
+    return re.sub(r"offset (\d+)", line, message[:200])
+
+
+def _read_text(path: Path) -> bytes:
+    with path.open("rb") as stream:
+        if stream.read(2) == b"PK":
+            return _unzip(path)
+    _refuse_oversize(path.stat().st_size)
+    return path.read_bytes()
+
+
+def _unzip(path: Path) -> bytes:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = [
+                member
+                for member in archive.infolist()
+                if member.filename.lower().endswith(".ifc") and not Path(member.filename).name.startswith(".")
+            ]
+            if len(members) != 1:
+                raise InputError(
+                    f"must hold one .ifc file, but holds {first_few(archive.namelist()) or 'nothing'}. "
+                    "Put each model in the group as a .ifc or .ifczip file of its own."
+                )
+            _refuse_oversize(members[0].file_size)
+            return archive.read(members[0])
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise InputError(f"is truncated, damaged or encrypted ({error}). Copy or zip it again.") from error
+
+
+def _refuse_oversize(size: int) -> None:
+    if size > MAX_BYTES:
+        raise InputError(
+            f"holds {size / 2**30:.1f} GiB of IFC, and the limit is {MAX_BYTES >> 30} GiB. "
+            "Export it in parts, by storey or discipline."
+        )
+
+
+def _make_standard(text: bytes) -> bytes:
+    if not text or text.isspace():
+        raise InputError("is empty. Copy or export it again.")
+    start = text.find(b"ISO-10303-21", 0, 4096)
+    if start < 0:
+        raise InputError(
+            "is not an IFC file: it does not begin with ISO-10303-21. Export it as IFC (STEP text, not XML)."
+        )
+    if text.rfind(b"END-ISO-10303-21") < 0:
+        raise InputError("is truncated: it does not end with END-ISO-10303-21. Copy or export it again.")
+    schema = _SCHEMA.search(text)
+    name = schema[1].strip().upper() if schema else b"none"
+    known = next((known for prefix, known in _GENERATIONS.items() if name.startswith(prefix)), None)
+    if schema is None or known is None:
+        raise InputError(
+            f"is not an IFC file: its schema is {name[:40].decode(errors='replace')}. "
+            "Export it as IFC2x3, IFC4 or IFC4.3."
+        )
+    text = text[start : schema.start(1)] + known + text[schema.end(1) :]
+    # Exporters write Windows paths without doubling the backslashes, which stops the parser.
+    return _BACKSLASH.sub(lambda found: found[1] or b"\\\\", text)
+
+
+def instances(file: ifcopenshell.file, *classes: str) -> list[Entity]:
+    """The instances of whichever of these classes the file's schema has."""
+    found: list[Entity] = []
+    for name in classes:
+        try:
+            found += file.by_type(name)
+        except RuntimeError:
+            continue
+    return found

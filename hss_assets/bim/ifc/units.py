@@ -1,0 +1,87 @@
+"""The units of a file: their size in SI, and their symbols."""
+
+import ifcopenshell
+
+from hss_assets.bim.ifc.source import Entity
+
+_PREFIXES = {
+    "GIGA": ("G", 1e9),
+    "MEGA": ("M", 1e6),
+    "KILO": ("k", 1e3),
+    "HECTO": ("h", 1e2),
+    "DECA": ("da", 1e1),
+    "DECI": ("d", 1e-1),
+    "CENTI": ("c", 1e-2),
+    "MILLI": ("m", 1e-3),
+    "MICRO": ("µ", 1e-6),
+    "NANO": ("n", 1e-9),
+}
+_SYMBOLS = {
+    "AMPERE": "A",
+    "CANDELA": "cd",
+    "CUBIC_METRE": "m3",
+    "DEGREE_CELSIUS": "°C",
+    "GRAM": "g",
+    "HERTZ": "Hz",
+    "JOULE": "J",
+    "KELVIN": "K",
+    "LUMEN": "lm",
+    "LUX": "lx",
+    "METRE": "m",
+    "NEWTON": "N",
+    "PASCAL": "Pa",
+    "RADIAN": "rad",
+    "SECOND": "s",
+    "SQUARE_METRE": "m2",
+    "VOLT": "V",
+    "WATT": "W",
+}
+
+
+def size_in_si(unit: Entity) -> float:
+    """Of a unit of length."""
+    factor, seen = 1.0, set()
+    while unit.is_a("IfcConversionBasedUnit") and unit.id() not in seen:
+        seen.add(unit.id())
+        factor *= unit.ConversionFactor.ValueComponent.wrappedValue
+        unit = unit.ConversionFactor.UnitComponent
+    return factor * _PREFIXES.get(getattr(unit, "Prefix", ""), ("", 1.0))[1]
+
+
+def symbol(unit: Entity) -> str | None:
+    if unit.is_a("IfcSIUnit"):
+        return _PREFIXES.get(unit.Prefix, ("",))[0] + _SYMBOLS.get(unit.Name, unit.Name.lower())
+    if unit.is_a("IfcDerivedUnit"):
+        powers = sorted(unit.Elements or (), key=lambda power: -power.Exponent)
+        return "·".join(_power(symbol(power.Unit), power.Exponent) for power in powers)
+    if unit.is_a("IfcMonetaryUnit"):
+        return unit.Currency
+    return (unit.Name or "").lower() or None
+
+
+def _power(base: str | None, exponent: int) -> str:
+    return f"{base}" if exponent == 1 else f"{base}^{exponent}"
+
+
+class ProjectUnits:
+    def __init__(self, file: ifcopenshell.file) -> None:
+        assignments = [project.UnitsInContext for project in file.by_type("IfcProject")]
+        assigned = next(filter(None, assignments + list(file.by_type("IfcUnitAssignment"))), None)
+        self._units = {
+            getattr(unit, "UnitType", "MONETARYUNIT"): unit
+            for unit in reversed(assigned.Units or () if assigned else ())
+            if unit
+        }
+        self._symbols: dict[str, str | None] = {}
+        self.has_length = "LENGTHUNIT" in self._units
+        self.length_m = size_in_si(self._units["LENGTHUNIT"]) if self.has_length else 1.0
+
+    def symbol_for(self, measure: str) -> str | None:
+        """The unit of a measure or quantity class, such as IfcPositiveLengthMeasure or IfcQuantityArea."""
+        if measure not in self._symbols:
+            kind = measure.removeprefix("Ifc").removesuffix("Measure")
+            for prefix in ("Quantity", "Positive", "NonNegative"):
+                kind = kind.removeprefix(prefix)
+            unit = self._units.get({"Weight": "Mass"}.get(kind, kind).upper() + "UNIT")
+            self._symbols[measure] = symbol(unit) if unit else None
+        return self._symbols[measure]

@@ -1,0 +1,177 @@
+"""Models as read, kept by the content of their files, so that only a changed file is tessellated again."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import shapely
+from pydantic import ConfigDict, TypeAdapter
+
+from hss_assets import progress
+from hss_assets.bim.footprints import find_footprints
+from hss_assets.bim.formats import FORMATS, suffix_of
+from hss_assets.bim.georeference import Georeference, Point
+from hss_assets.bim.model import Model
+from hss_assets.bim.notices import Notice
+from hss_assets.errors import InputError, OutageError
+from hss_assets.files.atomic import flush_to_disk
+from hss_assets.tiles.meshes import Meshes, Texture
+from hss_assets.workers import WorkerCrashed, map_in_processes
+
+_SUMMARY = "summary.json"
+_FILES = (_SUMMARY, "elements.arrow", "properties.arrow", "meshes.npz", "textures.json")
+
+
+@dataclass(frozen=True)
+class Summary:
+    elements: int
+    properties: int
+    triangles: int
+    centre_m: Point
+    low_m: Point
+    high_m: Point
+    georeference: Georeference
+    notices: tuple[Notice, ...]
+
+
+_SUMMARY_JSON = TypeAdapter(Summary)
+
+
+@dataclass(frozen=True)
+class CachedModel:
+    folder: Path
+    summary: Summary
+    reused: bool
+
+    def elements(self) -> pa.Table:
+        """The reader's columns, and `footprint` as WKB in model coordinates."""
+        return _read_table(self.folder / "elements.arrow")
+
+    def properties(self) -> pa.Table:
+        """In the order of their elements."""
+        return _read_table(self.folder / "properties.arrow")
+
+    def meshes(self) -> Meshes:
+        with np.load(self.folder / "meshes.npz") as stored:
+            arrays = dict(stored)
+        textures = self.folder / "textures.json"
+        return Meshes(**arrays, textures=_textures_json().validate_json(textures.read_bytes()))
+
+
+@dataclass(frozen=True)
+class _Task:
+    folder: Path
+    file: str
+    scratch: Path
+
+
+def read_models(
+    folder: Path,
+    keys: Mapping[str, str],
+    store: Path,
+    scratch: Path,
+    workers: int,
+    ensure_unmoved: Callable[[str], None],
+) -> dict[str, CachedModel]:
+    """Each file's model, from `store` or else read now. One error names every file that cannot be read."""
+    known = {key for key in keys.values() if all((store / key / name).is_file() for name in _FILES)}
+    # One file for each content, the largest first so that no worker is left with it at the end.
+    unread = {key: file for file, key in reversed(keys.items()) if key not in known}
+    files = sorted(unread.values(), key=lambda file: -_size(folder / file))
+    tasks = [_Task(folder, file, scratch / keys[file]) for file in files]
+    faults = []
+    store.mkdir(parents=True, exist_ok=True)
+    with progress.bar("Reading models", len(tasks)) as bar:
+        for outcome in map_in_processes(_read_one, tasks, workers):
+            file = outcome.item.file
+            ensure_unmoved(file)
+            try:
+                made = outcome.result()
+            except InputError as error:
+                faults.append(f"{file}: {error}")
+            except WorkerCrashed as crash:
+                if crash.was_killed:
+                    raise OutageError(f"{file} was not read: {crash}. Memory may have run out.") from crash
+                faults.append(f"{file}: crashed the geometry kernel ({crash}). Export it again.")
+            else:
+                shutil.rmtree(store / keys[file], ignore_errors=True)
+                shutil.move(made, store / keys[file])
+            bar.update()
+    if faults:
+        raise InputError("\n".join(sorted(faults)))
+    return {
+        file: CachedModel(
+            store / key, _SUMMARY_JSON.validate_json((store / key / _SUMMARY).read_bytes()), key in known
+        )
+        for file, key in keys.items()
+    }
+
+
+def prune_models(store: Path, keep: Iterable[CachedModel]) -> None:
+    for folder in set(store.iterdir()) - {model.folder for model in keep}:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _size(file: Path) -> int:
+    return os.path.getsize(file) if file.exists() else 0
+
+
+def _read_one(task: _Task) -> Path:
+    made = task.scratch / "model"
+    made.mkdir(parents=True)
+    # What a kernel leaves behind when it crashes is then removed with the run's own folder.
+    tempfile.tempdir = str(task.scratch)
+    _store(FORMATS[suffix_of(task.file)].read(task.folder / task.file, task.folder), made)
+    return made
+
+
+def _store(model: Model, folder: Path) -> None:
+    meshes = model.meshes
+    if not np.isfinite(meshes.positions).all():
+        raise InputError("has a coordinate that is not a number. Export it again.")
+    footprints = find_footprints(meshes, len(model.elements))
+    drawn = ~np.isnan(footprints.low_m[:, 0])
+    low, high = (footprints.low_m[drawn], footprints.high_m[drawn]) if drawn.any() else np.zeros((2, 1, 3))
+    summary = Summary(
+        elements=len(model.elements),
+        properties=len(model.properties),
+        triangles=footprints.triangles,
+        centre_m=tuple(np.quantile((low + high) / 2, 0.5, axis=0, method="higher").tolist()),
+        low_m=tuple(low.min(axis=0).tolist()),
+        high_m=tuple(high.max(axis=0).tolist()),
+        georeference=model.georeference,
+        notices=model.notices,
+    )
+    if not drawn.any():
+        summary = replace(summary, notices=(*model.notices, Notice("meshing", "has nothing to draw.")))
+    outlines = pa.array(shapely.to_wkb(footprints.outlines), pa.binary())
+    _write_table(model.elements.append_column("footprint", outlines), folder / "elements.arrow")
+    is_sorted = (np.diff(model.properties["element"].to_numpy()) >= 0).all()
+    _write_table(
+        model.properties if is_sorted else model.properties.sort_by("element"), folder / "properties.arrow"
+    )
+    arrays = {field.name: getattr(meshes, field.name) for field in fields(meshes)}
+    np.savez(folder / "meshes.npz", **{name: a for name, a in arrays.items() if isinstance(a, np.ndarray)})
+    (folder / "textures.json").write_bytes(_textures_json().dump_json(list(meshes.textures)))
+    (folder / _SUMMARY).write_bytes(_SUMMARY_JSON.dump_json(summary))
+    for file in folder.iterdir():
+        flush_to_disk(file)
+
+
+def _textures_json() -> TypeAdapter[list[Texture]]:
+    return TypeAdapter(list[Texture], config=ConfigDict(ser_json_bytes="base64", val_json_bytes="base64"))
+
+
+def _write_table(table: pa.Table, file: Path) -> None:
+    with pa.ipc.new_file(file, table.schema, options=pa.ipc.IpcWriteOptions(compression="lz4")) as writer:
+        writer.write_table(table)
+
+
+def _read_table(file: Path) -> pa.Table:
+    with pa.ipc.open_file(file) as reader:
+        return reader.read_all()

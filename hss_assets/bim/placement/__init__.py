@@ -1,0 +1,1 @@
+"""Where each model of a group stands on Earth. Start at `rules`."""

@@ -1,0 +1,48 @@
+"""The `[bim]` table of `hss.toml`, and all else outside a group that decides its archive."""
+
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, ClassVar
+
+from pydantic import Field
+
+from hss_assets.bim.formats import FORMATS, Format, suffix_of
+from hss_assets.geo.settings import find_geoid_grid
+from hss_assets.settings import Section, Settings
+from hss_assets.tiles.settings import TilesSettings
+
+RECIPE = 1
+"""Raise it with any change to placing, footprints, tiles or the archive, and every group is built again."""
+
+
+class BimSettings(Section):
+    table: ClassVar[str] = "bim"
+
+    inbox: Path = Field(Path("inbox"), description="Each folder in it is a group of models.")
+    outbox: Path = Field(Path("outbox"), description="Where each group's archive is put.")
+
+
+@dataclass(frozen=True)
+class Options:
+    tiles: TilesSettings
+    geoid_grid: Path | None
+    workers: int
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Options":
+        return cls(settings.section(TilesSettings), find_geoid_grid(settings), settings.workers)
+
+    def recipe(self, files: list[str]) -> dict[str, Any]:
+        """Only the readers that these files need count, so a new format builds no other group again."""
+        versions: dict[str, Any] = {"recipe": RECIPE}
+        for suffix in sorted({suffix_of(file) for file in files} & FORMATS.keys()):
+            versions[suffix] = reader_versions(FORMATS[suffix])
+        grid = self.geoid_grid and f"{self.geoid_grid.name} ({self.geoid_grid.stat().st_size} bytes)"
+        return {"versions": versions, "tiles": self.tiles.model_dump(), "geoid_grid": grid}
+
+
+@cache
+def reader_versions(known: Format) -> dict[str, Any]:
+    return {"recipe": known.recipe, **{library: version(library) for library in known.libraries}}

@@ -1,0 +1,74 @@
+"""What the reconciler knows of the processing flow: each folder of INBOX is a partition."""
+
+import shutil
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from hss_assets.bim import element_table
+from hss_assets.bim.formats import FORMATS, UNREADABLE, matters, suffix_of
+from hss_assets.bim.settings import BimSettings, Options
+from hss_assets.changes.listing import list_folder, list_names
+from hss_assets.changes.stage import Observation, Stage, Withdrawal
+from hss_assets.errors import InputError
+from hss_assets.files.names import slug
+
+
+class BimStage(Stage):
+    flow = "bim"
+    name = "bim"
+
+    @cached_property
+    def options(self) -> Options:
+        return Options.of(self.settings)
+
+    @cached_property
+    def _folders(self) -> BimSettings:
+        return self.settings.section(BimSettings)
+
+    def input_folder(self) -> Path:
+        return self.settings.path(self._folders.inbox)
+
+    def partitions(self) -> list[str]:
+        return list_names(self.input_folder(), folders=True)
+
+    def observe(self, partition: str) -> Observation:
+        if "/" in partition or partition.startswith(".") or not partition:
+            raise InputError(f"{partition!r} is not the name of a folder in {self.input_folder()}.")
+        listing = list_folder(self.input_folder() / partition, matters)
+        files = [entry.path for entry in listing.entries]
+        has_models = any(suffix in FORMATS or suffix in UNREADABLE for suffix in map(suffix_of, files))
+        return Observation(
+            listing, self.options.recipe(files), idle=None if has_models else "holds no model file"
+        )
+
+    def archive(self, partition: str) -> Path:
+        return self.settings.path(self._folders.outbox) / f"{partition}.zip"
+
+    def kept_folder(self, partition: str) -> Path:
+        return self.settings.kept / "bim" / slug(partition)
+
+    def cache_folder(self, partition: str) -> Path:
+        return self.settings.derived / "bim" / slug(partition)
+
+    def output_files(self, partition: str) -> list[Path]:
+        return [self.archive(partition)]
+
+    def output_state(self, partition: str) -> Any:
+        return super().output_state(partition), element_table.has_rows(self.settings, partition)
+
+    def withdrawal(self, partition: str, file: str | None) -> Withdrawal | None:
+        """The FeatureIDs stay, so that links work again if the group returns."""
+        archive, cache = self.archive(partition), self.cache_folder(partition)
+        if not (cache.exists() or self.kept_folder(partition).exists()):
+            return None
+        if file is not None:
+            raise InputError(f"To take {file} out of {partition}, remove it from the group's folder.")
+
+        def carry_out() -> None:
+            archive.unlink(missing_ok=True)
+            element_table.remove_rows(self.settings, partition)
+            shutil.rmtree(cache, ignore_errors=True)
+
+        items = [str(archive), f"the rows of {partition} in elements and element_properties", str(cache)]
+        return Withdrawal(items, carry_out)

@@ -1,0 +1,73 @@
+"""Writing GeoPackages from Arrow batches, with only one batch in memory at a time."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+
+from hss_assets.errors import OutageError
+
+GEOMETRY_COLUMN = "geom"
+# GDAL 3.6, which Debian 12 and many QGIS installations have, rejects 1.4.
+_VERSION = "1.3"
+
+
+@dataclass(frozen=True)
+class Layer:
+    """With a `geometry_type`, the column `geom` holds WKB. An integer column `fid` is the primary key."""
+
+    name: str
+    schema: pa.Schema
+    rows: Iterable[pa.Table]
+    geometry_type: str | None = None  # such as "MultiPolygon" or "MultiPolygon Z"
+    crs: str | None = None
+    indexed: Sequence[str] = ()
+    description: str = ""
+
+
+def write_geopackage(path: Path, layers: Sequence[Layer]) -> None:
+    """`path` must be new, and end in .gpkg. Layers with a geometry get a spatial index."""
+    from pyogrio.errors import DataLayerError, DataSourceError
+
+    try:
+        for layer in layers:
+            _write_layer(path, layer)
+        with closing(sqlite3.connect(path)) as database:
+            database.execute("PRAGMA journal_mode = OFF")
+            database.execute("PRAGMA synchronous = OFF")
+            for layer in layers:
+                for column in layer.indexed:
+                    database.execute(f'CREATE INDEX "{layer.name}_{column}" ON "{layer.name}" ("{column}")')
+    except (DataLayerError, DataSourceError, sqlite3.OperationalError) as error:
+        raise OutageError(f"{path} could not be written: {error}. Check the free space.") from error
+
+
+def _write_layer(path: Path, layer: Layer) -> None:
+    from pyogrio.raw import write_arrow
+
+    faults: list[BaseException] = []
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        # GDAL would report a fault in the rows' source as one of its own, with no cause.
+        try:
+            for table in layer.rows:
+                yield from table.select(layer.schema.names).cast(layer.schema).to_batches(65_536)
+        except BaseException as fault:
+            faults.append(fault)
+
+    write_arrow(
+        pa.RecordBatchReader.from_batches(layer.schema, batches()),
+        path,
+        layer=layer.name,
+        driver="GPKG",
+        geometry_name=GEOMETRY_COLUMN if layer.geometry_type else None,
+        geometry_type=layer.geometry_type,
+        crs=layer.crs,
+        dataset_options={"VERSION": _VERSION},
+        layer_options={"DESCRIPTION": layer.description},
+    )
+    if faults:
+        raise faults[0]
