@@ -10,6 +10,7 @@ run: install
 
 # proj-data holds the geoid grid, without which heights above sea level cannot be placed.
 install: .venv/installed
+	@$(BIN)/python -m compileall -q hss_assets
 	@scripts/debian-packages proj-data
 
 test: lint test-tools

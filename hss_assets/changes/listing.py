@@ -1,11 +1,13 @@
 """What is in a folder or bucket, from names and times alone: no file is opened."""
 
 import hashlib
+import marshal
 import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -48,8 +50,9 @@ class Listing:
 
     @cached_property
     def digest(self) -> str:
-        lines = "\0".join([f"{path}\0{size}\0{mtime}\0{mark}" for path, size, mtime, mark in self.entries])
-        return hashlib.sha256(lines.encode(errors="surrogateescape")).hexdigest()
+        # Version 2 has no back-references, so equal values give equal bytes.
+        columns = [list(map(itemgetter(index), self.entries)) for index in range(len(Entry._fields))]
+        return hashlib.sha256(marshal.dumps(columns, 2)).hexdigest()
 
     def only(self, keep: Callable[[Entry], bool]) -> "Listing":
         return Listing(self.root, tuple(filter(keep, self.entries)), self.arriving)
@@ -75,40 +78,65 @@ def list_folder(root: Path, keep: Callable[[str], bool] | None = None) -> Listin
 
     A folder that cannot be read is an `OutageError`, never an empty listing.
     """
-    entries: list[Entry] = []
-    arriving: list[Entry] = []
+    walk = _Walk(keep)
     try:
-        folders: list[tuple[str, str, tuple[tuple[int, int], ...]]] = [
-            (str(root), "", (_identity(os.stat(root)),))
-        ]
-        while folders:
-            folder, prefix, ancestors = folders.pop()
-            for item in _scan(folder, may_vanish=bool(prefix)):
-                name, into = item.name, entries
-                if is_skipped(name):
-                    if not (name.lower().endswith(_UNFINISHED) or _RSYNC_COPY.fullmatch(name)):
-                        continue
-                    into = arriving
-                try:
-                    if item.is_file():
-                        if into is arriving or keep is None or keep(prefix + name):
-                            stat = item.stat()
-                            into.append(
-                                Entry(prefix + name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-                            )
-                    elif (
-                        into is entries
-                        and (identity := _identity(item.stat())) not in ancestors
-                        and item.is_dir()
-                    ):
-                        folders.append((item.path, f"{prefix}{name}/", (*ancestors, identity)))
-                except FileNotFoundError:
-                    # A link that leads nowhere may lead into a mount that is down.
-                    if into is entries and os.path.islink(item.path):
-                        raise
+        walk.enter(str(root), "", ())
     except OSError as error:
         raise _unreadable(error, root) from error
-    return Listing(root, tuple(sorted(entries)), tuple(sorted(arriving)))
+    return Listing(root, tuple(sorted(walk.entries, key=itemgetter(0))), tuple(sorted(walk.arriving)))
+
+
+class _Walk:
+    def __init__(self, keep: Callable[[str], bool] | None) -> None:
+        self.keep = keep
+        self.entries: list[Entry] = []
+        self.arriving: list[Entry] = []
+
+    def enter(self, folder: str, prefix: str, ancestors: tuple[tuple[int, int], ...]) -> None:
+        # Through a descriptor, so that the kernel does not resolve the whole path again for each file.
+        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            stat = os.fstat(descriptor)
+            identity = (stat.st_dev, stat.st_ino)
+            others = [] if identity in ancestors else self._take_files(descriptor, prefix)
+        finally:
+            os.close(descriptor)
+        for name in others:
+            path = os.path.join(folder, name)
+            try:
+                self.enter(path, f"{prefix}{name}/", (*ancestors, identity))
+            except NotADirectoryError:
+                continue
+            except FileNotFoundError as error:
+                # A link that leads nowhere may lead into a mount that is down. Else it was just removed.
+                if os.path.islink(error.filename):
+                    raise
+
+    def _take_files(self, descriptor: int, prefix: str) -> list[str]:
+        """Returns the names of what is not a file. This loop is all that an idle hss does, so it is tight."""
+        keep, others = self.keep, []
+        with os.scandir(descriptor) as items:
+            for item in items:
+                name, into = item.name, self.entries
+                if is_skipped(name):
+                    if not (
+                        item.is_file() and (name.lower().endswith(_UNFINISHED) or _RSYNC_COPY.fullmatch(name))
+                    ):
+                        continue
+                    into = self.arriving
+                elif not item.is_file():
+                    others.append(name)
+                    continue
+                elif keep and not keep(prefix + name):
+                    continue
+                try:
+                    stat = item.stat()
+                except FileNotFoundError:
+                    continue
+                into.append(
+                    tuple.__new__(Entry, (prefix + name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
+                )
+        return others
 
 
 def list_file(file: Path) -> Listing:
@@ -129,8 +157,11 @@ def list_names(root: Path, *, folders: bool) -> list[str]:
     A link that leads nowhere counts, so that listing it reports the outage.
     """
     try:
-        items = [item for item in _scan(str(root), may_vanish=True) if not is_skipped(item.name)]
-        return sorted(item.name for item in items if not (item.is_file() if folders else item.is_dir()))
+        with os.scandir(root) as items:
+            names = [item.name for item in items if not (item.is_file() if folders else item.is_dir())]
+        return sorted(name for name in names if not is_skipped(name))
+    except FileNotFoundError:
+        return []
     except OSError as error:
         raise _unreadable(error, root) from error
 
@@ -154,20 +185,6 @@ def list_bucket(client: Any, bucket: str, prefix: str, keep: Callable[[str], boo
             f"s3://{bucket}/{prefix} cannot be listed: {error}. Check the server, the bucket and the keys."
         ) from error
     return Listing(None, tuple(sorted(entries)))
-
-
-def _scan(folder: str, *, may_vanish: bool) -> list[os.DirEntry[str]]:
-    try:
-        with os.scandir(folder) as items:
-            return list(items)
-    except FileNotFoundError:
-        if may_vanish:
-            return []
-        raise
-
-
-def _identity(stat: os.stat_result) -> tuple[int, int]:
-    return stat.st_dev, stat.st_ino
 
 
 def _unreadable(error: OSError, root: Path) -> OutageError:

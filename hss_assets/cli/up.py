@@ -75,6 +75,7 @@ def _services(folder: Path, server: ServerSettings, ui_port: int) -> list[Servic
         json.dumps({"load_from": [{"grpc_server": {"socket": code, "location_name": "hss"}}]})
     )
     python = [sys.executable, "-P", "-m"]
+    daemon = [sys.executable, "-P", "-c", "from dagster._daemon.cli import main; main()"]
     quiet = ["--log-level", "warning"]
     load = ["-w", str(workspace), *quiet]
     grpc = ["--socket", code, "-m", "hss_assets.definitions", "-d", str(folder), "--location-name", "hss"]
@@ -82,7 +83,7 @@ def _services(folder: Path, server: ServerSettings, ui_port: int) -> list[Servic
     return [
         Service("the server", [*python, "hss_assets", "serve"], lambda: _accepts(host, server.port)),
         Service("the code server", [*python, "dagster", "api", "grpc", *grpc, *quiet], Path(code).exists),
-        Service("the Dagster daemon", [*python, "dagster.daemon", "run", *load], after="the code server"),
+        Service("the Dagster daemon", [*daemon, "run", *load], after="the code server"),
         Service(
             "the Dagster UI",
             [

@@ -48,15 +48,15 @@ def test_a_link_into_a_mount_that_is_down_is_an_outage(tmp_path, name):
 
 def test_an_unreadable_subfolder_is_an_outage_not_a_removal(tmp_path, monkeypatch):
     make(tmp_path, "a.ifc", "private/b.ifc")
-    scandir = os.scandir
+    real = os.open
 
-    def guarded(folder):
+    def guarded(folder, flags):
         # Permissions do not stop root, whom CI runs as.
         if folder.endswith("private"):
             raise PermissionError(13, "Permission denied", folder)
-        return scandir(folder)
+        return real(folder, flags)
 
-    monkeypatch.setattr(os, "scandir", guarded)
+    monkeypatch.setattr(os, "open", guarded)
     with pytest.raises(OutageError, match="private cannot be read: Permission denied"):
         list_folder(tmp_path)
 

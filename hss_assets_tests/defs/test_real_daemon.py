@@ -1,0 +1,97 @@
+"""What only the real daemon can show: sensors, the queue, the UI's launches. All share one `hss up`."""
+
+import shutil
+
+import httpx
+import pytest
+
+from hss_assets.demo.buildings import office, pump_house, pump_plant
+from hss_assets_tests.support.daemon import hss_up
+from hss_assets_tests.support.site import Site
+from hss_assets_tests.support.waiting import until
+
+BIM_ASSETS = ["bim/inbox_group", "bim/tileset", "bim/geopackage", "bim/archive"]
+SECOND = "Hall 2, é"
+
+
+@pytest.fixture(scope="module")
+def up(tmp_path_factory):
+    site = Site(tmp_path_factory.mktemp("up") / "data")
+    site.variables["HSS_SETTLE_SECONDS"] = "1"
+    with hss_up(site) as running:
+        for group in ("plant", SECOND):
+            pump_plant().write(site.data / "inbox" / group / "plant.ifc")
+        at_rest(running)
+        yield running
+
+
+def at_rest(up):
+    def quiet():
+        states = up.site.status("bim", "publish")
+        if {status.state for status in states.values()} != {"fresh"}:
+            return False
+        runs = [status for _, name in states for status in up.runs(name, "bim", "publish", "__ASSET_JOB")]
+        return set(runs) <= {"SUCCESS", "FAILURE"}
+
+    until(quiet, "everything to be built")
+
+
+def files_in(up, group):
+    return {row[0] for row in up.site.sql(f"SELECT source_file FROM elements WHERE group_name = '{group}'")}
+
+
+def archives(up):
+    return {file.name: file.stat().st_mtime_ns for file in (up.site.data / "outbox").iterdir()}
+
+
+def test_a_dropped_model_is_built_and_published_once_and_another_group_is_left_alone(up):
+    before = archives(up)
+    assert sorted(before) == [f"{SECOND}.zip", "plant.zip"]
+    assert up.runs("plant", "bim", "publish") == ["SUCCESS", "SUCCESS"]
+    assert httpx.get(f"{up.url}/files/plant/tileset.json").json()["asset"]["version"] == "1.1"
+
+    pump_house().write(up.site.data / "inbox/plant/house.ifc")
+    at_rest(up)
+    assert files_in(up, "plant") == {"plant.ifc", "house.ifc"}
+    assert archives(up)[f"{SECOND}.zip"] == before[f"{SECOND}.zip"]
+    assert up.runs(SECOND, "bim") == ["SUCCESS"]
+
+
+def test_a_manual_launch_waits_for_the_sensors_run_and_a_killed_run_frees_the_partition(up):
+    office().write(up.site.data / "inbox/office/office.ifc")
+    frozen = up.freeze_run("bim", "office")
+    up.launch("bim", "office")
+    assert up.runs("office", "bim") == ["STARTED", "QUEUED"]
+    assert up.site.status("bim")["bim", "office"].state == "running"
+    frozen.kill()
+    at_rest(up)
+    assert up.runs("office", "bim") == ["FAILURE", "SUCCESS"]
+    assert files_in(up, "office") == {"office.ifc"}
+    assert list((up.site.data / "var/tmp").glob("*/*")) == []
+
+
+def test_a_backfill_from_the_ui_reuses_what_is_built(up):
+    before = archives(up)
+    assert up.backfill(BIM_ASSETS, ["plant", SECOND]) == "COMPLETED_SUCCESS"
+    at_rest(up)
+    assert up.runs(SECOND, "__ASSET_JOB") == ["SUCCESS"]
+    assert archives(up) == before
+
+
+def test_sync_is_safe_beside_it_and_a_second_up_is_refused(up):
+    pump_house().write(up.site.data / "inbox" / SECOND / "house.ifc")
+    assert up.site.hss("sync").returncode == 0
+    assert files_in(up, SECOND) == {"plant.ifc", "house.ifc"}
+    at_rest(up)
+    assert "FAILURE" not in up.runs(SECOND, "bim", "publish")
+    assert "already running" in up.site.hss("up").stderr
+
+
+def test_it_stops_cleanly_and_a_lost_dagster_home_is_filled_again_without_converting(up):
+    assert up.stop() == (0, [])
+    before = archives(up)
+    shutil.rmtree(up.site.data / "var/dagster")
+    up.start()
+    until(lambda: up.runs("plant", "bim") == ["SUCCESS"], "the partition to come back")
+    assert archives(up) == before
+    assert up.stop() == (0, [])
