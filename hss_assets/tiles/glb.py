@@ -9,6 +9,8 @@ import orjson
 
 VERTICES, INDICES = 34962, 34963
 _MESHOPT = "EXT_meshopt_compression"
+# Good to about two degrees, and exact along the axes.
+_NORMAL_BITS = 6
 _COMPONENT_TYPES = {"i1": 5120, "u1": 5121, "u2": 5123, "u4": 5125, "f4": 5126}
 _TYPES = {1: "SCALAR", 2: "VEC2", 3: "VEC3", 4: "VEC4"}
 
@@ -79,7 +81,9 @@ class Glb:
         self.use("KHR_mesh_quantization", required=True)
         padded = np.zeros((len(normals), 4), np.float32)
         padded[:, :3] = normals
-        view = self._add_view(meshopt.encode_filter_oct(padded, 4, 8), "ATTRIBUTES", VERTICES, "OCTAHEDRAL")
+        view = self._add_view(
+            meshopt.encode_filter_oct(padded, 4, _NORMAL_BITS), "ATTRIBUTES", VERTICES, "OCTAHEDRAL"
+        )
         return self._add_accessor(view, np.dtype("i1"), len(normals), 3, {"normalized": True})
 
     def to_bytes(self) -> bytes:

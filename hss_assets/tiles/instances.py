@@ -39,7 +39,12 @@ def decompose(linear: np.ndarray, extents: np.ndarray) -> tuple[np.ndarray, np.n
     )
     quaternions = multiples[np.einsum("iin->in", multiples).argmax(axis=0), :, np.arange(len(linear))]
     quaternions /= np.linalg.norm(quaternions, axis=1, keepdims=True)
-    x, y, z, w = quaternions.T
+    return quaternions, scales, rotation_matrices(quaternions) * scales[:, None]
+
+
+def rotation_matrices(quaternions: np.ndarray) -> np.ndarray:
+    """(n, 3, 3) for (n, 4) in glTF's order, x, y, z, w, of any length."""
+    x, y, z, w = quaternions.T / np.maximum(np.linalg.norm(quaternions, axis=1), 1e-30)
     rotations = 2 * np.array(
         [
             [0.5 - y * y - z * z, x * y - z * w, x * z + y * w],
@@ -47,4 +52,4 @@ def decompose(linear: np.ndarray, extents: np.ndarray) -> tuple[np.ndarray, np.n
             [x * z - y * w, y * z + x * w, 0.5 - x * x - y * y],
         ]
     )
-    return quaternions, scales, rotations.transpose(2, 0, 1) * scales[:, None]
+    return rotations.transpose(2, 0, 1)

@@ -1,0 +1,206 @@
+"""The driver of the vendor's converters, run against a stand-in."""
+
+import hashlib
+import json
+import logging
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from hss_assets.bim.plant.converters import converters_fingerprint, converters_of
+from hss_assets.bim.plant.vendor import convert_vendor_group
+from hss_assets.errors import InputError, SettingsError
+from hss_assets_tests.support.waiting import until
+
+STAND_IN = Path(__file__).with_name("stand_in.py")
+BINZ = [sys.executable, "stand_in.py", "--in={inputs}", "--prj", "{prj}", "--out", "{output}"]
+MDB2 = [sys.executable, "stand_in.py", "--in={inputs}", "--out", "{output}"]
+
+
+class Cluster:
+    def __init__(self, site):
+        self.site, self.folder = site, site.data / "inbox/Cluster_A"
+        shutil.copy(STAND_IN, site.data)
+        self.set_up(binz=BINZ, mdb2=MDB2)
+        for name in ("Block_100.binz", "Block_100.mdb2", "Block_206.BINZ", "Block_206.mdb2", "directory.prj"):
+            self.write(name, "first")
+
+    def set_up(self, **values):
+        self.site.write(
+            "hss.toml", "[converters]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in values.items())
+        )
+
+    def write(self, name, text):
+        self.site.write(self.folder / name, text)
+
+    def convert(self):
+        hashes = {file.name: hashlib.sha256(file.read_bytes()).hexdigest() for file in self.folder.iterdir()}
+        return convert_vendor_group(
+            self.folder, hashes, self.site.data / "store", converters_of(self.site.settings)
+        )
+
+    def take_calls(self):
+        log = self.site.data / "calls.log"
+        calls = [json.loads(line) for line in log.read_text().splitlines()]
+        log.write_text("")
+        return calls
+
+    def wait_for_converter_to_die(self):
+        def alive(pid):
+            try:
+                return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+            except psutil.NoSuchProcess:
+                return False
+
+        until(lambda: not any(map(alive, (self.site.data / "pids").read_text().split())), "its end")
+
+
+@pytest.fixture
+def cluster(site):
+    return Cluster(site)
+
+
+def test_each_half_is_converted_only_when_its_own_inputs_change(cluster, caplog):
+    geometry, labels = (
+        ["Block_100.binz", "Block_206.BINZ", "directory.prj"],
+        ["Block_100.mdb2", "Block_206.mdb2"],
+    )
+    with caplog.at_level(logging.INFO):
+        result = cluster.convert()
+    assert "binz: converting 100%" in caplog.messages
+    assert result.tileset_files == ("tiles/0.glb", "tiles/1.glb", "tileset.json")
+    assert result.linked and not result.notices and cluster.take_calls() == [geometry, labels]
+    assert cluster.convert() == result and cluster.take_calls() == []
+    for name, calls in (
+        ("Block_206.mdb2", labels),
+        ("Block_100.binz", geometry),
+        ("directory.prj", geometry),
+    ):
+        cluster.write(name, "second")
+        cluster.convert()
+        assert cluster.take_calls() == [calls]
+    assert len(list((cluster.site.data / "store").iterdir())) == 2
+
+
+def test_the_program_and_the_template_are_part_of_the_fingerprint(cluster):
+    def fingerprint(name="a.binz"):
+        return converters_fingerprint([name], cluster.site.settings)
+
+    program = cluster.site.write("bin/convert", "#!/bin/sh\n")
+    program.chmod(0o755)
+    seen = [fingerprint()]
+    cluster.site.write("stand_in.py", STAND_IN.read_text() + "\n")
+    seen.append(fingerprint())
+    for flags in ([], ["--fast"]):
+        cluster.set_up(binz=["bin/convert", *flags, "{folder}", "{output}"])
+        seen.append(fingerprint())
+    program.write_text("#!/bin/sh\nexit 0\n")
+    seen.append(fingerprint())
+    program.touch()
+    assert len(set(seen)) == 5 and fingerprint() == seen[-1] and fingerprint("a.ifc") == ""
+
+
+def test_file_names_reach_the_converter_as_they_are(cluster):
+    name = "-a b; $(c) {output} 'd'.binz"
+    cluster.write(name, "first")
+    notices = cluster.convert().notices
+    assert name in cluster.take_calls()[0]
+    assert [(notice.file, "no .mdb2" in notice.message) for notice in notices] == [(name, True)]
+
+
+@pytest.mark.parametrize(
+    ("name", "wish", "message"),
+    [
+        (
+            "Block_100.binz",
+            "fail",
+            r"(?s)binz\) failed with exit status 1. Its output ends:\nstep 81\n.*licence expired$",
+        ),
+        ("Block_100.binz", "silent", "wrote 0 tileset.json"),
+        ("Block_100.binz", "junk", r"cannot be used.*tiles/0\.glb, which is missing"),
+        ("Block_100.mdb2", "silent", "wrote no file"),
+        ("Block_100.mdb2", "junk", "not a GeoPackage"),
+    ],
+)
+def test_a_failure_is_explained_and_the_last_good_result_stays(cluster, name, wish, message):
+    good = cluster.convert()
+    cluster.write(name, wish)
+    with pytest.raises(InputError, match=message):
+        cluster.convert()
+    cluster.take_calls()
+    cluster.write(name, "first")
+    assert cluster.convert() == good and cluster.take_calls() == []
+
+
+def test_a_timeout_ends_the_converter_and_its_children(cluster, monkeypatch):
+    cluster.write("Block_100.binz", "hang")
+    # The clock passes the limit once the converter is well under way, however slow the machine is.
+    clock = type("Clock", (), {"monotonic": lambda: 1e6 * (cluster.site.data / "pids").exists()})
+    monkeypatch.setattr("hss_assets.bim.plant.converters.time", clock)
+    with pytest.raises(InputError, match=r"(?s)timed out.*timeout_seconds, 21600 s.*converting 100%"):
+        cluster.convert()
+    cluster.wait_for_converter_to_die()
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_the_converter_does_not_outlive_a_cancelled_or_killed_run(cluster, ending):
+    cluster.write("Block_100.binz", "hang")
+    script = (
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "from hss_assets.bim.plant.converters import converters_of\n"
+        "from hss_assets.settings import load_settings\n"
+        "settings = load_settings(); file = settings.data / 'inbox/Cluster_A/Block_100.binz'\n"
+        "converters_of(settings).binz.run([file], file.parent, file, file.parent)"
+    )
+    with subprocess.Popen(
+        [sys.executable, "-c", script], env=cluster.site.environment, stderr=subprocess.DEVNULL
+    ) as run:
+        try:
+            until((cluster.site.data / "pids").exists, "the converter to start")
+        finally:
+            run.send_signal(ending)
+    cluster.wait_for_converter_to_die()
+
+
+def test_without_the_metadata_converter_no_link_is_claimed(cluster):
+    cluster.set_up(binz=BINZ)
+    result = cluster.convert()
+    assert not result.linked and "cannot be joined to the tiles" in result.notices[0].message
+
+
+def test_what_stands_in_the_way_is_said(cluster):
+    cluster.set_up()
+    with pytest.raises(
+        InputError, match=r"Block_100\.binz.*\[converters\], set binz.*glTF, GLB, OBJ and MDB2 need no"
+    ):
+        cluster.convert()
+    cluster.set_up(binz=["no-such-converter", "{inputs}", "{output}"])
+    with pytest.raises(SettingsError, match="no-such-converter, which is missing"):
+        cluster.convert()
+    cluster.set_up(binz=BINZ)
+    (cluster.folder / "directory.prj").unlink()
+    with pytest.raises(InputError, match=r"directory\.prj, which the group lacks"):
+        cluster.convert()
+    cluster.write("office.ifc", "")
+    with pytest.raises(InputError, match=r"mixes BINZ .* with other models \(office\.ifc\)"):
+        cluster.convert()
+
+
+@pytest.mark.parametrize(
+    ("template", "message"),
+    [
+        (["convert", "{input}", "{output}"], "{input} is no placeholder"),
+        (["convert", "{inputs}"], "must hold {output}"),
+        (["convert {inputs} {output}"], "the program alone"),
+        ("convert {inputs} {output}", "converters.binz"),
+    ],
+)
+def test_a_wrong_template_is_explained(cluster, template, message):
+    cluster.set_up(binz=template)
+    with pytest.raises(SettingsError, match=message):
+        cluster.convert()
