@@ -31,8 +31,33 @@ class Format:
 
 
 _IFC = Format("hss_assets.bim.ifc.reader:read_ifc", recipe=1, libraries=("ifclite-geom", "ifcopenshell"))
+_IMAGES = (".png", ".jpg", ".jpeg", ".webp", ".avif", ".bmp", ".gif", ".tga", ".tif", ".tiff", ".dds")
+_GLTF = Format(
+    "hss_assets.bim.plant.readers:read_gltf",
+    recipe=1,
+    companion_finder="hss_assets.bim.plant.companions:of_gltf",
+    companion_suffixes=(".bin", ".glbin", ".glbuf", *_IMAGES),
+)
+_OBJ = Format(
+    "hss_assets.bim.plant.readers:read_obj",
+    recipe=1,
+    companion_finder="hss_assets.bim.plant.companions:of_obj",
+    companion_suffixes=(".mtl", *_IMAGES),
+)
+_MDB2 = Format(
+    "hss_assets.bim.plant.readers:read_mdb2",
+    recipe=1,
+    companion_finder="hss_assets.bim.plant.companions:of_mdb2",
+)
 
-FORMATS: dict[str, Format] = {".ifc": _IFC, ".ifczip": _IFC}
+FORMATS: dict[str, Format] = {
+    ".ifc": _IFC,
+    ".ifczip": _IFC,
+    ".glb": _GLTF,
+    ".gltf": _GLTF,
+    ".obj": _OBJ,
+    ".mdb2": _MDB2,
+}
 
 UNREADABLE: dict[str, str] = {
     ".3dm": "Rhino",
