@@ -17,7 +17,8 @@ _TYPES = {
     ".png": "image/png",
     ".webp": "image/webp",
 }
-_HASHED = re.compile(r"(?=\d*[a-f])[0-9a-f]{16,64}")
+# Digits alone are more likely an id or a time than a hash.
+_HASHED = re.compile(r"(.*[._-])?(?=\d*[a-f])[0-9a-f]{16,64}")
 
 
 def media_type(key: str) -> str:
@@ -25,7 +26,5 @@ def media_type(key: str) -> str:
 
 
 def cache_control(key: str) -> str:
-    """A file named by a hash, or in a folder so named, never changes; any other is asked for each time."""
-    path = PurePosixPath(key)
-    hashed = _HASHED.fullmatch(path.stem) and path.name != "tileset.json"
-    return "max-age=31536000, immutable" if hashed else "no-cache"
+    """A file named by a hash never changes; any other is asked for each time."""
+    return "max-age=31536000, immutable" if _HASHED.fullmatch(PurePosixPath(key).stem) else "no-cache"

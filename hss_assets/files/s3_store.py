@@ -7,7 +7,7 @@ from typing import Any
 
 from hss_assets.errors import OutageError
 from hss_assets.files.media_types import cache_control, media_type
-from hss_assets.files.stores import Store, StoredFile, checked_key
+from hss_assets.files.stores import Store, checked_key
 
 _KEYS_PER_DELETE = 1000
 
@@ -30,6 +30,13 @@ class S3Store(Store):
             else:
                 self._client.upload_file(str(content), self._bucket, self._key(key), ExtraArgs=headers)
 
+    def size(self, key: str) -> int | None:
+        with self._reaching("look at", key):
+            found = self._client.list_objects_v2(Bucket=self._bucket, Prefix=self._key(key), MaxKeys=1)
+        return next(
+            (item["Size"] for item in found.get("Contents", ()) if item["Key"] == self._key(key)), None
+        )
+
     def read(self, key: str) -> bytes | None:
         with self._reaching("read", key):
             try:
@@ -37,12 +44,12 @@ class S3Store(Store):
             except self._client.exceptions.NoSuchKey:
                 return None
 
-    def list(self, folder: str = "") -> dict[str, StoredFile]:
+    def list(self, folder: str = "") -> dict[str, int]:
         prefix = self._key(f"{folder}/" if folder else "")
         with self._reaching("list", folder):
             pages = self._client.get_paginator("list_objects_v2").paginate(Bucket=self._bucket, Prefix=prefix)
             return {
-                item["Key"].removeprefix(prefix): StoredFile(item["Size"], item["LastModified"].timestamp())
+                item["Key"].removeprefix(prefix): item["Size"]
                 for page in pages
                 for item in page.get("Contents", ())
                 if not item["Key"].endswith("/")

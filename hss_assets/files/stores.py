@@ -1,11 +1,11 @@
 """Places that hold files under keys. The folder store is here; SFTP and S3 have their own modules."""
 
 import os
+import re
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from types import TracebackType
 from typing import ClassVar, Self
@@ -13,11 +13,8 @@ from typing import ClassVar, Self
 from hss_assets.errors import InputError, OutageError
 from hss_assets.files.atomic import replacing
 
-
-@dataclass(frozen=True)
-class StoredFile:
-    size: int
-    modified: float
+UNFINISHED_NAME = re.compile(r"\.[0-9a-f]{32}\.tmp(\..*)?")
+"""The name that a file has while it is being put."""
 
 
 class Store(ABC):
@@ -28,15 +25,19 @@ class Store(ABC):
 
     @abstractmethod
     def put(self, key: str, content: Path | bytes) -> None:
-        """Readers see the old file or the whole new one, never a part."""
+        """Readers see the old file or the whole new one, never a part. A key has one writer at a time."""
+
+    @abstractmethod
+    def size(self, key: str) -> int | None:
+        """The file's size in bytes, or None if there is no such file."""
 
     @abstractmethod
     def read(self, key: str) -> bytes | None:
         """The file's content, or None if there is no such file."""
 
     @abstractmethod
-    def list(self, folder: str = "") -> dict[str, StoredFile]:
-        """Every file below a folder, hidden ones too, by its path from that folder."""
+    def list(self, folder: str = "") -> dict[str, int]:
+        """The size of every file below a folder, hidden ones too, by its path from that folder."""
 
     @abstractmethod
     def delete(self, keys: Iterable[str]) -> None:
@@ -84,18 +85,26 @@ class FolderStore(Store):
         self.root = root
 
     def put(self, key: str, content: Path | bytes) -> None:
-        with self._outage_on((OSError,), "write", key), replacing(self._path(key)) as hidden:
+        with (
+            self._outage_on((OSError,), "write", key),
+            replacing(self._path(key), sole_writer=True) as hidden,
+        ):
             if isinstance(content, bytes):
                 hidden.write_bytes(content)
             else:
                 shutil.copyfile(content, hidden)
+
+    def size(self, key: str) -> int | None:
+        with self._outage_on((OSError,), "look at", key), suppress(FileNotFoundError):
+            return self._path(key).stat().st_size
+        return None
 
     def read(self, key: str) -> bytes | None:
         with self._outage_on((OSError,), "read", key), suppress(FileNotFoundError):
             return self._path(key).read_bytes()
         return None
 
-    def list(self, folder: str = "") -> dict[str, StoredFile]:
+    def list(self, folder: str = "") -> dict[str, int]:
         with self._outage_on((OSError,), "list", folder):
             return dict(_walk(str(self._path(folder)), ""))
 
@@ -115,12 +124,11 @@ class FolderStore(Store):
         return self.root / checked_key(key)
 
 
-def _walk(folder: str, prefix: str) -> Iterator[tuple[str, StoredFile]]:
+def _walk(folder: str, prefix: str) -> Iterator[tuple[str, int]]:
     with suppress(FileNotFoundError), os.scandir(folder) as entries:
         for entry in entries:
             if entry.is_dir(follow_symlinks=False):
                 yield from _walk(entry.path, f"{prefix}{entry.name}/")
                 continue
             with suppress(FileNotFoundError):
-                status = entry.stat()
-                yield prefix + entry.name, StoredFile(status.st_size, status.st_mtime)
+                yield prefix + entry.name, entry.stat().st_size

@@ -8,14 +8,17 @@ from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
 from fastapi.routing import RouteContext, iter_route_contexts
 from starlette.middleware.cors import CORSMiddleware
+from starlette.middleware.gzip import GZipMiddleware
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from hss_assets.errors import HssError, InputError, OutageError, SettingsError
-from hss_assets.server import measurements, ngsi
+from hss_assets.server import catalogue, measurements, ngsi, tiles, wfs
 from hss_assets.server.access import PUBLIC, Gate, GuardedRoute, Policy, guarded_router
+from hss_assets.server.published import WFS
 from hss_assets.server.settings import ServerSettings
 from hss_assets.settings import Settings
 
-ROUTERS = (ngsi, measurements)
+ROUTERS = (ngsi, tiles, wfs, measurements, catalogue)
 """Modules with `build_router(settings)`. Routes are tried in order, so the busiest come first."""
 
 
@@ -36,6 +39,7 @@ def build_app(settings: Settings) -> FastAPI:
     app.include_router(health)
     _refuse_unknown_groups(config, {gate.group for _, gate in gates(app) if gate.role != PUBLIC})
     _document_roles(app)
+    app.add_middleware(_Compression)
     if config.cors_origins:
         app.add_middleware(
             CORSMiddleware,
@@ -54,6 +58,18 @@ def gates(app: FastAPI) -> Iterator[tuple[RouteContext, Gate]]:
             yield route, route.original_route.gate
         elif route.path not in (app.openapi_url, app.docs_url, app.swagger_ui_oauth2_redirect_url):
             raise TypeError(f"{route.path} is not on a router made by guarded_router")
+
+
+class _Compression:
+    """Compresses what is read. Deliveries have short answers and come by the thousand, so they pass by."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._plain = app
+        self._compressing = GZipMiddleware(app, minimum_size=1000, compresslevel=3)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        reads = scope["type"] == "http" and (scope["method"] == "GET" or scope["path"].startswith(WFS))
+        await (self._compressing if reads else self._plain)(scope, receive, send)
 
 
 async def _report_health() -> dict[str, str]:

@@ -34,9 +34,13 @@ class Caller:
     roles: frozenset[str]
     unrestricted: bool = False
 
+    @property
+    def may_do_all(self) -> bool:
+        return self.unrestricted or ADMIN in self.roles
+
     def has_any(self, roles: Iterable[str]) -> bool:
         """Any one role grants access, and the administrator's grants all."""
-        return self.unrestricted or ADMIN in self.roles or not self.roles.isdisjoint(roles)
+        return self.may_do_all or not self.roles.isdisjoint(roles)
 
 
 ANYONE = Caller("anyone", frozenset(), unrestricted=True)

@@ -1,8 +1,10 @@
-"""The server, in the test's own process."""
+"""The server: in the test's own process, or in one of its own."""
 
+import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import httpx
 from starlette.testclient import TestClient
 
 from hss_assets.server.app import build_app
@@ -18,3 +20,18 @@ def client_for(settings: Settings) -> Iterator[TestClient]:
 
 def bearer(token: str) -> dict[str, str]:
     return {"Authorization": f"Bearer {token}"}
+
+
+@contextmanager
+def serving(site) -> Iterator[str]:
+    """The real `hss serve` on a free port; yields its address."""
+    process = subprocess.Popen(
+        site.command("serve", "--port", 0), env=site.environment, stdout=subprocess.PIPE, text=True
+    )
+    try:
+        url = process.stdout.readline().split()[-1]
+        httpx.get(f"{url}/healthz", timeout=180).raise_for_status()
+        yield url
+    finally:
+        process.terminate()
+        process.communicate()

@@ -1,0 +1,126 @@
+"""An archive, unpacked and checked: one tileset, and at most one GeoPackage."""
+
+import hashlib
+import html
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from hss_assets.errors import InputError
+from hss_assets.files.archives import Limits, UnpackedFile, unpack
+from hss_assets.publish.layers import FEATURE_ID, Layer, prepare
+from hss_assets.publish.tile_names import ROOT
+from hss_assets.tiles.validation import validate_tileset
+
+_SIMPLE_TYPES = ("POINT", "LINESTRING", "POLYGON", "GEOMETRY", "GEOMETRYCOLLECTION")
+
+
+@dataclass(frozen=True)
+class GeoPackage:
+    file: Path
+    sha256: str
+    """Of the file as it came, before it was indexed."""
+    layers: tuple[Layer, ...]
+
+    @property
+    def joined_layer(self) -> Layer | None:
+        """The layer in which a viewer looks up a picked tile feature."""
+        return next((layer for layer in self.layers if layer.feature_id), None)
+
+
+@dataclass(frozen=True)
+class Archive:
+    name: str
+    tileset_folder: Path
+    tileset_files: Mapping[str, UnpackedFile]
+    tiles_version: str
+    credits: tuple[str, ...]
+    geopackage: GeoPackage | None
+    unused_files: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+    @property
+    def version(self) -> str:
+        data = self.geopackage.sha256 if self.geopackage else ""
+        return hashlib.sha256(f"{self.tiles_version} {data}".encode()).hexdigest()[:16]
+
+
+def open_archive(file: Path, scratch: Path, limits: Limits) -> Archive:
+    if not file.stem.isprintable():
+        raise InputError(f"The name {file.name!a} holds characters that no address can. Rename the file.")
+    files = unpack(file, scratch, limits)
+    top = _tileset_folder(file.name, files)
+    try:
+        needed = validate_tileset(scratch / top).files
+    except InputError as cause:
+        raise InputError(f"{file.name}: {cause}") from cause
+    tiles = {path: files[str(top / path)] for path in needed}
+    geopackages = sorted(path for path in files if path.lower().endswith(".gpkg"))
+    if len(geopackages) > 1:
+        raise InputError(f"{file.name} holds several GeoPackages: {_some(geopackages)}. Keep one.")
+    geopackage = None
+    for path in geopackages:
+        if (log := files.get(f"{path}-wal")) and log.size:
+            raise InputError(f"{file.name}: {path} was open when it was zipped. Close it, and zip it again.")
+        layers = prepare(scratch / path, f"{file.name}: {path}")
+        geopackage = GeoPackage(scratch / path, files[path].sha256, layers)
+    used = {*geopackages, "manifest.json", *(str(top / path) for path in needed)}
+    return Archive(
+        name=file.stem,
+        tileset_folder=scratch / top,
+        tileset_files=tiles,
+        tiles_version=hashlib.sha256(repr(sorted(tiles.items())).encode()).hexdigest(),
+        credits=_credits(scratch / top / ROOT),
+        geopackage=geopackage if geopackage and geopackage.layers else None,
+        unused_files=tuple(sorted(files.keys() - used)),
+        warnings=tuple(_warnings(geopackage)) if geopackage else (),
+    )
+
+
+def _tileset_folder(archive: str, files: Iterable[str]) -> PurePosixPath:
+    paths = [PurePosixPath(path) for path in sorted(files)]
+    tilesets = [path for path in paths if path.name == ROOT]
+    if not tilesets:
+        near = next((path for path in paths if path.name.lower() == ROOT), None)
+        mend = f"Rename {near}; servers mind the case." if near else "Zip the folder of a 3D Tiles tileset."
+        raise InputError(f"{archive} holds no {ROOT}. {mend}")
+    depth = min(len(path.parts) for path in tilesets)
+    topmost = [path for path in tilesets if len(path.parts) == depth]
+    if len(topmost) > 1:
+        raise InputError(
+            f"{archive} holds several top-most tilesets: {_some([str(path) for path in topmost])}. "
+            "Give each an archive of its own."
+        )
+    return topmost[0].parent
+
+
+def _credits(tileset: Path) -> tuple[str, ...]:
+    """The credits that CesiumJS shows: `asset.extras.cesium.credits`."""
+    credits = json.loads(tileset.read_text(encoding="utf-8-sig").rstrip("\0"))["asset"]
+    for key in ("extras", "cesium", "credits"):
+        credits = credits.get(key) if isinstance(credits, dict) else None
+    if not isinstance(credits, list):
+        return ()
+    return tuple(
+        html.unescape(str(credit["html"]))
+        for credit in credits
+        if isinstance(credit, dict) and "html" in credit
+    )
+
+
+def _warnings(geopackage: GeoPackage) -> Iterable[str]:
+    name = geopackage.file.name
+    if not geopackage.layers:
+        yield f"{name} holds no table of features or attributes, so there is no WFS."
+    elif geopackage.joined_layer is None:
+        yield f"No layer of {name} has the column {FEATURE_ID}, so a picked feature shows no properties."
+    for layer in geopackage.layers:
+        if layer.geometry and layer.geometry.crs is None:
+            yield f"The layer {layer.table} has no coordinate system, so it cannot be reprojected."
+        if layer.geometry and layer.geometry.type.removeprefix("MULTI") not in _SIMPLE_TYPES:
+            yield f"The layer {layer.table} is of type {layer.geometry.type}; the built-in WFS omits curves."
+
+
+def _some(paths: list[str]) -> str:
+    return ", ".join(paths[:5]) + (f" and {len(paths) - 5:,} more" if len(paths) > 5 else "")

@@ -1,0 +1,1 @@
+"""The servers that the flow registers a WFS and a Publication with."""

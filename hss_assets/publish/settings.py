@@ -1,0 +1,142 @@
+"""The `[publish]` table."""
+
+from pathlib import Path
+from string import Formatter
+from typing import Any, ClassVar, Self
+from urllib.parse import quote
+
+from pydantic import ConfigDict, Field, SecretStr, field_validator, model_validator
+
+from hss_assets.files.s3_access import S3Settings
+from hss_assets.files.sftp_access import SftpSettings
+from hss_assets.settings import Group, Section, Settings
+
+BUILTIN = "builtin"
+
+
+class StoreSettings(Group):
+    """A local folder, unless `sftp` or `s3` is given."""
+
+    root: str | None = None
+    path: str = "{name}"
+    public_url: str | None = None
+    sftp: SftpSettings | None = None
+    s3: S3Settings | None = None
+
+    @field_validator("path")
+    @classmethod
+    def _is_one_archives_own(cls, template: str) -> str:
+        if _placeholders(template) != {"name"}:
+            raise ValueError("it must hold {name}, and no other placeholder")
+        if template.startswith("/") or {"..", "."} & set(template.split("/")):
+            raise ValueError("it must stay below `root`; put the leading folders there")
+        return template.rstrip("/")
+
+    @field_validator("public_url")
+    @classmethod
+    def _is_an_address(cls, template: str | None) -> str | None:
+        if template is not None:
+            used = _placeholders(template)
+            if not template.startswith(("http://", "https://")) or not used or used - {"name", "path"}:
+                raise ValueError("it must start with http:// or https:// and hold {name} or {path}")
+        return template
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if self.sftp and self.s3:
+            raise ValueError("give `sftp` or `s3`, not both")
+        return self
+
+    @property
+    def is_local(self) -> bool:
+        return not (self.sftp or self.s3)
+
+    def path_of(self, name: str) -> str:
+        return self.path.format(name=name)
+
+    def url_of(self, name: str) -> str | None:
+        if self.public_url is None:
+            return None
+        return self.public_url.format(name=quote(name, safe=""), path=quote(self.path_of(name)))
+
+
+class TileStoreSettings(StoreSettings):
+    """`path` and `public_url` name the folder that holds an archive's `tileset.json`."""
+
+    @model_validator(mode="after")
+    def _can_be_reached(self) -> Self:
+        if not self.is_local and not self.public_url:
+            raise ValueError("set `public_url` to the address at which viewers find this store's files")
+        return self
+
+
+class DataStoreSettings(StoreSettings):
+    """`path` names an archive's GeoPackage, and `public_url` its WFS."""
+
+    path: str = "{name}/{name}.gpkg"
+
+    @field_validator("path")
+    @classmethod
+    def _names_a_geopackage(cls, template: str) -> str:
+        return template if template.lower().endswith(".gpkg") else template + "/{name}.gpkg"
+
+
+class BackendSettings(Group):
+    backend: str = BUILTIN
+    options: dict[str, Any] = Field(default_factory=dict)
+    secret: SecretStr | None = None
+
+
+class PublishSettings(Section):
+    table: ClassVar[str] = "publish"
+
+    inbox: str | None = None
+    keyword: str = Field("NIFI", pattern=r"^[\w.:-]+( [\w.:-]+)*$")
+    initial_roles: tuple[str, ...] = ("hss-reader",)
+    grace_seconds: float = Field(3600, ge=0)
+    max_files: int = Field(500_000, ge=1)
+    max_unpacked_gb: float = Field(50, gt=0)
+    database_url: SecretStr | None = None
+    tiles: TileStoreSettings = TileStoreSettings()
+    data: DataStoreSettings = DataStoreSettings()
+    wfs: BackendSettings = BackendSettings()
+    catalogue: BackendSettings = BackendSettings()
+
+    @model_validator(mode="after")
+    def _wfs_can_be_reached(self) -> Self:
+        if self.wfs.backend != BUILTIN and not self.data.public_url:
+            raise ValueError(f"set `data.public_url` to the address of a service on {self.wfs.backend}")
+        return self
+
+
+class _ProcessingFlow(Section):
+    """The one setting of the processing flow that this flow follows."""
+
+    model_config = ConfigDict(extra="ignore")
+    table: ClassVar[str] = "bim"
+
+    outbox: str = "outbox"
+
+
+def inbox_of(settings: Settings) -> Path:
+    return settings.path(settings.section(PublishSettings).inbox or settings.section(_ProcessingFlow).outbox)
+
+
+def tiles_root(settings: Settings) -> Path:
+    """The folder that `/files` serves."""
+    return _local_root(settings, settings.section(PublishSettings).tiles, "tiles")
+
+
+def data_root(settings: Settings) -> Path:
+    """The folder that the built-in WFS reads."""
+    return _local_root(settings, settings.section(PublishSettings).data, "data")
+
+
+def _local_root(settings: Settings, store: StoreSettings, default: str) -> Path:
+    return (
+        settings.path(store.root) if store.is_local and store.root else settings.derived / "publish" / default
+    )
+
+
+def _placeholders(template: str) -> set[str]:
+    return {field for _, field, _, _ in Formatter().parse(template) if field is not None}

@@ -1,0 +1,56 @@
+"""What the routes of the publish flow share: the catalogue, our own address, and who may see what."""
+
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import lru_cache
+from urllib.parse import unquote, urlsplit
+
+from fastapi import HTTPException, Request
+
+from hss_assets.publish.catalogue import Catalogue, Snapshot
+from hss_assets.publish.items import Datasource, Publication
+from hss_assets.server.access import caller_of
+from hss_assets.server.settings import ServerSettings
+from hss_assets.settings import Settings
+
+FILES = "/files/"
+WFS = "/ogc/wfs/"
+
+
+class Published:
+    def __init__(self, settings: Settings) -> None:
+        self.catalogue = Catalogue(settings)
+        self._public_url = (settings.section(ServerSettings).public_url or "").rstrip("/")
+
+    @asynccontextmanager
+    async def lifespan(self, app: object) -> AsyncIterator[None]:
+        yield
+        self.catalogue.close()
+
+    def base_url(self, request: Request) -> str:
+        return self._public_url or str(request.base_url).rstrip("/")
+
+    def admit(self, request: Request, route: str, name: str) -> None:
+        """Let through a caller with a role of any Publication that uses this tileset or WFS."""
+        caller = caller_of(request)
+        if caller.may_do_all:
+            return
+        if not caller.has_any(_roles(self.catalogue.read(), self._public_url).get((route, name), ())):
+            raise HTTPException(403, "This needs a role of a Publication that uses it.")
+
+
+@lru_cache(maxsize=4)
+def _roles(catalogue: Snapshot, public_url: str) -> dict[tuple[str, str], set[str]]:
+    """The roles that open each of our own tilesets and services."""
+    roles: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for publication in catalogue.all(Publication):
+        for source in catalogue.linked(Datasource, publication.item):
+            info = source.item.feature_info
+            for address in (source.item.url, info.wfs_url if info else ""):
+                url = address.removeprefix(public_url)
+                for route in (FILES, WFS):
+                    if url.startswith(route):
+                        name = unquote(urlsplit(url).path.removeprefix(route).partition("/")[0])
+                        roles[route, name] |= set(publication.item.roles)
+    return dict(roles)
