@@ -1,14 +1,13 @@
 """`hss sql`."""
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from hss_assets.cli.arguments import Commands, add_command, require_data_folder
 from hss_assets.cli.output import FORMATS, print_rows
 from hss_assets.errors import InputError
 from hss_assets.flows import all_views
-from hss_assets.lake.table import sql_name
 from hss_assets.lake.views import connect
 from hss_assets.settings import Settings
 
@@ -23,31 +22,35 @@ def _sql(options: argparse.Namespace, settings: Settings) -> int:
     import duckdb
 
     require_data_folder(settings)
+    views = list(all_views(settings))
+    if options.query.lower().rstrip("; \n").split() == ["show", "tables"]:
+        # DuckDB's own answer would include the snapshots behind the views.
+        print_rows(["name"], sorted([v.name] for v in views if not v.name.startswith("_")), options.format)
+        return 0
     try:
-        with connect(all_views(settings), options.query) as connection:
-            relation = connection.sql(options.query)
-            if relation is not None:
-                readable = _with_geometry_as_text(relation)
-                print_rows(readable.columns, _rows(readable), options.format)
+        with connect(views, options.query) as connection:
+            result = connection.execute(options.query)
+            if result and result.description:
+                print_rows(
+                    _distinct([column[0] for column in result.description]), _rows(result), options.format
+                )
     except duckdb.Error as error:
         raise InputError(str(error)) from error
     return 0
 
 
-def _with_geometry_as_text(relation: Any) -> Any:
-    """The projection also numbers columns of the same name, which JSON could not tell apart."""
-    columns = [
-        f"#{i}::VARCHAR" if str(kind).startswith("GEOMETRY") else f"#{i}"
-        for i, kind in enumerate(relation.types, 1)
-    ]
-    names: list[str] = []
-    for name in relation.columns:
-        names.append(name if name not in names else f"{name}_{len(names) + 1}")
-    if names == relation.columns and not any(column.endswith("VARCHAR") for column in columns):
-        return relation
-    return relation.project(", ".join(f"{c} AS {sql_name(n)}" for c, n in zip(columns, names, strict=True)))
+def _distinct(names: list[str]) -> list[str]:
+    """JSON could not tell columns of the same name apart."""
+    return [f"{name}_{index + 1}" if name in names[:index] else name for index, name in enumerate(names)]
 
 
-def _rows(relation: Any) -> Iterator[tuple[Any, ...]]:
-    while batch := relation.fetchmany(10_000):
+def _rows(result: Any) -> Iterator[Sequence[Any]]:
+    shapes = {
+        index for index, column in enumerate(result.description) if str(column[1]).startswith("GEOMETRY")
+    }
+    while batch := result.fetchmany(10_000):
+        if shapes:
+            import shapely
+
+            batch = [[shapely.from_wkb(v) if i in shapes else v for i, v in enumerate(row)] for row in batch]
         yield from batch

@@ -22,6 +22,7 @@ from hss_assets.settings import Settings
 # The UI has no sign-in.
 _LOOPBACK = "127.0.0.1"
 _DAGSTER_PORT = 3000
+_IMPORT_ROOT = Path(__file__).resolve().parents[2]
 
 
 def register(commands: Commands) -> None:
@@ -78,7 +79,16 @@ def _services(folder: Path, server: ServerSettings, ui_port: int) -> list[Servic
     daemon = [sys.executable, "-P", "-c", "from dagster._daemon.cli import main; main()"]
     quiet = ["--log-level", "warning"]
     load = ["-w", str(workspace), *quiet]
-    grpc = ["--socket", code, "-m", "hss_assets.definitions", "-d", str(folder), "--location-name", "hss"]
+    grpc = [
+        "--socket",
+        code,
+        "-m",
+        "hss_assets.definitions",
+        "-d",
+        str(_IMPORT_ROOT),
+        "--location-name",
+        "hss",
+    ]
     host = {"0.0.0.0": _LOOPBACK, "::": "::1"}.get(server.host, server.host)
     return [
         Service("the server", [*python, "hss_assets", "serve"], lambda: _accepts(host, server.port)),

@@ -5,8 +5,9 @@ from typing import Any
 import dagster as dg
 
 from hss_assets.changes.keys import to_key
-from hss_assets.changes.stage import Stage
-from hss_assets.changes.survey import survey, sweep_scratch, wants_daemon_run
+from hss_assets.changes.ledger import Ledger
+from hss_assets.changes.stage import Stage, fingerprint
+from hss_assets.changes.survey import Status, survey, sweep_scratch, wants_daemon_run
 from hss_assets.defs.runs import MOST_REQUESTS, add_partitions, partitions_in_flight, run_tags
 from hss_assets.flows import SECTIONS, connect_s3
 from hss_assets.settings import Settings
@@ -29,31 +30,45 @@ def build_sensor(stage_type: type[Stage], settings: Settings, job: Any) -> dg.Se
 
 
 def _tick(context: dg.SensorEvaluationContext, stage: Stage) -> dg.SensorResult:
-    # Asked before the survey: a run that ends in between has then written its receipt.
-    flying = partitions_in_flight(context.instance, stage)
     sweep_scratch(stage)
     statuses = survey(stage)
-    known = set(context.instance.get_dynamic_partitions(stage.name))
+    # Opening Dagster's databases costs more than all the rest of an idle tick. The cursor names the
+    # partitions that Dagster was last seen to know, and is lost along with them.
+    cursor = fingerprint([status.partition for status in statuses])[:16]
+    requests: list[dg.RunRequest] = []
+    if context.cursor != cursor or any(
+        status.state == "running" or status.due or status.retry for status in statuses
+    ):
+        requests, complete = _requests(context.instance, stage, statuses)
+        cursor = cursor if complete else "backlog"
+    if requests:
+        return dg.SensorResult(run_requests=requests, cursor=cursor)
+    if unlisted := [status.error for status in statuses if status.error and status.last is None]:
+        raise dg.Failure(" ".join(unlisted[:10]))
+    unfresh = [f"{s.partition}: {s.error or s.reason}" for s in statuses if s.state != "fresh"]
+    summary = "; ".join(unfresh[:10]) or f"All {len(statuses)} partitions are up to date."
+    return dg.SensorResult(skip_reason=summary, cursor=cursor)
+
+
+def _requests(
+    instance: dg.DagsterInstance, stage: Stage, statuses: list[Status]
+) -> tuple[list[dg.RunRequest], bool]:
+    """The runs to ask for now, and whether those are all."""
+    flying = partitions_in_flight(instance, stage)
+    known = set(instance.get_dynamic_partitions(stage.name))
     wanted = {}
     for status in statuses:
         if status.partition is None or status.partition in flying:
             continue
         if wants_daemon_run(stage, status):
-            wanted[status.partition] = status.reason
+            # A run that ended since the survey has left a newer record.
+            if Ledger(stage.settings, stage.name, status.partition).last() == status.last:
+                wanted[status.partition] = status.reason
         elif status.last and status.state in ("fresh", "failed") and to_key(status.partition) not in known:
             # Dagster's home was lost. The run reuses every output, and gives the UI its history back.
             wanted[status.partition] = "Dagster has no record of it"
     chosen = list(wanted)[: max(0, MOST_REQUESTS - len(flying))]
-    add_partitions(context.instance, stage, [name for name in chosen if to_key(name) not in known])
-
-    unlisted = [status.error for status in statuses if status.error and status.last is None]
-    if unlisted and not chosen:
-        raise dg.Failure(" ".join(unlisted[:10]))
+    add_partitions(instance, stage, [name for name in chosen if to_key(name) not in known])
     # With no run key: a key is spent for ever, and each request here names a new attempt.
     requests = [dg.RunRequest(partition_key=to_key(n), tags=run_tags(stage, n, wanted[n])) for n in chosen]
-    if requests:
-        return dg.SensorResult(run_requests=requests)
-    unfresh = [f"{s.partition}: {s.error or s.reason}" for s in statuses if s.state != "fresh"]
-    return dg.SensorResult(
-        skip_reason="; ".join(unfresh[:10]) or f"All {len(statuses)} partitions are up to date."
-    )
+    return requests, len(chosen) == len(wanted)

@@ -4,11 +4,11 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from hss_assets.demo import buildings
+from hss_assets.demo import buildings, city
 
 
 def write_demo(data: Path) -> None:
-    for part in (buildings,):
+    for part in (buildings, city):
         part.write(data)
 
 
