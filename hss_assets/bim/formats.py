@@ -90,6 +90,9 @@ UNREADABLE: dict[str, str] = {
     ".zip": "ZIP",
 }
 
+BINZ, MDB2 = ".binz", ".mdb2"
+"""BINZ has no reader: a group of it goes to its maker's converters."""
+
 PRJ_FILE = "directory.prj"
 GROUP_FILE = "group.toml"
 
