@@ -19,7 +19,7 @@ from hss_assets.tiles.branches import Branch, build_branch, prune_branches
 from hss_assets.tiles.hierarchy import describe, gather, limit_first_view
 from hss_assets.tiles.settings import TilesSettings
 
-__all__ = ["Branch", "Tileset", "build_branch", "prune_branches", "write_tileset"]
+__all__ = ["Branch", "Tileset", "build_branch", "prune_branches", "write_empty_tileset", "write_tileset"]
 
 FIRST_VIEW_BYTES = 4_900_000
 _JSON_BYTES_PER_TILE = 400
@@ -70,4 +70,14 @@ def write_tileset(
         size_bytes=sum(sizes.values()) + len(text),
         largest_tile_bytes=max(sizes.values()),
         first_view_bytes=first_view_bytes + len(text),
+    )
+
+
+def write_empty_tileset(folder: Path, settings: TilesSettings) -> Tileset:
+    """A valid tileset that shows nothing, for data that has no geometry."""
+    root = {"boundingVolume": {"region": [0, 0, 1e-6, 1e-6, 0, 1]}, "geometricError": 0, "refine": "ADD"}
+    text = orjson.dumps({"asset": {"version": settings.version}, "geometricError": 0, "root": root})
+    write_atomically(folder / "tileset.json", text, durable=False)
+    return Tileset(
+        tiles=0, triangles=0, size_bytes=len(text), largest_tile_bytes=0, first_view_bytes=len(text)
     )

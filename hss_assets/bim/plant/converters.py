@@ -12,11 +12,11 @@ import subprocess
 import sys
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 from hss_assets.bim.plant.settings import PLACEHOLDER, ConverterSettings
 from hss_assets.errors import InputError, OutageError, SettingsError
@@ -111,27 +111,29 @@ class Converter:
 
 @dataclass(frozen=True)
 class Converters:
-    binz: Converter | None
-    mdb2: Converter | None
+    """Their settings are read when one is asked for, so a mistake in them stops only BINZ groups."""
 
+    settings: Settings
 
-def converters_of(settings: Settings) -> Converters:
-    section = settings.section(ConverterSettings)
-    binz, mdb2 = (
-        Converter(name, template, section.timeout_seconds, settings.data) if template else None
-        for name, template in (("binz", section.binz), ("mdb2", section.mdb2))
-    )
-    return Converters(binz, mdb2)
+    @property
+    def binz(self) -> Converter | None:
+        return self._converter("binz")
 
+    @property
+    def mdb2(self) -> Converter | None:
+        return self._converter("mdb2")
 
-def converters_fingerprint(names: Iterable[str], settings: Settings) -> str:
-    """What a group with these files depends on besides them. The timeout counts, so raising it is a retry."""
-    if not any(name.lower().endswith(".binz") for name in names):
-        return ""
-    converters = converters_of(settings)
-    return ascii(
-        [one and (one.fingerprint, one.timeout_seconds) for one in (converters.binz, converters.mdb2)]
-    )
+    def recipe(self) -> dict[str, Any]:
+        """The timeout counts, so that raising it tries a group again."""
+        return {
+            converter.setting: {"fingerprint": converter.fingerprint, "timeout": converter.timeout_seconds}
+            for converter in filter(None, (self.binz, self.mdb2))
+        }
+
+    def _converter(self, setting: str) -> Converter | None:
+        section = self.settings.section(ConverterSettings)
+        template = getattr(section, setting)
+        return Converter(setting, template, section.timeout_seconds, self.settings.data) if template else None
 
 
 def _fill(argument: str, **values: Path | None) -> str:

@@ -8,12 +8,13 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
-from hss_assets.bim.plant.converters import converters_fingerprint, converters_of
-from hss_assets.bim.plant.vendor import convert_vendor_group
+from hss_assets.bim.plant.converters import Converters
+from hss_assets.bim.plant.vendor import find_vendor_group
 from hss_assets.errors import InputError, SettingsError
 from hss_assets_tests.support.waiting import until
 
@@ -40,8 +41,11 @@ class Cluster:
 
     def convert(self):
         hashes = {file.name: hashlib.sha256(file.read_bytes()).hexdigest() for file in self.folder.iterdir()}
-        return convert_vendor_group(
-            self.folder, hashes, self.site.data / "store", converters_of(self.site.settings)
+        converters, store = Converters(self.site.settings), self.site.data / "store"
+        group = find_vendor_group(self.folder, hashes, store, converters, lambda *names: None)
+        tileset, geopackage = group.tileset(), group.geopackage()
+        return SimpleNamespace(
+            tileset=tileset.path, geopackage=geopackage and geopackage.path, notices=list(group.notices)
         )
 
     def take_calls(self):
@@ -73,8 +77,8 @@ def test_each_half_is_converted_only_when_its_own_inputs_change(cluster, caplog)
     with caplog.at_level(logging.INFO):
         result = cluster.convert()
     assert "binz: converting 100%" in caplog.messages
-    assert result.tileset_files == ("tiles/0.glb", "tiles/1.glb", "tileset.json")
-    assert result.linked and not result.notices and cluster.take_calls() == [geometry, labels]
+    assert sorted(path.name for path in result.tileset.rglob("*.*")) == ["0.glb", "1.glb", "tileset.json"]
+    assert result.geopackage and not result.notices and cluster.take_calls() == [geometry, labels]
     assert cluster.convert() == result and cluster.take_calls() == []
     for name, calls in (
         ("Block_206.mdb2", labels),
@@ -84,12 +88,12 @@ def test_each_half_is_converted_only_when_its_own_inputs_change(cluster, caplog)
         cluster.write(name, "second")
         cluster.convert()
         assert cluster.take_calls() == [calls]
-    assert len(list((cluster.site.data / "store").iterdir())) == 2
+    assert len(list((cluster.site.data / "store").glob("*/*"))) == 2
 
 
 def test_the_program_and_the_template_are_part_of_the_fingerprint(cluster):
-    def fingerprint(name="a.binz"):
-        return converters_fingerprint([name], cluster.site.settings)
+    def fingerprint():
+        return str(Converters(cluster.site.settings).recipe())
 
     program = cluster.site.write("bin/convert", "#!/bin/sh\n")
     program.chmod(0o755)
@@ -102,7 +106,7 @@ def test_the_program_and_the_template_are_part_of_the_fingerprint(cluster):
     program.write_text("#!/bin/sh\nexit 0\n")
     seen.append(fingerprint())
     program.touch()
-    assert len(set(seen)) == 5 and fingerprint() == seen[-1] and fingerprint("a.ifc") == ""
+    assert len(set(seen)) == 5 and fingerprint() == seen[-1]
 
 
 def test_file_names_reach_the_converter_as_they_are(cluster):
@@ -152,10 +156,10 @@ def test_the_converter_does_not_outlive_a_cancelled_or_killed_run(cluster, endin
     cluster.write("Block_100.binz", "hang")
     script = (
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        "from hss_assets.bim.plant.converters import converters_of\n"
+        "from hss_assets.bim.plant.converters import Converters\n"
         "from hss_assets.settings import load_settings\n"
         "settings = load_settings(); file = settings.data / 'inbox/Cluster_A/Block_100.binz'\n"
-        "converters_of(settings).binz.run([file], file.parent, file, file.parent)"
+        "Converters(settings).binz.run([file], file.parent, file, file.parent)"
     )
     with subprocess.Popen(
         [sys.executable, "-c", script], env=cluster.site.environment, stderr=subprocess.DEVNULL
@@ -170,7 +174,7 @@ def test_the_converter_does_not_outlive_a_cancelled_or_killed_run(cluster, endin
 def test_without_the_metadata_converter_no_link_is_claimed(cluster):
     cluster.set_up(binz=BINZ)
     result = cluster.convert()
-    assert not result.linked and "cannot be joined to the tiles" in result.notices[0].message
+    assert not result.geopackage and "cannot be joined to the tiles" in result.notices[0].message
 
 
 def test_what_stands_in_the_way_is_said(cluster):
