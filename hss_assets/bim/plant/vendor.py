@@ -49,6 +49,10 @@ class VendorGroup:
     ensure_unmoved: Callable[..., None]
 
     @property
+    def binz(self) -> tuple[str, ...]:
+        return tuple(_named(self.hashes, BINZ))
+
+    @property
     def notices(self) -> Iterator[Notice]:
         binz, mdb2 = _named(self.hashes, BINZ), _named(self.hashes, MDB2)
         for names, others, message in (
