@@ -1,7 +1,7 @@
 """The model formats, by suffix: those that are read, and those that are recognised but cannot be."""
 
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
@@ -96,18 +96,19 @@ BINZ, MDB2 = ".binz", ".mdb2"
 PRJ_FILE = "directory.prj"
 GROUP_FILE = "group.toml"
 
+_ENDINGS = (
+    *FORMATS,
+    *UNREADABLE,
+    *(suffix for known in FORMATS.values() for suffix in known.companion_suffixes),
+    ".prj",
+    f"/{GROUP_FILE}",
+)
+
 
 def suffix_of(name: str) -> str:
-    return PurePosixPath(name).suffix.lower()
+    return name[name.rfind(".") :].lower()
 
 
 def matters(name: str) -> bool:
     """Whether a file of a group, by its relative path, can change the group's archive."""
-    suffix = suffix_of(name)
-    return (
-        suffix in FORMATS
-        or suffix in UNREADABLE
-        or suffix == ".prj"
-        or PurePosixPath(name).name.lower() == GROUP_FILE
-        or any(suffix in known.companion_suffixes for known in FORMATS.values())
-    )
+    return f"/{name}".lower().endswith(_ENDINGS)

@@ -139,7 +139,8 @@ def prepare_group(
     ids = assign_feature_ids(workspace.kept / "feature_ids.json", elements)
     undrawn = replace(placements[subjects[0].file], method="nothing to place")
     members = tuple(Member(file, models[file], placements.get(file, undrawn), ids[file]) for file in models)
-    return Group(name, members, hashes, options.recipe(list(hashes)), tuple(notices), options, workspace)
+    recipe = options.recipe(set(map(suffix_of, hashes)))
+    return Group(name, members, hashes, recipe, tuple(notices), options, workspace)
 
 
 def _sources(folder: Path, file: str, hashes: Mapping[str, str]) -> list[str]:

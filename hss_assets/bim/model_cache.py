@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
@@ -22,6 +23,9 @@ from hss_assets.errors import InputError, OutageError
 from hss_assets.files.atomic import flush_to_disk
 from hss_assets.tiles.meshes import Meshes, Texture
 from hss_assets.workers import WorkerCrashed, map_in_processes
+
+CPU_SECONDS_AT_LEAST = 600
+CPU_SECONDS_PER_MB = 60
 
 _SUMMARY = "summary.json"
 _FILES = (_SUMMARY, "elements.arrow", "properties.arrow", "meshes.npz", "textures.json")
@@ -97,7 +101,8 @@ def read_models(
             except WorkerCrashed as crash:
                 if crash.was_killed:
                     raise OutageError(f"{file} was not read: {crash}. Memory may have run out.") from crash
-                faults.append(f"{file}: crashed the geometry kernel ({crash}). Export it again.")
+                fault = "hung" if crash.returncode == -signal.SIGPROF else "crashed"
+                faults.append(f"{file}: {fault} the geometry kernel ({crash}). Export it again.")
             else:
                 shutil.rmtree(store / keys[file], ignore_errors=True)
                 shutil.move(made, store / keys[file])
@@ -126,7 +131,10 @@ def _read_one(task: _Task) -> Path:
     made.mkdir(parents=True)
     # What a kernel leaves behind when it crashes is then removed with the run's own folder.
     tempfile.tempdir = str(task.scratch)
-    _store(FORMATS[suffix_of(task.file)].read(task.folder / task.file, task.folder), made)
+    path = task.folder / task.file
+    # A kernel can loop for ever in native code, which only a signal ends. CPU time is fair on a busy machine.
+    signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS_AT_LEAST + CPU_SECONDS_PER_MB * _size(path) / 1e6)
+    _store(FORMATS[suffix_of(task.file)].read(path, task.folder), made)
     return made
 
 

@@ -1,14 +1,14 @@
 """The `[bim]` table of `hss.toml`, and all else outside a group that decides its archive."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, ClassVar
 
 from pydantic import Field
 
-from hss_assets.bim.formats import FORMATS, Format, suffix_of
+from hss_assets.bim.formats import FORMATS, Format
 from hss_assets.geo.settings import find_geoid_grid
 from hss_assets.settings import Section, Settings
 from hss_assets.tiles.settings import TilesSettings
@@ -34,13 +34,17 @@ class Options:
     def of(cls, settings: Settings) -> "Options":
         return cls(settings.section(TilesSettings), find_geoid_grid(settings), settings.workers)
 
-    def recipe(self, files: list[str]) -> dict[str, Any]:
-        """Only the readers that these files need count, so a new format builds no other group again."""
+    def recipe(self, suffixes: set[str]) -> dict[str, Any]:
+        """Only the readers that these suffixes need count, so a new format builds no other group again."""
         versions: dict[str, Any] = {"recipe": RECIPE}
-        for suffix in sorted({suffix_of(file) for file in files} & FORMATS.keys()):
+        for suffix in sorted(suffixes & FORMATS.keys()):
             versions[suffix] = reader_versions(FORMATS[suffix])
+        return {"versions": versions, **self._settings}
+
+    @cached_property
+    def _settings(self) -> dict[str, Any]:
         grid = self.geoid_grid and f"{self.geoid_grid.name} ({self.geoid_grid.stat().st_size} bytes)"
-        return {"versions": versions, "tiles": self.tiles.model_dump(), "geoid_grid": grid}
+        return {"tiles": self.tiles.model_dump(), "geoid_grid": grid}
 
 
 @cache

@@ -36,10 +36,10 @@ class BimStage(Stage):
         if "/" in partition or partition.startswith(".") or not partition:
             raise InputError(f"{partition!r} is not the name of a folder in {self.input_folder()}.")
         listing = list_folder(self.input_folder() / partition, matters)
-        files = [entry.path for entry in listing.entries]
-        has_models = any(suffix in FORMATS or suffix in UNREADABLE for suffix in map(suffix_of, files))
+        suffixes = {suffix_of(entry.path) for entry in listing.entries}
+        has_models = any(suffix in FORMATS or suffix in UNREADABLE for suffix in suffixes)
         return Observation(
-            listing, self.options.recipe(files), idle=None if has_models else "holds no model file"
+            listing, self.options.recipe(suffixes), idle=None if has_models else "holds no model file"
         )
 
     def archive(self, partition: str) -> Path:

@@ -64,9 +64,10 @@ class Bodies:
                     Item(inner.entity, target @ inner.matrix, inner.colour or colour)
                     for inner in self._expand_map(entity.MappingSource)
                 ]
-            elif kind in ("IfcGeometricSet", "IfcGeometricCurveSet"):
+            elif kind in ("IfcGeometricSet", "IfcGeometricCurveSet", "IfcCsgSolid"):
+                members = (entity[0],) if kind == "IfcCsgSolid" else entity[0]
                 items += [
-                    Item(inner.entity, IDENTITY, inner.colour or colour) for inner in self._expand(entity[0])
+                    Item(inner.entity, IDENTITY, inner.colour or colour) for inner in self._expand(members)
                 ]
             elif self._is_solid_or_surface(entity, kind):
                 items.append(Item(entity, IDENTITY, colour))

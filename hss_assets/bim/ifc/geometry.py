@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from hss_assets.bim.ifc.bodies import Bodies, Item, Opening, is_void
-from hss_assets.bim.ifc.jobs import Job, StepWriter
-from hss_assets.bim.ifc.kernels import Mesh, tessellate
+from hss_assets.bim.ifc.jobs import Job, Mesh, StepWriter
+from hss_assets.bim.ifc.kernels import tessellate
 from hss_assets.bim.ifc.matrices import Matrices, is_rigid
 from hss_assets.bim.ifc.patches import split_by_colour
 from hss_assets.bim.ifc.relations import Relations
@@ -22,6 +22,7 @@ MALFORMED = (AttributeError, TypeError, IndexError, ValueError, RuntimeError)
 
 _NOT_MESHED = "could not be meshed and are missing"
 _PARTLY_MESHED = "are drawn incomplete, since some of their solids could not be meshed"
+_DOUBTFUL = "could be meshed only roughly, and may have the wrong shape"
 _NO_BODY = "have lines, points or a bounding box but no solid or surface, and are not drawn"
 
 
@@ -64,6 +65,8 @@ def read_geometry(source: Source, relations: Relations, matrices: Matrices, unit
         # An opening may rightly cut one solid away altogether.
         if not meshed or any(not shapes[part.job] and not plan.jobs[part.job].openings for part in parts):
             faults[_PARTLY_MESHED if meshed else _NOT_MESHED].append(product)
+        elif any(shape.doubtful for part in meshed if (shape := shapes[part.job])):
+            faults[_DOUBTFUL].append(product)
 
     notices = [
         Notice("meshing", f"{len(products):,} elements {fault}: {first_few(list(map(_label, products)))}")

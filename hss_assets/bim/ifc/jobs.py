@@ -5,6 +5,7 @@ cannot do. So each item is given to it as a product of its own, at the origin. R
 once, each keeps its colour, a missing one is noticed, and placing stays in float64.
 """
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -12,7 +13,9 @@ import ifcopenshell
 import numpy as np
 
 from hss_assets.bim.ifc.bodies import Opening
-from hss_assets.bim.ifc.source import Entity
+from hss_assets.bim.ifc.source import Entity, instances
+
+_ROUND_PRIMITIVE = re.compile(rb"#(\d+)\s*=\s*IFCRIGHTCIRCULAR(?:CYLINDER|CONE)\s*\([^;]*;", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,13 @@ class Job:
     stretch: np.ndarray | None = None  # a scaling or mirroring that must come before the openings are cut
 
 
+@dataclass(frozen=True)
+class Mesh:
+    vertices: np.ndarray  # (n, 3), metres
+    triangles: np.ndarray  # (m, 3)
+    doubtful: bool = False  # from a kernel that is known to misread such a solid
+
+
 def references(ids: Iterable[int]) -> str:
     return f"({','.join(f'#{number}' for number in ids)})"
 
@@ -31,6 +41,7 @@ class StepWriter:
     """Records to add to a file."""
 
     def __init__(self, file: ifcopenshell.file) -> None:
+        self._file = file
         self._last_id = file.get_max_id()
         self._opening_tail = "" if file.schema == "IFC2X3" else ",$"
         self.records: list[str] = []
@@ -55,11 +66,31 @@ class StepWriter:
             self.add(f"IFCRELVOIDSELEMENT('{self._last_id:022}',$,$,$,#{product},#{void})")
         return product
 
-    def add_cube(self, edge: float) -> int:
-        square = self.add(f"IFCRECTANGLEPROFILEDEF(.AREA.,$,$,{_real(edge)},{_real(edge)})")
+    def add_upright_rod(self, length: float) -> int:
         up = self._direction((0, 0, 1))
-        cube = self.add(f"IFCEXTRUDEDAREASOLID(#{square},#{self._origin},#{up},{_real(edge)})")
-        return self._product("IFCBUILDINGELEMENTPROXY", self._placement, [cube], ",$")
+        rod = self.add(
+            f"IFCEXTRUDEDAREASOLID(#{self._circle(length / 10)},#{self._origin},#{up},{_real(length)})"
+        )
+        return self._product("IFCBUILDINGELEMENTPROXY", self._placement, [rod], ",$")
+
+    def rewrite_round_primitives(self, text: bytes) -> bytes:
+        """Neither kernel knows CSG cylinders and cones, so they become extrusions under the same ids."""
+        solids = instances(self._file, "IfcRightCircularCylinder", "IfcRightCircularCone")
+        records = {solid.id(): self._as_extrusion(solid) for solid in solids if all(solid)}
+        if not records:
+            return text
+        return _ROUND_PRIMITIVE.sub(lambda found: records.get(int(found[1]), found[0]), text)
+
+    def _as_extrusion(self, solid: Entity) -> bytes:
+        position, height, radius = solid
+        shared = f"#{self._circle(radius)},#{position.id()},#{self._direction((0, 0, 1))},{_real(height)}"
+        if solid.is_a("IfcRightCircularCylinder"):
+            return f"#{solid.id()}=IFCEXTRUDEDAREASOLID({shared});".encode()
+        return f"#{solid.id()}=IFCEXTRUDEDAREASOLIDTAPERED({shared},#{self._circle(radius / 500)});".encode()
+
+    def _circle(self, radius: float) -> int:
+        centre = self.add(f"IFCAXIS2PLACEMENT2D(#{self._point((0, 0))},$)")
+        return self.add(f"IFCCIRCLEPROFILEDEF(.AREA.,$,#{centre},{_real(radius)})")
 
     def _product(self, kind: str, placement: int, items: Iterable[int], tail: str) -> int:
         shape = self.add(f"IFCPRODUCTDEFINITIONSHAPE($,$,(#{self._body(items)}))")

@@ -2,17 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 import ifclite_geom
-import ifcopenshell.geom
 import numpy as np
 
-from hss_assets.bim.ifc.jobs import Job, StepWriter
-from hss_assets.bim.ifc.source import Source, instances, parse
-
-# ifclite gives a mesh for these, but not the right one. The tests hold it against IfcOpenShell, kind by kind.
-MISREAD_BY_IFCLITE: tuple[str, ...] = ()
+from hss_assets.bim.ifc.blind_spots import find_blind_spots
+from hss_assets.bim.ifc.exact_kernel import mesh_exactly
+from hss_assets.bim.ifc.jobs import Job, Mesh, StepWriter
+from hss_assets.bim.ifc.source import Source
 
 # ifclite works in float32, which is good to a quarter of a millimetre this far from its origin.
 _REACH_M = 8192.0
@@ -24,16 +22,10 @@ _FACETED = (
 _MOST_PASSES = 6
 
 
-@dataclass(frozen=True)
-class Mesh:
-    vertices: np.ndarray  # (n, 3), metres
-    triangles: np.ndarray  # (m, 3)
-
-
 def tessellate(source: Source, step: StepWriter, jobs: Sequence[Job], unit_m: float) -> list[Mesh | None]:
     """A mesh for each job, or None where neither kernel gives one."""
     kernels = _Kernels(source, step, jobs, unit_m)
-    misread = _items_using(source.file, MISREAD_BY_IFCLITE)
+    misread = find_blind_spots(source.file)
     waiting = [
         number
         for number, job in enumerate(jobs)
@@ -51,6 +43,8 @@ def tessellate(source: Source, step: StepWriter, jobs: Sequence[Job], unit_m: fl
         waiting = [number for number in waiting if number not in found]
     if rest := [number for number in range(len(jobs)) if number not in meshes]:
         meshes |= kernels.run_ifcopenshell(rest)
+    if rest := [number for number in rest if number not in meshes and number not in waiting]:
+        meshes |= {number: replace(mesh, doubtful=True) for number, mesh in kernels.run_ifclite(rest).items()}
     return [meshes.get(number) for number in range(len(jobs))]
 
 
@@ -59,7 +53,7 @@ class _Kernels:
         self._step = step
         self._jobs = jobs
         self._unit_m = unit_m
-        self._text = source.text
+        self._text = step.rewrite_round_primitives(source.text)
         self._shared_records = len(step.records)
         self._product_classes = {product.is_a().upper() for product in source.file.by_type("IfcProduct")}
 
@@ -67,10 +61,10 @@ class _Kernels:
         # The file's own products would pull the kernel's origin to wherever they stand.
         own_products = re.compile(rf"=\s*(?:{'|'.join(self._product_classes)})\s*\(".encode(), re.IGNORECASE)
         products = self._write_products(numbers)
-        metre_cube = self._step.add_cube(1 / self._unit_m)
+        yardstick = self._step.add_upright_rod(1 / self._unit_m)
         text = self._append_records(own_products.sub(b"=IFCGROUP(", self._text))
         try:
-            result = ifclite_geom.geometry_data_buffers(text, "medium", {*products, metre_cube})
+            result = ifclite_geom.geometry_data_buffers(text, "medium", {*products, yardstick})
         except (KeyboardInterrupt, SystemExit):
             raise
         except BaseException:  # a Rust panic is no Exception
@@ -83,8 +77,8 @@ class _Kernels:
             )
             for product, element in result["elements"].items()
         }
-        cube = meshes.pop(metre_cube, None)
-        if cube is None or abs(np.ptp(cube.vertices[:, 2]) - 1) > 1e-3:
+        rod = meshes.pop(yardstick, None)
+        if rod is None or abs(np.ptp(rod.vertices[:, 2]) - 1) > 1e-3:
             return {}  # it has misread the file's unit of length
         return {
             products[product]: mesh
@@ -94,21 +88,9 @@ class _Kernels:
 
     def run_ifcopenshell(self, numbers: list[int]) -> dict[int, Mesh]:
         products = self._write_products(numbers)
-        file, _ = parse(self._append_records(self._text))
-        settings = ifcopenshell.geom.settings()
-        settings.set("no-normals", True)
-        settings.set("mesher-linear-deflection", 0.005)
-        meshes = {}
-        for product, number in products.items():
-            try:
-                shape = ifcopenshell.geom.create_shape(settings, file.by_id(product))
-            except RuntimeError:
-                continue
-            vertices = np.frombuffer(shape.geometry.verts_buffer, np.float64).reshape(-1, 3)
-            triangles = np.frombuffer(shape.geometry.faces_buffer, np.int32).reshape(-1, 3)
-            if len(triangles) and np.isfinite(vertices).all():
-                meshes[number] = Mesh(vertices, triangles.astype(np.uint32))
-        return meshes
+        kinds = {product: self._jobs[number].source.is_a() for product, number in products.items()}
+        meshes = mesh_exactly(self._append_records(self._text), kinds)
+        return {products[product]: mesh for product, mesh in meshes.items()}
 
     def _write_products(self, numbers: list[int]) -> dict[int, int]:
         del self._step.records[self._shared_records :]
@@ -125,15 +107,3 @@ def _is_precise(job: Job, mesh: Mesh, origin: np.ndarray) -> bool:
         reach = max(reach, np.abs(mesh.vertices).max())
     # A terrain of many kilometres cannot be near any origin, and has no use for that precision.
     return bool(reach < _REACH_M or reach < 2 * np.ptp(mesh.vertices, axis=0).max() < 16 * _REACH_M)
-
-
-def _items_using(file: ifcopenshell.file, classes: Sequence[str]) -> set[int]:
-    """The ids of those classes' instances, and of all geometry that is built from them."""
-    found: set[int] = set()
-    waiting = instances(file, *classes)
-    while waiting:
-        entity = waiting.pop()
-        if entity.id() not in found and not entity.is_a("IfcProductRepresentation"):
-            found.add(entity.id())
-            waiting += [user for user in file.get_inverse(entity) if not user.is_a("IfcRoot")]
-    return found

@@ -33,7 +33,7 @@ class Source:
 
 def open_source(path: Path) -> Source:
     text = _make_standard(_read_text(path))
-    file, faults = parse(text)
+    file, faults = _parse(text)
     if not faults:
         return Source(text, file, ())
     damaged = Notice(
@@ -44,7 +44,7 @@ def open_source(path: Path) -> Source:
     return Source(text, file, (damaged,))
 
 
-def parse(text: bytes) -> tuple[ifcopenshell.file, list[str]]:
+def _parse(text: bytes) -> tuple[ifcopenshell.file, list[str]]:
     """The parsed file, and what the parser had to skip."""
     log = ifcopenshell.logger()
     log.output_format(log.FMT_INMEMORY)
