@@ -3,7 +3,7 @@
 import datetime as dt
 import zipfile
 import zlib
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -89,7 +89,8 @@ def _manifest(group: Group, tileset: BuiltTileset, notices: tuple[Notice, ...]) 
         "elements": group.elements,
         "inputs": [{"path": path, "sha256": digest} for path, digest in group.hashes.items()],
         "models": [_describe(member) for member in group.members],
-        "tileset": {"version": tileset.version, **asdict(tileset.figures)},
+        "tileset": {"version": tileset.version, **tileset.figures},
+        "linked": group.vendor is None or group.vendor.label_converter is not None,
         "versions": {"hss": version("hss"), **group.recipe["versions"]},
         "settings": {"tiles": group.recipe["tiles"], "geoid_grid": group.recipe["geoid_grid"]},
         "warnings": [str(notice) for notice in notices],

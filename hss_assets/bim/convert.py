@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from hss_assets.bim.archive import BuiltArchive, build_archive
-from hss_assets.bim.formats import FORMATS, GROUP_FILE, PRJ_FILE, matters, suffix_of
+from hss_assets.bim.formats import BINZ, FORMATS, GROUP_FILE, PRJ_FILE, matters, suffix_of
 from hss_assets.bim.geopackage import build_geopackage
 from hss_assets.bim.group import Group, Workspace, prepare_group
 from hss_assets.bim.settings import Options
@@ -31,6 +31,8 @@ def convert(source: Path, target: Path, options: Options) -> tuple[Group, BuiltA
 
 def _list_with_neighbours(file: Path) -> Listing:
     folder, known = file.parent, FORMATS.get(suffix_of(file.name))
+    if suffix_of(file.name) == BINZ:
+        raise InputError(f"{file.name} is converted with the other files of its group. Name its folder.")
     if known is None:
         raise InputError(f"{file.name} is not a model that hss reads. It reads {', '.join(FORMATS)} files.")
     beside = [

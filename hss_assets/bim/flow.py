@@ -1,6 +1,7 @@
 """What the bim flow offers the rest of hss."""
 
 from hss_assets.bim.element_table import views
+from hss_assets.bim.plant.settings import ConverterSettings
 from hss_assets.bim.settings import BimSettings
 from hss_assets.bim.stage import BimStage
 from hss_assets.changes.stage import Stage
@@ -10,5 +11,5 @@ from hss_assets.tiles.settings import TilesSettings
 
 __all__ = ["SECTIONS", "STAGES", "views"]
 
-SECTIONS: tuple[type[Section], ...] = (BimSettings, GeoSettings, TilesSettings)
+SECTIONS: tuple[type[Section], ...] = (BimSettings, ConverterSettings, GeoSettings, TilesSettings)
 STAGES: tuple[type[Stage], ...] = (BimStage,)

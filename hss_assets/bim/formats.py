@@ -22,6 +22,8 @@ class Format:
     companion_finder: str | None = None
     """Called as `(path, group folder) -> the other files that the reader will open`."""
     companion_suffixes: tuple[str, ...] = ()
+    local_ids: bool = False
+    """Its ids are names such as "Cube", which match another file's only where the footprints do too."""
 
     def read(self, path: Path, folder: Path) -> "Model":
         return resolve_name(self.reader)(path, folder)
@@ -37,12 +39,14 @@ _GLTF = Format(
     recipe=1,
     companion_finder="hss_assets.bim.plant.companions:of_gltf",
     companion_suffixes=(".bin", ".glbin", ".glbuf", *_IMAGES),
+    local_ids=True,
 )
 _OBJ = Format(
     "hss_assets.bim.plant.readers:read_obj",
     recipe=1,
     companion_finder="hss_assets.bim.plant.companions:of_obj",
     companion_suffixes=(".mtl", *_IMAGES),
+    local_ids=True,
 )
 _MDB2 = Format(
     "hss_assets.bim.plant.readers:read_mdb2",
@@ -96,10 +100,12 @@ BINZ, MDB2 = ".binz", ".mdb2"
 PRJ_FILE = "directory.prj"
 GROUP_FILE = "group.toml"
 
+_COMPANIONS = {suffix for known in FORMATS.values() for suffix in known.companion_suffixes}
 _ENDINGS = (
     *FORMATS,
     *UNREADABLE,
-    *(suffix for known in FORMATS.values() for suffix in known.companion_suffixes),
+    *_COMPANIONS,
+    BINZ,
     ".prj",
     f"/{GROUP_FILE}",
 )
@@ -112,3 +118,9 @@ def suffix_of(name: str) -> str:
 def matters(name: str) -> bool:
     """Whether a file of a group, by its relative path, can change the group's archive."""
     return f"/{name}".lower().endswith(_ENDINGS)
+
+
+def unwanted_companions(suffixes: set[str]) -> set[str]:
+    """Those of a group's suffixes that none of its models can refer to, such as a photo's beside IFC."""
+    wanted = (FORMATS[suffix].companion_suffixes for suffix in suffixes & FORMATS.keys())
+    return (suffixes & _COMPANIONS).difference(*wanted)

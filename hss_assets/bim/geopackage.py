@@ -33,6 +33,8 @@ class BuiltGeoPackage:
 
 
 def build_geopackage(group: Group) -> BuiltGeoPackage:
+    if group.vendor and (converted := group.vendor.geopackage()):
+        return BuiltGeoPackage(converted.path, converted.version, converted.reused)
     path = group.workspace.cache / "geopackage" / f"{group.rows_version}.gpkg"
     if path.is_file():
         return BuiltGeoPackage(path, group.rows_version, reused=True)

@@ -14,12 +14,13 @@ import shapely
 
 from hss_assets.bim import settings
 from hss_assets.bim.feature_ids import assign_feature_ids
-from hss_assets.bim.formats import FORMATS, GROUP_FILE, PRJ_FILE, UNREADABLE, suffix_of
+from hss_assets.bim.formats import FORMATS, GROUP_FILE, MDB2, PRJ_FILE, UNREADABLE, suffix_of
 from hss_assets.bim.model_cache import CachedModel, prune_models, read_models
 from hss_assets.bim.notices import Notice
-from hss_assets.bim.placement.frame import Placement, Subject
+from hss_assets.bim.placement.frame import Placement, Subject, level_frame
 from hss_assets.bim.placement.overrides import Overrides, read_overrides
 from hss_assets.bim.placement.rules import place_group
+from hss_assets.bim.plant.vendor import UNLINKED_ID_OFFSET, VendorGroup, find_vendor_group
 from hss_assets.changes.contents import ensure_unmoved
 from hss_assets.changes.listing import Listing
 from hss_assets.changes.stage import fingerprint
@@ -70,6 +71,8 @@ class Group:
     notices: tuple[Notice, ...]
     options: settings.Options
     workspace: Workspace
+    vendor: VendorGroup | None = None
+    """Set for a group of BINZ files, whose tiles a converter makes."""
 
     @property
     def elements(self) -> int:
@@ -96,17 +99,22 @@ def prepare_group(
     if garbled := [file for file in (name, *hashes) if file != file.encode(errors="replace").decode()]:
         raise InputError(f"{garbled[0]!a}: its name is not UTF-8. Rename it.")
     notices = list(_unused_files(hashes))
-    sources = {file: _sources(folder, file, hashes) for file in hashes if suffix_of(file) in FORMATS}
-    if not sources:
-        found = "\n".join(str(notice) for notice in notices if notice.topic == "formats")
-        raise InputError(found or f"{name} holds no model. hss reads {', '.join(FORMATS)} files.")
-    prj_file, overrides_file = (_at_top(hashes, wanted) for wanted in (PRJ_FILE, GROUP_FILE))
-    prj = read_prj(folder / prj_file) if prj_file else None
-    overrides = read_overrides(folder / overrides_file) if overrides_file else Overrides()
 
     def ensure_still_there(*files: str | None) -> None:
         ensure_unmoved(listing, [entry for entry in listing.entries if entry.path in files])
 
+    vendor = find_vendor_group(
+        folder, hashes, workspace.cache / "vendor", options.converters, ensure_still_there
+    )
+    notices += vendor.notices if vendor else ()
+    readable = () if vendor and vendor.label_converter else FORMATS
+    sources = {file: _sources(folder, file, hashes) for file in hashes if suffix_of(file) in readable}
+    if not sources and not vendor:
+        found = "\n".join(str(notice) for notice in notices if notice.topic == "formats")
+        raise InputError(found or f"{name} holds no model. hss reads {', '.join(FORMATS)} files.")
+    prj_file, overrides_file = (_at_top(hashes, wanted) for wanted in (PRJ_FILE, GROUP_FILE))
+    prj = read_prj(folder / prj_file) if prj_file and not vendor else None
+    overrides = read_overrides(folder / overrides_file) if overrides_file else Overrides()
     ensure_still_there(prj_file, overrides_file)
     store = workspace.cache / "models"
     keys = {file: _cache_key(used, hashes) for file, used in sources.items()}
@@ -127,20 +135,27 @@ def prepare_group(
         for file, model in models.items()
         if (summary := model.summary).triangles
     ]
-    if not subjects:
+    only_labels = all(suffix_of(file) == MDB2 for file in models)
+    if only_labels and not vendor:
+        notices.append(Notice("labels", "There are only labels, and nothing to draw. Add their models."))
+    if not subjects and not only_labels:
         raise InputError("\n".join(str(notice) for notice in notices if notice.topic == "meshing"))
 
     placements, remarks = place_group(subjects, prj, overrides)
     notices += remarks
     if options.geoid_grid is None and any(placed.frame.above_sea_level for placed in placements.values()):
         notices.append(Notice("heights", NO_GEOID))
-    elements = {file: model.elements().select(["global_id", "name"]) for file, model in models.items()}
+    elements = {
+        file: model.elements().select(["global_id", "name", "footprint"]) for file, model in models.items()
+    }
     notices += _duplicates(elements)
-    ids = assign_feature_ids(workspace.kept / "feature_ids.json", elements)
-    undrawn = replace(placements[subjects[0].file], method="nothing to place")
+    ids = assign_feature_ids(workspace.kept / "feature_ids.json", elements) if elements else {}
+    if vendor:
+        ids = {file: own + UNLINKED_ID_OFFSET for file, own in ids.items()}
+    undrawn = Placement(level_frame((0.0, 0.0), 0.0, (0.0, 0.0, 0.0), 0.0), "nothing to place")
     members = tuple(Member(file, models[file], placements.get(file, undrawn), ids[file]) for file in models)
     recipe = options.recipe(set(map(suffix_of, hashes)))
-    return Group(name, members, hashes, recipe, tuple(notices), options, workspace)
+    return Group(name, members, hashes, recipe, tuple(notices), options, workspace, vendor)
 
 
 def _sources(folder: Path, file: str, hashes: Mapping[str, str]) -> list[str]:
@@ -179,10 +194,13 @@ def _unused_files(files: Mapping[str, str]) -> Iterator[Notice]:
 
 def _duplicates(elements: Mapping[str, pa.Table]) -> Iterator[Notice]:
     """Discipline models share a few elements, such as an origin marker. A revision shares most."""
-    holders: dict[str, list[str]] = defaultdict(list)
+    holders: dict[str | int, list[str]] = defaultdict(list)
     sizes = {}
     for file, table in elements.items():
         distinct = table["global_id"].drop_null().unique().to_pylist()
+        if FORMATS[suffix_of(file)].local_ids:
+            pairs = zip(table["global_id"].to_pylist(), table["footprint"].to_pylist(), strict=True)
+            distinct = {hash(pair) for pair in pairs if any(pair)}
         sizes[file] = len(distinct)
         for global_id in distinct:
             holders[global_id].append(file)

@@ -15,7 +15,7 @@ from pydantic import ConfigDict, TypeAdapter
 
 from hss_assets import progress
 from hss_assets.bim.footprints import find_footprints
-from hss_assets.bim.formats import FORMATS, suffix_of
+from hss_assets.bim.formats import FORMATS, MDB2, suffix_of
 from hss_assets.bim.georeference import Georeference, Point
 from hss_assets.bim.model import Model
 from hss_assets.bim.notices import Notice
@@ -134,11 +134,12 @@ def _read_one(task: _Task) -> Path:
     path = task.folder / task.file
     # A kernel can loop for ever in native code, which only a signal ends. CPU time is fair on a busy machine.
     signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS_AT_LEAST + CPU_SECONDS_PER_MB * _size(path) / 1e6)
-    _store(FORMATS[suffix_of(task.file)].read(path, task.folder), made)
+    suffix = suffix_of(task.file)
+    _store(FORMATS[suffix].read(path, task.folder), made, expects_geometry=suffix != MDB2)
     return made
 
 
-def _store(model: Model, folder: Path) -> None:
+def _store(model: Model, folder: Path, expects_geometry: bool) -> None:
     meshes = model.meshes
     if not np.isfinite(meshes.positions).all():
         raise InputError("has a coordinate that is not a number. Export it again.")
@@ -155,7 +156,7 @@ def _store(model: Model, folder: Path) -> None:
         georeference=model.georeference,
         notices=model.notices,
     )
-    if not drawn.any():
+    if not drawn.any() and expects_geometry:
         summary = replace(summary, notices=(*model.notices, Notice("meshing", "has nothing to draw.")))
     outlines = pa.array(shapely.to_wkb(footprints.outlines), pa.binary())
     _write_table(model.elements.append_column("footprint", outlines), folder / "elements.arrow")

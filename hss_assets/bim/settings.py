@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from hss_assets.bim.formats import FORMATS, Format
+from hss_assets.bim.formats import BINZ, FORMATS, Format
+from hss_assets.bim.plant.converters import Converters
 from hss_assets.geo.settings import find_geoid_grid
 from hss_assets.settings import Section, Settings
 from hss_assets.tiles.settings import TilesSettings
@@ -29,14 +30,19 @@ class Options:
     tiles: TilesSettings
     geoid_grid: Path | None
     workers: int
+    converters: Converters
 
     @classmethod
     def of(cls, settings: Settings) -> "Options":
-        return cls(settings.section(TilesSettings), find_geoid_grid(settings), settings.workers)
+        return cls(
+            settings.section(TilesSettings), find_geoid_grid(settings), settings.workers, Converters(settings)
+        )
 
     def recipe(self, suffixes: set[str]) -> dict[str, Any]:
         """Only the readers that these suffixes need count, so a new format builds no other group again."""
         versions: dict[str, Any] = {"recipe": RECIPE}
+        if BINZ in suffixes:
+            versions[BINZ] = self.converters.recipe()
         for suffix in sorted(suffixes & FORMATS.keys()):
             versions[suffix] = reader_versions(FORMATS[suffix])
         return {"versions": versions, **self._settings}

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hss_assets.bim import element_table
-from hss_assets.bim.formats import FORMATS, UNREADABLE, matters, suffix_of
+from hss_assets.bim.formats import BINZ, FORMATS, UNREADABLE, matters, suffix_of, unwanted_companions
 from hss_assets.bim.settings import BimSettings, Options
 from hss_assets.changes.listing import list_folder, list_names
 from hss_assets.changes.stage import Observation, Stage, Withdrawal
@@ -37,7 +37,9 @@ class BimStage(Stage):
             raise InputError(f"{partition!r} is not the name of a folder in {self.input_folder()}.")
         listing = list_folder(self.input_folder() / partition, matters)
         suffixes = {suffix_of(entry.path) for entry in listing.entries}
-        has_models = any(suffix in FORMATS or suffix in UNREADABLE for suffix in suffixes)
+        if unwanted := unwanted_companions(suffixes):
+            listing = listing.only(lambda entry: suffix_of(entry.path) not in unwanted)
+        has_models = any(suffix in FORMATS or suffix in UNREADABLE or suffix == BINZ for suffix in suffixes)
         return Observation(
             listing, self.options.recipe(suffixes), idle=None if has_models else "holds no model file"
         )

@@ -1,7 +1,7 @@
 """A group's 3D Tiles. Each model has a branch of its own, which is encoded again only when it changes."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -11,14 +11,15 @@ from hss_assets.changes.stage import fingerprint
 from hss_assets.errors import InputError
 from hss_assets.tiles.meshes import Meshes
 from hss_assets.tiles.settings import TilesSettings
-from hss_assets.tiles.writer import Branch, Tileset, build_branch, prune_branches, write_tileset
+from hss_assets.tiles.validation import validate_tileset
+from hss_assets.tiles.writer import Branch, build_branch, prune_branches, write_empty_tileset, write_tileset
 from hss_assets.workers import map_in_processes
 
 
 @dataclass(frozen=True)
 class BuiltTileset:
     folder: Path
-    figures: Tileset
+    figures: dict[str, int]
     version: str
     encoded: tuple[str, ...]  # the files whose tiles were not there yet
 
@@ -33,6 +34,13 @@ class _Task:
 
 
 def build_tileset(group: Group) -> BuiltTileset:
+    if group.vendor:
+        converted = group.vendor.tileset()
+        found = validate_tileset(converted.path)
+        counts = {"files": len(found.files), "size_bytes": found.size_bytes}
+        return BuiltTileset(
+            converted.path, counts, converted.version, () if converted.reused else group.vendor.binz
+        )
     store, options = group.workspace.cache / "tiles", group.options
     tasks = [
         _Task(
@@ -62,7 +70,12 @@ def build_tileset(group: Group) -> BuiltTileset:
                 bar.update()
     branches = [by_key[task.key] for task in tasks]
     folder = group.workspace.scratch / "3dtiles"
-    figures = write_tileset(branches, folder, options.tiles)
+    drawn = any(branch.root for branch in branches)
+    figures = asdict(
+        write_tileset(branches, folder, options.tiles)
+        if drawn
+        else write_empty_tileset(folder, options.tiles)
+    )
     prune_branches(store, branches)
     encoded = tuple(task.member.file for task in tasks if not by_key[task.key].reused)
     return BuiltTileset(folder, figures, fingerprint((folder / "tileset.json").read_text()), encoded)

@@ -114,10 +114,13 @@ def _report_tileset(run: Run) -> Report:
     from hss_assets.bim.picture import draw_plan
 
     group, tileset = run.once(_group), run.once(_tileset)
+    problems = _problems(group.notices, _TILESET_CHECKS)
+    figures = {**tileset.figures, "models_encoded": len(tileset.encoded)}
+    if not any(member.model.summary.triangles for member in group.members):
+        return Report(tileset.version, figures, problems, reused=not tileset.encoded)
     longitude, latitude = max(group.members, key=lambda member: member.model.summary.triangles).centre
     metadata = {
-        **vars(tileset.figures),
-        "models_encoded": len(tileset.encoded),
+        **figures,
         "geoid_grid": group.recipe["geoid_grid"] or "none",
         "map": dg.MetadataValue.url(
             f"https://www.openstreetmap.org/?mlat={latitude:.6f}&mlon={longitude:.6f}&zoom=17"
@@ -126,7 +129,6 @@ def _report_tileset(run: Run) -> Report:
             f"![Plan](data:image/png;base64,{base64.b64encode(draw_plan(group)).decode()})"
         ),
     }
-    problems = _problems(group.notices, _TILESET_CHECKS)
     return Report(tileset.version, metadata, problems, reused=not tileset.encoded)
 
 

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
+from hss_assets.bim.plant.settings import Axes
 from hss_assets.errors import InputError
 from hss_assets.geo.crs import map_system
 from hss_assets.settings import Group, describe_mistakes, read_toml
@@ -26,6 +27,8 @@ class Overrides(Group):
     rotation_deg: float | None = None
     height_offset_m: float = Field(0.0, ge=-12_000, le=12_000)
     heights: Literal["sea level", "ellipsoid"] | None = None
+    gltf: Axes = Axes()
+    obj: Axes = Axes()
 
     @field_validator("crs", mode="before")
     @classmethod
