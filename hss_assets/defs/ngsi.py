@@ -1,7 +1,5 @@
 """The ngsi flow's assets."""
 
-import heapq
-
 import dagster as dg
 
 from hss_assets.changes.attempt import Attempt
@@ -51,7 +49,7 @@ def _build_history(attempt: Attempt[HistoryStage]) -> Report:
     empty_spool(attempt.settings)
     update = update_history(attempt.settings, attempt.partition, attempt.scratch, reroute=reroute)
     state = RuleBook(attempt.settings).current()
-    busiest = heapq.nlargest(_DESTINATIONS_SHOWN, update.destinations.items(), key=lambda item: item[1])
+    busiest = update.destinations.most_common(_DESTINATIONS_SHOWN)
     return Report(
         fingerprint(update.total_rows, update.last_routed_us),
         {

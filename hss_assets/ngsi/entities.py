@@ -24,8 +24,9 @@ _LD_TIME_KEYS = frozenset({"observedAt", "createdAt", "modifiedAt", "deletedAt"}
 _IDENTITY_KEYS = frozenset({"id", "type", "@id", "@type", "@context"})
 _V2_KEYS = frozenset({"type", "value", "metadata"})
 _IMPLIED_TYPES = {str: "Text", int: "Number", float: "Number", bool: "Boolean", type(None): "None"}
+_SIMPLE_TYPES = frozenset({int, float, str})
 _LONG_NUMBER = re.compile(rb"[:,\[]\s*-?[0-9]{19}")
-_DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
+_SHAPE = bytes.maketrans(b"123456789[", b"000000000{")
 
 
 class MalformedNotification(InputError):
@@ -49,9 +50,10 @@ def load_json(raw: bytes) -> Any:
         content = orjson.loads(raw)
     except orjson.JSONDecodeError as error:
         raise MalformedNotification(f"The body is not valid JSON in UTF-8: {error}.") from error
-    if raw.count(b"{") + raw.count(b"[") > MAX_NESTING and _nests_too_deep(content):
+    shape = raw.translate(_SHAPE)
+    if shape.count(b"{") > MAX_NESTING and _nests_too_deep(content):
         raise MalformedNotification(f"The body nests deeper than {MAX_NESTING} levels.")
-    if b"0" * 19 in raw.translate(_DIGITS_AS_ZERO) and _LONG_NUMBER.search(raw):
+    if b"0" * 19 in shape and _LONG_NUMBER.search(raw):
         # orjson rounds an integer beyond 64 bits, such as a SIM card's number.
         return json.loads(raw)
     return content
@@ -105,6 +107,8 @@ def _entity(item: Any, attrs_format: str, linked: bool) -> Entity:
             continue
         if attrs_format == "keyvalues":
             attributes.append(_bare(name, content))
+        elif _is_simple(content):
+            attributes.append((name, content["type"], content["value"], _metadata(content.get("metadata"))))
         elif _is_described(content, linked or attrs_format == "normalized"):
             attributes.append(_described(name, content, linked))
         elif type(content) is list and content and all(_is_instance(each, linked) for each in content):
@@ -117,6 +121,17 @@ def _entity(item: Any, attrs_format: str, linked: bool) -> Entity:
         else:
             attributes.append(_bare(name, content))
     return Entity(entity_id, kind, attributes, item.get("modifiedAt"))
+
+
+def _is_simple(content: Any) -> bool:
+    """Whether this is a typed value that needs no conversion. Nearly all are, and skip the general path."""
+    return (
+        type(content) is dict
+        and len(content) == 2 + ("metadata" in content)
+        and type(content.get("type")) is str
+        and type(value := content.get("value")) in _SIMPLE_TYPES
+        and value not in ("", LD_NULL)
+    )
 
 
 def _is_described(content: Any, expected: bool) -> bool:
@@ -148,17 +163,16 @@ def _described(name: str, content: dict[str, Any], linked: bool) -> Attribute:
         kind = ("Relationship" if key == "object" else "Property") if linked else implied
     elif value == "" and kind in ("DateTime", "ISO8601"):
         value = None
-    described = content.get("metadata")
-    metadata = [_metadatum(*pair) for pair in described.items()] if type(described) is dict else []
-    if type(described) is list:
-        metadata = _listed_metadata(described)
+    metadata = _metadata(content.get("metadata"))
     if not content.keys() <= _V2_KEYS:
         metadata += [_metadatum(k, v) for k, v in content.items() if k not in _V2_KEYS and k != key]
     return name, kind, value, metadata
 
 
 def _metadatum(name: str, content: Any) -> dict[str, Any]:
-    if _is_described(content, expected=True):
+    if _is_simple(content):
+        kind, value = content["type"], content["value"]
+    elif _is_described(content, expected=True):
         _, kind, value, _ = _described(name, content, linked=False)
     else:
         _, kind, value, _ = _bare(name, content)
@@ -166,11 +180,15 @@ def _metadatum(name: str, content: Any) -> dict[str, Any]:
     return {"name": name, "type": kind, "value": value}
 
 
-def _listed_metadata(items: list[Any]) -> list[dict[str, Any]]:
-    return [
-        _metadatum(name, {"type": item.get("type"), "value": item.get("value")})
-        for name, item in _named(items)
-    ]
+def _metadata(described: Any) -> list[dict[str, Any]]:
+    if type(described) is list:
+        return [
+            _metadatum(name, {"type": item.get("type"), "value": item.get("value")})
+            for name, item in _named(described)
+        ]
+    if described and type(described) is dict:
+        return [_metadatum(name, content) for name, content in described.items()]
+    return []
 
 
 def _named(items: Any) -> list[tuple[str, dict[str, Any]]]:

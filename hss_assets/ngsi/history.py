@@ -2,6 +2,7 @@
 
 import gc
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from hss_assets.ngsi.settings import NgsiSettings
 from hss_assets.ngsi.stages import PARTITION_COLUMN, history_path
 from hss_assets.progress import bar
 from hss_assets.settings import Settings
+from hss_assets.workers import map_in_processes
 
 _SCHEMA = pa.schema(
     [(name, pa.string()) for name in (*ENTITY_COLUMNS, *ATTRIBUTE_COLUMNS)]
@@ -38,8 +40,30 @@ class HistoryUpdate:
     total_rows: int
     files: int
     last_routed_us: int
-    destinations: dict[str, int]
+    destinations: Counter[str]
     """The new rows of each routed service, path and destination."""
+    problems: list[str]
+
+
+@dataclass(frozen=True)
+class _Share:
+    """A range of notifications for one process to route."""
+
+    settings: Settings
+    raw: RawSnapshot
+    service: str
+    after: int
+    until: int
+    rules: str | None
+    routed_us: int
+    scratch: Path
+
+
+@dataclass(frozen=True)
+class _Staged:
+    files: list[str]
+    notifications: int
+    destinations: Counter[str]
     problems: list[str]
 
 
@@ -55,27 +79,20 @@ def update_history(
     The caller holds the service's lock, so the table is locked for the commit alone.
     """
     table, raw, key = history_table(settings), RawSnapshot(settings), slug(service)
-    routers = Routers(RuleBook(settings))
-    rules = routers.book.current().version if reroute else None
-    time_attribute = settings.section(NgsiSettings).time_attribute
+    rules = RuleBook(settings).current().version if reroute else None
     before = table.snapshot()
     mark = f"hss.history.{raw.id}.{key}"
     after = 0 if reroute or before is None else before.transaction_version(mark) or 0
     routed_us = max(time.time_ns() // 1000, _last_routed_us(_files(before, key)) + 1)
 
-    staged: list[str] = []
-    notifications = 0
-    destinations: dict[str, int] = {}
-    with bar(f"Routing {service}", unit="notification") as progress, _collector_paused():
-        for batch in raw.batches(after, raw.last_number, service):
-            rows = as_table(route_to_rows(batch, routers, time_attribute, rules), routed_us, key)
-            staged.append(str(scratch / f"{len(staged)}.parquet"))
-            pq.write_table(rows, staged[-1], compression="lz4")
-            for *names, count in _count_destinations(rows):
-                place = " ".join(names)
-                destinations[place] = destinations.get(place, 0) + count
-            notifications += len(batch)
-            progress.update(len(batch))
+    ranges = raw.split(after, settings.workers)
+    shares = [_Share(settings, raw, service, *each, rules, routed_us, scratch) for each in ranges]
+    if len(shares) == 1:
+        parts = [_route_share(shares[0])]
+    else:
+        parts = [outcome.result() for outcome in list(map_in_processes(_route_share, shares, len(shares)))]
+    staged = sorted(file for part in parts for file in part.files)
+    destinations = sum((part.destinations for part in parts), Counter[str]())
 
     with table.writer() as writer:
         if staged:
@@ -87,11 +104,31 @@ def update_history(
                 writer.append(stream, **options)
             _compact(writer, key)
         files = _files(writer.delta, key)
-    total = sum(file["num_records"] for file in files)
-    rows_added = sum(destinations.values())
     return HistoryUpdate(
-        notifications, rows_added, total, len(files), _last_routed_us(files), destinations, routers.problems()
+        notifications=sum(part.notifications for part in parts),
+        rows=destinations.total(),
+        total_rows=sum(file["num_records"] for file in files),
+        files=len(files),
+        last_routed_us=_last_routed_us(files),
+        destinations=destinations,
+        problems=[problem for part in parts for problem in part.problems],
     )
+
+
+def _route_share(share: _Share) -> _Staged:
+    routers = Routers(RuleBook(share.settings))
+    time_attribute = share.settings.section(NgsiSettings).time_attribute
+    files, notifications, destinations = [], 0, Counter[str]()
+    with bar(f"Routing {share.service}", unit="notification") as progress, _collector_paused():
+        for batch in share.raw.batches(share.after, share.until, share.service):
+            routed = route_to_rows(batch, routers, time_attribute, share.rules)
+            rows = as_table(routed, share.routed_us, slug(share.service))
+            files.append(str(share.scratch / f"{batch[0].number:020}.parquet"))
+            pq.write_table(rows, files[-1], compression="lz4")
+            destinations.update(_count_destinations(rows))
+            notifications += len(batch)
+            progress.update(len(batch))
+    return _Staged(files, notifications, destinations, routers.problems())
 
 
 def count_rows(settings: Settings, service: str) -> int:
@@ -119,11 +156,11 @@ def as_table(rows: HistoryRows, routed_us: int, key: str) -> pa.Table:
     return pa.table(columns, _SCHEMA)
 
 
-def _count_destinations(rows: pa.Table) -> Iterator[tuple]:
+def _count_destinations(rows: pa.Table) -> dict[str, int]:
     counts = rows.group_by(["routed_service", "routed_service_path", "destination"]).aggregate(
         [([], "count_all")]
     )
-    return zip(*counts.to_pydict().values(), strict=True)
+    return {" ".join(names): count for *names, count in zip(*counts.to_pydict().values(), strict=True)}
 
 
 def _read_in_turn(files: list[str]) -> Iterator[pa.RecordBatch]:

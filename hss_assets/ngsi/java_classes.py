@@ -83,21 +83,23 @@ def span(first: int, last: int, flags: str) -> str:
     members = character(first) if first == last else f"{character(first)}-{character(last)}"
     if "i" not in flags:
         return members
-    for family in _case_families("u" in flags):
-        if any(first <= code <= last for code in family):
-            members += "".join(character(code) for code in family if not first <= code <= last)
-    return members
+    cases = _cases("u" in flags)
+    if first == last:
+        others = [code for code in cases if first in cases and cases[code][1] == cases[first][1]]
+    else:
+        others = [code for code in cases if any(first <= case <= last for case in cases[code])]
+    return members + "".join(character(code) for code in others if not first <= code <= last)
 
 
 @cache
-def _case_families(unicode: bool) -> list[list[int]]:
-    """The letters that are equal without their case, such as k, K and the Kelvin sign."""
-    families: dict[str, list[int]] = {}
-    # No cased letter lies above the Adlam block.
-    for code in range(0x1E944 if unicode else 0x80):
-        upper = chr(code).upper()
-        families.setdefault((upper if len(upper) == 1 else chr(code)).lower()[0], []).append(code)
-    return [family for family in families.values() if len(family) > 1]
+def _cases(unicode: bool) -> dict[int, tuple[int, int]]:
+    """Each cased letter's upper case, and the lower case of that. None lies above the Adlam block."""
+    cases = {}
+    for letter in map(chr, range(0x1E944 if unicode else 0x80)):
+        upper = letter.upper() if len(letter.upper()) == 1 else letter
+        if letter.upper() != letter.lower():
+            cases[ord(letter)] = (ord(upper), ord(upper.lower()[0]))
+    return cases
 
 
 def shorthand(letter: str, flags: str) -> str | None:

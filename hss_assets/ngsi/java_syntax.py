@@ -224,8 +224,9 @@ class _Parser:
     def back_reference(self, number: int, spelling: str) -> _Piece:
         if number not in self.closed:
             raise PatternError(f"{spelling} refers to no group that ends before it")
-        folding = "" if "i" not in self.flags else "i-f" if "u" in self.flags else "ai-f"
-        return _Piece(f"(?{folding}:\\g<{number}>)", bounded=False)
+        if "i" in self.flags and "u" not in self.flags:
+            raise PatternError(f"hss can compare {spelling} without case only under (?iu)")
+        return _Piece(f"(?{'i-f' * ('i' in self.flags)}:\\g<{number}>)", bounded=False)
 
     def escape(self) -> int | str:
         """What follows a backslash: one character's code, or a set."""

@@ -1,5 +1,6 @@
 """What a notification would become, without storing it."""
 
+import codecs
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -51,15 +52,11 @@ def preview(settings: Settings, body: bytes, headers: dict[str, str], *, explain
 
 
 def _as_notification(body: bytes) -> bytes:
+    body = body.removeprefix(codecs.BOM_UTF8)
     content = load_json(body)
-    is_entity = (
-        isinstance(content, dict) and {"id", "@id"} & content.keys() and content.get("type") != "Notification"
-    )
-    if isinstance(content, list) or (
-        is_entity and not {"subscriptionId", "contextResponses"} & content.keys()
-    ):
-        return as_json({"data": content if isinstance(content, list) else [content]}).encode()
-    return body
+    if isinstance(content, dict) and content.get("type", content.get("@type")) not in (None, "Notification"):
+        content = [content]
+    return as_json({"data": content}).encode() if isinstance(content, list) else body
 
 
 def _explain(notification: Notification, router: Router) -> tuple[list[dict[str, Any]], list[str]]:

@@ -1,5 +1,7 @@
 """The table of raw notifications, from which the history and every sink are made."""
 
+import bisect
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,13 +31,15 @@ _FILE_BYTES = 64 << 20
 _SMALL_FILE_ROWS = 20_000
 _SMALL_FILE_BYTES = 1 << 20
 _BATCH_BYTES = 8 << 20
+_ROWS_WORTH_A_PROCESS = 100_000
 
 
 class _File(NamedTuple):
     first: int
     last: int
     path: Path
-    small: bool
+    rows: int
+    size: int
 
 
 def raw_table(settings: Settings) -> Table:
@@ -85,9 +89,17 @@ class RawSnapshot:
     def __init__(self, settings: Settings) -> None:
         table = raw_table(settings)
         delta = table.snapshot()
-        self.id = delta.metadata().id if delta else ""
+        self.id = str(delta.metadata().id) if delta else ""
         self._files = _files(table, delta) if delta else []
         self.last_number = max((file.last for file in self._files), default=0)
+
+    def split(self, after: int, most: int) -> list[tuple[int, int]]:
+        """Up to `most` ranges of about equal work that cover all past `after`, each as (after, until)."""
+        files = [file for file in self._files if file.last > after]
+        sums = list(itertools.accumulate(file.rows for file in files))
+        count = min(most, sums[-1] // _ROWS_WORTH_A_PROCESS) if files else 1
+        cuts = {files[bisect.bisect_left(sums, sums[-1] * part / count)].last for part in range(1, count)}
+        return list(itertools.pairwise([after, *sorted(cuts - {self.last_number}), self.last_number]))
 
     def batches(self, after: int, until: int, service: str | None = None) -> Iterator[list[Notification]]:
         """The notifications in a range of numbers, in order, some megabytes at a time."""
@@ -118,7 +130,8 @@ def _files(table: Table, delta: DeltaTable) -> list[_File]:
             added["min.notification"],
             added["max.notification"],
             table.path / added["path"],
-            added["num_records"] < _SMALL_FILE_ROWS and added["size_bytes"] < _SMALL_FILE_BYTES,
+            added["num_records"],
+            added["size_bytes"],
         )
         for added in pa.table(delta.get_add_actions(flatten=True)).to_pylist()
     )
@@ -144,7 +157,7 @@ def _compact(table: Table, writer: Writer, mark: int) -> None:
     """Merge the small files at the end. Delta's own compaction would mix distant ranges of numbers."""
     tail: list[_File] = []
     for group in reversed(_overlapping(_files(table, writer.delta))):
-        if not all(file.small for file in group):
+        if not all(file.rows < _SMALL_FILE_ROWS and file.size < _SMALL_FILE_BYTES for file in group):
             break
         tail = group + tail
     if len(tail) > MOST_SMALL_FILES:

@@ -45,10 +45,12 @@ def delete_rule(settings: Settings, rule_id: int) -> None:
 
 def edit_mappings(settings: Settings, action: Literal["add", "overwrite", "delete"], text: str) -> list[Any]:
     """Apply a `serviceMappings` document to the file, and return the file's entries."""
-    parsed = NAMES.parse(text)
-    if not text.strip() or parsed.findings.errors:
-        raise InputError(f"The body: {' '.join(parsed.findings.errors) or 'it is empty.'}")
-    given = read_document(text, NAMES.key).values
+    if errors := NAMES.parse(text).findings.errors:
+        raise InputError(f"The body: {' '.join(errors)}")
+    sent = read_document(text, NAMES.key)
+    if sent.blank:
+        raise InputError("The body is empty.")
+    given = sent.values
     with _editing(settings, NAMES) as document:
         values = document.values
         if action == "delete":

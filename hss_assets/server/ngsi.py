@@ -1,10 +1,12 @@
 """`POST /notify`, on the server's port and on a port of its own."""
 
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
 
 from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.routing import APIRoute
 
 from hss_assets.ngsi.entities import MalformedNotification
 from hss_assets.ngsi.notification import MAX_BODY_BYTES, accept
@@ -26,6 +28,13 @@ _OPENAPI = {
         "503": {"description": "The spool is full; see Retry-After"},
     },
 }
+
+
+class _DirectRoute(APIRoute):
+    """Calls its endpoint with the request. FastAPI's look for parameters costs as much as the work."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        return self.endpoint
 
 
 def build_router(settings: Settings) -> APIRouter:
@@ -51,14 +60,20 @@ def build_router(settings: Settings) -> APIRouter:
             yield
 
     router = guarded_router("notify", WRITER, max_body_size=MAX_BODY_BYTES, lifespan=lifespan)
-    target = config.notification_target
-    router.post(
-        target, summary="Store a FIWARE notification", response_class=Response, openapi_extra=_OPENAPI
-    )(notify)
     router.add_api_route(
-        target, refuse_method, methods=["GET", "PUT", "PATCH", "DELETE"], include_in_schema=False
+        config.notification_target,
+        notify,
+        methods=["POST"],
+        summary="Store a FIWARE notification",
+        response_class=Response,
+        openapi_extra=_OPENAPI,
+        route_class_override=type("NotifyRoute", (router.route_class, _DirectRoute), {}),
     )
-    both = APIRouter()
-    both.include_router(router)
-    both.include_router(rules_router(settings))
-    return both
+    router.add_api_route(
+        config.notification_target,
+        refuse_method,
+        methods=["GET", "PUT", "PATCH", "DELETE"],
+        include_in_schema=False,
+    )
+    router.include_router(rules_router(settings))
+    return router

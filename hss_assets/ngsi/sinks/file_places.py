@@ -113,7 +113,7 @@ class BucketPlace(Place):
         path = PurePosixPath(key)
         files = self.store.list(str(path.parent))
         own = [name for name in files if re.fullmatch(rf"{re.escape(path.stem)}(\.[0-9]+)?\.txt", name)]
-        return {f"{path.parent}/{name}": files[name].size for name in sorted(own, key=lambda n: (len(n), n))}
+        return {f"{path.parent}/{name}": files[name] for name in sorted(own, key=lambda n: (len(n), n))}
 
     def _lines(self, part: str) -> list[bytes]:
         return (self.store.read(part) or b"").splitlines(keepends=True)

@@ -1,5 +1,6 @@
 """An event in Cygnus's row layout or column layout."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from hss_assets.ngsi.settings import PostgresLayout
@@ -19,7 +20,7 @@ class Rows(NamedTuple):
     columns: tuple[str, ...]
     types: tuple[str, ...]
     """For the columns that have to be made."""
-    values: list[tuple[str | None, ...]]
+    values: Sequence[tuple[str | None, ...]]
 
 
 def rows_of(layout: PostgresLayout, event: Event, table: str) -> Rows:
