@@ -75,7 +75,8 @@ def test_withdraw_asks_first_and_takes_the_publication_along(site, hss, monkeypa
 
 def test_sql_writes_every_type_as_json(hss):
     query = (
-        "SELECT 1 a, 2 a, 1.50 d, 'nan'::DOUBLE n, TIMESTAMPTZ '2024-01-02 04:00+01' t, [{'k': DATE '2024-01-02'}] l, "
+        "SELECT 1 a, 2 a, 1.50 d, 'nan'::DOUBLE n, TIMESTAMPTZ '2024-01-02 04:00+01' t, "
+        "[{'k': DATE '2024-01-02'}] l, "
         "'POINT (1 2)'::GEOMETRY g, 'ab'::BLOB b"
     )
     assert json.loads(hss("sql", query, "--format", "json")[1]) == [
