@@ -1,7 +1,115 @@
-"""The measurements flow's commands."""
+"""`hss collector try` and `hss usage`."""
 
-from hss_assets.cli.arguments import Commands
+import argparse
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hss_assets.cli.arguments import Commands, add_command, require_data_folder
+from hss_assets.errors import InputError, SettingsError
+
+if TYPE_CHECKING:
+    from hss_assets.measurements.trial import Trial
+    from hss_assets.settings import Settings
+
+_FORMATS = ("table", "csv", "json")
+_FILTERS = ("provider", "meter", "event", "purpose", "location", "carrier", "direction")
+_TABLE_ROWS = 20
+_MOST_HELD = 2_000_000
+_MOST_REJECTIONS = 20
 
 
 def register(commands: Commands) -> None:
-    pass
+    collector = commands.add_parser("collector", help="work on a collector of measurements")
+    actions = collector.add_subparsers(metavar="ACTION", required=True)
+    trial = add_command(actions, "try", "show what a file would become, without storing it", _try)
+    trial.add_argument("name", metavar="NAME", help="the collector whose settings apply")
+    trial.add_argument("file", metavar="FILE", type=Path)
+    trial.add_argument("--format", choices=_FORMATS, default="table")
+    trial.add_argument("--limit", type=int, help=f"rows to show; {_TABLE_ROWS} in a table, else all")
+
+    usage = add_command(commands, "usage", "sum up energy and carbon, or another measure", _usage)
+    usage.add_argument(
+        "--by",
+        action="append",
+        default=[],
+        metavar="LIST",
+        help="any of provider, meter, event, purpose, location, location:LEVEL, and hour, day, month or year",
+    )
+    usage.add_argument(
+        "--from", dest="start", metavar="TIME", help="such as 2024, 2024-03 or 2024-03-31T06:00"
+    )
+    usage.add_argument("--to", dest="end", metavar="TIME", help="the first instant that is left out")
+    usage.add_argument("--time-zone", "--tz", metavar="ZONE", help="such as Europe/Berlin")
+    usage.add_argument("--measure", metavar="NAME", help="this measure's statistics in place of energy")
+    for name in _FILTERS:
+        usage.add_argument(f"--{name}", action="append", help=f"only this {name}; may be repeated")
+    usage.add_argument("--format", choices=_FORMATS, default="table")
+
+
+def _try(options: argparse.Namespace, settings: "Settings") -> int:
+    from hss_assets.cli.output import print_rows
+    from hss_assets.measurements.settings import MeasurementsSettings
+    from hss_assets.measurements.sources import storable
+    from hss_assets.measurements.trial import try_document
+
+    if options.name not in settings.section(MeasurementsSettings).collectors:
+        _tell(f"{options.name} has no settings, so the file must have the standard columns.")
+    path = storable(options.file.absolute().as_posix())
+    try:
+        trial = try_document(settings, options.name, path, lambda: options.file.open("rb"), _MOST_HELD)
+    except SettingsError:
+        raise
+    except (InputError, OSError) as error:
+        reason = f"{error.strerror}." if isinstance(error, OSError) else error
+        raise InputError(f"{options.file} cannot be read: {reason}") from error
+    rows = trial.as_shown()
+    limit = _TABLE_ROWS if options.limit is None and options.format == "table" else options.limit
+    if rows.width or options.format == "json":
+        print_rows(rows.columns, rows.slice(0, limit).iter_rows(), options.format)
+    _summarise(trial)
+    return 1 if trial.rejected.height and not trial.rows.height else 0
+
+
+def _summarise(trial: "Trial") -> None:
+    for line, reason, _ in trial.rejected.head(_MOST_REJECTIONS).rows():
+        _tell(f"Rejected, line {line}: {reason}")
+    for warning in trial.outcome.warnings:
+        _tell(f"Warning: {warning}")
+    if not trial.complete:
+        _tell(
+            f"{trial.outcome.rows:,} good rows and {trial.outcome.rejected:,} bad in all. In its first part:"
+        )
+    _tell(
+        f"{trial.rows.height:,} {trial.outcome.kind}, {trial.rejected.height:,} rejected, "
+        f"{trial.repeated:,} repeated. Nothing was stored."
+    )
+
+
+def _usage(options: argparse.Namespace, settings: "Settings") -> int:
+    from hss_assets.cli.output import print_rows
+    from hss_assets.measurements.settings import MeasurementsSettings
+    from hss_assets.measurements.usage.question import ask
+    from hss_assets.measurements.usage.report import answer
+
+    require_data_folder(settings)
+    zone = options.time_zone or settings.section(MeasurementsSettings).time_zone
+    filters = {name: getattr(options, name) for name in _FILTERS}
+    report = answer(settings, ask(options.by, zone, options.start, options.end, filters, options.measure))
+    if options.format == "json":
+        print(json.dumps(report.as_json()))
+    elif options.format == "csv":
+        print_rows(report.columns, report.rows, "csv")
+    else:
+        rounded = [[round(v, 3) if isinstance(v, float) else v for v in row] for row in report.rows]
+        print_rows(report.columns, rounded, "table")
+        if len(report.rows) > len(report.totals) > 0:
+            print("\nTotals, with each sub-meter counted once:")
+            totals = [[round(v, 3) if isinstance(v, float) else v for v in t.values()] for t in report.totals]
+            print_rows(list(report.totals[0]), totals, "table")
+    return 0
+
+
+def _tell(text: str) -> None:
+    print("".join(c if c.isprintable() else ascii(c)[1:-1] for c in text), file=sys.stderr)

@@ -1,0 +1,1 @@
+"""From the bytes of a delivery to rows of the model. Nothing here stores anything."""

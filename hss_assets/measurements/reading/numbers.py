@@ -1,0 +1,42 @@
+"""Numbers with a decimal point or comma, with or without marks between the thousands."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from hss_assets.measurements.reading.spellings import TwoWays, spread
+
+_NO_VALUE = ("nan", "na", "n/a", "#n/a", "#nv", "null", "none", "-", "--", "–", "—", "unavailable", "unknown")
+_SPACERS = r"\s'’"
+
+
+def read_numbers(text: pl.Series, points_expected: bool, missing: Sequence[str] = ()) -> TwoWays:
+    """First with a decimal point, second with a comma. In `text`, a word for "no value" becomes null."""
+    if missing:
+        text = text.set(text.is_in(list(missing)).fill_null(False), None)
+    plain = text.cast(pl.Float64, strict=False)
+    all_plain = plain.null_count() == text.null_count() and plain.is_finite().all()
+    if all_plain and (points_expected or not text.str.contains(".", literal=True).any()):
+        return TwoWays(text, plain)
+
+    cell = pl.col("text").str.replace("−", "-", literal=True)
+    distinct = text.unique().to_frame("text")
+    rows = spread(
+        text,
+        distinct.with_columns(
+            kept=pl.when(~cell.str.to_lowercase().is_in(_NO_VALUE)).then("text"),
+            first=_read(cell, point=".", thousands=","),
+            second=_read(cell, point=",", thousands="."),
+            leans_first=cell.str.contains(".", literal=True) & points_expected,
+        ),
+    )
+    return TwoWays(rows["kept"], rows["first"], rows["second"], rows["leans_first"])
+
+
+def _read(cell: pl.Expr, point: str, thousands: str) -> pl.Expr:
+    marks = f"[{thousands}{_SPACERS}]"
+    whole = f"(?:[1-9][0-9]{{0,2}}(?:{marks}[0-9]{{3}})+|[0-9]*)"
+    fits = cell.str.contains(f"^[-+]?{whole}(?:[{point}][0-9]*)?(?:[eE][-+]?[0-9]+)?$")
+    bare = cell.str.replace_all(marks, "").str.replace(point, ".", literal=True)
+    number = bare.cast(pl.Float64, strict=False)
+    return pl.when(fits & number.is_finite()).then(number)

@@ -1,0 +1,273 @@
+"""Reads deliveries: small ones many at a time, and a large one block by block in bounded memory."""
+
+import gzip
+import io
+import json
+import tempfile
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+import numpy as np
+import polars as pl
+
+from hss_assets.errors import InputError
+from hss_assets.measurements.model import Kind
+from hss_assets.measurements.reading.blocks import Block
+from hss_assets.measurements.reading.delimited import read_delimited
+from hss_assets.measurements.reading.headers import NoHeader, kind_of
+from hss_assets.measurements.reading.layout import Layout, lay_out, path_values
+from hss_assets.measurements.reading.plugins import Function, call_function
+from hss_assets.measurements.reading.records import read_json, read_json_lines, read_records
+from hss_assets.measurements.reading.rows import RowMaker, make_meters
+from hss_assets.measurements.settings import Collector
+
+BATCH_CELLS = 1_500_000
+ROWS_IN_MEMORY = 1_000_000
+_BUCKETS = 1024
+_MAX_RAW_CHARS = 10_000
+_REJECTED = {"delivery": pl.Int64, "line": pl.Int64, "reason": pl.String, "raw": pl.String}
+
+Batch = tuple[Kind | Literal["rejected"], pl.DataFrame]
+
+
+@dataclass(frozen=True)
+class Document:
+    id: int
+    path: str
+    open: Callable[[], BinaryIO]
+
+
+@dataclass
+class Outcome:
+    """What reading a document came to. With an `error`, any rows that it gave are void."""
+
+    kind: Kind | None = None
+    rows: int = 0
+    rejected: int = 0
+    period_ms: tuple[int, int] | None = None
+    """From the first start to the last end, or to just after the last instant."""
+    warnings: list[str] = field(default_factory=list)
+    error: str | None = None
+    is_table: bool = True
+
+
+class Reader:
+    """Reads one collector's documents. `outcomes` is complete once `read` is exhausted."""
+
+    def __init__(
+        self, name: str, collector: Collector, function: Function | None = None, scratch: Path | None = None
+    ) -> None:
+        self._name = name
+        self._collector = collector
+        self._function = function
+        self._scratch = scratch
+        self._maker = RowMaker(collector)
+        self._paths: dict[int, dict[str, str]] = {}
+        self.outcomes: dict[int, Outcome] = defaultdict(Outcome)
+
+    def read(self, documents: Iterable[Document]) -> Iterator[Batch]:
+        waiting: dict[tuple[tuple[str, ...], bool], dict[int, Block]] = defaultdict(dict)
+        cells = 0
+        for document in documents:
+            try:
+                with closing(self._blocks(document)) as blocks:
+                    first, *more = islice(blocks, 2)
+                    self._begin(document, first)
+                    if more:
+                        yield from self._read_large(document, chain([first], more, blocks))
+                        continue
+            except InputError as error:
+                self._fail([document.id], error)
+                continue
+            waiting[first.header, first.points_expected][document.id] = first
+            cells += first.cells.height * first.cells.width + 100
+            if cells >= BATCH_CELLS:
+                while waiting:
+                    yield from self._read_small(waiting.popitem()[1])
+                cells = 0
+        for group in waiting.values():
+            yield from self._read_small(group)
+        for delivery, outcome in self.outcomes.items():
+            outcome.warnings = list(dict.fromkeys(outcome.warnings + self._maker.warnings(delivery)))
+
+    def _blocks(self, document: Document) -> Iterator[Block]:
+        name = document.path.lower()
+        try:
+            with document.open() as kept:
+                stream: BinaryIO = io.BufferedReader(kept)  # type: ignore[type-var]
+                if stream.peek(2)[:2] == b"\x1f\x8b":  # type: ignore[attr-defined]
+                    stream = io.BufferedReader(gzip.GzipFile(fileobj=stream))  # type: ignore[type-var]
+                if self._function:
+                    yield from read_records(call_function(self._function, stream, document.path))
+                    return
+                head = stream.peek(4)[:4]  # type: ignore[attr-defined]
+                if head in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+                    raise InputError("it is a workbook or a zip archive. Save it as CSV.")
+                text = io.TextIOWrapper(stream, self._collector.encoding or json.detect_encoding(head))
+                if name.removesuffix(".gz").endswith(".json"):
+                    yield from read_json(text)
+                elif name.removesuffix(".gz").endswith((".jsonl", ".ndjson")):
+                    yield from read_json_lines(text)
+                else:
+                    yield from read_delimited(text, self._collector)
+        except UnicodeDecodeError as cause:
+            near = cause.object[max(cause.start - 20, 0) : cause.end + 10].decode("ascii", "replace")
+            raise InputError(
+                f"it is not {cause.encoding.upper()} text, near {near!r}. Save it as CSV UTF-8, or set the "
+                'collector\'s `encoding` (Excel in Western Europe and the Americas uses "cp1252").'
+            ) from cause
+        except (gzip.BadGzipFile, EOFError, zlib.error) as cause:
+            raise InputError(f"its gzip data is cut short or damaged ({cause}).") from cause
+
+    def _begin(self, document: Document, first: Block) -> None:
+        outcome = self.outcomes[document.id]
+        outcome.kind = kind_of(first.header, self._collector)
+        outcome.warnings += first.warnings
+        if outcome.kind == "measurements":
+            self._paths[document.id] = path_values(self._name, self._collector, document.path)
+
+    def _fail(self, deliveries: Iterable[int], error: InputError) -> None:
+        for delivery in deliveries:
+            self.outcomes[delivery] = Outcome(error=str(error), is_table=not isinstance(error, NoHeader))
+
+    def _pick(self, blocks: dict[int, Block]) -> tuple[Layout, pl.DataFrame]:
+        """The model's fields as text, from blocks that share a header."""
+        header = next(iter(blocks.values())).header
+        layout = lay_out(header, self._collector, {d: self._paths.get(d, {}) for d in blocks})
+        cells = pl.concat([block.cells for block in blocks.values()], rechunk=True)
+        if any(block.padded for block in blocks.values()):
+            cells = _unpadded(cells)
+        # Files that were joined end to end repeat their header.
+        named = [pl.nth(index).eq_missing(name) for index, name in enumerate(header) if name][-3:]
+        is_header = pl.all_horizontal(named) if named else pl.lit(False)
+        filled = cells.select(pl.any_horizontal(pl.all().is_not_null()) & ~is_header).to_series()
+        cells = cells.with_columns(
+            delivery=np.repeat(list(blocks), [len(block.lines) for block in blocks.values()]),
+            line=np.concatenate([block.lines for block in blocks.values()]),
+        )
+        for delivery in blocks:
+            self.outcomes[delivery].warnings += layout.warnings
+        return layout, layout.pick(cells if filled.all() else cells.filter(filled))
+
+    def _read_small(self, blocks: dict[int, Block]) -> Iterator[Batch]:
+        try:
+            layout, rows = self._pick(blocks)
+            if layout.kind == "meters":
+                good, bad = make_meters(rows)
+            else:
+                parsed = self._maker.parse(rows, next(iter(blocks.values())).points_expected)
+                refused = {d: why for d in blocks if (why := self._maker.objection(d))}
+                for delivery, why in refused.items():
+                    self._fail([delivery], InputError(why))
+                    del blocks[delivery]
+                rows = self._maker.settle(parsed)
+                if refused:
+                    rows = rows.filter(pl.col("delivery").is_in(list(blocks)))
+                good, bad = self._maker.finish(rows, layout)
+        except InputError as error:
+            self._fail(blocks, error)
+            return
+        yield from self._emit(layout.kind, good, _with_raw(bad, blocks), _malformed(blocks))
+
+    def _read_large(self, document: Document, blocks: Iterable[Block]) -> Iterator[Batch]:
+        """Where rows depend on others of their series, they wait on disk and return series by series."""
+        with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
+            held: list[Path] = []
+            surveyed = False
+            for block in blocks:
+                one = {document.id: block}
+                layout, rows = self._pick(one)
+                if layout.kind == "meters":
+                    good, bad = make_meters(rows)
+                    yield from self._emit("meters", good, _with_raw(bad, one), _malformed(one))
+                    continue
+                parsed = self._maker.parse(rows, block.points_expected)
+                if not surveyed and self._maker.needs_more(document.id):
+                    self._survey(document)
+                    surveyed = True
+                if objection := self._maker.objection(document.id):
+                    raise InputError(objection)
+                rows = self._maker.settle(parsed)
+                if layout.infers_duration or self._collector.time_zone not in (None, "UTC"):
+                    held.append(_hold(_with_raw(rows, one), Path(folder) / f"{len(held)}.parquet"))
+                    yield from self._emit(layout.kind, pl.DataFrame(), _malformed(one))
+                else:
+                    good, bad = self._maker.finish(rows, layout)
+                    yield from self._emit(layout.kind, good, _with_raw(bad, one), _malformed(one))
+            for rows in _by_series(held):
+                yield from self._emit("measurements", *self._maker.finish(rows, layout))
+
+    def _survey(self, document: Document) -> None:
+        with closing(self._blocks(document)) as blocks:
+            for block in blocks:
+                self._maker.parse(self._pick({document.id: block})[1], block.points_expected)
+                if not self._maker.needs_more(document.id):
+                    return
+
+    def _emit(self, kind: Kind, good: pl.DataFrame, *bad: pl.DataFrame) -> Iterator[Batch]:
+        rejected = pl.concat([frame.select(*_REJECTED).cast(_REJECTED) for frame in bad])  # type: ignore[arg-type]
+        if rejected.height:
+            rejected = rejected.with_columns(pl.col("raw").str.head(_MAX_RAW_CHARS))
+            for delivery, count in rejected["delivery"].value_counts().rows():
+                self.outcomes[delivery].rejected += count
+            yield "rejected", rejected.sort("delivery", "line")
+        if not good.height:
+            return
+        period = []
+        if kind == "measurements":
+            start, end = pl.col("start_at").dt.epoch("ms"), pl.col("end_at").dt.epoch("ms")
+            period = [start.min().alias("first"), pl.max_horizontal(end.max(), start.max() + 1).alias("last")]
+        for delivery, count, *bounds in good.group_by("delivery").agg(pl.len(), *period).rows():
+            outcome = self.outcomes[delivery]
+            outcome.rows += count
+            if bounds:
+                first, last = outcome.period_ms or bounds
+                outcome.period_ms = (min(first, bounds[0]), max(last, bounds[1]))
+        yield kind, good
+
+
+def _unpadded(cells: pl.DataFrame) -> pl.DataFrame:
+    def tidy(column: pl.Series) -> pl.Series:
+        if column.str.starts_with('="').any():
+            column = column.str.replace(r'^="(.*)"$', "$1")
+        column = column.str.strip_chars()
+        empty = (column == "").fill_null(False)
+        return column.set(empty, None) if empty.any() else column
+
+    return pl.DataFrame([tidy(column) for column in cells])
+
+
+def _with_raw(rows: pl.DataFrame, blocks: dict[int, Block]) -> pl.DataFrame:
+    parts = [
+        part.with_columns(raw=pl.Series(blocks[delivery].raw(part["line"].to_list()), dtype=pl.String))
+        for (delivery,), part in rows.partition_by("delivery", as_dict=True).items()
+    ]
+    return pl.concat(parts) if parts else rows.with_columns(raw=pl.lit(None, pl.String))
+
+
+def _malformed(blocks: dict[int, Block]) -> pl.DataFrame:
+    rows = [(delivery, *rejection) for delivery, block in blocks.items() for rejection in block.malformed]
+    return pl.DataFrame(rows, _REJECTED, orient="row")
+
+
+def _hold(rows: pl.DataFrame, file: Path) -> Path:
+    bucket = pl.struct("provider", "meter", "event").hash() % _BUCKETS
+    rows = rows.with_columns(bucket=bucket).sort("bucket", maintain_order=True)
+    rows.write_parquet(file, compression="lz4", row_group_size=8192)
+    return file
+
+
+def _by_series(files: Sequence[Path]) -> Iterator[pl.DataFrame]:
+    if not files:
+        return
+    held = pl.concat([pl.scan_parquet(file, glob=False) for file in files], how="diagonal")
+    sizes = held.group_by("bucket").len().sort("bucket").collect(engine="streaming")
+    groups = sizes.group_by(group=pl.col("len").cum_sum() // ROWS_IN_MEMORY, maintain_order=True)
+    for _, low, high in groups.agg(low=pl.min("bucket"), high=pl.max("bucket")).rows():
+        yield held.filter(pl.col("bucket").is_between(low, high)).drop("bucket").collect()

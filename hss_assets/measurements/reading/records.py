@@ -1,0 +1,137 @@
+"""JSON, JSON Lines and the rows of a user's function, as blocks of text."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import date, datetime
+from itertools import islice
+from typing import Any, TextIO
+
+import numpy as np
+import polars as pl
+
+from hss_assets.errors import InputError
+from hss_assets.measurements.reading.blocks import MAX_COLUMNS, Block, Rejection, cell_name, text_schema
+from hss_assets.measurements.reading.headers import NoHeader, standard_name
+
+MAX_DOCUMENT_CHARS = 128 << 20
+_MAX_RECORD_CHARS = 1 << 20
+_RECORDS_PER_BLOCK = 20_000
+_MAX_DEPTH = 8
+_WHOLE_LINE = re.compile(r"^\{.*\}[ \t]?$", re.MULTILINE)
+
+# Numbers stay text, so that the id 007.10 or one of twenty digits arrives as it was sent.
+_decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode
+
+
+def read_json(stream: TextIO) -> Iterator[Block]:
+    """A list of objects, one object, or an object whose only key holds the list."""
+    text = stream.read(MAX_DOCUMENT_CHARS + 1)
+    if len(text) > MAX_DOCUMENT_CHARS:
+        raise InputError(f"it is over {MAX_DOCUMENT_CHARS >> 20} MiB of JSON. Use JSON Lines or CSV.")
+    try:
+        document = _decode(text)
+    except json.JSONDecodeError as cause:
+        # It is JSON Lines, whatever its name, if some line is a whole object from its first column.
+        if text.lstrip().startswith("{") and _WHOLE_LINE.search(text) and "\n" in text.strip():
+            return _blocks(_json_lines(text.split("\n")))
+        raise InputError(f"it is not JSON: {cause}.") from cause
+    except RecursionError:
+        raise InputError("its JSON is nested too deeply.") from None
+    if isinstance(document, dict):
+        inner = list(document.values())
+        document = inner[0] if len(inner) == 1 and isinstance(inner[0], list) else [document]
+    if not isinstance(document, list):
+        raise InputError("its JSON is neither an object nor a list of objects.")
+    return read_records(document)
+
+
+def read_json_lines(stream: TextIO) -> Iterator[Block]:
+    return _blocks(_json_lines(iter(lambda: stream.readline(_MAX_RECORD_CHARS + 1), "")))
+
+
+def read_records(records: Iterable[Any]) -> Iterator[Block]:
+    """A record's place in the list, from 1, stands for its line."""
+    return _blocks(enumerate(records, 1))
+
+
+def _json_lines(lines: Iterable[str]) -> Iterator[tuple[int, Any]]:
+    for number, line in enumerate(lines, 1):
+        if len(line) > _MAX_RECORD_CHARS:
+            raise InputError(f"line {number} has over {_MAX_RECORD_CHARS:,} characters.")
+        if line.strip():
+            try:
+                yield number, _decode(line)
+            except (json.JSONDecodeError, RecursionError) as cause:
+                reason = f"The line is not JSON: {getattr(cause, 'msg', 'nested too deeply')}."
+                yield number, Rejection(number, reason, line.rstrip("\n"))
+
+
+def _blocks(numbered: Iterable[tuple[int, Any]]) -> Iterator[Block]:
+    numbered = iter(numbered)
+    # Every block has the columns of those before it, as the rows of a table would.
+    names: dict[str, str] = {}
+    records = dict(islice(numbered, _RECORDS_PER_BLOCK))
+    if not records:
+        raise NoHeader("it is empty.")
+    while records:
+        yield _block(records, names)
+        records = dict(islice(numbered, _RECORDS_PER_BLOCK))
+
+
+def _block(records: dict[int, Any], names: dict[str, str]) -> Block:
+    rows: dict[int, dict[str, str | None]] = {}
+    malformed = []
+    identities: dict[str, str] = {}
+    for line, record in records.items():
+        if isinstance(record, Rejection):
+            malformed.append(record)
+        elif not isinstance(record, Mapping):
+            malformed.append(Rejection(line, "The record is not an object.", _as_json(record)))
+        else:
+            rows[line] = row = {}
+            for name, text in _flatten(record, "", _MAX_DEPTH):
+                if name not in identities:
+                    tidy = " ".join(_tidy(name).split())
+                    identities[name] = standard_name(tidy) or tidy.casefold()
+                    names.setdefault(identities[name], tidy)
+                row[identities[name]] = text
+            if len(names) > MAX_COLUMNS:
+                raise InputError(f"its records have over {MAX_COLUMNS:,} different keys.")
+    columns = {cell_name(i): [row.get(key) for row in rows.values()] for i, key in enumerate(names)}
+
+    def raw(lines: Sequence[int]) -> list[str]:
+        return [_as_json(records[line]) for line in lines]
+
+    cells = pl.DataFrame(columns, text_schema(len(names)))
+    lines = np.array(list(rows) if names else [], dtype=np.int64)
+    return Block(tuple(names.values()), cells, lines, raw, points_expected=True, malformed=malformed)
+
+
+def _flatten(record: Mapping[Any, Any], prefix: str, depth: int) -> Iterator[tuple[str, str | None]]:
+    for key, value in record.items():
+        name = f"{prefix}{key}"
+        if isinstance(value, str):
+            yield name, _tidy(value)
+        elif value is None:
+            yield name, None
+        elif isinstance(value, Mapping) and depth:
+            yield from _flatten(value, f"{name}.", depth - 1)
+        elif isinstance(value, datetime | date):
+            yield name, value.isoformat()
+        elif isinstance(value, bool | list | Mapping):
+            yield name, _as_json(value)
+        else:
+            yield name, str(value)
+
+
+def _tidy(text: str) -> str:
+    if text.isascii():
+        return text.replace("\0", "")
+    # JSON can spell half of a surrogate pair, which no table can store.
+    return unicodedata.normalize("NFC", text.encode(errors="replace").decode()).replace("\0", "")
+
+
+def _as_json(value: Any) -> str:
+    return _tidy(json.dumps(value, ensure_ascii=False, default=str))

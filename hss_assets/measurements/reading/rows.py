@@ -1,0 +1,254 @@
+"""Text fields to typed rows of the model, with a reason for each row that does not fit it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from hss_assets.measurements.model import (
+    DAY_MS,
+    EARLIEST_MS,
+    LATEST_MS,
+    LONGEST_DAYS,
+    MEASURE,
+    METER_SUPPLEMENTAL,
+    SUPPLEMENTAL,
+)
+from hss_assets.measurements.reading.headers import STANDARD
+from hss_assets.measurements.reading.layout import FACTOR, Layout
+from hss_assets.measurements.reading.numbers import read_numbers
+from hss_assets.measurements.reading.periods import place_periods
+from hss_assets.measurements.reading.spellings import Question, TwoWays
+from hss_assets.measurements.reading.stamps import Stamps, read_stamps
+from hss_assets.measurements.settings import Collector
+from hss_assets.measurements.units import UNIT_NAMES, duration_ms
+
+Fault = tuple[pl.Expr, pl.Expr]
+"""Which rows have it, and what to tell about them."""
+
+_TEXT = "text:"
+_NO_ZONE = "Times with no zone were read as UTC in {} of its rows. Set the collector's `time_zone`."
+_DISAGREE = "endAt and duration disagree in {} of its rows; endAt was used."
+_ROUNDED_ID = "The meterId looks like a number that a spreadsheet rounded (1.2E+17) in {} of its rows."
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """Rows whose numbers and dates may still read two ways."""
+
+    rows: pl.DataFrame
+    numbers: dict[str, TwoWays]
+    stamps: dict[str, Stamps]
+
+
+class RowMaker:
+    """Turns the fields of some deliveries into rows, in three steps: `parse`, `settle` and `finish`."""
+
+    def __init__(self, collector: Collector) -> None:
+        self._collector = collector
+        self._decimal = Question("decimal", (".", ","), collector.decimal, may_mix=True)
+        self._order = Question("date_order", ("dmy", "mdy"), collector.date_order, may_mix=False)
+        self._warnings: dict[int, Counter[str]] = defaultdict(Counter)
+
+    def parse(self, rows: pl.DataFrame, points_expected: bool) -> Parsed:
+        numbers = {
+            name: read_numbers(rows[name], points_expected, self._collector.missing)
+            for name in rows.columns
+            if name.startswith(MEASURE) or name == "duration"
+        }
+        stamps = {
+            name: read_stamps(rows[name], self._collector, name == "end")
+            for name in ("start", "end")
+            if name in rows
+        }
+        self._decimal.hear(rows, numbers.values())
+        self._order.hear(rows, (stamp.readings for stamp in stamps.values()))
+        return Parsed(rows, numbers, stamps)
+
+    def needs_more(self, delivery: int) -> bool:
+        return self._decimal.is_open(delivery) or self._order.is_open(delivery)
+
+    def objection(self, delivery: int) -> str | None:
+        return self._order.objection(delivery) or self._decimal.objection(delivery)
+
+    def warnings(self, delivery: int) -> list[str]:
+        return [message.format(f"{count:,}") for message, count in self._warnings[delivery].items()]
+
+    def settle(self, parsed: Parsed) -> pl.DataFrame:
+        """Typed columns, and a `reason` on bad rows. Those stay: their times help to place the others."""
+        rows = parsed.rows
+        columns: dict[str, pl.Series] = {}
+        faults = _absent("provider", "meter", "event")
+        for name, stamps in parsed.stamps.items():
+            columns[name] = self._order.answer(rows, stamps.readings)
+            columns[_TEXT + name], columns[f"{name}_zoned"] = rows[name], stamps.zoned
+            advice = "is not a date and time. Use ISO 8601, or set `date_order` or `time_format`."
+            faults.append(_unread(name, STANDARD[name], advice))
+        for name, number in parsed.numbers.items():
+            columns[name], columns[_TEXT + name] = self._decimal.answer(rows, number), number.text
+            if name == "duration":
+                columns[name] = _durations(columns[name], number.text)
+                faults.append(_unread(name, name, "is not a number of milliseconds."))
+            else:
+                faults.append(_unread(name, f"measurement.{name.removeprefix(MEASURE)}", "is not a number."))
+                if (factor := FACTOR + name.removeprefix(MEASURE)) in rows:
+                    columns[name] = columns[name] * rows[factor]
+        if "unknown_unit" in rows:
+            told = pl.format(f"The unit '{{}}' is none of {UNIT_NAMES}.", "unknown_unit")
+            faults.append((pl.col("unknown_unit").is_not_null(), told))
+        rows = _blame(rows.with_columns(**columns), faults)
+        spent = (FACTOR, _TEXT + MEASURE, _TEXT + "duration")
+        return rows.drop(name for name in rows.columns if name.startswith(spent))
+
+    def finish(self, rows: pl.DataFrame, layout: Layout) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """The good rows with the model's columns, and the bad ones."""
+        rows = place_periods(
+            rows, self._collector.time_zone or "UTC", layout.infers_duration, layout.calendar_step
+        )
+        measures = [name for name in rows.columns if name.startswith(MEASURE)]
+        if self._collector.values:
+            # An export's empty cell is a gap, not a row.
+            unread = pl.col("reason").str.contains("^(measurement|The unit)")
+            rows = rows.filter(pl.any_horizontal(unread, *(pl.col(m).is_not_null() for m in measures)))
+        rows = _blame(rows, self._period_faults(rows, layout))
+        good, bad = _part(rows)
+        self._count_warnings(good)
+        if self._collector.values:
+            measures = [name for name in measures if good[name].count()]
+        return _model_rows(good, measures), bad
+
+    def _period_faults(self, rows: pl.DataFrame, layout: Layout) -> list[Fault]:
+        start, end = pl.col("start_ms"), pl.col("end_ms")
+        lead = "start" if "start" in rows else "end"
+        zone = self._collector.time_zone
+        faults = _absent(lead)
+        for name in ("start", "end"):
+            if name in rows:
+                placed = pl.col("stamp" if name == lead else "end_ms")
+                told = pl.format(f"{{}} does not exist in {zone}: the clocks went forward.", _TEXT + name)
+                faults.append((pl.col(name).is_not_null() & placed.is_null(), told))
+        unbounded = (
+            "The duration cannot be inferred from one row. Set the collector's `duration`."
+            if layout.infers_duration
+            else "Neither endAt nor duration is given."
+        )
+        return [
+            *faults,
+            (start.is_null() | end.is_null(), pl.lit(unbounded)),
+            (
+                (start < EARLIEST_MS) | (start >= LATEST_MS),
+                pl.lit("The time is outside the years 1971 to 2099."),
+            ),
+            (end < start, pl.lit("The row ends before it starts: check endAt and duration.")),
+            (end - start > LONGEST_DAYS * DAY_MS, pl.lit(f"The row lasts more than {LONGEST_DAYS} days.")),
+        ]
+
+    def _count_warnings(self, rows: pl.DataFrame) -> None:
+        conditions = {}
+        if not self._collector.time_zone:
+            stamps = [name for name in ("start", "end") if name in rows]
+            conditions[_NO_ZONE] = pl.any_horizontal(
+                pl.col(name).is_not_null() & ~pl.col(f"{name}_zoned") for name in stamps
+            )
+        if {"start", "end", "duration"} <= set(rows.columns) and "instant" not in rows:
+            conditions[_DISAGREE] = pl.col("end_ms") - pl.col("start_ms") != pl.col("duration")
+        meters = rows["meter"].unique()
+        if rounded := meters.filter(meters.str.contains(r"^[0-9][.,][0-9]+E\+[0-9]{2}$")).to_list():
+            conditions[_ROUNDED_ID] = pl.col("meter").is_in(rounded)
+        for message, condition in conditions.items():
+            for delivery, count in (
+                rows.select(pl.col("delivery").filter(condition))["delivery"].value_counts().rows()
+            ):
+                self._warnings[delivery][message] += count
+
+
+def make_meters(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    faults = _absent("provider", "meter", "purpose")
+    if "parent" in rows:
+        faults.append((pl.col("parent") == pl.col("meter"), pl.lit("The meter is its own parent.")))
+    good, bad = _part(_blame(rows, faults))
+    meters = good.select(
+        "delivery",
+        "line",
+        *(
+            pl.col(name).alias(METER_SUPPLEMENTAL + name.removeprefix(SUPPLEMENTAL))
+            for name in _supplemental(good)
+        ),
+        # No measurement's id holds a NUL, so meters compete only with each other.
+        source_unique_id=pl.concat_str("provider", "meter", separator="\0"),
+        provider_id="provider",
+        meter_id="meter",
+        purpose="purpose",
+        **_optional(good, ("location", "carrier", "direction", "parent")),
+    )
+    return meters, bad
+
+
+def _model_rows(rows: pl.DataFrame, measures: Sequence[str]) -> pl.DataFrame:
+    given = rows["id"] if "id" in rows else pl.repeat(None, rows.height, dtype=pl.String, eager=True)
+    ids = given
+    if given.null_count():
+        distinct = rows["start_ms"].unique().sort()
+        spelt = distinct.cast(pl.Datetime("ms")).dt.to_string("%Y-%m-%dT%H:%M:%S%.3fZ")
+        stamps = spelt.gather(distinct.search_sorted(rows["start_ms"]))
+        default = pl.concat_str("provider", "meter", "event", stamps, separator="-")
+        ids = rows.select(pl.coalesce(given, default) if given.count() else default).to_series()
+    return rows.select(
+        "delivery",
+        "line",
+        *measures,
+        *_supplemental(rows),
+        source_unique_id=ids,
+        default_id=given.is_null(),
+        provider_id="provider",
+        meter_id="meter",
+        event_id="event",
+        start_at=(pl.col("start_ms") * 1000).cast(pl.Datetime("us", "UTC")),
+        end_at=(pl.col("end_ms") * 1000).cast(pl.Datetime("us", "UTC")),
+        **_optional(rows, ("location", "carrier", "direction")),
+    )
+
+
+def _supplemental(rows: pl.DataFrame) -> list[str]:
+    """A column with neither a name nor a value is only a separator too many."""
+    names = [name for name in rows.columns if name.startswith(SUPPLEMENTAL)]
+    return [name for name in names if rows[name].count() or not name.startswith(SUPPLEMENTAL + "column_")]
+
+
+def _optional(rows: pl.DataFrame, names: Sequence[str]) -> dict[str, pl.Expr]:
+    return {name: pl.col(name) if name in rows else pl.lit(None, pl.String) for name in names}
+
+
+def _durations(numbers: pl.Series, text: pl.Series) -> pl.Series:
+    if numbers.count() < text.count():
+        worded = {word: duration_ms(word) for word in text.filter(numbers.is_null()).unique().drop_nulls()}
+        numbers = numbers.fill_null(text.replace_strict(worded, default=None, return_dtype=pl.Float64))
+    return numbers.clip(-LATEST_MS, LATEST_MS).round().cast(pl.Int64)
+
+
+def _absent(*names: str) -> list[Fault]:
+    return [(pl.col(name).is_null(), pl.lit(f"{STANDARD[name]} is empty.")) for name in names]
+
+
+def _unread(name: str, label: str, problem: str) -> Fault:
+    text = pl.col(_TEXT + name)
+    told = pl.concat_str(pl.lit(f"{label} '"), text.str.head(80), pl.lit(f"' {problem}"))
+    return text.is_not_null() & pl.col(name).is_null(), told
+
+
+def _blame(rows: pl.DataFrame, faults: Sequence[Fault]) -> pl.DataFrame:
+    """Give each row that has no `reason` yet that of its first fault."""
+    if "reason" not in rows:
+        rows = rows.with_columns(reason=pl.lit(None, pl.String))
+    present = rows.select(has.any().alias(str(index)) for index, (has, _) in enumerate(faults)).row(0)
+    reasons = [pl.when(has).then(told) for (has, told), found in zip(faults, present, strict=True) if found]
+    return rows.with_columns(reason=pl.coalesce("reason", *reasons)) if reasons else rows
+
+
+def _part(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    told = rows.select(name for name in ("delivery", "line", "reason", "raw") if name in rows)
+    if not rows["reason"].count():
+        return rows, told.clear()
+    bad = told.drop_nulls("reason").unique(["delivery", "line"], keep="first", maintain_order=True)
+    return rows.filter(pl.col("reason").is_null()), bad

@@ -1,0 +1,114 @@
+"""Numbers and dates that can be read two ways. A file is read one way throughout, never row by row."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import polars as pl
+
+_CLEAR_MAJORITY = 20
+
+
+@dataclass(frozen=True)
+class TwoWays:
+    """A column under both conventions; null where one does not fit. Usually the two are the same."""
+
+    text: pl.Series
+    first: pl.Series
+    second: pl.Series | None = None
+    leans_first: pl.Series | None = None
+    """Where custom decides for the first, unless the file shows otherwise."""
+
+
+@dataclass
+class _Evidence:
+    counts: dict[str, int] = field(default_factory=lambda: defaultdict(int))
+    examples: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Question:
+    """Which of two conventions each delivery follows."""
+
+    setting: str
+    options: tuple[str, str]
+    given: str | None
+    may_mix: bool
+    """Whether a value that fits only the other convention is still beyond doubt."""
+    _evidence: dict[int, _Evidence] = field(default_factory=lambda: defaultdict(_Evidence))
+
+    def hear(self, rows: pl.DataFrame, columns: Iterable[TwoWays]) -> None:
+        first, second = pl.col("first"), pl.col("second")
+        vote = (
+            pl.when(second.is_null())
+            .then(pl.lit("first"))
+            .when(first.is_null())
+            .then(pl.lit("second"))
+            .when("leans_first")
+            .then(pl.lit("custom"))
+            .otherwise(pl.lit("doubt"))
+        )
+        for column in columns:
+            if column.second is None:
+                continue
+            votes = (
+                rows.select("delivery", "line")
+                .with_columns(**vars(column))
+                .filter(first.ne_missing(second))
+                .group_by("delivery", vote=vote)
+                .agg(pl.len(), pl.col("line", "text").first())
+            )
+            for delivery, kind, count, line, text in votes.iter_rows():
+                self._evidence[delivery].counts[kind] += count
+                self._evidence[delivery].examples.setdefault(kind, f"{text} on line {line}")
+
+    def is_open(self, delivery: int) -> bool:
+        """Whether more of the file could change how the rows heard so far are read."""
+        counts = self._evidence[delivery].counts
+        return bool(
+            not self.given and (counts["doubt"] or counts["custom"]) and self._shown(delivery) is None
+        )
+
+    def objection(self, delivery: int) -> str | None:
+        """Why the delivery cannot be read without a guess."""
+        counts, examples = self._evidence[delivery].counts, self._evidence[delivery].examples
+        choices = " or ".join(f'`{self.setting} = "{option}"`' for option in self.options)
+        shown = self._shown(delivery)
+        if self.given:
+            if shown is None or self.options[shown] == self.given or self.given not in self.options:
+                return None
+            example = examples["second" if shown else "first"]
+            return f'{example} contradicts the collector\'s `{self.setting} = "{self.given}"`.'
+        if shown is not None:
+            return None
+        if counts["first"] and (counts["doubt"] or counts["custom"] or not self.may_mix):
+            return f"it mixes {examples['first']} with {examples['second']}. Mend one, or set {choices}."
+        if counts["doubt"]:
+            return f"{examples['doubt']} reads two ways, and no other row settles it. Set {choices}."
+        return None
+
+    def answer(self, rows: pl.DataFrame, column: TwoWays) -> pl.Series:
+        if column.second is None:
+            return column.first
+        if self.given:
+            by_second = pl.lit(self.given == self.options[1])
+        else:
+            by_second = pl.col("delivery").is_in([d for d in list(self._evidence) if self._shown(d) == 1])
+        chosen = pl.when(by_second).then(column.second).otherwise(column.first)
+        if self.may_mix:
+            chosen = pl.coalesce(chosen, column.first, column.second)
+        return rows.select(chosen).to_series()
+
+    def _shown(self, delivery: int) -> int | None:
+        """The option that the file's unambiguous values show. A stray typo does not unsettle it."""
+        counts = self._evidence[delivery].counts
+        if counts["first"] and counts["first"] >= _CLEAR_MAJORITY * counts["second"]:
+            return 0
+        if counts["second"] and counts["second"] >= _CLEAR_MAJORITY * counts["first"]:
+            return 1
+        return None
+
+
+def spread(text: pl.Series, distinct: pl.DataFrame) -> pl.DataFrame:
+    """What was worked out once for each distinct `text`, back on every row."""
+    return text.to_frame("text").join(distinct, on="text", how="left", maintain_order="left")

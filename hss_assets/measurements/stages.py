@@ -1,0 +1,127 @@
+"""The flow's two kinds of partition: collectors, and months of usage."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from hss_assets.changes.ledger import Ledger
+from hss_assets.changes.listing import list_names
+from hss_assets.changes.stage import Observation, Stage, Withdrawal
+from hss_assets.lake.table import table_exists
+from hss_assets.measurements.collectors import collector_recipe
+from hss_assets.measurements.entities import history_version
+from hss_assets.measurements.months import moment
+from hss_assets.measurements.settings import MeasurementsSettings
+from hss_assets.measurements.sources import Source, storable
+from hss_assets.measurements.store.deliveries import Deliveries, Delivery
+from hss_assets.measurements.store.index import all_exist, read_index, rows_folder
+from hss_assets.measurements.usage.receipts import built_month, month_digest, usage_months
+from hss_assets.measurements.usage.silence import silent_meters
+
+_MOST_LISTED = 50
+
+
+class CollectorStage(Stage):
+    flow = "measurements"
+    name = "measurements"
+    follows = ("ngsi",)
+
+    def source(self, partition: str) -> Source:
+        return Source(self.settings, partition, self.s3)
+
+    def partitions(self) -> list[str]:
+        """A collector whose folder is gone stays, since its kept deliveries can still be read."""
+        config = self.settings.section(MeasurementsSettings)
+        claimed = {self.settings.path(c.folder) for c in config.collectors.values() if c.folder}
+        root = self.input_folder()
+        folders = [name for name in list_names(root, folders=True) if root / name not in claimed]
+        named = [name for name in folders if storable(name) == name]
+        return sorted({*named, *config.collectors, *Deliveries(self.settings).collectors()})
+
+    def observe(self, partition: str) -> Observation:
+        source, kept = self.source(partition), Deliveries(self.settings)
+        last = Ledger(self.settings, self.name, partition).last()
+        listing = source.listing(last.at if last else 0)
+        history = source.collector.ngsi and history_version(self.settings)
+        token = f"{kept.last_request(partition) or ''} {history or ''}".strip()
+        notes = kept.notes(partition)
+        idle = None
+        if not (listing.entries or token or notes):
+            idle = "nothing has arrived"
+        elif notes.get("declared") and not (listing.entries or self.is_declared(partition)):
+            idle = "its settings and files are gone, and its rows stay"
+        recipe = {"collector": collector_recipe(self.settings, partition), "files": source.collector.files}
+        return Observation(listing, token, recipe, file_by_file=True, idle=idle)
+
+    def is_declared(self, partition: str) -> bool:
+        return partition in self.settings.section(MeasurementsSettings).collectors
+
+    def rest_seconds(self) -> float:
+        return self.settings.section(MeasurementsSettings).batch_seconds
+
+    def input_folder(self) -> Path:
+        return self.settings.path(self.settings.section(MeasurementsSettings).folder)
+
+    def output_state(self, partition: str) -> Any:
+        index, folder = read_index(self.settings), rows_folder(self.settings)
+        return [index.table_id, table_exists(folder) and all_exist(folder, index.files)]
+
+    def withdrawal(self, partition: str, file: str | None) -> Withdrawal | None:
+        """A whole collector, or the latest version of one file that still stands."""
+        chosen = [delivery for delivery in Deliveries(self.settings).of(partition) if not delivery.withdrawn]
+        if file is not None:
+            chosen = self._versions_of(partition, file, chosen)[-1:]
+        if not chosen:
+            return None
+        items = [
+            f"the rows of {d.path} as of {moment(d.modified_ns / 1e6):%Y-%m-%d %H:%M:%S} UTC"
+            for d in chosen[:_MOST_LISTED]
+        ]
+        if len(chosen) > len(items):
+            items.append(f"the rows of {len(chosen) - len(items):,} more deliveries")
+        return Withdrawal(items, lambda: self._withdraw(partition, chosen))
+
+    def _versions_of(self, partition: str, file: str, deliveries: list[Delivery]) -> list[Delivery]:
+        """By its path as `source_file` gives it, or as the shell completes it."""
+        folder = self.source(partition).folder.resolve()
+        places = (
+            Path(file).resolve(),
+            (self.settings.data / file).resolve(),
+            (folder.parent / file).resolve(),
+        )
+        names = [
+            file,
+            *(place.relative_to(folder).as_posix() for place in places if place.is_relative_to(folder)),
+        ]
+        for name in map(storable, names):
+            if versions := [delivery for delivery in deliveries if delivery.path == name]:
+                return versions
+        return []
+
+    def _withdraw(self, partition: str, deliveries: list[Delivery]) -> None:
+        from hss_assets.measurements.store.ingest import ingest
+        from hss_assets.measurements.usage.build import build_month
+
+        Deliveries(self.settings).record(partition, withdraw=[delivery.id for delivery in deliveries])
+        with tempfile.TemporaryDirectory(dir=self.settings.var) as scratch:
+            for month in ingest(self.settings, partition, Path(scratch)).changed_months:
+                build_month(self.settings, month)
+
+
+class UsageStage(Stage):
+    flow = "measurements"
+    name = "measurements_usage"
+    follows = (CollectorStage.name,)
+
+    def partitions(self) -> list[str]:
+        return usage_months(self.settings)
+
+    def observe(self, partition: str) -> Observation:
+        index = read_index(self.settings)
+        silent = silent_meters(index, self.settings.section(MeasurementsSettings), partition)
+        hold = None if index.table_id else "the table of rows is being made anew"
+        return Observation(token=month_digest(index, partition), recipe={"silent": silent}, hold=hold)
+
+    def output_state(self, partition: str) -> Any:
+        built = built_month(self.settings, partition)
+        return built and built.digest

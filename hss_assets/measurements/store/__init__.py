@@ -1,0 +1,1 @@
+"""Kept deliveries, and the table of rows that follows from them."""

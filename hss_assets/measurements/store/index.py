@@ -1,0 +1,64 @@
+"""What the table of rows holds, month by month, in a file that a sensor can read without Delta Lake."""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+from hss_assets.files.atomic import write_atomically
+from hss_assets.settings import Settings
+
+FORMAT = 1
+
+
+def rows_folder(settings: Settings) -> Path:
+    return settings.derived / "measurements" / "rows"
+
+
+def usage_folder(settings: Settings) -> Path:
+    return settings.derived / "measurements" / "usage"
+
+
+@dataclass(frozen=True)
+class Index:
+    table_id: str = ""
+    """Changes when the table is made anew."""
+    files: Sequence[str] = ()
+    """Every data file, from the table's folder."""
+    month_digests: dict[str, str] = field(default_factory=dict)
+    """Each changes when that month's usage may have."""
+    month_files: dict[str, list[str]] = field(default_factory=dict)
+    last_seen: Sequence[tuple[str, str, int, float]] = ()
+    """Each meter's provider and id, the end of its last row, and the mean time between its rows, in ms."""
+    live: bool = False
+    """The newest row was recent when it arrived, so silence counts by the clock."""
+
+    @cached_property
+    def newest_ms(self) -> int:
+        return max((end for _, _, end, _ in self.last_seen), default=0)
+
+
+def read_index(settings: Settings) -> Index:
+    file = rows_folder(settings) / "_index.json"
+    try:
+        stat = file.stat()
+        return _load(file, (stat.st_ino, stat.st_ctime_ns, stat.st_size))
+    except FileNotFoundError:
+        return Index()
+
+
+def write_index(settings: Settings, index: Index) -> None:
+    fields = {name: getattr(index, name) for name in index.__dataclass_fields__}
+    write_atomically(rows_folder(settings) / "_index.json", json.dumps({"format": FORMAT, **fields}).encode())
+
+
+def all_exist(folder: Path, files: Sequence[str]) -> bool:
+    return all(os.path.exists(f"{folder}/{file}") for file in files)
+
+
+@lru_cache(maxsize=1)
+def _load(file: Path, version: object) -> Index:
+    fields = json.loads(file.read_bytes())
+    return Index(**fields) if fields.pop("format") == FORMAT else Index()

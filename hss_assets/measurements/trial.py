@@ -1,0 +1,73 @@
+"""Reading one file or request without storing its rows: for `hss collector try`, and to answer a sender."""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import polars as pl
+
+from hss_assets.errors import InputError
+from hss_assets.measurements.collectors import open_reader
+from hss_assets.measurements.meters import COLUMNS
+from hss_assets.measurements.model import MEASURE, METER_SUPPLEMENTAL, SERIES, SUPPLEMENTAL
+from hss_assets.measurements.reading.reader import Document, Outcome
+from hss_assets.measurements.store.contest import REASONS, Fate, decide_alone
+from hss_assets.measurements.store.schema import ID
+from hss_assets.measurements.views import shown_names
+from hss_assets.settings import Settings
+
+
+@dataclass(frozen=True)
+class Trial:
+    outcome: Outcome
+    rows: pl.DataFrame
+    """Each id once, in the order of the lines."""
+    rejected: pl.DataFrame
+    """`line`, `reason` and `raw`."""
+    repeated: int
+    """Rows that only repeat another."""
+    complete: bool
+
+    def as_shown(self) -> pl.DataFrame:
+        """The rows with the columns that the views give them."""
+        model = [name for name in (ID, *SERIES[:3], "start_at", "end_at", *COLUMNS[2:]) if name in self.rows]
+        model = model[1:] if self.outcome.kind == "meters" else model
+        own = shown_names(self.rows.columns, (MEASURE, SUPPLEMENTAL, METER_SUPPLEMENTAL), model)
+        return self.rows.select(*model, *(pl.col(stored).alias(name) for stored, name in own.items()))
+
+
+def try_document(
+    settings: Settings,
+    collector: str,
+    path: str,
+    opener: Callable[[], BinaryIO],
+    most_rows: int | None = None,
+) -> Trial:
+    """Past `most_rows`, rows are still checked and counted, but not held."""
+    good, bad, held = [], [pl.DataFrame(schema={"line": pl.Int64, "reason": pl.String, "raw": pl.String})], 0
+    complete = True
+    with tempfile.TemporaryDirectory() as scratch:
+        reader = open_reader(settings, collector, Path(scratch))
+        for kind, rows in reader.read([Document(0, path, opener)]):
+            if most_rows is not None and held >= most_rows:
+                complete = False
+            elif kind == "rejected":
+                bad.append(rows.drop("delivery"))
+            else:
+                good.append(rows)
+            held += rows.height
+    outcome = reader.outcomes[0]
+    if outcome.error:
+        raise InputError(outcome.error)
+    if not good:
+        return Trial(outcome, pl.DataFrame(), pl.concat(bad).sort("line"), 0, complete)
+    rows = pl.concat(good, how="diagonal").sort("line", maintain_order=True)
+    fates = decide_alone(rows)
+    for fate, reason in REASONS.items():
+        bad.append(
+            rows.filter(fates == fate).select("line", reason=pl.lit(reason), raw=pl.lit(None, pl.String))
+        )
+    repeated = int((fates == Fate.DROPPED).sum())
+    return Trial(outcome, rows.filter(fates == Fate.CURRENT), pl.concat(bad).sort("line"), repeated, complete)

@@ -1,0 +1,1 @@
+"""Energy, other measures and carbon, by the hour and in totals."""

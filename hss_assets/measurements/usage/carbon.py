@@ -1,0 +1,137 @@
+"""Carbon intensities that the user supplies, in grams per kWh, by country and year."""
+
+import csv
+import io
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+from hss_assets.errors import InputError, SettingsError
+from hss_assets.measurements.reading.numbers import read_numbers
+from hss_assets.measurements.settings import MeasurementsSettings
+from hss_assets.settings import Settings
+
+DEFAULT_TABLE = "carbon_intensity.csv"
+ANY_YEAR = 0
+_MAX_BYTES = 32 << 20
+_COUNTRY_COLUMNS = ("code", "isocode", "iso3", "countrycode", "country", "entity")
+_ALIASES = {"uk": "GBR", "el": "GRC", "xk": "OWID_KOS", "great britain": "GBR"}
+
+Intensities = dict[str, dict[int, float]]
+
+
+def carbon_file(settings: Settings) -> Path | None:
+    config = settings.section(MeasurementsSettings)
+    if config.carbon.table:
+        return settings.path(config.carbon.table)
+    default = settings.path(config.folder) / DEFAULT_TABLE
+    return default if default.exists() else None
+
+
+def load_intensities(settings: Settings) -> Intensities:
+    """By `country_key` and year. A value in the settings stands for every year of its country."""
+    file = carbon_file(settings)
+    table = _read_table(file) if file else {}
+    given = settings.section(MeasurementsSettings).carbon.countries
+    return table | {country_key(country): {ANY_YEAR: grams} for country, grams in given.items()}
+
+
+def factors(intensities: Intensities, countries: Iterable[str], years: range) -> list[tuple[str, int, float]]:
+    """Each year takes the latest value that is not after it."""
+    found = []
+    for country in countries if intensities else ():
+        known = intensities.get(country_key(country), {})
+        for year in years:
+            if (latest := max((y for y in known if y <= year), default=None)) is not None:
+                found.append((country, year, known[latest]))
+    return found
+
+
+@cache
+def country_key(name: str) -> str:
+    """One key for `uk`, `GB`, `GBR` and `United Kingdom`. A name that is no country is its own key."""
+    import pycountry
+
+    name = " ".join(name.casefold().split())
+    if name in _ALIASES:
+        return _ALIASES[name]
+    for field in ("alpha_3", "alpha_2", "name", "common_name", "official_name"):
+        if country := pycountry.countries.get(**{field: name}):
+            return country.alpha_3
+    return name.upper()
+
+
+def _read_table(file: Path) -> Intensities:
+    try:
+        if file.stat().st_size > _MAX_BYTES:
+            raise InputError(f"{file} is over {_MAX_BYTES >> 20} MiB, which no carbon table is.")
+        text = file.read_text(encoding="utf-8-sig")
+    except OSError as cause:
+        raise SettingsError(f"The carbon table {file} cannot be read: {cause.strerror}.") from cause
+    except UnicodeDecodeError as cause:
+        raise InputError(f"{file} is not UTF-8 text (byte {cause.start}). Save it as CSV UTF-8.") from cause
+    for separator in ",;\t":
+        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
+        try:
+            for line, header in rows:
+                if columns := _find_columns(header):
+                    return _intensities(file, [r for r in rows if any(r[1])], len(header), columns, separator)
+                if line > 50:
+                    break
+        except csv.Error as cause:
+            raise InputError(f"{file}, line {reader.line_num}: {cause}.") from cause
+    raise InputError(
+        f"{file} is not a carbon table. It needs a header with Code or Country, optionally Year, "
+        "and one column of grams per kWh, with 'intensity' in its name if there are others."
+    )
+
+
+def _find_columns(header: list[str]) -> tuple[list[int], int | None, int, float] | None:
+    """Where the country, the year and the value are, and the factor from the value to grams."""
+    keys = [re.sub(r"[\W_]", "", name).casefold() for name in header]
+    countries = [keys.index(name) for name in _COUNTRY_COLUMNS if name in keys]
+    rest = [index for index, key in enumerate(keys) if key and key not in (*_COUNTRY_COLUMNS, "year")]
+    values = rest if len(rest) == 1 else [index for index in rest if "intensity" in keys[index]]
+    if not countries or len(values) != 1:
+        return None
+    in_kilograms = re.search("kg.*kwh", keys[values[0]])
+    return countries, keys.index("year") if "year" in keys else None, values[0], 1000 if in_kilograms else 1
+
+
+def _intensities(
+    file: Path,
+    rows: list[tuple[int, list[str]]],
+    width: int,
+    columns: tuple[list[int], int | None, int, float],
+    separator: str,
+) -> Intensities:
+    import polars as pl
+
+    countries, year_at, value_at, to_grams = columns
+    for line, cells in rows:
+        if len(cells) <= max(*countries, value_at, year_at or 0) or any(cells[width:]):
+            raise InputError(f"{file}, line {line}: it has {len(cells)} fields, and the header has {width}.")
+    texts = pl.Series([cells[value_at] or None for _, cells in rows], dtype=pl.String)
+    numbers = read_numbers(texts, points_expected=separator == ",")
+    # Intensities are not written with a mark between thousands, so 1.234 and 1,234 are fractions.
+    values = (
+        numbers.first
+        if numbers.second is None
+        else pl.select(pl.min_horizontal(numbers.first, numbers.second)).to_series()
+    )
+    table: Intensities = defaultdict(dict)
+    for (line, cells), text, value in zip(rows, numbers.text, values, strict=True):
+        country = next((cells[index] for index in countries if cells[index]), None)
+        year = re.fullmatch(r"([0-9]{4})(?:[.,]0+)?", "0000" if year_at is None else cells[year_at])
+        if text is None:
+            continue
+        if value is None or value < 0 or not year or not country:
+            raise InputError(
+                f"{file}, line {line}: {separator.join(cells)[:200]!r} is not a country, "
+                "a year and grams per kWh."
+            )
+        table[country_key(country)][int(year[1])] = value * to_grams
+    return dict(table)

@@ -1,0 +1,57 @@
+"""What each month of the usage table was built from. It lives in that table's folder and is lost with it."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from hss_assets.changes.stage import fingerprint
+from hss_assets.files.atomic import write_atomically
+from hss_assets.lake.table import table_exists
+from hss_assets.measurements.store.index import Index, all_exist, read_index, usage_folder
+from hss_assets.settings import Settings
+
+RECIPE = 1
+"""Raise it when the same rows give other usage."""
+
+
+@dataclass(frozen=True)
+class BuiltMonth:
+    digest: str
+    files: list[str]
+    series: int
+    hours: int
+    overlaps: list[str]
+    profile: str
+    """A bar for each day, as high as the time that its rows cover."""
+
+
+def usage_months(settings: Settings) -> list[str]:
+    """Those with rows, and those that had some and must be emptied."""
+    built = (file.stem for file in (usage_folder(settings) / "_months").glob("[0-9]*.json"))
+    return sorted({*read_index(settings).month_digests, *built})
+
+
+def month_digest(index: Index, month: str) -> str:
+    return fingerprint(RECIPE, index.month_digests.get(month))
+
+
+def built_month(settings: Settings, month: str) -> BuiltMonth | None:
+    """None unless all of its files are there."""
+    try:
+        fields = json.loads(_receipt(settings, month).read_bytes())
+    except FileNotFoundError:
+        return None
+    folder = usage_folder(settings)
+    return (
+        BuiltMonth(**fields)
+        if fields and table_exists(folder) and all_exist(folder, fields["files"])
+        else None
+    )
+
+
+def record_month(settings: Settings, month: str, built: BuiltMonth | None) -> None:
+    write_atomically(_receipt(settings, month), json.dumps(built and vars(built)).encode())
+
+
+def _receipt(settings: Settings, month: str) -> Path:
+    return usage_folder(settings) / "_months" / f"{month}.json"

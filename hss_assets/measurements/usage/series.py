@@ -1,0 +1,140 @@
+"""The usage table's series, joined to their meters and to carbon factors as these are now.
+
+Nothing of this is stored, so a new meter record or carbon table shows at once, with no rebuild.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from hss_assets.measurements.meters import COLUMNS, Hierarchy, current_meters, parents_of
+from hss_assets.measurements.model import DEFAULT_CARRIER, DEFAULT_DIRECTION, SERIES
+from hss_assets.measurements.settings import MeasurementsSettings
+from hss_assets.settings import Settings
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+
+class Series(NamedTuple):
+    series: int
+    provider_id: str
+    meter_id: str
+    event_id: str
+    location: str | None
+    carrier: str
+    direction: str
+    purpose: str | None
+
+
+def location_levels(location: str | None) -> list[tuple[str, str]]:
+    """`region:eu/country:uk` as levels and values. A part with no name has its depth as its level."""
+    parts = [part.strip() for part in (location or "").split("/") if part.strip()]
+    named = (re.fullmatch(r"([^:]+?)\s*:\s*(.*)", part, re.DOTALL) for part in parts)
+    return [
+        (found[1].casefold(), found[2]) if found else (str(depth), part)
+        for depth, (part, found) in enumerate(zip(parts, named, strict=True), 1)
+    ]
+
+
+def register(connection: "DuckDBPyConnection", name: str, types: dict[str, str], rows: Sequence[Any]) -> None:
+    import pyarrow as pa
+
+    columns = list(zip(*rows, strict=True)) or [()] * len(types)
+    arrays = [pa.array(column, kind) for column, kind in zip(columns, types.values(), strict=True)]
+    connection.register(name, pa.table(arrays, names=list(types)))
+
+
+class Catalogue:
+    """The series that the connection's `_usage` holds."""
+
+    def __init__(self, connection: "DuckDBPyConnection", settings: Settings, usage: str = "_usage") -> None:
+        self._connection, self._settings = connection, settings
+        query = (
+            f"SELECT series, {', '.join(SERIES)}, min(month), max(month) FROM {usage} WHERE kind = 'series'"
+        )
+        stored = connection.execute(f"{query} GROUP BY ALL ORDER BY ALL").fetchall()
+        years = [int(month[:4]) for row in stored for month in row[-2:]]
+        self._years = range(min(years, default=0), max(years, default=-1) + 1)
+        meters = current_meters(settings)
+        records = {(row["provider_id"], row["meter_id"]): row for row in meters.select(COLUMNS).to_pylist()}
+        self._hierarchy = Hierarchy(parents_of(meters), {row[1:3] for row in stored})
+        self.series: list[Series] = []
+        for number, provider, meter, event, location, carrier, direction, _, _ in stored:
+            record = records.get(self._hierarchy.identity((provider, meter)), {})
+            location = location or record.get("location")
+            carrier = carrier or record.get("carrier") or DEFAULT_CARRIER
+            direction = direction or record.get("direction") or DEFAULT_DIRECTION
+            self.series.append(
+                Series(number, provider, meter, event, location, carrier, direction, record.get("purpose"))
+            )
+
+    def register_series(self, name: str) -> None:
+        types = dict.fromkeys(Series._fields, "string") | {"series": "int64"}
+        register(self._connection, name, types, self.series)
+
+    def register_factors(self, name: str) -> None:
+        """`series`, `year` and `kg_per_kwh`. Only what is imported has a factor."""
+        from hss_assets.measurements.usage.carbon import factors, load_intensities
+
+        config = self._settings.section(MeasurementsSettings).carbon
+        by_carrier = {carrier.casefold(): grams for carrier, grams in config.carriers.items()}
+        by_country = defaultdict(list)
+        rows = []
+        for series in (series for series in self.series if series.direction == DEFAULT_DIRECTION):
+            if series.carrier in by_carrier:
+                rows += [(series.series, year, by_carrier[series.carrier] / 1000) for year in self._years]
+            elif series.carrier == DEFAULT_CARRIER:
+                country = dict(location_levels(series.location)).get("country") or config.country
+                by_country[country].append(series.series)
+        for country, year, grams in factors(
+            load_intensities(self._settings), filter(None, by_country), self._years
+        ):
+            rows += [(number, year, grams / 1000) for number in by_country[country]]
+        register(self._connection, name, {"series": "int64", "year": "int32", "kg_per_kwh": "float64"}, rows)
+
+    def register_nesting(
+        self, name: str, chosen: Sequence[Series], group: Callable[[Series], Hashable]
+    ) -> bool:
+        """Say which chosen series lie above which, and whether any do.
+
+        Series with the same ones above them are a family. `<name>` has each one's `family`, and
+        `<name>_above` the `series` above each, with whether it is in the `same_group`.
+        """
+        by_meter = defaultdict(list)
+        for series in chosen:
+            meter = self._hierarchy.identity((series.provider_id, series.meter_id))
+            by_meter[meter, series.carrier, series.direction].append(series)
+        families: dict[Hashable, int] = {}
+        members, above = [], []
+        for (meter, *kind), own in by_meter.items():
+            ancestors = tuple(a for a in self._hierarchy.above(meter) if (a, *kind) in by_meter)
+            for series in own if ancestors else ():
+                key = (ancestors, *kind, group(series))
+                if key not in families:
+                    families[key] = len(families)
+                    upper = (other for ancestor in ancestors for other in by_meter[ancestor, *kind])
+                    above += [(families[key], other.series, group(other) == key[-1]) for other in upper]
+                members.append((series.series, families[key]))
+        register(self._connection, name, {"series": "int64", "family": "int32"}, members)
+        register(
+            self._connection,
+            f"{name}_above",
+            {"family": "int32", "series": "int64", "same_group": "bool"},
+            above,
+        )
+        return bool(members)
+
+
+def with_nesting(energy: str, nesting: str, any_nested: bool) -> str:
+    """SQL that marks a row `under_any` meter with energy in its period, or `under_own`: in its group."""
+    if not any_nested:
+        return f"SELECT *, false AS under_any, false AS under_own FROM ({energy})"
+    return f"""
+        SELECT e.*, upper_meter.family IS NOT NULL AS under_any,
+            coalesce(upper_meter.same_group, false) AS under_own
+        FROM ({energy}) e LEFT JOIN {nesting} member USING (series) LEFT JOIN (
+            SELECT family, period_start, bool_or(same_group) AS same_group
+            FROM ({energy}) JOIN {nesting}_above USING (series) GROUP BY ALL
+        ) upper_meter ON upper_meter.family = member.family AND upper_meter.period_start = e.period_start"""

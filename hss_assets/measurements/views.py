@@ -1,0 +1,154 @@
+"""The SQL views of measurements, meters and usage."""
+
+from collections.abc import Collection, Iterable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from hss_assets.lake.table import sql_name, sql_text
+from hss_assets.lake.views import View
+from hss_assets.measurements.meters import COLUMNS, current_meters
+from hss_assets.measurements.model import (
+    DAY_MS,
+    DEFAULT_CARRIER,
+    DEFAULT_DIRECTION,
+    HOUR_MS,
+    MEASURE,
+    METER_SUPPLEMENTAL,
+    SUPPLEMENTAL,
+)
+from hss_assets.measurements.store.schema import rows_table, usage_table
+from hss_assets.measurements.usage.series import Catalogue, location_levels, register, with_nesting
+from hss_assets.settings import Settings
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+_CURRENT = "kind = 'measurements' AND state = 'current'"
+_MEASUREMENT = {
+    **{name: f"r.{name}" for name in ("source_unique_id", "provider_id", "meter_id", "event_id")},
+    "start_at": "r.start_at",
+    "end_at": "r.end_at",
+    "duration_ms": "epoch_ms(r.end_at) - epoch_ms(r.start_at)",
+    "location": "coalesce(r.location, own.location, sole.location)",
+    "carrier": f"coalesce(r.carrier, own.carrier, sole.carrier, '{DEFAULT_CARRIER}')",
+    "direction": f"coalesce(r.direction, own.direction, sole.direction, '{DEFAULT_DIRECTION}')",
+    "collector": "r.collector",
+    "source_file": "r.source_file",
+}
+_DIMENSIONS = "provider_id, meter_id, event_id, location, purpose, carrier, direction"
+_DAY = f"to_timestamp(epoch_ms(period_start) // {DAY_MS} * {DAY_MS // 1000})"
+
+_USAGE_DAILY = f"""
+    SELECT {_DAY} AS period_start, {_DIMENSIONS}, sum(energy_kwh) AS energy_kwh, sum(carbon_kg) AS carbon_kg,
+        least(sum(coverage) / 24, 1) AS coverage, sum(counted_kwh) AS counted_kwh
+    FROM usage_hourly GROUP BY 1, {_DIMENSIONS}"""
+_MEASURES = """
+    SELECT {period} AS period_start, {dimensions}, name, sum(count)::BIGINT AS count, sum(sum) AS sum,
+        min(min) AS min, max(max) AS max,
+        coalesce(sum(weighted) / nullif(sum(weight_ms), 0), sum(sum) / nullif(sum(count), 0)) AS mean
+    FROM (SELECT series, period_start, name, count, sum, min, max, weighted, weight_ms
+          FROM _usage WHERE kind = 'measures') JOIN _measured_series USING (series)
+    GROUP BY 1, {dimensions}, name"""
+
+
+def build_views(settings: Settings) -> list[View]:
+    rows, usage = {"_rows": rows_table(settings)}, {"_usage": usage_table(settings)}
+    return [
+        View("measurements", _measurements, rows, uses=("meters",)),
+        View("measurement_values", _measurement_values, rows),
+        View("meters", partial(_meters, settings)),
+        View("rejected_rows", _rejected_rows, rows),
+        View("location_levels", _location_levels, uses=("measurements",)),
+        View("usage_hourly", partial(_usage_hourly, settings), usage),
+        View("usage_daily", _USAGE_DAILY, uses=("usage_hourly",)),
+        View("measures_hourly", partial(_measures, settings, "period_start"), usage),
+        View("measures_daily", partial(_measures, settings, _DAY), usage),
+    ]
+
+
+def shown_names(stored: Iterable[str], prefixes: Iterable[str], taken: Collection[str]) -> dict[str, str]:
+    """Users' columns by their stored names. One whose name is taken gets its kind in front."""
+    shown: dict[str, str] = {}
+    for prefix in prefixes:
+        for column in (column for column in stored if column.startswith(prefix)):
+            name = column.removeprefix(prefix)
+            while name in taken or name in shown.values():
+                name = f"{prefix[:-1]}_{name}"
+            shown[column] = name
+    return shown
+
+
+def _stored(connection: "DuckDBPyConnection", prefix: str = "") -> list[str]:
+    return [name for name in connection.sql("FROM _rows").columns if name.startswith(prefix)]
+
+
+def _measurements(connection: "DuckDBPyConnection") -> str:
+    own = shown_names(_stored(connection), (MEASURE, SUPPLEMENTAL), _MEASUREMENT)
+    columns = _MEASUREMENT | {name: f"r.{sql_name(column)}" for column, name in own.items()}
+    return f"""
+        SELECT {", ".join(f"{value} AS {sql_name(name)}" for name, value in columns.items())}
+        FROM (FROM _rows WHERE {_CURRENT}) r
+        LEFT JOIN meters own ON own.provider_id = r.provider_id AND own.meter_id = r.meter_id
+        LEFT JOIN (FROM meters QUALIFY count(*) OVER (PARTITION BY meter_id) = 1) sole
+            ON sole.meter_id = r.meter_id"""
+
+
+def _measurement_values(connection: "DuckDBPyConnection") -> str:
+    stored = _stored(connection, MEASURE)
+    names = ", ".join(sql_text(column.removeprefix(MEASURE)) for column in stored)
+    return f"""
+        FROM (
+            SELECT source_unique_id, provider_id, meter_id, event_id, start_at, end_at,
+                unnest([{names}]::VARCHAR[]) AS name,
+                unnest([{", ".join(map(sql_name, stored))}]::DOUBLE[]) AS value
+            FROM _rows WHERE {_CURRENT}
+        ) WHERE value IS NOT NULL"""
+
+
+def _meters(settings: Settings, connection: "DuckDBPyConnection") -> str:
+    meters = current_meters(settings)
+    connection.register("_meters", meters)
+    fixed = (*COLUMNS, "collector", "source_file")
+    own = shown_names(meters.column_names, (METER_SUPPLEMENTAL,), fixed)
+    columns = [*fixed, *(f"{sql_name(column)} AS {sql_name(name)}" for column, name in own.items())]
+    return f"SELECT {', '.join(columns)} FROM _meters"
+
+
+def _rejected_rows(connection: "DuckDBPyConnection") -> str:
+    """A row that lost only on its id no longer has its line's text, so its fields stand in for that."""
+    fields = ["provider_id", "meter_id", "event_id", "start_at", "end_at", "purpose", "location"]
+    fields += map(sql_name, _stored(connection, MEASURE))
+    return f"""
+        SELECT collector, source_file, line, reason, coalesce(raw, concat_ws(',', {", ".join(fields)})) AS raw
+        FROM _rows WHERE state = 'rejected'"""
+
+
+def _location_levels(connection: "DuckDBPyConnection") -> str:
+    query = "SELECT location FROM measurements UNION SELECT location FROM meters"
+    rows = [
+        (location, depth, *part)
+        for (location,) in connection.execute(query).fetchall()
+        for depth, part in enumerate(location_levels(location), 1)
+    ]
+    types = {"location": "string", "depth": "int32", "level": "string", "value": "string"}
+    register(connection, "_location_levels", types, rows)
+    return "FROM _location_levels"
+
+
+def _usage_hourly(settings: Settings, connection: "DuckDBPyConnection") -> str:
+    catalogue = Catalogue(connection, settings)
+    catalogue.register_series("_series")
+    catalogue.register_factors("_factors")
+    nested = catalogue.register_nesting("_nesting", catalogue.series, lambda series: None)
+    energy = """SELECT series, period_start, month[:4]::INTEGER AS year, energy_kwh, covered_ms
+        FROM _usage WHERE kind = 'energy'"""
+    return f"""
+        SELECT period_start, {_DIMENSIONS}, energy_kwh, energy_kwh * kg_per_kwh AS carbon_kg,
+            covered_ms / {HOUR_MS} AS coverage, if(under_any, 0, energy_kwh) AS counted_kwh
+        FROM ({with_nesting(energy, "_nesting", nested)})
+        JOIN _series USING (series) LEFT JOIN _factors USING (series, year)"""
+
+
+def _measures(settings: Settings, period: str, connection: "DuckDBPyConnection") -> str:
+    Catalogue(connection, settings).register_series("_measured_series")
+    return _MEASURES.format(period=period, dimensions=_DIMENSIONS)
