@@ -163,8 +163,8 @@ def _write_tile(source: Source, planned: PlannedTile, folder: Path) -> Tile:
         file=file,
         size_bytes=len(content.data),
         triangles=int(source.parts.triangle_counts[parts].sum()),
-        low=np.min([content.low, *(child.low for child in children)], axis=0).tolist(),
-        high=np.max([content.high, *(child.high for child in children)], axis=0).tolist(),
+        low=np.min([content.low.tolist(), *(child.low for child in children)], axis=0).tolist(),
+        high=np.max([content.high.tolist(), *(child.high for child in children)], axis=0).tolist(),
         geometric_error=float(max([0, *errors, *(child.geometric_error for child in children)])),
         children=children,
     )

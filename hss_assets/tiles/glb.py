@@ -73,7 +73,9 @@ class Glb:
             return self.add_attribute(values, bounded=bounded)
         packed = np.ascontiguousarray(mantissas.astype(np.int32) & 0xFFFFFF | np.int32(exponent << 24))
         view = self._add_view(packed, "ATTRIBUTES", VERTICES, "EXPONENTIAL")
-        return self._add_accessor(view, values.dtype, *values.shape, _bounds(values) if bounded else {})
+        return self._add_accessor(
+            view, values.dtype, len(values), values.shape[1], _bounds(values) if bounded else {}
+        )
 
     def add_normals(self, normals: np.ndarray) -> int:
         if not self.compressed:

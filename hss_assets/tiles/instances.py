@@ -4,15 +4,18 @@ import numpy as np
 
 from hss_assets.tiles.arrays import groups
 
-# Each set of instances costs a draw call and a kilobyte of JSON, so it must save more than that.
+# Each set of instances costs a draw call and a kilobyte of JSON: a few copies of a large shape pay for
+# that, or many copies of a small one.
 _LEAST_TRIANGLES_SAVED = 400
+_ALWAYS_WORTH_COPIES = 8
 
 
 def repeated_sets(keys: np.ndarray, triangle_counts: np.ndarray, eligible: np.ndarray) -> list[np.ndarray]:
     """The rows of each set of eligible parts with one key that is large enough to pay."""
     rows = np.flatnonzero(eligible)
     _, set_of, sizes = np.unique(keys[rows], return_inverse=True, return_counts=True)
-    rows = rows[(sizes[set_of] - 1) * triangle_counts[rows] >= _LEAST_TRIANGLES_SAVED]
+    saved = (sizes[set_of] - 1) * triangle_counts[rows]
+    rows = rows[(saved >= _LEAST_TRIANGLES_SAVED) | (sizes[set_of] >= _ALWAYS_WORTH_COPIES)]
     return [rows[members] for members in groups(keys[rows])]
 
 

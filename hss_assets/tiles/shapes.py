@@ -3,6 +3,7 @@
 Coordinates here are (3, n), one row to an axis, which NumPy works through several times faster.
 """
 
+import math
 from dataclasses import dataclass
 
 import meshopt
@@ -11,8 +12,8 @@ import numpy as np
 from hss_assets.tiles.arrays import ranges, starts_of
 from hss_assets.tiles.meshes import Meshes
 
-_SMOOTH_COSINE = np.cos(np.radians(40))
-_FLAT_COSINE = np.cos(np.radians(1))
+_SMOOTH_COSINE = math.cos(math.radians(40))
+_FLAT_COSINE = math.cos(math.radians(1))
 # A wider face is a wall or a roof, not a facet of a curve, and stays flat however slight its edges.
 _WIDEST_FACET_M = 0.5
 _MOST_NORMALS_AT_A_POINT = 12

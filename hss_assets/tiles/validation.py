@@ -18,6 +18,7 @@ _MAX_JSON_BYTES = 256 * 2**20
 _MAX_COMPOSITE_DEPTH = 8
 _FAULTS_SHOWN = 20
 _VOLUME_LENGTHS = {"box": 12, "region": 6, "sphere": 4}
+_VERSIONS = {b"glTF": b"\2\0\0\0", **dict.fromkeys((b"b3dm", b"i3dm", b"pnts", b"cmpt"), b"\1\0\0\0")}
 _HEADER_BYTES = {b"b3dm": 28, b"i3dm": 32}
 _COORDINATE = re.compile(r"\{(?:level|x|y|z)\}")
 
@@ -28,6 +29,8 @@ class TilesetSummary:
     files: tuple[str, ...]
     """Every file that a viewer may ask for, relative to the folder, sorted."""
     size_bytes: int
+    unrecognised: tuple[str, ...]
+    """Content in no format known here. Extensions add formats, so that alone is no fault."""
 
 
 def validate_tileset(folder: Path, entry: str = "tileset.json") -> TilesetSummary:
@@ -42,7 +45,12 @@ def validate_tileset(folder: Path, entry: str = "tileset.json") -> TilesetSummar
         faults = list(dict.fromkeys(walk.faults))
         rest = f"; and {len(faults) - _FAULTS_SHOWN:,} more" if len(faults) > _FAULTS_SHOWN else ""
         raise InputError(f"The tileset is not valid: {'; '.join(faults[:_FAULTS_SHOWN])}{rest}.")
-    return TilesetSummary(walk.versions[entry], tuple(sorted(walk.sizes)), sum(walk.sizes.values()))
+    return TilesetSummary(
+        walk.versions[entry],
+        tuple(sorted(walk.sizes)),
+        sum(walk.sizes.values()),
+        tuple(sorted(walk.unrecognised)),
+    )
 
 
 class _Fault(Exception):
@@ -55,6 +63,7 @@ class _Walk:
         self.faults: list[str] = []
         self.sizes: dict[str, int] = {}
         self.versions: dict[str, str] = {}
+        self.unrecognised: set[str] = set()
         self.contents: dict[str, list[str]] = {}
 
     def run(self, entry: str) -> None:
@@ -92,18 +101,15 @@ class _Walk:
         magic = head[:4]
         if magic.startswith(b"\x1f\x8b"):
             raise _Fault("is gzipped, which viewers cannot read from a plain file; unpack it")
-        if magic not in (b"glTF", b"b3dm", b"i3dm", b"pnts", b"cmpt", b"vctr", b"geom"):
-            document = _parse(file, start, end - start)
-            if "root" in document or "geometricError" in document:
-                self._read_tileset(name, document)
-            elif "asset" in document:
-                self._read_gltf(name, document)
-            elif "type" not in document:  # GeoJSON content has one.
-                raise _Fault("is neither a tileset nor a tile")
+        if head[4:8] != _VERSIONS.get(magic):
+            if not head or name.lower().endswith((".json", ".gltf")) or head.lstrip().startswith(b'{"'):
+                self._read_json(name, _parse(file, start, end - start))
+            else:
+                self.unrecognised.add(name)
             return
         if len(head) < 16 or start + (length := struct.unpack_from("<I", head, 8)[0]) > end:
             raise _Fault("is cut short")
-        if magic == b"glTF" and head[4] == 2:
+        if magic == b"glTF":
             self._read_gltf(name, _parse(file, start + 20, struct.unpack_from("<I", head, 12)[0]))
         elif depth > _MAX_COMPOSITE_DEPTH:
             raise _Fault("nests its parts too deeply")
@@ -122,6 +128,14 @@ class _Walk:
                 self._read_content(name, file, inner, start + length, depth + 1)
                 file.seek(inner + 8)
                 inner += max(struct.unpack("<I", file.read(4))[0], 16)
+
+    def _read_json(self, name: str, document: dict[str, Any]) -> None:
+        if "root" in document or "geometricError" in document:
+            self._read_tileset(name, document)
+        elif "asset" in document:
+            self._read_gltf(name, document)
+        else:
+            self.unrecognised.add(name)
 
     def _read_gltf(self, name: str, document: dict[str, Any]) -> None:
         for item in (*document.get("buffers", ()), *document.get("images", ())):
@@ -204,7 +218,7 @@ class _Walk:
         return target
 
     def _inside(self, name: str) -> bool:
-        return (self.folder / name).resolve().is_relative_to(self.folder)
+        return Path(os.path.realpath(self.folder / name)).is_relative_to(self.folder)
 
     def _note(self, name: str) -> bool:
         path = self.folder / name
@@ -217,12 +231,12 @@ def _parse(file: BinaryIO, start: int, length: int) -> dict[str, Any]:
     if length == 0:
         raise _Fault("is empty")
     if length > _MAX_JSON_BYTES:
-        raise _Fault(f"holds over {_MAX_JSON_BYTES >> 20} MB of JSON, or is no tile")
+        raise _Fault(f"holds over {_MAX_JSON_BYTES >> 20} MB of JSON")
     file.seek(start)
     try:
         document = orjson.loads(file.read(length).decode("utf-8-sig").rstrip("\0"))
     except ValueError as cause:
-        raise _Fault(f"is neither a tile nor valid JSON ({cause})") from cause
+        raise _Fault(f"is not valid JSON ({cause})") from cause
     if not isinstance(document, dict):
         raise _Fault("is not a JSON object")
     return document

@@ -79,7 +79,7 @@ def test_every_kind_of_reference_is_followed(tmp_path):
     [
         ({}, "tileset.json is missing"),
         ({"tileset.json": b""}, "tileset.json is empty"),
-        ({"tileset.json": b'{"asset": '}, "tileset.json is neither a tile nor valid JSON"),
+        ({"tileset.json": b'{"asset": '}, "tileset.json is not valid JSON"),
         ({"tileset.json": b"[]"}, "tileset.json is not a JSON object"),
         ({"tileset.json": b'{"asset": {"version": "1.1"}}'}, "tileset.json has no root tile"),
         ({"tileset.json": b'{"root": {}}'}, "tileset.json has no asset.version"),
@@ -88,7 +88,7 @@ def test_every_kind_of_reference_is_followed(tmp_path):
         ({"tileset.json": tileset(tile(children=[3]))}, "tileset.json is not laid out as"),
         ({"tileset.json": tileset(tile("a.glb")), "a.glb": GLB[:-1]}, "a.glb is cut short"),
         ({"tileset.json": tileset(tile("a.b3dm")), "a.b3dm": b3dm(GLB[:-4])}, "a.b3dm is cut short"),
-        ({"tileset.json": tileset(tile("a.glb")), "a.glb": b"<html>"}, "a.glb is neither a tile"),
+        ({"tileset.json": tileset(tile("a.glb")), "a.glb": b""}, "a.glb is empty"),
         ({"tileset.json": tileset(tile("a.glb")), "a.glb": gzip.compress(GLB, mtime=0)}, "a.glb is gzipped"),
         (
             {"tileset.json": tileset(tile("a.glb")), "a.glb": with_image("b.png")},
@@ -120,3 +120,12 @@ def test_all_missing_tiles_are_counted(tmp_path):
     lay_out(tmp_path, {"tileset.json": tileset(tile(children=[tile(f"{row}.glb") for row in range(25)]))})
     with pytest.raises(InputError, match=r"24\.glb, which is missing.* and 5 more"):
         validate_tileset(tmp_path)
+
+
+def test_content_of_an_unknown_format_is_listed_and_not_refused(tmp_path):
+    files = {
+        "tileset.json": tileset(tile("a.splat", children=[tile("b.glb")])),
+        "a.splat": b"1234",
+        "b.glb": GLB,
+    }
+    assert validate_tileset(lay_out(tmp_path, files)).unrecognised == ("a.splat",)

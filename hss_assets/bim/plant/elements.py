@@ -46,7 +46,8 @@ def rows_of(nodes: list[Node], drawn: np.ndarray, labels: Labels | None, labels_
 
     numbers: dict[str | int | None, int] = {}
     node_elements = np.full(len(nodes), -1)
-    elements, element_monikers = [], []
+    elements: list[tuple[str | None, ...]] = []
+    element_monikers: list[str | None] = []
     properties: list[tuple[int, str, str, str | None]] = []
     noted: set[int] = set()
     inherited = 0
@@ -65,12 +66,12 @@ def rows_of(nodes: list[Node], drawn: np.ndarray, labels: Labels | None, labels_
         while at >= top:
             if at not in noted:
                 noted.add(at)
-                properties += [(element, "Extras", *pair) for pair in nodes[at].extras]
+                properties += [(element, "Extras", name, value) for name, value in nodes[at].extras]
             at = nodes[at].parent
         while is_new and at >= 0 and inherited <= _MOST_INHERITED:
             if nodes[at].extras:
                 pset = f"Extras of {titles[at] or 'its group'}"
-                properties += [(element, pset, *pair) for pair in nodes[at].extras]
+                properties += [(element, pset, name, value) for name, value in nodes[at].extras]
                 inherited += len(nodes[at].extras)
             at = nodes[at].parent
 

@@ -39,8 +39,8 @@ def parse_obj(path: Path, folder: Path) -> Scene:
     faces = _faces(lines)
     if faces.is_empty():
         raise InputError("It holds no faces: it is empty, cut short, or no OBJ text. Export it as a mesh.")
-    vertices = _numbers(lines, "v", needed=3, wanted=6)
-    pools = {"v": vertices[:, :3], "vt": _numbers(lines, "vt", 1, 2), "vn": _numbers(lines, "vn", 3, 3)}
+    vertices = _numbers(lines, "v", 6)
+    pools = {"v": vertices[:, :3], "vt": _numbers(lines, "vt", 2), "vn": _numbers(lines, "vn", 3)}
     corners = _corners(faces, {kind: len(pool) for kind, pool in pools.items()})
     triangles, owners = triangulate(pools["v"], corners["v"], faces["size"].to_numpy().astype(np.int64))
 
@@ -139,19 +139,16 @@ def _words(text: pl.Expr) -> pl.Expr:
     )
 
 
-def _numbers(lines: pl.DataFrame, kind: str, needed: int, wanted: int) -> np.ndarray:
+def _numbers(lines: pl.DataFrame, kind: str, wanted: int) -> np.ndarray:
     """(lines, wanted), with NaN where a line has fewer. Some exporters write a decimal comma."""
     own = lines.filter(pl.col("kind") == kind)
     words = own.select(_words(pl.col("rest").str.replace_all(",", ".", literal=True))).to_series()
     columns = [words.list.get(place, null_on_oob=True) for place in range(wanted)]
     numbers = np.column_stack([column.cast(pl.Float64, strict=False).to_numpy() for column in columns])
     # Exporters write "nan" for the normal of a face without area, and that does no harm.
-    broken = np.flatnonzero(~np.isfinite(numbers[:, :needed]).all(axis=1)) if kind == "v" else []
-    if len(broken):
+    if kind == "v" and len(broken := np.flatnonzero(~np.isfinite(numbers[:, :3]).all(axis=1))):
         line, _, rest = own.row(int(broken[0]))
-        raise InputError(
-            f"Line {line:,} should hold {needed} numbers, not '{(rest or '')[:60]}'. Export it again."
-        )
+        raise InputError(f"Line {line:,} should hold 3 numbers, not '{(rest or '')[:60]}'. Export it again.")
     return numbers
 
 

@@ -33,7 +33,7 @@ def locate(reference: str, referrer: Path, folder: Path) -> Path | None:
                 return None
             name = alike[0]
         path /= name
-        if not path.resolve().is_relative_to(folder.resolve()):
+        if not Path(os.path.realpath(path)).is_relative_to(folder.resolve()):
             raise OutsideGroup(reference)
     return path if path.is_file() else None
 

@@ -150,7 +150,9 @@ def _checked_tileset(output: Path) -> Path:
     found = sorted(output.rglob("tileset.json"), key=lambda file: len(file.parts))
     if not found or not all(file.is_relative_to(found[0].parent) for file in found):
         raise InputError(f"It wrote {len(found)} tileset.json files where one is expected, in {{output}}.")
-    validate_tileset(found[0].parent)
+    unrecognised = validate_tileset(found[0].parent).unrecognised
+    if spoilt := [name for name in unrecognised if suffix_of(name) in (".glb", ".b3dm", ".i3dm", ".cmpt")]:
+        raise InputError(f"These tiles are not what their names say: {first_few(spoilt)}.")
     return found[0].parent
 
 

@@ -62,7 +62,9 @@ else:
     for row, file in enumerate(arguments.inputs):
         text = json.dumps({"asset": {"version": "2.0", "extras": file.read_text()}}).encode().ljust(200)
         if b"junk" not in wish:
-            head = struct.pack("<4sIII4s", b"glTF", 2, 20 + len(text), len(text), b"JSON")
+            head = struct.pack(
+                "<4sIII4s", b"oops" if b"garble" in wish else b"glTF", 2, 20 + len(text), len(text), b"JSON"
+            )
             (folder / f"tiles/{row}.glb").write_bytes(head + text)
         children.append({"content": {"uri": f"tiles/{row}.glb"}})
     place = {"boundingVolume": {"region": [0.16, 0.85, 0.1601, 0.8501, 290, 320]}, "geometricError": 10}

@@ -11,7 +11,10 @@ from hss_assets_tests.bim.plant.cluster import BINZ, Cluster
 from hss_assets_tests.bim.plant.files import Gltf, moniker, write_mdb2, write_row_of_cubes
 
 PARTITION = ("bim", "Cluster_A")
-LABELS = "SELECT source_file, e.name, value FROM elements e JOIN element_properties p USING (feature_id) WHERE p.name = 'Bore' ORDER BY ALL"
+LABELS = """
+    SELECT source_file, e.name, value FROM elements e JOIN element_properties p USING (feature_id)
+    WHERE p.name = 'Bore' ORDER BY ALL
+"""
 
 
 def unpack(site, tmp_path):

@@ -76,6 +76,7 @@ def test_file_names_reach_the_converter_as_they_are(cluster):
         ),
         ("Block_100.binz", "silent", "wrote 0 tileset.json"),
         ("Block_100.binz", "junk", r"cannot be used.*tiles/0\.glb, which is missing"),
+        ("Block_100.binz", "garble", "not what their names say: tiles/0.glb"),
         ("Block_100.mdb2", "silent", "wrote no file"),
         ("Block_100.mdb2", "junk", "not a GeoPackage"),
     ],
