@@ -4,7 +4,7 @@ import hashlib
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
@@ -25,10 +25,11 @@ class Observation:
 
     listing: Listing = field(default_factory=Listing)
     """Users' files. They must settle before a run starts."""
-    token: str = ""
-    """Stands for input that is not in files, such as the number of the latest notification."""
     recipe: Mapping[str, Any] = field(default_factory=dict)
     """All else that decides the result: settings, recipe and tool versions, upstream versions."""
+    _: KW_ONLY
+    token: str = ""
+    """Stands for input that is not in files, such as the number of the latest notification."""
     file_by_file: bool = False
     """Each file settles by itself, and a run is given the settled ones: for a folder that never rests."""
     idle: str | None = None

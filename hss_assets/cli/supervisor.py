@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import IO
 
 from hss_assets.errors import HssError
 from hss_assets.workers import die_with_parent
@@ -27,6 +28,7 @@ class Service:
     after: str | None = None
     """The service that must be ready before this one first starts."""
     process: "subprocess.Popen[bytes] | None" = None
+    relay: threading.Thread | None = None
     started_at: float = 0
     pause_seconds: float = 0
 
@@ -50,6 +52,7 @@ class Supervisor:
                 for service in self._services:
                     self._revive(service)
         finally:
+            self._stopping.set()
             self._stop_all()
         return 0
 
@@ -61,6 +64,8 @@ class Supervisor:
                     if service.after in ready:
                         self._start(service)
                 elif service.process.poll() is not None:
+                    assert service.relay
+                    service.relay.join(2)
                     raise HssError(f"Could not start {service.name}; its message is above.")
                 elif service.name not in ready and service.is_ready():
                     ready.add(service.name)
@@ -75,11 +80,22 @@ class Supervisor:
             service.command,
             env=self._environment,
             stdin=subprocess.DEVNULL,
-            stdout=2,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
             start_new_session=True,
             preexec_fn=lambda: die_with_parent(parent),
         )
         service.started_at = time.monotonic()
+        service.relay = threading.Thread(target=self._relay, args=(service.process.stdout,), daemon=True)
+        service.relay.start()
+
+    def _relay(self, output: IO[bytes]) -> None:
+        """Dagster answers a request to stop with tracebacks, which would only alarm."""
+        with output:
+            for line in output:
+                if not self._stopping.is_set():
+                    with suppress(OSError):
+                        os.write(2, line)
 
     def _revive(self, service: Service) -> None:
         assert service.process

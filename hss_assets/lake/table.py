@@ -16,6 +16,11 @@ if TYPE_CHECKING:
     from deltalake import DeltaTable
 
 _FORMAT_KEY = "hss.format"
+# Delta's own 30 days would leave a table that a stream commits to with 250,000 log files.
+_HISTORY = {
+    "delta.logRetentionDuration": "interval 1 days",
+    "delta.deletedFileRetentionDuration": "interval 1 days",
+}
 _UNFIT = re.compile(r"[\[\]|]|%[0-9A-Fa-f]{2}")
 
 
@@ -68,7 +73,7 @@ class Table:
                     self.path,
                     self.schema,
                     partition_by=list(self.partition_by),
-                    configuration={_FORMAT_KEY: str(self.format_version)},
+                    configuration={**_HISTORY, _FORMAT_KEY: str(self.format_version)},
                     raise_if_key_not_exists=False,
                 ),
             )
