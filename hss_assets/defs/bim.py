@@ -3,12 +3,14 @@
 import base64
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import dagster as dg
 
 from hss_assets.bim import element_table
 from hss_assets.bim.notices import Notice
+from hss_assets.bim.plant.converters import Converters
 from hss_assets.bim.stage import BimStage
 from hss_assets.changes.attempt import Attempt
 from hss_assets.changes.stage import fingerprint
@@ -70,9 +72,12 @@ def build(settings: Settings) -> dg.Definitions:
             checks=_ARCHIVE_CHECKS,
         ),
     ]
-    return stage_definitions(
-        BimStage, settings, assets, "Convert one group of INBOX to its archive in OUTBOX."
+    converters = dg.ResourceDefinition(
+        lambda _: Converters(settings.reload()),
+        description="hss-bim-converter and hss-binz-metadata-converter, as [converters] in hss.toml calls them.",
     )
+    description = "Convert one group of INBOX to its archive in OUTBOX."
+    return stage_definitions(BimStage, settings, assets, description, {"converters": converters})
 
 
 def _group(run: Run) -> "Group":
@@ -80,7 +85,8 @@ def _group(run: Run) -> "Group":
 
     stage, name = run.stage, run.partition
     workspace = Workspace(stage.kept_folder(name), stage.cache_folder(name), run.scratch)
-    return prepare_group(name, run.listing, run.hashes, stage.options, workspace)
+    options = replace(stage.options, converters=run.resources["converters"])
+    return prepare_group(name, run.listing, run.hashes, options, workspace)
 
 
 def _tileset(run: Run) -> "BuiltTileset":

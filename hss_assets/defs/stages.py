@@ -41,23 +41,33 @@ class StageAsset:
 
 
 def stage_definitions(
-    stage: type[Stage], settings: Settings, assets: Sequence[StageAsset], description: str
+    stage: type[Stage],
+    settings: Settings,
+    assets: Sequence[StageAsset],
+    description: str,
+    resources: Mapping[str, dg.ResourceDefinition] | None = None,
 ) -> dg.Definitions:
-    """The receipt is written when all of `assets` succeed in one run."""
+    """The receipt is written when all of `assets` succeed in one run. They find `resources` on their attempt."""
+    resources = resources or {}
     resource_key = f"{stage.name}_run"
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", dg.PreviewWarning)
-        definitions = [_define(stage, asset, resource_key) for asset in assets]
+        definitions = [_define(stage, asset, resource_key, set(resources)) for asset in assets]
     job = dg.define_asset_job(stage.name, dg.AssetSelection.assets(*definitions), description=description)
     return dg.Definitions(
         assets=definitions,
         jobs=[job],
         sensors=[build_sensor(stage, settings, job)],
-        resources={resource_key: scope_resource(stage, settings, [asset.key for asset in assets])},
+        resources={
+            resource_key: scope_resource(stage, settings, [asset.key for asset in assets]),
+            **resources,
+        },
     )
 
 
-def _define(stage: type[Stage], asset: StageAsset, resource_key: str) -> dg.AssetsDefinition:
+def _define(
+    stage: type[Stage], asset: StageAsset, resource_key: str, more_keys: set[str]
+) -> dg.AssetsDefinition:
     key = dg.AssetKey.from_user_string(asset.key)
     partitions = partitions_of(stage)
 
@@ -78,7 +88,7 @@ def _define(stage: type[Stage], asset: StageAsset, resource_key: str) -> dg.Asse
             dg.AssetCheckSpec(name, asset=key, description=text, partitions_def=partitions)
             for name, text in asset.checks.items()
         ],
-        required_resource_keys={resource_key},
+        required_resource_keys={resource_key, *more_keys},
         # So that a withdrawn partition may emit nothing, and a check can be run without its asset.
         can_subset=True,
     )
@@ -89,6 +99,7 @@ def _define(stage: type[Stage], asset: StageAsset, resource_key: str) -> dg.Asse
                 if attempt.withdrawn:
                     context.log.info("%s stays withdrawn until its content changes.", attempt.partition)
                     return
+                attempt.resources = {name: getattr(context.resources, name) for name in more_keys}
                 report = asset.build(attempt)
                 for found in report.problems.values():
                     attempt.warn(found)
