@@ -1,12 +1,16 @@
 """What the city flow offers the rest of hss."""
 
 from hss_assets.changes.stage import Stage
+from hss_assets.city.settings import CitySettings
+from hss_assets.city.stages import DatabaseStage, DatasetStage
 from hss_assets.lake.views import View
 from hss_assets.settings import Section, Settings
 
-SECTIONS: tuple[type[Section], ...] = ()
-STAGES: tuple[type[Stage], ...] = ()
+SECTIONS: tuple[type[Section], ...] = (CitySettings,)
+STAGES: tuple[type[Stage], ...] = (DatasetStage, DatabaseStage)
 
 
 def views(settings: Settings) -> list[View]:
-    return []
+    from hss_assets.city.views import city_views
+
+    return city_views(settings)

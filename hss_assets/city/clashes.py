@@ -1,0 +1,157 @@
+"""Files that disagree: different ids on the same ground, or one id in different places."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import polars as pl
+import shapely
+
+from hss_assets.city import schema
+from hss_assets.city.database import DATA_FILE, Held, Snapshot
+from hss_assets.files.atomic import write_atomically
+
+SAME_GROUND = 0.5
+"""Two footprints are the same ground when they share over this part of the larger."""
+BUILDINGS_AT_ONCE = 20_000
+FORMAT = 1
+
+
+class Clash(msgspec.Struct, frozen=True, order=True):
+    files: tuple[str, str]
+    count: int
+    ids: tuple[str, str]
+    """An example."""
+
+
+class Clashes(msgspec.Struct):
+    format: int = FORMAT
+    examined: dict[str, str] = msgspec.field(default_factory=dict)
+    """The state of each file when it was last looked at."""
+    same_ground: list[Clash] = msgspec.field(default_factory=list)
+    same_id: list[Clash] = msgspec.field(default_factory=list)
+
+    def overlaps(self) -> list[str]:
+        return [
+            f"{c.files[0]} and {c.files[1]} have {c.count} buildings on the same ground under different "
+            "ids, such as "
+            f"{c.ids[0]} and {c.ids[1]}. If one is an older edition, remove it and run `c2t -prune`."
+            for c in self.same_ground
+        ]
+
+    def reused_ids(self) -> list[str]:
+        return [
+            f"{c.files[0]} and {c.files[1]} use {c.count} ids, such as {c.ids[0]}, for buildings in "
+            "different "
+            "places. Only those of the first file are in the database. Give the others ids of their own."
+            for c in self.same_id
+        ]
+
+
+def find_clashes(snapshot: Snapshot, held: Mapping[str, Held], memory: Path) -> Clashes:
+    """Only the files that changed since the findings in `memory` are examined."""
+    try:
+        known = msgspec.json.decode(memory.read_bytes(), type=Clashes)
+    except (FileNotFoundError, msgspec.DecodeError):
+        known = Clashes()
+    known = known if known.format == FORMAT else Clashes()
+    states = {name: f"{file.version}:{file.copies}:{file.buildings}" for name, file in held.items()}
+    if states == known.examined:
+        return known
+    pending = [name for name in states if states[name] != known.examined.get(name)]
+    settled = states.keys() - pending
+    found = {clash.files: clash for clash in known.same_ground if settled.issuperset(clash.files)}
+    for group in _groups(_with_neighbours(pending, held), held):
+        found |= {clash.files: clash for clash in _same_ground(snapshot, group)}
+    has_copies = any(file.copies > file.buildings for file in held.values())
+    clashes = Clashes(FORMAT, states, sorted(found.values()), _same_id(snapshot) if has_copies else [])
+    write_atomically(memory, msgspec.json.encode(clashes), durable=False)
+    return clashes
+
+
+def _with_neighbours(pending: Collection[str], held: Mapping[str, Held]) -> dict[str, set[str]]:
+    """For each pending file, the other files that its extent meets."""
+    names = [name for name, file in held.items() if file.bounds]
+    place = {name: index for index, name in enumerate(names)}
+    asked = [name for name in pending if name in place]
+    neighbours: dict[str, set[str]] = {}
+    if asked:
+        extents = shapely.box(*np.array([held[name].bounds for name in names]).T)
+        for a, b in shapely.STRtree(extents).query(extents[[place[name] for name in asked]]).T.tolist():
+            if asked[a] != names[b]:
+                neighbours.setdefault(asked[a], set()).add(names[b])
+    return neighbours
+
+
+def _groups(neighbours: Mapping[str, set[str]], held: Mapping[str, Held]) -> list[dict[str, set[str]]]:
+    groups: list[dict[str, set[str]]] = []
+    size = BUILDINGS_AT_ONCE
+    for name, others in neighbours.items():
+        if size >= BUILDINGS_AT_ONCE:
+            groups.append({})
+            size = 0
+        groups[-1][name] = others
+        size += held[name].buildings
+    return groups
+
+
+def _same_ground(snapshot: Snapshot, group: Mapping[str, set[str]]) -> list[Clash]:
+    files = list(set(group).union(*group.values()))
+    wanted = pl.col("source_file").is_in(files) & pl.col("is_current") & pl.col("xmin").is_not_null()
+    rows = (
+        snapshot.copies().filter(wanted).select("source_file", "object_id", "lod", *schema.BOUNDS, DATA_FILE)
+    )
+    near = rows.collect()
+    bounds = near.select(schema.BOUNDS).to_numpy()
+    boxes = shapely.box(*bounds.T)
+    own = np.flatnonzero(near["source_file"].is_in(list(group)).to_numpy())
+    left, right = shapely.STRtree(boxes).query(boxes[own])
+    left = own[left]
+    file, lod = near["source_file"].rank("dense").to_numpy(), near["lod"].to_numpy()
+    shared = np.minimum(bounds[left, 2:], bounds[right, 2:]) - np.maximum(bounds[left, :2], bounds[right, :2])
+    areas = (bounds[:, 2:] - bounds[:, :2]).prod(axis=1)
+    is_suspect = (file[left] != file[right]) & (lod[left] == lod[right])
+    is_suspect &= shared.prod(axis=1) > SAME_GROUND / 2 * np.maximum(areas[left], areas[right])
+    if not is_suspect.any():
+        return []
+    is_ordered = file[left] < file[right]
+    pairs = np.where(is_ordered, [left, right], [right, left])[:, is_suspect]
+    first, second = (_with_footprints(snapshot, near[side]) for side in np.unique(pairs, axis=1))
+    a, b = (shapely.from_wkb(side["footprint"].to_numpy()) for side in (first, second))
+    is_same = shapely.area(shapely.intersection(a, b)) > SAME_GROUND * np.maximum(
+        shapely.area(a), shapely.area(b)
+    )
+    names = ["source_file", "object_id"]
+    both = first.select(names).hstack(second.select(pl.col(names).name.suffix("_right")))
+    return _tallied(both.filter(pl.Series(is_same)))
+
+
+def _with_footprints(snapshot: Snapshot, rows: pl.DataFrame) -> pl.DataFrame:
+    copies = snapshot.copies([Path(file) for file in rows[DATA_FILE].unique()])
+    footprints = copies.select("source_file", "object_id", "footprint")
+    return (
+        rows.lazy()
+        .join(footprints, on=["source_file", "object_id"], how="left", maintain_order="left")
+        .collect()
+    )
+
+
+def _same_id(snapshot: Snapshot) -> list[Clash]:
+    columns = ["source_file", "object_id", "lod", *schema.BOUNDS]
+    shadowed = snapshot.copies().filter(~pl.col("is_current")).select(*columns, object_id_right="object_id")
+    is_apart = pl.any_horizontal(
+        *(pl.col(f"{axis}min") > pl.col(f"{axis}max_right") for axis in "xy"),
+        *(pl.col(f"{axis}max") < pl.col(f"{axis}min_right") for axis in "xy"),
+    )
+    pairs = snapshot.buildings().select(columns).join(shadowed, on=["lod", "object_id"]).filter(is_apart)
+    return _tallied(pairs.collect(engine="streaming"))
+
+
+def _tallied(pairs: pl.DataFrame) -> list[Clash]:
+    tally = (
+        pairs.sort("object_id", "object_id_right")
+        .group_by("source_file", "source_file_right")
+        .agg(pl.len(), pl.first("object_id", "object_id_right"))
+    )
+    return sorted(Clash((a, b), count, (one, other)) for a, b, count, one, other in tally.iter_rows())

@@ -1,0 +1,234 @@
+"""What a run of each stage does."""
+
+import logging
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+
+from hss_assets.changes.attempt import Attempt, begin
+from hss_assets.changes.ledger import Ledger
+from hss_assets.changes.listing import Listing, list_names
+from hss_assets.city import folders
+from hss_assets.city.applying import Counts, FileChange, apply
+from hss_assets.city.clashes import Clashes, find_clashes
+from hss_assets.city.countries import Country, load_country, read_pins, write_pins
+from hss_assets.city.credits import update_credits
+from hss_assets.city.database import Held, Snapshot, buildings_table
+from hss_assets.city.folders import Dataset, printable
+from hss_assets.city.parse_cache import ParseCache, caches_folder
+from hss_assets.city.placing import system
+from hss_assets.city.planning import Planner
+from hss_assets.city.reading import Reading
+from hss_assets.city.requests import Box, ImportRequest
+from hss_assets.city.stages import DatabaseStage, DatasetStage
+from hss_assets.errors import InputError, OutageError
+from hss_assets.lake.table import Writer
+from hss_assets.settings import Settings
+
+log = logging.getLogger(__name__)
+
+BUILDINGS_PER_COMMIT = 500_000
+"""A larger import takes several commits, each of whole files, so that its memory stays bounded."""
+MOST_ERRORS = 20
+
+
+@dataclass(frozen=True)
+class Imported:
+    country: Country
+    counts: Counts
+    changed_files: Sequence[str]
+    pruned_files: Sequence[str]
+    changed_credits: Sequence[str]
+    snapshot: Snapshot
+    held: Mapping[str, Held]
+    clashes: Clashes
+    notes: Sequence[str] = field(default_factory=list)
+    """Flaws in the files that this run parsed for a box or a limit."""
+
+    @property
+    def buildings(self) -> int:
+        return sum(file.buildings for file in self.held.values())
+
+
+def parse_dataset(attempt: Attempt[DatasetStage]) -> Reading:
+    """A bad file fails the run, after the good ones were parsed for the database to take up."""
+    reading = _reading(attempt.stage, attempt.partition, attempt.listing).read()
+    log.info(
+        "%s: parsed %d of %d files.",
+        printable(attempt.partition),
+        len(reading.parsed_now),
+        len(reading.picked),
+    )
+    _refuse(reading.errors, reading.notes)
+    return reading
+
+
+def import_country(attempt: Attempt[DatabaseStage]) -> Imported:
+    """Apply all that is parsed. For a box or a limit, first parse what that asks for."""
+    settings, request = attempt.settings, ImportRequest.from_options(attempt.options)
+    datasets, problems = folders.inspect_country(settings.data, attempt.partition)
+    if problems:
+        raise InputError(
+            "\n".join([f"Nothing of {attempt.partition} is imported until this is mended:", *problems])
+        )
+    country = load_country(settings, attempt.partition)
+    stage = DatasetStage(settings, attempt.stage.s3)
+    box = request.box and request.box.in_system(country.srid)
+    readings = {d.name: _read_part(stage, d.name, box, request.limit) for d in datasets if request.is_partial}
+
+    table = buildings_table(settings, country.name)
+    with table.writer() as writer:
+        snapshot = Snapshot(table)
+        held = snapshot.held()
+        _refuse_other_system(country, held)
+        credits = update_credits(
+            settings, country.name, datasets, {file.dataset_id for file in held.values()}
+        )
+        planner = Planner(country, snapshot, held, read_pins(settings, country.name).withdrawn, box)
+        changes = [] if request.credits_only else _plan(stage, planner, datasets, readings)
+        pruned = _vanished(settings, held) if request.prune else []
+        counts = _commit(settings, country, writer, changes, pruned)
+        if changes or pruned:
+            snapshot = Snapshot(table)
+            held = snapshot.held()
+            update_credits(settings, country.name, datasets, {file.dataset_id for file in held.values()})
+            _forget_withdrawals(settings, country, changes)
+        _sweep(settings, country, datasets, request.prune)
+    if request.credits_only:
+        attempt.leave_incomplete()
+    log.info("%s: %s.", country.name, counts if changes or pruned else "no building changed")
+    clashes = find_clashes(snapshot, held, caches_folder(settings, country.name).with_name("clashes.json"))
+    notes = [
+        note for reading in readings.values() if reading and reading.parsed_now for note in reading.notes
+    ]
+    _refuse([error for reading in readings.values() if reading for error in reading.errors], notes)
+    changed = [change.source_file for change in changes]
+    return Imported(country, counts, changed, pruned, credits, snapshot, held, clashes, notes)
+
+
+def pin_srid(settings: Settings, country: Country) -> None:
+    """Make `country.srid` hold for later runs, unless the database is in another system."""
+    system(country.srid)
+    table = buildings_table(settings, country.name)
+    with table.writer():
+        _refuse_other_system(country, Snapshot(table).held())
+        write_pins(settings, country.name, replace(read_pins(settings, country.name), srid=country.srid))
+
+
+def is_gone(settings: Settings, source_file: str) -> bool:
+    """Whether a stored path no longer names a file, also one whose name `printable` had to escape."""
+    if os.path.lexists(settings.data / source_file):
+        return False
+    return not os.path.lexists(settings.data / folders.original(source_file))
+
+
+def _reading(stage: DatasetStage, name: str, listing: Listing) -> Reading:
+    dataset, rules = stage.open(name)
+    system(rules.srid)
+    return Reading(dataset, listing, rules, stage.cache(name), stage.settings.workers)
+
+
+def _read_part(stage: DatasetStage, name: str, box: Box | None, limit: int) -> Reading | None:
+    observation, ledger = stage.observe(name), Ledger(stage.settings, stage.name, name)
+    last = ledger.last()
+    listing = observation.listing
+    with ExitStack() as stack:
+        # A dataset that was read in full and has not changed keeps its receipt.
+        is_read = (
+            last and last.fingerprint == observation.fingerprint and last.outcome in ("built", "refused")
+        )
+        if not is_read or ledger.withdrawn():
+            attempt = stack.enter_context(begin(stage, name))
+            if attempt.withdrawn:
+                return None
+            listing = attempt.listing
+        return _reading(stage, name, listing).read(box, limit)
+
+
+def _refuse_other_system(country: Country, held: Mapping[str, Held]) -> None:
+    if others := {file.srid for file in held.values()} - {country.srid}:
+        raise InputError(
+            f"The database of {country.name} is in EPSG:{min(others)}, and the settings now say "
+            f"{country.srid}. "
+            "Put them back, or build it anew from the files with `c2t -reset-db`."
+        )
+
+
+def _plan(
+    stage: DatasetStage, planner: Planner, datasets: Sequence[Dataset], readings: Mapping[str, Reading | None]
+) -> list[FileChange]:
+    changes: list[FileChange] = []
+    for dataset in datasets:
+        reading = readings.get(dataset.name)
+        cache = stage.cache(dataset.name)
+        if lost := cache.lost():
+            _reading(stage, dataset.name, folders.list_models(dataset.folder)).read(only=lost)
+        changes += planner.changes(dataset, cache, reading.picked if reading else {})
+    return changes
+
+
+def _vanished(settings: Settings, held: Mapping[str, Held]) -> list[str]:
+    gone = [name for name in held if is_gone(settings, name)]
+    for root in {settings.data / name.partition("/")[0] for name in gone}:
+        if not root.is_dir():
+            raise OutageError(
+                f"{root} is gone, so nothing is pruned. Mount it again, or make it anew, empty."
+            )
+    return gone
+
+
+def _commit(
+    settings: Settings, country: Country, writer: Writer, changes: Sequence[FileChange], pruned: Sequence[str]
+) -> Counts:
+    counts = Counts()
+    for index, group in enumerate(_groups(changes) if changes or pruned else ()):
+        counts += apply(
+            writer,
+            Snapshot(buildings_table(settings, country.name)),
+            group,
+            () if index else pruned,
+            lambda name: is_gone(settings, name),
+            keep_existing=country.on_change == "skip",
+        )
+        writer.vacuum()
+    return counts
+
+
+def _groups(changes: Sequence[FileChange]) -> Iterator[list[FileChange]]:
+    group: list[FileChange] = []
+    size = 0
+    for change in changes:
+        if size >= BUILDINGS_PER_COMMIT:
+            yield group
+            group, size = [], 0
+        group.append(change)
+        size += change.count
+    yield group
+
+
+def _forget_withdrawals(settings: Settings, country: Country, changes: Sequence[FileChange]) -> None:
+    pins = read_pins(settings, country.name)
+    if back := pins.withdrawn.keys() & {change.source_file for change in changes}:
+        withdrawn = {name: content for name, content in pins.withdrawn.items() if name not in back}
+        write_pins(settings, country.name, replace(pins, withdrawn=withdrawn))
+
+
+def _sweep(settings: Settings, country: Country, datasets: Sequence[Dataset], with_vanished: bool) -> None:
+    caches = [ParseCache(settings, dataset.name) for dataset in datasets]
+    for cache in caches:
+        cache.sweep()
+    if with_vanished:
+        root = caches_folder(settings, country.name)
+        for name in set(list_names(root, folders=True)) - {cache.folder.name for cache in caches}:
+            shutil.rmtree(root / name)
+
+
+def _refuse(errors: Sequence[str], notes: Sequence[str]) -> None:
+    if errors:
+        # A failed run has no checks to carry the flaws of its good files.
+        for note in notes[:MOST_ERRORS]:
+            log.warning("%s", note)
+        more = [f"{len(errors) - MOST_ERRORS} more files are refused."] if len(errors) > MOST_ERRORS else []
+        raise InputError("\n".join([*errors[:MOST_ERRORS], *more]))

@@ -1,0 +1,146 @@
+"""A file's coordinates in its country's system, east first."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from pyproj import CRS, Transformer
+
+from hss_assets.city.crs_names import horizontal_code, is_same_system
+from hss_assets.city.crs_rules import CrsRules, WrongCrs
+from hss_assets.city.readers.header import Bounds
+from hss_assets.city.readers.source import BadFile
+from hss_assets.errors import SettingsError
+
+# Countries use one zone far beyond its edges: Austria's eastern one reaches Vorarlberg, 5° to its west.
+MARGIN_EAST_DEGREES = 8
+MARGIN_NORTH_DEGREES = 2
+METRES_PER_DEGREE = 111_320
+
+
+@dataclass(frozen=True)
+class Placing:
+    source: int
+    target: int
+    is_north_first: bool
+    doubt: str | None = None
+
+    def apply(self, points: np.ndarray) -> np.ndarray:
+        """Heights keep their datum; only their unit follows the target's."""
+        if self.is_north_first:
+            points = points[:, [1, 0, 2]]
+        if not is_same_system(self.source, self.target):
+            east, north = transformer(self.source, self.target).transform(points[:, 0], points[:, 1])
+            height = points[:, 2] * (_height_unit_m(self.source) / _height_unit_m(self.target))
+            points = np.column_stack([east, north, height])
+        # Scaled integers leave noise in the last digits, which would make equal buildings differ.
+        return np.ascontiguousarray(points.round(12 if system(self.target).is_geographic else 7))
+
+    def bounds(self, declared: Bounds) -> Bounds:
+        a, b, c, d = declared
+        return transform_bounds((b, a, d, c) if self.is_north_first else declared, self.source, self.target)
+
+
+def place(
+    rules: CrsRules, names: Collection[str], sample: tuple[float, float] | None, is_gml: bool
+) -> Placing:
+    """Decide from the declared names and one typical point, as the file writes it."""
+    try:
+        source = rules.source_code(names)
+    except WrongCrs as refusal:
+        if sample:
+            _refuse_mislabelled(rules, refusal.code, sample, is_gml)
+        raise
+    if sample is None:
+        return Placing(source, rules.srid, False)
+    if not (rules.given or is_same_system(source, rules.srid)):
+        _refuse_mislabelled(rules, source, sample, is_gml)
+    placing = Placing(source, rules.srid, _is_north_first(rules, source, sample, is_gml))
+    placed = placing.apply(np.array([[*sample, 0.0]]))[0]
+    at = f"its coordinates, such as {sample[0]:.10g} {sample[1]:.10g},"
+    is_impossible = system(rules.srid).is_geographic and (abs(placed[0]) > 360 or abs(placed[1]) > 90)
+    if is_impossible or not np.isfinite(placed).all():
+        raise BadFile(
+            f"{at} cannot be in EPSG:{source}. Name their real CRS in hss.toml:{rules.setting(source)}"
+        )
+    if fits(rules.srid, placed[0], placed[1]):
+        return placing
+    doubt = (
+        f"{at} lie far outside the area of EPSG:{rules.srid}. Check its country, its CRS and its axis order"
+    )
+    return Placing(source, rules.srid, placing.is_north_first, doubt)
+
+
+def _refuse_mislabelled(rules: CrsRules, declared: int, sample: tuple[float, float], is_gml: bool) -> None:
+    """Converting coordinates that are in the country's system already would move them abroad."""
+    converted = Placing(declared, rules.srid, _is_north_first(rules, declared, sample, is_gml))
+    east, north, _ = converted.apply(np.array([[*sample, 0.0]]))[0]
+    if fits(rules.srid, *sample) and not fits(rules.srid, east, north):
+        raise BadFile(
+            f"its CRS is declared as EPSG:{declared}, and that of {rules.country} is EPSG:{rules.srid}. Its "
+            f"coordinates look like the latter already, so converting them would misplace it. "
+            f"Name their real CRS in hss.toml:{rules.setting(rules.srid)}"
+        )
+
+
+def _is_north_first(rules: CrsRules, code: int, sample: tuple[float, float], is_gml: bool) -> bool:
+    """Files in a north-first system come in both orders, so the order that lands in its area is taken."""
+    if rules.axis_order:
+        return rules.axis_order == "north_first"
+    crs = system(code)
+    if crs.axis_info[0].direction != "north":
+        return False
+    for margin in (0.05, 1):
+        as_written, swapped = fits(code, *sample, margin), fits(code, *sample[::-1], margin)
+        if as_written != swapped:
+            return swapped
+    return is_gml and crs.is_geographic and abs(sample[0]) <= 90
+
+
+@cache
+def system(code: int) -> CRS:
+    flat = horizontal_code(code)
+    if flat is None:
+        raise SettingsError(f"EPSG:{code} is not a projected or geographic coordinate system.")
+    return CRS.from_epsg(flat)
+
+
+@cache
+def transformer(source: int, target: int) -> Transformer:
+    return Transformer.from_crs(system(source), system(target), always_xy=True)
+
+
+@cache
+def _height_unit_m(code: int) -> float:
+    crs = CRS.from_epsg(code)
+    has_length = len(crs.axis_info) > 2 or crs.is_projected
+    return crs.axis_info[-1].unit_conversion_factor if has_length else 1.0
+
+
+def fits(code: int, east: float, north: float, margin: float = 1) -> bool:
+    """Whether a point lies in or near the area that a system is meant for."""
+    area = system(code).area_of_use
+    if area is None:
+        return True
+    longitude, latitude = transformer(code, 4326).transform(east, north)
+    width = (area.east - area.west) % 360 or 360
+    beyond_west = (longitude - area.west + margin * MARGIN_EAST_DEGREES) % 360
+    return (
+        abs(longitude) <= 360
+        and beyond_west <= width + 2 * margin * MARGIN_EAST_DEGREES
+        and area.south - margin * MARGIN_NORTH_DEGREES
+        <= latitude
+        <= area.north + margin * MARGIN_NORTH_DEGREES
+    )
+
+
+def transform_bounds(bounds: Bounds, source: int, target: int) -> Bounds:
+    return bounds if is_same_system(source, target) else transformer(source, target).transform_bounds(*bounds)
+
+
+def metres_per_unit(code: int, north: float) -> np.ndarray:
+    """Near enough to tell a wall from a roof, for x, y and z at this northing or latitude."""
+    if system(code).is_geographic:
+        return np.array([METRES_PER_DEGREE * np.cos(np.radians(north)), METRES_PER_DEGREE, 1.0])
+    return np.array([*[system(code).axis_info[0].unit_conversion_factor] * 2, _height_unit_m(code)])

@@ -1,0 +1,1 @@
+"""CityGML and CityJSON, read as a stream of buildings."""

@@ -1,0 +1,112 @@
+"""CityGML 1.0, 2.0 and 3.0, read as a stream."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from lxml import etree
+
+from hss_assets.city.readers.gml_building import HREF, BuildingReader
+from hss_assets.city.readers.gml_rings import to_points
+from hss_assets.city.readers.model import Building
+from hss_assets.city.readers.xml_stream import LOCAL, Element, finished_elements, fragment, gml_id
+
+MAX_REFERENCE_PASSES = 4
+
+_MEMBERS = frozenset(("cityObjectMember", "featureMember", "member"))
+_CRS_NAMES = etree.XPath("descendant-or-self::*/@srsName", smart_strings=False)
+
+
+class CityGmlReader:
+    follows_crs_axes = True
+
+    def __init__(self, path: Path, lod: int) -> None:
+        self.path = path
+        self.lod = lod
+        self.crs_names: set[str] = set()
+        self.skipped: Counter[str] = Counter()
+        self._targets: dict[str, bytes] = {}
+
+    def buildings(self) -> Iterator[Building]:
+        """A building that refers to something outside itself comes last: that takes further passes."""
+        waiting: set[int] = set()
+        missing: set[str] = set()
+        for position, element in enumerate(self._elements(is_first_pass=True)):
+            reader = BuildingReader(element, self._outside)
+            building = reader.read(self.lod)
+            if reader.missing:
+                waiting.add(position)
+                missing |= reader.missing
+            else:
+                yield building
+        if waiting:
+            self._collect(missing)
+            for position, element in enumerate(self._elements(is_first_pass=False)):
+                if position in waiting:
+                    yield BuildingReader(element, self._outside).read(self.lod)
+
+    def coordinates(self, buildings: Sequence[Building]) -> tuple[np.ndarray, np.ndarray]:
+        return to_points(buildings)
+
+    def _elements(self, is_first_pass: bool) -> Iterator[Element]:
+        counted = None
+        for piece in finished_elements(self.path, _is_kept_whole):
+            if LOCAL[piece.tag] == "boundedBy":
+                self.crs_names.update(_CRS_NAMES(piece))
+            for element in _buildings_in(piece):
+                self.crs_names.update(_CRS_NAMES(element))
+                yield element
+            if is_first_pass and (feature := _feature_of(piece)) is not None and feature is not counted:
+                counted = feature
+                if not _is_building(feature):
+                    self.skipped[LOCAL[feature.tag]] += 1
+
+    def _outside(self, name: str) -> Element | None:
+        return fragment(self._targets[name]) if name in self._targets else None
+
+    def _collect(self, names: set[str]) -> None:
+        """Keep the elements with these ids, and those that they refer to in turn."""
+        sought: set[str] = set()
+
+        def is_sought(element: Element) -> bool:
+            return gml_id(element) in sought
+
+        for _ in range(MAX_REFERENCE_PASSES):
+            sought |= names
+            further: set[str] = set()
+            for piece in finished_elements(self.path, is_sought):
+                for element in piece.iter():
+                    if (name := gml_id(element)) in names and name is not None and name not in self._targets:
+                        self._targets[name] = etree.tostring(element, with_tail=False)
+                        further.update(
+                            link.get(HREF, "").strip().removeprefix("#") for link in element.iter()
+                        )
+            names = further - sought - {""}
+            if not names:
+                return
+
+
+def _is_building(element: Element) -> bool:
+    return LOCAL[element.tag] == "Building" and ("citygml" in element.tag or element.tag == "Building")
+
+
+def _is_kept_whole(element: Element) -> bool:
+    return _is_building(element) or LOCAL[element.tag] == "boundedBy"
+
+
+def _buildings_in(piece: Element) -> Iterator[Element]:
+    if _is_building(piece):
+        yield piece
+    elif len(piece) == 1 and _is_building(piece[0]):
+        yield piece[0]
+    else:
+        for element in piece.iter("{*}Building"):
+            if _is_building(element) and not any(map(_is_building, element.iterancestors())):
+                yield element
+
+
+def _feature_of(piece: Element) -> Element | None:
+    """The top-level city object that a piece of the document holds or lies in."""
+    member = [piece, *piece.iterancestors()][-2]
+    return member[0] if LOCAL[member.tag] in _MEMBERS and len(member) else None

@@ -1,0 +1,114 @@
+"""What both readers make of a building, before its coordinates become arrays."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+WALL = "WallSurface"
+ROOF = "RoofSurface"
+GROUND = "GroundSurface"
+CEILING = "OuterCeilingSurface"
+CAVITY = "CavitySurface"
+SHELL_TYPES = frozenset((WALL, ROOF, GROUND))
+
+BUILDING = "Building"
+PART = "BuildingPart"
+VOLUMES = frozenset((BUILDING, PART))
+
+NO_SURFACE = -1
+
+
+@dataclass(slots=True)
+class Part:
+    """The building itself, one of its parts, or an installation such as a dormer."""
+
+    id: str | None
+    type: str
+    parent: int | None
+    attributes: dict[str, Any]
+
+
+@dataclass(slots=True)
+class Surface:
+    id: str | None
+    type: str
+    attributes: dict[str, Any]
+    host: int | None = None
+    """For an opening, the surface that it is in."""
+
+
+@dataclass(slots=True)
+class Face:
+    part: int
+    surface: int
+    rings: list[Any]
+    """The outer ring, then the holes, each in the reader's own form."""
+    id: str | None = None
+    line: int = 0
+    in_solid: bool = False
+    is_reversed: bool = False
+    is_spare: bool = False
+    """From a second description of the same part. It counts only if the first lacks its type."""
+
+
+@dataclass(slots=True)
+class Building:
+    id: str | None
+    parts: list[Part] = field(default_factory=list)
+    surfaces: list[Surface] = field(default_factory=list)
+    faces: list[Face] = field(default_factory=list)
+    addresses: list[dict[str, Any]] = field(default_factory=list)
+    lod: str | None = None
+    issues: list[str] = field(default_factory=list)
+
+
+class Reader(Protocol):
+    crs_names: set[str]
+    """Every name of a coordinate system that the file has given so far."""
+    skipped: Counter[str]
+    """The city objects that are no buildings, by type."""
+    follows_crs_axes: bool
+    """Whether the format orders coordinates as their CRS does, and not always east first."""
+
+    def buildings(self) -> Iterator[Building]: ...
+
+    def coordinates(self, buildings: Sequence[Building]) -> tuple[np.ndarray, np.ndarray]:
+        """The (n, 3) points and the ring sizes of the buildings yielded since the last call."""
+
+
+def choose_levels(parts: Sequence[Part], levels: Sequence[set[float]], wanted: int) -> list[float | None]:
+    """The level of detail to read of each part: the wanted one, else the nearest that the file has.
+
+    A part that lacks the building's level falls back to its own best, unless that would describe
+    the same volume twice.
+    """
+
+    def rank(level: float) -> tuple[bool, bool, float]:
+        is_above = level >= wanted + 1
+        return level >= 1, not is_above, -level if is_above else level
+
+    of_volumes = [held for part, held in zip(parts, levels, strict=True) if part.type in VOLUMES]
+    offered = set().union(*of_volumes) or set().union(*levels)
+    if not offered:
+        return [None] * len(parts)
+    best = max(offered, key=rank)
+    chosen = [max((level for level in held if int(level) == int(best)), default=None) for held in levels]
+    parents = {part.parent for part in parts if part.type == PART}
+    for index, part in enumerate(parts):
+        if chosen[index] is None and part.type == PART and index not in parents:
+            is_covered = part.parent is not None and chosen[part.parent] is not None
+            if not is_covered:
+                chosen[index] = max((level for level in levels[index] if level >= 1), key=rank, default=None)
+    return chosen
+
+
+def level_name(parts: Sequence[Part], chosen: Sequence[float | None]) -> str | None:
+    """The building's level as people write it, such as 2 or 2.2: that of its most detailed volume."""
+    used = [
+        level for part, level in zip(parts, chosen, strict=True) if level is not None and part.type in VOLUMES
+    ]
+    used = used or [level for level in chosen if level is not None]
+    return f"{max(used):g}" if used else None

@@ -1,0 +1,226 @@
+"""Bringing a dataset's parse cache up to date with its files."""
+
+import logging
+import time
+from collections.abc import Collection, Generator, Sequence
+from contextlib import closing
+from dataclasses import astuple, dataclass, field, replace
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from pyarrow import feather
+
+from hss_assets import progress
+from hss_assets.changes.contents import InputMoved, ensure_unmoved
+from hss_assets.changes.listing import Entry, Listing
+from hss_assets.changes.stage import fingerprint
+from hss_assets.city import schema
+from hss_assets.city.crs_rules import CrsRules
+from hss_assets.city.folders import GML_FOLDER, MODEL_FOLDERS, Dataset, printable
+from hss_assets.city.parse_cache import RECIPE, FileState, ParseCache, Parsed
+from hss_assets.city.parsing import Job, parse_file
+from hss_assets.city.placing import place
+from hss_assets.city.readers.header import Bounds, gml_header, json_extent
+from hss_assets.city.readers.source import BadFile, about, is_gzipped
+from hss_assets.city.requests import Box
+from hss_assets.errors import InputError, OutageError
+from hss_assets.workers import Outcome, WorkerCrashed, map_in_processes
+
+log = logging.getLogger(__name__)
+
+IN_PROCESS_BYTES = 16 << 20
+"""Less than this is parsed sooner than workers start."""
+SAVE_EVERY_SECONDS = 30
+
+_UNKNOWN_EXTENT = (-1e300, -1e300, 1e300, 1e300)
+
+
+@dataclass
+class Reading:
+    """One pass over a dataset. Paths are printable, and start at the dataset's folder."""
+
+    dataset: Dataset
+    listing: Listing
+    rules: CrsRules
+    cache: ParseCache
+    workers: int
+    files: dict[str, FileState] = field(default_factory=dict)
+    parsed_now: list[str] = field(default_factory=list)
+    picked: dict[str, int | None] = field(default_factory=dict)
+    """The files that were asked for, each with the most buildings to take from it."""
+    _outages: list[str] = field(default_factory=list)
+
+    def read(self, box: Box | None = None, limit: int = 0, only: Collection[str] | None = None) -> "Reading":
+        """Parse those of the files asked for that changed. `box` is in the country's system."""
+        with self.cache.writing():
+            known = self.cache.read()
+            entries = {printable(entry.path): entry for entry in self.listing.entries}
+            self.files = {path: known[path] for path in entries if path in known}
+            rules = fingerprint(RECIPE, astuple(self.rules))[:8]
+            self._entries = entries
+            self._stamps = {path: f"{e.size}:{e.mtime_ns}:{e.mark}:{rules}" for path, e in entries.items()}
+            paths = [path for path in entries if only is None or path in only]
+            try:
+                if box:
+                    paths = [path for path in paths if box.meets(*self._extent(path))]
+                if limit:
+                    self._read_some(paths, box, limit)
+                else:
+                    self._parse(paths, is_whole=box is None and only is None)
+                    self.picked = dict.fromkeys(paths)
+            finally:
+                self.cache.write(self.files)
+        if self._outages:
+            raise OutageError("\n".join(self._outages[:10]))
+        return self
+
+    @property
+    def results(self) -> dict[str, Parsed]:
+        return {
+            path: parsed for path in self.picked if path in self.files and (parsed := self.files[path].parsed)
+        }
+
+    @property
+    def errors(self) -> list[str]:
+        return [self._about(path, parsed.error) for path, parsed in self.results.items() if parsed.error]
+
+    @property
+    def notes(self) -> list[str]:
+        """Those of the files just parsed come first."""
+        fresh = set(self.parsed_now)
+        results = sorted(self.results.items(), key=lambda item: item[0] not in fresh)
+        return [self._about(path, f"{note}.") for path, parsed in results for note in parsed.notes]
+
+    def _about(self, path: str, text: str) -> str:
+        return about(f"{printable(self.dataset.name)}/{path}", text)
+
+    def _read_some(self, paths: list[str], box: Box | None, limit: int) -> None:
+        left = dict.fromkeys(MODEL_FOLDERS, limit)
+        for path in paths:
+            kind = path.partition("/")[0]
+            if left[kind] > 0:
+                self._parse([path], is_whole=False)
+                self.picked[path] = left[kind]
+                if path in self.files and (parsed := self.files[path].parsed) and not parsed.error:
+                    left[kind] -= int(selected(read_keys(self.cache.rows_of(parsed)), box).sum())
+
+    def _extent(self, path: str) -> Bounds:
+        state = self.files.get(path)
+        if state and state.stamp == self._stamps[path]:
+            found = state.parsed.bounds if state.parsed and not state.parsed.error else state.declared
+            if found or (state.parsed and not state.parsed.error):
+                return found or _UNKNOWN_EXTENT
+        declared = self._declared_extent(self._entries[path])
+        if state and state.stamp == self._stamps[path]:
+            self.files[path] = msgspec.structs.replace(state, declared=declared)
+        elif state is None or state.parsed is None:
+            self.files[path] = FileState(self._stamps[path], declared=declared)
+        elif state.parsed.bounds:
+            # A correction may take buildings out of the box, so the file's old ground counts too.
+            corners = np.array([declared, state.parsed.bounds])
+            return (*corners[:, :2].min(axis=0), *corners[:, 2:].max(axis=0))
+        return declared
+
+    def _declared_extent(self, entry: Entry) -> Bounds:
+        file, is_gml = self.dataset.folder / entry.path, _is_gml(entry)
+        try:
+            header = gml_header(file, only_extent=True) if is_gml else json_extent(file)
+            if header.extent is None:
+                return _UNKNOWN_EXTENT
+            a, b, c, d = header.extent
+            # A file in another system is refused only by a box that meets it.
+            placing = place(
+                replace(self.rules, reproject=True), header.crs_names, ((a + c) / 2, (b + d) / 2), is_gml
+            )
+        except BadFile:
+            return _UNKNOWN_EXTENT
+        bounds = placing.bounds(header.extent)
+        return bounds if np.isfinite(bounds).all() and not placing.doubt else _UNKNOWN_EXTENT
+
+    def _parse(self, paths: list[str], *, is_whole: bool) -> None:
+        jobs = {}
+        for path in paths:
+            state, entry = self.files.get(path), self._entries[path]
+            parsed = state.parsed if state else None
+            if state and parsed and state.stamp == self._stamps[path] and self._is_usable(parsed):
+                if is_whole and not state.is_wanted_whole:
+                    self.files[path] = msgspec.structs.replace(state, is_wanted_whole=True)
+            else:
+                file = self.dataset.folder / entry.path
+                jobs[file] = (
+                    path,
+                    Job(file, _is_gml(entry), self.dataset.lod, self.rules, self.cache.rows, parsed),
+                )
+        sizes = {file: self._entries[path].size for file, (path, _) in jobs.items()}
+        saved_at = time.monotonic()
+        with (
+            progress.bar("Parsing", sum(sizes.values()), "B") as bar,
+            closing(_outcomes([job for _, job in jobs.values()], sizes, self.workers)) as outcomes,
+        ):
+            for outcome in outcomes:
+                self._record(jobs[outcome.item.path][0], outcome, is_whole)
+                bar.update(sizes[outcome.item.path])
+                if time.monotonic() - saved_at > SAVE_EVERY_SECONDS:
+                    self.cache.write(self.files)
+                    saved_at = time.monotonic()
+
+    def _is_usable(self, parsed: Parsed) -> bool:
+        return bool(parsed.error) or self.cache.rows_of(parsed).exists()
+
+    def _record(self, path: str, outcome: Outcome[Job, Parsed], is_whole: bool) -> None:
+        try:
+            ensure_unmoved(self.listing, [self._entries[path]])
+            parsed = outcome.result()
+        except InputMoved as error:
+            self._outages.append(str(error))
+            return
+        except (OSError, MemoryError) as error:
+            self._outages.append(self._about(path, f"it could not be parsed: {error or 'memory ran out'}."))
+            return
+        except InputError:
+            raise
+        except Exception as error:
+            if isinstance(error, WorkerCrashed) and error.was_killed:
+                self._outages.append(self._about(path, f"{error}; memory may have run out."))
+                return
+            log.debug("Parsing %s failed.", path, exc_info=True)
+            parsed = Parsed(error=f"it could not be parsed ({type(error).__name__}: {error}).")
+        was_whole = path in self.files and self.files[path].is_wanted_whole
+        self.files[path] = FileState(self._stamps[path], parsed, is_wanted_whole=is_whole or was_whole)
+        if parsed != outcome.item.earlier:
+            self.parsed_now.append(path)
+
+
+def _is_gml(entry: Entry) -> bool:
+    return entry.path.startswith(f"{GML_FOLDER}/")
+
+
+def _outcomes(
+    jobs: Sequence[Job], sizes: dict[Path, int], workers: int
+) -> Generator[Outcome[Job, Parsed], None, None]:
+    def weight(job: Job) -> int:
+        return sizes[job.path] * (15 if is_gzipped(job.path) else 1)
+
+    if sum(map(weight, jobs)) > IN_PROCESS_BYTES:
+        yield from map_in_processes(
+            parse_file, sorted(jobs, key=weight, reverse=True), min(workers, len(jobs))
+        )
+        return
+    for job in jobs:
+        try:
+            yield Outcome(job, parse_file(job))
+        except Exception as error:
+            yield Outcome(job, error=error)
+
+
+def read_keys(rows: Path) -> pa.Table:
+    """The small columns of a file's parsed rows."""
+    return feather.read_table(rows, ["object_id", "digest", *schema.BOUNDS], memory_map=False)
+
+
+def selected(keys: pa.Table, box: Box | None) -> np.ndarray:
+    if box is None:
+        return np.ones(len(keys), bool)
+    return box.selects(*(keys[name].to_numpy() for name in schema.BOUNDS))

@@ -1,0 +1,64 @@
+"""The `[city]` table of `hss.toml`."""
+
+import re
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from hss_assets.city.crs_names import epsg_code
+from hss_assets.settings import Group, Section
+
+OnChange = Literal["replace", "skip"]
+AxisOrder = Literal["east_first", "north_first"]
+
+
+def country_name(typed: str) -> str:
+    """`United Kingdom` and `united-kingdom` are both `united_kingdom`."""
+    return re.sub(r"[\s_-]+", "_", typed.strip().lower())
+
+
+def _code(value: object) -> object:
+    if isinstance(value, str):
+        if code := epsg_code(value):
+            return code
+        raise ValueError(f'"{value}" names no EPSG code; write it as in "EPSG:25832"')
+    return value
+
+
+Epsg = Annotated[int, BeforeValidator(_code), Field(gt=0, strict=True)]
+
+
+class CountrySettings(Group):
+    """A key that is left out comes from `[city]`, or from the table of known countries."""
+
+    iso: str | None = Field(None, pattern=r"^[A-Za-z]{2}$")
+    srid: Epsg | None = None
+    reproject: bool | None = None
+    on_request: bool | None = None
+    on_change: OnChange | None = None
+
+
+class DatasetSettings(Group):
+    crs: Epsg | None = None
+    """What the files' coordinates are in, whatever they declare."""
+    axis_order: AxisOrder | None = None
+    reproject: bool | None = None
+
+
+class CitySettings(Section):
+    table: ClassVar[str] = "city"
+
+    reproject: bool = False
+    on_request: bool = False
+    on_change: OnChange = "replace"
+    countries: dict[str, CountrySettings] = Field(default_factory=dict)
+    datasets: dict[str, DatasetSettings] = Field(default_factory=dict)
+    """By `dataset_id`."""
+
+    @field_validator("countries")
+    @classmethod
+    def _by_plain_name(cls, countries: dict[str, CountrySettings]) -> dict[str, CountrySettings]:
+        plain = {country_name(name): country for name, country in countries.items()}
+        if len(plain) < len(countries):
+            raise ValueError("one country is given twice, in two spellings")
+        return plain

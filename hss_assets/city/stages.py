@@ -1,0 +1,108 @@
+"""The two stages of the import: each dataset's files are parsed, then applied to its country's database."""
+
+import os
+from dataclasses import astuple
+from pathlib import Path
+from typing import Any
+
+from hss_assets.changes.listing import list_names
+from hss_assets.changes.stage import Observation, Stage, Withdrawal
+from hss_assets.city import folders
+from hss_assets.city.countries import databases_folder, load_country, read_pins
+from hss_assets.city.crs_rules import CrsRules
+from hss_assets.city.folders import Dataset
+from hss_assets.city.parse_cache import RECIPE, ParseCache
+from hss_assets.errors import InputError
+
+ON_REQUEST = "its country is imported on request only"
+
+
+class DatasetStage(Stage):
+    flow = "city"
+    name = "city_dataset"
+
+    def partitions(self) -> list[str]:
+        return folders.dataset_names(self.settings.data)
+
+    def input_folder(self) -> Path:
+        roots = [self.settings.data / lod for lod in folders.LODS]
+        return next((root for root in roots if root.exists()), roots[0])
+
+    def observe(self, partition: str) -> Observation:
+        listing = folders.list_models(self.settings.data / partition)
+        try:
+            _, rules = self.open(partition)
+        except InputError as error:
+            return Observation(listing, recipe={"problem": str(error)})
+        country = load_country(self.settings, rules.country)
+        recipe = {
+            "recipe": RECIPE,
+            "rules": astuple(rules),
+            "resets": read_pins(self.settings, country.name).resets,
+        }
+        return Observation(listing, recipe=recipe, idle=ON_REQUEST if country.on_request else None)
+
+    def output_state(self, partition: str) -> Any:
+        return self.cache(partition).state()
+
+    def withdrawal(self, partition: str, file: str | None) -> Withdrawal | None:
+        from hss_assets.city.removal import plan_withdrawal
+
+        return plan_withdrawal(self.settings, partition, file)
+
+    def open(self, partition: str) -> tuple[Dataset, CrsRules]:
+        """Raises if the folder or its country's settings are invalid."""
+        dataset = folders.open_dataset(self.settings.data / partition, partition)
+        if dataset.problems or not dataset.attribution:
+            raise InputError(folders.printable("\n".join(dataset.problems)))
+        country = load_country(self.settings, folders.country_of(partition))
+        return dataset, CrsRules.of(self.settings, country, dataset.attribution.dataset_id)
+
+    def cache(self, partition: str) -> ParseCache:
+        return ParseCache(self.settings, partition)
+
+
+class DatabaseStage(Stage):
+    flow = "city"
+    name = "city"
+    follows = (DatasetStage.name,)
+
+    def partitions(self) -> list[str]:
+        """A country stays while it has a database, because its files may be cleared out."""
+        with_files = map(folders.country_of, folders.country_folders(self.settings.data))
+        return sorted({*with_files, *list_names(databases_folder(self.settings), folders=True)})
+
+    def observe(self, partition: str) -> Observation:
+        datasets, problems = folders.inspect_country(self.settings.data, partition)
+        has_database = any(self.output_state(partition))
+        has_folder = bool(folders.country_folders(self.settings.data, partition))
+        if not (datasets or problems or (has_database and has_folder)):
+            return Observation(idle="it has no dataset")
+        try:
+            country = load_country(self.settings, partition)
+        except InputError as error:
+            problems.append(str(error))
+        if problems:
+            return Observation(recipe={"problems": problems})
+        parsed = {dataset.name: ParseCache(self.settings, dataset.name).state() for dataset in datasets}
+        recipe = {
+            "country": (country.srid, country.on_change),
+            "credits": {dataset.name: dataset.attribution for dataset in datasets},
+            "parsed": parsed,
+            "resets": read_pins(self.settings, partition).resets,
+        }
+        is_unasked = country.on_request and not (has_database or any(parsed.values()))
+        return Observation(recipe=recipe, idle=ON_REQUEST if is_unasked else None)
+
+    def output_state(self, partition: str) -> Any:
+        database = databases_folder(self.settings) / partition
+        return [_latest_commit(database / table) for table in ("buildings", "credits")]
+
+
+def _latest_commit(table: Path) -> tuple[str, int] | None:
+    log = table / "_delta_log"
+    try:
+        name = max((name for name in os.listdir(log) if name.endswith(".json")), default=None)
+        return (name, (log / name).stat().st_mtime_ns) if name else None
+    except FileNotFoundError:
+        return None
