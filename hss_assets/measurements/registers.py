@@ -34,7 +34,7 @@ def nearest(readings: pl.DataFrame, *, first: bool, last: bool) -> pl.DataFrame:
     """The few readings at either end of each register that its neighbours' steps depend on."""
     group = (*KEY, pl.col("value") == 0)
     place = pl.int_range(pl.len())
-    keep = (first & (place < _CONTEXT)) | (last & (place >= pl.len() - _CONTEXT))
+    keep = (first & (place < _CONTEXT)) | (last & (place + _CONTEXT >= pl.len()))
     return readings.sort("at_ms", "value").filter(keep.over(group))
 
 

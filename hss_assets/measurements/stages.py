@@ -51,7 +51,7 @@ class CollectorStage(Stage):
         elif notes.get("declared") and not (listing.entries or self.is_declared(partition)):
             idle = "its settings and files are gone, and its rows stay"
         recipe = {"collector": collector_recipe(self.settings, partition), "files": source.collector.files}
-        return Observation(listing, token, recipe, file_by_file=True, idle=idle)
+        return Observation(listing, token=token, recipe=recipe, file_by_file=True, idle=idle)
 
     def is_declared(self, partition: str) -> bool:
         return partition in self.settings.section(MeasurementsSettings).collectors

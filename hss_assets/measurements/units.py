@@ -11,7 +11,7 @@ class Unit:
 
 
 def _table(measure: str, factors: dict[str, float]) -> dict[str, Unit]:
-    return {name: Unit(measure, factor) for names, factor in factors.items() for name in names.split()}
+    return {name: Unit(measure, float(factor)) for names, factor in factors.items() for name in names.split()}
 
 
 # WHR, WTT, KWT and MTQ are the UN/CEFACT codes that FIWARE entities carry.

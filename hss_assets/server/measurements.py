@@ -8,6 +8,7 @@ from fastapi import APIRouter, Header, HTTPException, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.concurrency import run_in_threadpool
 
+from hss_assets.lake.export import write_csv
 from hss_assets.measurements.model import Kind
 from hss_assets.measurements.requests import MAX_BODY_BYTES, Receipt, TooLarge, receive
 from hss_assets.measurements.settings import HTTP_COLLECTOR, MeasurementsSettings
@@ -82,8 +83,6 @@ def build_router(settings: Settings) -> APIRouter:
         report = answer(current, ask(query.by, zone, query.start, query.to, filters, query.measure))
         if query.format == "json":
             return Response(orjson.dumps(report.as_json()), media_type="application/json")
-        from hss_assets.cli.output import write_csv
-
         text = io.StringIO()
         write_csv(text, report.columns, report.rows)
         headers = {"Content-Disposition": 'attachment; filename="usage.csv"'}

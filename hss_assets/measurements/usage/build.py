@@ -36,7 +36,7 @@ def build_month(settings: Settings, month: str, *, force: bool = False) -> tuple
                 for kind, rows in vars(usage).items()
                 if rows.height
             ]
-            old = writer.delta.file_uris([("month", "=", month)])
+            old = writer.delta.file_uris(file_pruning_predicate=[("month", "=", month)])
             if files or old:
                 writer.swap_files(files, map(Path, old), statistics=("period_start",))
             names = [file.relative_to(table.path).as_posix() for file in files]

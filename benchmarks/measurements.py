@@ -1,0 +1,181 @@
+"""Measurements against dlt and Polars: python benchmarks/measurements.py [--scale 0.1] [PART ...]"""
+
+import argparse
+import shutil
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import polars as pl
+from harness import HSS, measure, peer, report
+
+METERS = 100
+START_MS = 1_704_067_200_000
+YEAR_MS = 366 * 86_400_000
+VARIABLES = {"HSS_SETTLE_SECONDS": "0", "RUNTIME__DLTHUB_TELEMETRY": "false"}
+Result = tuple[str, str, str, bool | None]
+
+INGEST = """
+import sys
+from hss_assets.changes.attempt import begin
+from hss_assets.measurements import runs
+from hss_assets.measurements.stages import CollectorStage
+from hss_assets.settings import load_settings
+
+with begin(CollectorStage(load_settings(sys.argv[1]), None), "bench") as attempt:
+    attempt.once(runs.fetch)
+    attempt.once(runs.load)
+"""
+POLARS = "import sys, polars; polars.scan_csv(sys.argv[1], try_parse_dates=True).sink_parquet(sys.argv[2])"
+DLT = """
+import sys, dlt, pyarrow.csv
+
+@dlt.resource(write_disposition="merge", primary_key=("providerId", "meterId", "eventId", "startAt"))
+def measurements():
+    yield from pyarrow.csv.open_csv(sys.argv[1], pyarrow.csv.ReadOptions(block_size=64 << 20))
+
+destination = dlt.destinations.duckdb(sys.argv[2] + "/bench.duckdb")
+dlt.pipeline("bench", sys.argv[2], destination=destination, dataset_name="data").run(measurements())
+"""
+
+
+def readings(first: int, count: int, step_ms: int) -> pl.DataFrame:
+    """Rows of the standard file, in the order of time. Each meter has its own second, as real ones do."""
+    row = pl.int_range(first, first + count)
+    meter = row % METERS
+    start = (START_MS + row // METERS * step_ms + meter % 60 * 1000).cast(pl.Datetime("ms"))
+    return pl.select(
+        providerId=pl.lit("acme"),
+        meterId=pl.format("edge-{}", meter),
+        eventId=pl.lit("broadcast"),
+        startAt=start.dt.to_string("%Y-%m-%dT%H:%M:%S%.3fZ"),
+        duration=pl.lit(step_ms),
+        location=pl.format("region:eu/country:uk/site:london/rack:{}", meter // 10),
+        **{"measurement.watts": (row.hash(1) % 40_000).cast(pl.Float64) / 100},
+    )
+
+
+def write_year(data: Path, rows: int) -> Path:
+    """One file that spans the twelve months of 2024."""
+    file = data / "measurements" / "bench" / "year.csv"
+    file.parent.mkdir(parents=True)
+    with file.open("wb") as out:
+        for first in range(0, rows, 1_000_000):
+            part = readings(first, min(1_000_000, rows - first), step_for(rows))
+            part.write_csv(out, include_header=not first)
+    return file
+
+
+def step_for(rows: int) -> int:
+    return (YEAR_MS - 86_400_000) * METERS // rows // 1000 * 1000
+
+
+def check_rows(data: Path, expected: int) -> None:
+    query = "select count(*) from measurement_values"
+    found = measure([*HSS, "--data", data, "sql", query, "--format", "csv"]).output.split()[-1]
+    if int(found) != expected:
+        raise SystemExit(f"The table has {found} rows, not {expected}.")
+
+
+def against_peers(folder: Path, scale: float) -> list[Result]:
+    rows, data = int(10_000_000 * scale), folder / "data"
+    file = write_year(data, rows)
+    polars = measure([sys.executable, "-c", POLARS, file, folder / "peer.parquet"])
+    ingest = measure([sys.executable, "-c", INGEST, data], VARIABLES)
+    shutil.rmtree(data / "var")
+    sync = measure([*HSS, "--data", data, "sync"], VARIABLES)
+    check_rows(data, rows)
+    dlt = measure([peer("dlt", "dlt[duckdb]", "pyarrow") / "python", "-c", DLT, file, folder], VARIABLES)
+    faster, slower = dlt.seconds / ingest.seconds, sync.seconds / polars.seconds
+    return [
+        (
+            f"keep, read, validate, de-duplicate and commit {rows:,} rows",
+            f"{ingest.seconds:.1f} s ({ingest.cpu_seconds:.0f} s CPU), {ingest.peak_mb:.0f} MB; dlt "
+            f"{dlt.seconds:.1f} s ({dlt.cpu_seconds:.0f} s CPU), {dlt.peak_mb:.0f} MB: "
+            f"{faster:.1f} times faster",
+            "1.5 times faster",
+            faster >= 1.5,
+        ),
+        (
+            "the whole `hss sync`, with 12 months of usage",
+            f"{sync.seconds:.1f} s ({sync.cpu_seconds:.0f} s CPU); Polars {polars.seconds:.1f} s "
+            f"({polars.cpu_seconds:.0f} s CPU): {slower:.1f} times",
+            "3 times at most",
+            slower <= 3,
+        ),
+    ]
+
+
+def large_table(folder: Path, scale: float) -> list[Result]:
+    from hss_assets.measurements.usage.question import ask
+    from hss_assets.measurements.usage.report import answer
+    from hss_assets.settings import load_settings
+
+    rows, data = int(50_000_000 * scale), folder / "data"
+    file = write_year(data, rows)
+    gigabytes = file.stat().st_size / 1e9
+    first = measure([*HSS, "--data", data, "sync"], VARIABLES)
+    readings(rows, 1000, step_for(rows)).write_csv(file.with_name("more.csv"))
+    added = measure([*HSS, "--data", data, "sync"], VARIABLES)
+    check_rows(data, rows + 1000)
+
+    command = measure(
+        [*HSS, "--data", data, "usage", "--by", "meter,day", "--tz", "Europe/London", "--format", "csv"]
+    )
+    times = []
+    for _ in range(3):
+        started = time.perf_counter()
+        answer(load_settings(data), ask(["meter,day"], "Europe/London", "2024", "2025"))
+        times.append(time.perf_counter() - started)
+    query = statistics.median(times)
+    return [
+        (
+            f"`hss sync` of one file of {gigabytes:.1f} GB, {rows:,} rows",
+            f"{first.peak_mb:.0f} MB, {first.seconds:.0f} s",
+            "under 2 GB",
+            first.peak_mb < 2000,
+        ),
+        (
+            "`hss sync` of 1,000 more rows, usage included",
+            f"{added.seconds:.1f} s ({added.cpu_seconds:.1f} s CPU)",
+            "under 5 s",
+            added.seconds < 5,
+        ),
+        (
+            "that year's usage by meter and local day",
+            f"{query:.2f} s; {command.seconds:.2f} s as a command",
+            "under 1 s",
+            query < 1,
+        ),
+    ]
+
+
+def many_files(folder: Path, scale: float) -> list[Result]:
+    count, data = int(10_000 * scale), folder / "data"
+    (data / "measurements" / "bench").mkdir(parents=True)
+    for index, part in enumerate(readings(0, count * 100, 60_000).iter_slices(100)):
+        part.write_csv(data / "measurements" / "bench" / f"{index}.csv")
+    first = measure([*HSS, "--data", data, "sync"], VARIABLES)
+    idle = measure([*HSS, "--data", data, "sync"], VARIABLES)
+    check_rows(data, count * 100)
+    result = f"{first.seconds:.1f} s ({first.cpu_seconds:.0f} s CPU); {idle.seconds:.1f} s with nothing new"
+    return [(f"`hss sync` of {count:,} files of 100 rows", result, "", None)]
+
+
+def main() -> None:
+    parts = {"peers": against_peers, "large": large_table, "files": many_files}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
+    parser.add_argument("--scale", type=float, default=1)
+    options = parser.parse_args()
+    results = []
+    for name in options.parts or parts:
+        with tempfile.TemporaryDirectory() as folder:
+            results += parts[name](Path(folder), options.scale)
+    report("Measurements", results)
+
+
+if __name__ == "__main__":
+    main()
