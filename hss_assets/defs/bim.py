@@ -74,7 +74,7 @@ def build(settings: Settings) -> dg.Definitions:
     ]
     converters = dg.ResourceDefinition(
         lambda _: Converters(settings.reload()),
-        description="hss-bim-converter and hss-binz-metadata-converter, as [converters] in hss.toml calls them.",
+        description="hss-bim-converter and hss-binz-metadata-converter, from [converters] in hss.toml.",
     )
     description = "Convert one group of INBOX to its archive in OUTBOX."
     return stage_definitions(BimStage, settings, assets, description, {"converters": converters})

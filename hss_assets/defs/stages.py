@@ -47,7 +47,7 @@ def stage_definitions(
     description: str,
     resources: Mapping[str, dg.ResourceDefinition] | None = None,
 ) -> dg.Definitions:
-    """The receipt is written when all of `assets` succeed in one run. They find `resources` on their attempt."""
+    """The receipt is written when all of `assets` succeed in one run. Their attempt has `resources`."""
     resources = resources or {}
     resource_key = f"{stage.name}_run"
     with warnings.catch_warnings():
