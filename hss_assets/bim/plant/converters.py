@@ -101,9 +101,10 @@ class Converter:
                 raise SettingsError(f"{self.name} cannot be started: {cause.strerror}.") from cause
             with process:
                 try:
-                    for line in _lines(process, time.monotonic() + self.timeout_seconds):
-                        log.info("%s: %s", self.setting, line)
-                        tail.append(line)
+                    for lines in filter(None, _output(process, time.monotonic() + self.timeout_seconds)):
+                        # Each record is a write to Dagster's database, which must not slow the converter.
+                        log.info("%s: %s", self.setting, "\n".join(lines))
+                        tail.extend(lines)
                     return process.poll()
                 finally:
                     os.killpg(watchdog.pid, signal.SIGKILL)
@@ -141,8 +142,8 @@ def _fill(argument: str, **values: Path | None) -> str:
     return PLACEHOLDER.sub(lambda match: os.path.abspath(values[match[1]] or ""), argument)
 
 
-def _lines(process: "subprocess.Popen[bytes]", deadline: float) -> Iterator[str]:
-    """The output as it comes, until the process has ended or the deadline has passed."""
+def _output(process: "subprocess.Popen[bytes]", deadline: float) -> Iterator[list[str]]:
+    """Batches of lines as they come, until the process has ended or the deadline has passed."""
     pipe, pending = cast(IO[bytes], process.stdout).fileno(), b""
     with selectors.DefaultSelector() as selector:
         selector.register(pipe, selectors.EVENT_READ)
@@ -155,8 +156,8 @@ def _lines(process: "subprocess.Popen[bytes]", deadline: float) -> Iterator[str]
                     selector.unregister(pipe)
                 *lines, pending = (pending + chunk).split(b"\n")
                 pending = pending[-4 * _LONGEST_LINE :]
-                yield from filter(None, map(_as_shown, lines))
-    yield from filter(None, [_as_shown(pending)])
+                yield list(filter(None, map(_as_shown, lines)))
+    yield list(filter(None, [_as_shown(pending)]))
 
 
 def _as_shown(line: bytes) -> str:
