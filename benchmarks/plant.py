@@ -150,13 +150,13 @@ def measure_plant(work: Path, scale: float) -> list[Row]:
     with zipfile.ZipFile(work / f"plant-{files}.zip") as archive:
         tileset = json.loads(archive.read("manifest.json"))["tileset"]
     assert tileset["triangles"] == files * PARTS_PER_FILE * 100
-    growth = (full.seconds / files) / (small.seconds / few)
+    growth = (full.cpu_seconds / files) / (small.cpu_seconds / few)
     first, largest = tileset["first_view_bytes"] / 1e6, tileset["largest_tile_bytes"] / 1e6
     size = f"{files * PARTS_PER_FILE:,} parts, {tileset['triangles']:,} triangles"
     return [
         (size, f"{full.seconds:.1f} s ({full.cpu_seconds:.0f} CPU s)", "", None),
         (f"{few} of its {files} files", f"{small.seconds:.1f} s ({small.cpu_seconds:.0f} CPU s)", "", None),
-        ("time per file, all against few", f"{growth:.2f}×", "at most 1.2×", growth <= 1.2),
+        ("CPU time per file, all against few", f"{growth:.2f}×", "at most 1.2×", growth <= 1.2),
         ("peak memory, all processes", f"{full.peak_mb:,.0f} MB", "under 4,000 MB", full.peak_mb < 4000),
         ("tiles", f"{tileset['tiles']:,}, {tileset['size_bytes'] / 1e6:.0f} MB", "", None),
         ("first view, at most", f"{first:.2f} MB", "under 5 MB", first < 5),

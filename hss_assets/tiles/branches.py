@@ -28,6 +28,8 @@ MAX_TILE_BYTES = 4_000_000
 _INDEX = "branch.json"
 # An instance adds few bytes but is still drawn, so it counts for this share of its triangles.
 _INSTANCE_WEIGHT = 1 / 4
+# Tiles of 1.0 hold fewer triangles, so that their top levels still fit in a first view.
+_UNCOMPRESSED_WEIGHT = 4.0
 
 
 @dataclass(frozen=True)
@@ -131,7 +133,7 @@ def _write_tiles(
     sizes_m = feature_sizes(parts) * frame.metres_per_unit
     source = Source(parts, frame, sizes_m, part_textures, textures, property_columns(meshes), settings)
 
-    weights = parts.triangle_counts * (2.0 if settings.version == "1.0" else 1.0)
+    weights = parts.triangle_counts * (_UNCOMPRESSED_WEIGHT if settings.version == "1.0" else 1.0)
     if settings.instancing:
         weights[np.bincount(parts.shapes)[parts.shapes] >= 16] *= _INSTANCE_WEIGHT
     return _write_tile(source, plan_tiles(parts, sizes_m, weights), folder), frame.to_ecef

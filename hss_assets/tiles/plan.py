@@ -8,8 +8,9 @@ from hss_assets.tiles.arrays import divide_space, ranges, starts_of
 from hss_assets.tiles.parts import MAX_SHAPE_TRIANGLES, Parts
 
 # Triangles in a tile, by depth. The top is light so that the tops of many sources fit in a first view.
-_BUDGETS = (16_000, 64_000, 100_000)
-_SLACK = 1.25
+_BUDGETS = (6_000, 64_000, 100_000)
+# A tile takes this many more, rather than leave so few to tiles of their own.
+_SLACK = 12_000
 _CHILDREN = 4
 # A part's metadata weighs about as much as this many triangles. It also keeps feature rows within 16 bits.
 _PART_COST = 8
@@ -46,7 +47,7 @@ def plan_tiles(parts: Parts, sizes: np.ndarray, weights: np.ndarray) -> PlannedT
     def grow(bundles: np.ndarray, depth: int) -> PlannedTile:
         budget, next_budget = (_BUDGETS[min(level, len(_BUDGETS) - 1)] for level in (depth, depth + 1))
         total = np.cumsum(bundle_costs[bundles])
-        kept = len(bundles) if total[-1] <= budget * _SLACK else max(np.searchsorted(total, budget), 1)
+        kept = len(bundles) if total[-1] <= budget + _SLACK else max(np.searchsorted(total, budget), 1)
         own, rest = bundles[:kept], bundles[kept:]
         children = []
         if len(rest):
