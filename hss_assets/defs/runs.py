@@ -56,15 +56,15 @@ class RunScope:
         attempt = self.attempt = self.attempt or self._begin(context)
         try:
             yield attempt
+            self._unbuilt.discard(asset_key)
+            if not self._unbuilt:
+                attempt.finish()
         except Exception as error:
             attempt.fail(error)
             raise
         except BaseException:
             attempt.fail(OutageError("Its last run was cancelled before it finished."))
             raise
-        self._unbuilt.discard(asset_key)
-        if not self._unbuilt:
-            attempt.finish()
 
     def _begin(self, context: dg.AssetExecutionContext) -> Attempt[Stage]:
         partition = from_key(context.partition_key)
