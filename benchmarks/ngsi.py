@@ -31,7 +31,7 @@ from hss_assets.settings import load_settings
 CONNECTIONS = 32
 RULES = 100
 ENTITIES = 10_000
-ROUNDS = 3
+ROUNDS = 9
 
 EMPTY_ROUTE = """
 import sys, orjson, uvicorn
@@ -149,12 +149,13 @@ def acknowledge(data: Path, seconds: float) -> list[tuple[str, str, str, bool | 
     ):
         rounds = [(uvloop.run(load(ours, seconds)), uvloop.run(load(theirs, seconds))) for _ in range(ROUNDS)]
     rate, peer = (statistics.median(each[side][1] for each in rounds) for side in (0, 1))
+    ratio = statistics.median(ours[1] / theirs[1] for ours, theirs in rounds)
     measure([*HSS, "--data", data, "sync"])
     acknowledged, found = sum(each[0][0] for each in rounds), stored(data)
     return [
         ("durable acknowledgements a second", f"{rate:,.0f}", "1,000", rate >= 1000),
         ("an empty FastAPI route that parses the body", f"{peer:,.0f}", "", None),
-        ("ratio", f"{rate / peer:.2f}", "0.5", rate >= peer / 2),
+        ("their ratio, the median of alternating rounds", f"{ratio:.2f}", "0.5", ratio >= 0.5),
         ("acknowledged, and in the table", f"{acknowledged:,} and {found:,}", "equal", acknowledged == found),
     ]
 
@@ -180,7 +181,7 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1)
     scale = parser.parse_args().scale
     with tempfile.TemporaryDirectory() as folder:
-        rows = acknowledge(lay_out(Path(folder, "served")), max(1, 5 * scale))
+        rows = acknowledge(lay_out(Path(folder, "served")), max(0.5, 2 * scale))
         rows += drain(lay_out(Path(folder, "spooled")), int(10**6 * scale))
     report(f"Notifications: {CONNECTIONS} connections, {RULES} grouping rules", rows)
 

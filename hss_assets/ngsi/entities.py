@@ -12,6 +12,7 @@ from hss_assets.errors import InputError
 Attribute = tuple[str, str, Any, list[dict[str, Any]]]
 
 MAX_NESTING = 100
+MAX_ID_LENGTH = 2048
 LD_NULL = "urn:ngsi-ld:null"
 
 _LD_VALUE_KEYS = ("object", "languageMap", "vocab", "json", "valueList", "objectList")
@@ -95,6 +96,8 @@ def _identity(item: Any) -> tuple[str, str]:
         kind = ",".join(kind)
     if type(kind) is not str:
         raise MalformedNotification(f"The entity `{entity_id}` has no `type`, or one that is not text.")
+    if max(len(entity_id), len(kind)) > MAX_ID_LENGTH:
+        raise MalformedNotification(f"An entity's id or type is longer than {MAX_ID_LENGTH} characters.")
     return entity_id, kind
 
 

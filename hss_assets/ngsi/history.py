@@ -11,12 +11,12 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from deltalake import DeltaTable
+from deltalake import DeltaTable, WriterProperties
 
 from hss_assets.files.names import slug
 from hss_assets.lake.table import Table, Writer
 from hss_assets.ngsi.history_rows import ATTRIBUTE_COLUMNS, ENTITY_COLUMNS, HistoryRows, route_to_rows
-from hss_assets.ngsi.raw_table import MOST_SMALL_FILES, TIME, RawSnapshot, times, write_options
+from hss_assets.ngsi.raw_table import MOST_SMALL_FILES, TIME, RawSnapshot, marking, times
 from hss_assets.ngsi.routing import Routers
 from hss_assets.ngsi.rule_book import RuleBook
 from hss_assets.ngsi.settings import NgsiSettings
@@ -31,6 +31,7 @@ _SCHEMA = pa.schema(
     + [("routed_at", TIME), (PARTITION_COLUMN, pa.string())]
 )
 _FILE_BYTES = 16 << 20
+_COMPRESSED = WriterProperties(compression="ZSTD", compression_level=1)
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,11 @@ def update_history(
     with table.writer() as writer:
         if staged:
             stream = pa.RecordBatchReader.from_batches(_SCHEMA, _read_in_turn(staged))
-            options = {**write_options(mark, raw.last_number), "target_file_size": _FILE_BYTES}
+            options = {
+                "commit_properties": marking(mark, raw.last_number),
+                "writer_properties": _COMPRESSED,
+                "target_file_size": _FILE_BYTES,
+            }
             if reroute:
                 writer.replace(stream, {PARTITION_COLUMN: [key]}, **options)
             else:
@@ -124,8 +129,8 @@ def _route_share(share: _Share) -> _Staged:
             routed = route_to_rows(batch, routers, time_attribute, share.rules)
             rows = as_table(routed, share.routed_us, slug(share.service))
             files.append(str(share.scratch / f"{batch[0].number:020}.parquet"))
-            pq.write_table(rows, files[-1], compression="lz4")
-            destinations.update(_count_destinations(rows))
+            pq.write_table(rows, files[-1], compression="lz4", store_schema=False)
+            destinations.update(routed.destinations())
             notifications += len(batch)
             progress.update(len(batch))
     return _Staged(files, notifications, destinations, routers.problems())
@@ -141,11 +146,14 @@ def remove_service(settings: Settings, service: str) -> None:
 
 
 def as_table(rows: HistoryRows, routed_us: int, key: str) -> pa.Table:
+    """The names stay dictionaries, so that a long id is not copied for each of its entity's attributes."""
     index = pa.array(rows.entity_index, pa.int32())
-    entities = list(zip(*rows.entities, strict=True))
+    entities = (
+        pc.dictionary_encode(pa.array(names, pa.string())) for names in zip(*rows.entities, strict=True)
+    )
     width = len(ATTRIBUTE_COLUMNS)
     columns = [
-        *(pa.array(names, pa.string()).take(index) for names in entities),
+        *(names.take(index) for names in entities),
         *(pa.array(rows.attributes[start::width], pa.string()) for start in range(width)),
         times(rows.recv_ms),
         times(rows.observed_ms),
@@ -153,19 +161,12 @@ def as_table(rows: HistoryRows, routed_us: int, key: str) -> pa.Table:
         pa.repeat(pa.scalar(routed_us, TIME), len(index)),
         pa.repeat(key, len(index)),
     ]
-    return pa.table(columns, _SCHEMA)
-
-
-def _count_destinations(rows: pa.Table) -> dict[str, int]:
-    counts = rows.group_by(["routed_service", "routed_service_path", "destination"]).aggregate(
-        [([], "count_all")]
-    )
-    return {" ".join(names): count for *names, count in zip(*counts.to_pydict().values(), strict=True)}
+    return pa.table(columns, _SCHEMA.names)
 
 
 def _read_in_turn(files: list[str]) -> Iterator[pa.RecordBatch]:
     for file in files:
-        yield from pq.ParquetFile(file).iter_batches()
+        yield from pq.ParquetFile(file).iter_batches(16_384)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The rows of `ngsi_history`: one for each attribute of each notified entity."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -26,6 +27,14 @@ class HistoryRows:
         self.observed_ms: list[int] = []
         self.recv_ms: list[int] = []
         self.numbers: list[int] = []
+
+    def destinations(self) -> Counter[str]:
+        """How many rows each routed service, path and destination has."""
+        entities, counts = list(self.entities), Counter[str]()
+        for index, count in Counter(self.entity_index).items():
+            *_, service, path, _, _, destination = entities[index]
+            counts[f"{service} {path} {destination}"] += count
+        return counts
 
 
 def route_to_rows(

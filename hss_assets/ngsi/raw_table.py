@@ -2,14 +2,16 @@
 
 import bisect
 import itertools
-from collections.abc import Iterator
+import uuid
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.dataset as ds
 import pyarrow.parquet as pq
-from deltalake import CommitProperties, DeltaTable, Transaction, WriterProperties, write_deltalake
+from deltalake import CommitProperties, DeltaTable, Transaction
 
 from hss_assets.files.atomic import flush_to_disk
 from hss_assets.lake.table import Table, Writer
@@ -46,12 +48,9 @@ def raw_table(settings: Settings) -> Table:
     return Table(settings.kept / "ngsi" / "notifications", _SCHEMA)
 
 
-def write_options(mark: str, number: int) -> dict[str, Any]:
-    """Options for a commit that also records how far it got, which makes a repeat of it harmless."""
-    return {
-        "commit_properties": CommitProperties(app_transactions=[Transaction(mark, number)]),
-        "writer_properties": WriterProperties(compression="ZSTD", compression_level=1),
-    }
+def marking(mark: str, number: int) -> CommitProperties:
+    """Makes a commit also record how far it got, so that no later one repeats it."""
+    return CommitProperties(app_transactions=[Transaction(mark, number)])
 
 
 def times(epoch_ms: Any) -> pa.Array:
@@ -68,18 +67,16 @@ def empty_spool(settings: Settings) -> int:
         mark = writer.delta.transaction_version(_MARK) or 0
         while True:
             if mark:
-                _flush(table, writer.delta)
+                _flush_log(writer)
                 spool.release(mark)
             rows = spool.read(mark, until, _FILE_ROWS, _FILE_BYTES)
             if not rows:
                 break
             numbers, received, *others = zip(*rows, strict=True)
             mark = numbers[-1]
-            writer.append(
-                pa.table([numbers, times(received), *others], _SCHEMA), **write_options(_MARK, mark)
-            )
+            _commit(writer, [pa.table([numbers, times(received), *others], _SCHEMA)], [], mark)
             moved += len(rows)
-        _compact(table, writer, mark)
+        _compact(writer, mark)
     return moved
 
 
@@ -90,7 +87,7 @@ class RawSnapshot:
         table = raw_table(settings)
         delta = table.snapshot()
         self.id = str(delta.metadata().id) if delta else ""
-        self._files = _files(table, delta) if delta else []
+        self._files = _files(table.path, delta) if delta else []
         self.last_number = max((file.last for file in self._files), default=0)
 
     def split(self, after: int, most: int) -> list[tuple[int, int]]:
@@ -108,28 +105,24 @@ class RawSnapshot:
             wanted &= pc.field("service") == service
         batch: list[Notification] = []
         size = 0
-        for group in _overlapping(
-            [file for file in self._files if file.last > after and file.first <= until]
-        ):
-            rows = _read(group, wanted)
-            rows = rows.set_column(1, "recv_ms", pc.divide(rows["recv_time"].cast(pa.int64()), 1000))
-            for chunk in rows.to_batches(5000):
-                for row in zip(*(column.to_pylist() for column in chunk.columns), strict=True):
-                    batch.append(Notification(*row))
-                    size += len(row[-1])
-                    if size >= _BATCH_BYTES:
-                        yield batch
-                        batch, size = [], 0
+        for file in self._files:
+            for notification in _read(file, wanted) if file.last > after and file.first <= until else ():
+                batch.append(notification)
+                size += len(notification.body)
+                if size >= _BATCH_BYTES:
+                    yield batch
+                    batch, size = [], 0
         if batch:
             yield batch
 
 
-def _files(table: Table, delta: DeltaTable) -> list[_File]:
+def _files(folder: Path, delta: DeltaTable) -> list[_File]:
+    """Each holds one range of numbers in order, which is why hss writes and merges them itself."""
     return sorted(
         _File(
             added["min.notification"],
             added["max.notification"],
-            table.path / added["path"],
+            folder / added["path"],
             added["num_records"],
             added["size_bytes"],
         )
@@ -137,44 +130,51 @@ def _files(table: Table, delta: DeltaTable) -> list[_File]:
     )
 
 
-def _overlapping(files: list[_File]) -> list[list[_File]]:
-    """One commit may spread a range of numbers over several files, which must then be sorted together."""
-    groups: list[list[_File]] = []
-    for file in files:
-        if groups and file.first <= max(other.last for other in groups[-1]):
-            groups[-1].append(file)
-        else:
-            groups.append([file])
-    return groups
+def _read(file: _File, wanted: pc.Expression) -> Iterator[Notification]:
+    for fragment in ds.dataset(file.path, _SCHEMA).get_fragments():
+        for group in fragment.split_by_row_group(wanted):
+            rows = group.to_table(filter=wanted)
+            rows = rows.set_column(1, "recv_ms", pc.divide(rows["recv_time"].cast(pa.int64()), 1000))
+            yield from map(Notification, *(column.to_pylist() for column in rows.columns))
 
 
-def _read(files: list[_File], wanted: Any = None) -> pa.Table:
-    paths = [str(file.path) for file in files]
-    return pq.read_table(paths, schema=_SCHEMA, filters=wanted, partitioning=None).sort_by("notification")
+def _commit(writer: Writer, parts: Iterable[pa.Table], replaced: list[_File], mark: int) -> None:
+    """The file is on disk before the commit that names it, so no power cut leaves one without the other."""
+    path = writer.folder / f"{uuid.uuid4()}.parquet"
+    with pq.ParquetWriter(
+        path, _SCHEMA, compression="zstd", write_statistics=["notification", "service"]
+    ) as file:
+        for rows in parts:
+            file.write_table(rows, _SMALL_FILE_ROWS)
+    flush_to_disk(writer.folder)
+    old = [each.path for each in replaced]
+    writer.swap_files([path], old, statistics=["notification"], commit_properties=marking(_MARK, mark))
 
 
-def _compact(table: Table, writer: Writer, mark: int) -> None:
-    """Merge the small files at the end. Delta's own compaction would mix distant ranges of numbers."""
-    tail: list[_File] = []
-    for group in reversed(_overlapping(_files(table, writer.delta))):
-        if not all(file.rows < _SMALL_FILE_ROWS and file.size < _SMALL_FILE_BYTES for file in group):
-            break
-        tail = group + tail
+def _compact(writer: Writer, mark: int) -> None:
+    files = _files(writer.folder, writer.delta)
+    tail = [*itertools.takewhile(_is_small, reversed(files))][::-1]
     if len(tail) > MOST_SMALL_FILES:
-        where = f"notification >= {tail[0].first}"
-        write_deltalake(
-            writer.delta, _read(tail), mode="overwrite", predicate=where, **write_options(_MARK, mark)
+        _commit(
+            writer, (pq.read_table(file.path, schema=_SCHEMA).combine_chunks() for file in tail), tail, mark
         )
-        _flush(table, writer.delta)
+        _flush_log(writer)
         writer.vacuum()
 
 
-def _flush(table: Table, delta: DeltaTable) -> None:
-    """Delta Lake leaves its files in the page cache, and the spool must outlast them there."""
-    log = table.path / "_delta_log"
-    recent = [log / f"{version:020}.json" for version in range(delta.version() - 1, delta.version() + 1)]
-    recent += [log / f"{delta.version():020}.checkpoint.parquet", log / "_last_checkpoint"]
-    newest = [file.path for group in _overlapping(_files(table, delta))[-1:] for file in group]
-    for path in (*newest, *recent, log, table.path, table.path.parent):
+def _is_small(file: _File) -> bool:
+    return file.rows < _SMALL_FILE_ROWS and file.size < _SMALL_FILE_BYTES
+
+
+def _flush_log(writer: Writer) -> None:
+    """Delta Lake leaves its log in the page cache, and the spool must not forget what is only there."""
+    log, version = writer.folder / "_delta_log", writer.delta.version()
+    names = [
+        f"{version - 1:020}.json",
+        f"{version:020}.json",
+        f"{version:020}.checkpoint.parquet",
+        "_last_checkpoint",
+    ]
+    for path in (*(log / name for name in names), log, writer.folder, writer.folder.parent):
         if path.exists():
             flush_to_disk(path)

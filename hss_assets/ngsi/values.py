@@ -14,6 +14,7 @@ _MILLISECOND = timedelta(milliseconds=1)
 _EPOCH_MILLISECONDS = range(10**11, 10**13)
 _EPOCH_SECONDS = range(10**9, 10**10)
 _LAST_MILLISECOND = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // _MILLISECOND
+_LONGEST_TIME = 64
 _NUMBER = re.compile(r"[0-9]{10,13}(\.[0-9]+)?")
 
 
@@ -41,7 +42,8 @@ def epoch_ms(moment: datetime) -> int:
 
 def read_time(value: Any) -> int | None:
     """Milliseconds since 1970 from ISO 8601 or a count since 1970, or None if the value is no time."""
-    return _read_time(str(value)) if type(value) in (str, int, float) else None
+    text = str(value) if type(value) in (str, int, float) else ""
+    return _read_time(text) if len(text) <= _LONGEST_TIME else None
 
 
 @lru_cache(maxsize=256)

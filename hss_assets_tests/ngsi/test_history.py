@@ -27,7 +27,7 @@ def test_the_view_is_there_before_any_notification(site):
     assert site.sync("ngsi") == {}
 
 
-@pytest.mark.parametrize(("owner", "step"), [(Spool, "release"), (Writer, "append")])
+@pytest.mark.parametrize(("owner", "step"), [(Spool, "release"), (Writer, "swap_files")])
 @pytest.mark.parametrize("calls_before", [0, 1])
 def test_a_run_that_dies_around_a_commit_loses_and_repeats_nothing(
     site, monkeypatch, owner, step, calls_before

@@ -32,6 +32,7 @@ MALFORMED = [
     ({}, body(7), "JSON object"),
     ({}, body({"type": "T"}), "no `id`"),
     ({}, body({"id": "a"}), "no `type`"),
+    ({}, body(entity("a" * 2049)), "longer than 2048"),
     ({}, body(entity(flow=json.loads("[" * 200 + "]" * 200))), "nests deeper"),
 ]
 

@@ -64,12 +64,16 @@ class PostgresSink(Sink):
             )
             # The last commit of a killed run may still be on its way; its session holds this lock till then.
             self._cursor.execute("SELECT pg_advisory_lock(hashtext(%s), hashtext(%s))", self._key)
-            self._provide(_PROGRESS, {"store": "text", "sink": "text", "progress": "jsonb"})
+            self._provide(_PROGRESS, {"store": "text", "sink": "text", "progress": "text"})
             self._cursor.execute(
                 "SELECT progress FROM hss.ngsi_progress WHERE (store, sink) = (%s, %s)", self._key
             )
             found = self._cursor.fetchone()
-        return Progress.read(found[0], f"hss.ngsi_progress in {self.address}") if found else Progress()
+        return (
+            Progress.read(json.loads(found[0]), f"hss.ngsi_progress in {self.address}")
+            if found
+            else Progress()
+        )
 
     def close(self) -> None:
         if self._connection:
@@ -97,7 +101,7 @@ class PostgresSink(Sink):
             self._cursor.execute(
                 "DELETE FROM hss.ngsi_progress WHERE (store, sink) = (%s, %s);"
                 "INSERT INTO hss.ngsi_progress (store, sink, progress) VALUES (%s, %s, %s); COMMIT",
-                (*self._key, *self._key, progress.model_dump_json()),
+                (*self._key, *self._key, json.dumps(progress.model_dump())),
             )
 
     def _with_columns(self, target: Target, events: list[Rows], progress: Progress) -> list[Rows]:
