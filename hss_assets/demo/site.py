@@ -4,11 +4,11 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from hss_assets.demo import buildings, city
+from hss_assets.demo import buildings, city, meters
 
 
 def write_demo(data: Path) -> None:
-    for part in (buildings, city):
+    for part in (buildings, city, meters):
         part.write(data)
 
 

@@ -1,0 +1,125 @@
+"""The flow through Dagster and its commands."""
+
+import json
+import shutil
+
+import dagster as dg
+import pytest
+
+from hss_assets.cli.main import main
+from hss_assets.defs.home import open_instance
+from hss_assets.demo import meters as demo
+from hss_assets.measurements.store.index import rows_folder, usage_folder
+from hss_assets_tests.measurements.collecting import collect, deliver, meter, row
+from hss_assets_tests.support.cases import ChangeCases
+
+
+class TestChanges(ChangeCases):
+    flow = stage = "measurements"
+
+    def put(self, site, name, version):
+        return deliver(site, f"{name}/a.csv", row(kwh=" AB".index(version)))
+
+    def shown(self, site, name):
+        ((kwh,),) = site.sql("select sum(energy_kwh) from usage_daily")
+        return " AB"[round(kwh)]
+
+    def delete_output(self, site, name):
+        shutil.rmtree(rows_folder(site.settings))
+        next(usage_folder(site.settings).glob("kind=energy/*/*.parquet")).unlink()
+
+    def test_a_new_timestamp_or_a_removed_file_rebuilds_no_month(self, site):
+        file = self.show(site, "A")
+        for change in (file.touch, file.unlink):
+            change()
+            assert site.sync(self.flow) == {("measurements", self.name): None}
+        assert self.shown(site, self.name) == "A"
+
+
+@pytest.fixture
+def hss(site, capsys, monkeypatch):
+    def run(*arguments):
+        monkeypatch.setenv("HSS_SETTLE_SECONDS", "0")
+        status = main(["--data", str(site.data), *map(str, arguments)])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def test_a_file_that_cannot_be_read_is_named_and_holds_nothing_back(site):
+    deliver(site, "c/good.csv", row(kwh=1))
+    site.write("measurements/c/notes.txt", "Read on Mondays.")
+    bad = site.write("measurements/c/bad.csv", "nothing,of,use\n")
+    results = site.sync("measurements")
+    assert results.pop(("measurements", "c")).startswith("bad.csv cannot be read: no header has")
+    assert (results, site.sql("select energy_kwh from usage_daily")) == (
+        {("measurements_usage", "2024-01"): None},
+        [(1,)],
+    )
+    bad.unlink()
+    assert site.sync("measurements") == {("measurements", "c"): None}
+
+
+def test_the_checks_report_what_they_find(site):
+    naive = row("2024-01-10T12:30", kwh=1) | {"startAt": "2024-01-10 12:30"}
+    deliver(
+        site, "c/a.csv", row(kwh=1), naive, row(meter="n", kwh="x"), row("2024-01-01", meter="old", kwh=1)
+    )
+    deliver(site, "c/meters.csv", meter("m", provider="ACME", parent="nobody"))
+    site.write("measurements/c/book.xlsx", "")
+    assert set(site.sync("measurements").values()) == {None}
+    with open_instance(site.settings) as instance:
+        events = [
+            e
+            for run in instance.get_runs()
+            for e in instance.all_logs(run.run_id, dg.DagsterEventType.ASSET_CHECK_EVALUATION)
+        ]
+    found = {(check := e.dagster_event.event_specific_data).check_name: check.description for e in events}
+    expected = {
+        "files_known": "book.xlsx",
+        "rows_accepted": "1 of 5 rows (20.0%)",
+        "nothing_assumed": "time_zone",
+        "providers_agree": "ACME",
+        "parents_known": "nobody",
+        "no_overlaps": "30.0 minutes",
+        "no_silent_meters": "Meter old",
+    }
+    assert {name: text for name, text in expected.items() if text in (found[name] or "")} == expected
+
+
+def test_withdraw_undoes_one_file_until_its_content_changes(site, hss):
+    deliver(site, "c/a.csv", row(kwh=1), mtime=1000)
+    deliver(site, "c/b.csv", row(kwh=2), mtime=2000)
+    collect(site)
+    status, out, _ = hss("withdraw", "measurements", "c", "--file", "b.csv", "--yes")
+    assert (status, "b.csv" in out) == (0, True)
+    assert set(site.sync("measurements").values()) == {None}
+    assert site.sql("select energy_kwh from usage_daily") == [(1,)]
+    assert hss("withdraw", "measurements", "c", "--file", "b.csv", "--yes")[0] == 1
+
+
+def test_try_shows_rows_and_stores_nothing(site, hss):
+    file = deliver(site, "c/a.csv", row(kwh=1, Site="x"), row(kwh=1, Site="x"), row(meter="", kwh=2))
+    status, out, err = hss("collector", "try", "c", file, "--format", "json")
+    (shown,) = json.loads(out)
+    assert (status, shown["start_at"], shown["kwh"], shown["site"]) == (
+        0,
+        "2024-01-10T12:00:00+00:00",
+        1,
+        "x",
+    )
+    assert "line 4: meterId is empty" in err and "1 measurements, 1 rejected, 1 repeated" in err
+    assert hss("collector", "try", "c", site.data / "absent.csv")[0] == 1
+    assert not site.settings.var.exists()
+
+
+def test_the_demo_has_a_month_of_clean_readings(site, hss):
+    demo.write(site.data)
+    loaded = collect(site)["demo"]
+    assert (loaded.rejected, loaded.warnings, loaded.unreadable) == (0, [], [])
+    report = json.loads(hss("usage", "--by", "month,meter", "--format", "json")[1])
+    assert {(r["period_start"][:7], r["coverage"]) for r in report["rows"]} == {("2025-04", 1)}
+    kwh = {r["meter_id"]: r["energy_kwh"] for r in report["rows"]}
+    assert 0 < kwh["P-101"] + kwh["P-102"] + kwh["P-103"] < kwh["pump-house"]
+    assert site.sql("select count(*) from meters") == [(len(kwh),)]
+    assert "Totals, with each sub-meter counted once" in hss("usage", "--by", "location:area")[1]
