@@ -40,7 +40,10 @@ class Job:
 
 
 def parse_file(job: Job) -> Parsed:
-    """Parse a file, unless its content and rules are those of `job.earlier`. Its fault is in the result."""
+    """Parse a file, unless its content and rules are those of `job.earlier`. Its fault is in the result.
+
+    The caller flushes the rows to disk, so that a worker need not wait for that.
+    """
     with job.path.open("rb") as file:
         content = hashlib.file_digest(file, "sha256").hexdigest()
     rules = job.rules
@@ -57,7 +60,7 @@ def parse_file(job: Job) -> Parsed:
     try:
         with (
             _seldom_collecting(),
-            replacing(target) as hidden,
+            replacing(target, durable=False) as hidden,
             pa.ipc.new_file(hidden, schema.PARSED, options=options) as writer,
         ):
             for rows in _rows(reader, job.rules, tally):

@@ -26,6 +26,7 @@ from hss_assets.city.readers.header import Bounds, gml_header, json_extent
 from hss_assets.city.readers.source import BadFile, about, is_gzipped
 from hss_assets.city.requests import Box
 from hss_assets.errors import InputError, OutageError
+from hss_assets.files.atomic import flush_to_disk
 from hss_assets.workers import Outcome, WorkerCrashed, map_in_processes
 
 log = logging.getLogger(__name__)
@@ -173,6 +174,8 @@ class Reading:
         try:
             ensure_unmoved(self.listing, [self._entries[path]])
             parsed = outcome.result()
+            if not parsed.error:
+                flush_to_disk(self.cache.rows_of(parsed))
         except InputMoved as error:
             self._outages.append(str(error))
             return

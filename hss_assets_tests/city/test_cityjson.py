@@ -111,6 +111,15 @@ def test_semantics_may_be_unused_null_or_carry_attributes_and_openings(one):
     assert (wall["surface_id"], wall["attributes"], window["host"]) == ("w", '{"u":0.3}', wall["surface"])
 
 
+def test_a_solids_semantic_values_may_lack_the_level_of_its_shell(one):
+    def make(vertices):
+        found = geometry(block(), vertices)
+        found["semantics"]["values"] = found["semantics"]["values"][0]
+        return [found]
+
+    assert [face["is_inferred"] for face in one(make)["faces"]] == [False] * 6
+
+
 def test_an_inner_shell_is_a_cavity(one):
     def make(vertices):
         inner = [(kind, [rings[0][::-1]]) for kind, rings in block(2, 2, 2, 2, 2, base=1)]

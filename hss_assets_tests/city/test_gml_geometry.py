@@ -38,6 +38,9 @@ def turned(reference):
     ("body", "enclosed"),
     [
         (linked_solid(block(), "p"), 480),
+        (linked_solid(block(), "Unit 106.4/"), 480),
+        (linked_solid(block(), "p").replace(member("#p1"), member(polygon(block()[1][1]))), 480),
+        (surfaces(block()).replace("<gml:posList", '<gml:posList srsDimension="2"'), 0),
         (surfaces(block()), 0),
         (plain_solid(block()), 480),
         (plain_solid([(kind, [rings[0][::-1]]) for kind, rings in block()]), -480),
@@ -54,7 +57,17 @@ def turned(reference):
         ("".join(surface(kind, polygon(rings, "same")) for kind, rings in block()), 0),
     ],
     ids=[
-        *("solid of links", "no solid", "no semantics", "inside out", "loose faces", "written twice"),
+        *(
+            "solid of links",
+            "odd ids",
+            "links and a copy",
+            "wrong dimension",
+            "no solid",
+            "no semantics",
+            "inside out",
+            "loose faces",
+            "written twice",
+        ),
         *(
             "twice without semantics",
             "only the roof typed",
@@ -170,8 +183,18 @@ def annex():
     return solid([*(f"#b{i}" for i in range(5)), turned("#a4")]) + surfaces(own, "b")
 
 
-def test_a_wall_that_two_parts_share_closes_both(one):
-    row = one(part("P1", linked_solid(block(), "a")) + part("P2", annex()))
+@pytest.mark.parametrize(
+    "body",
+    [
+        part("P1", linked_solid(block(), "a")) + part("P2", annex()),
+        linked_solid(block(), "a") + part("P2", annex()),
+        annex() + part("P1", linked_solid(block(), "a")),
+        plain_solid(block()) + part("P2", plain_solid(block(x=10))),
+    ],
+    ids=["two parts", "the building's wall", "the part's wall", "each its own"],
+)
+def test_a_wall_that_two_volumes_share_closes_both(one, body):
+    row = one(body)
     assert (volume(row), areas(row)["Wall"]) == (960, 432)
 
 
@@ -196,12 +219,32 @@ def test_links_that_form_a_loop_end(one):
     assert areas(one(surface("WallSurface", loop))) == {"Wall": 60}
 
 
-def test_a_surface_that_links_to_itself_is_refused_with_its_line(one):
+def test_a_surface_that_links_to_itself_counts_once(one):
+    row = one(surface("WallSurface", polygon([WALL]), name="w", extra='<bldg:opening xlink:href="#w"/>'))
+    assert areas(row) == {"Wall": 60}
+
+
+def test_endless_nesting_is_refused_with_its_line(one):
+    links = [
+        f'<gml:CompositeSurface gml:id="c{i}">{member(f"#c{i + 1}")}</gml:CompositeSurface>'
+        for i in range(99)
+    ]
     with pytest.raises(Refused, match=r"line 5: building B is nested over 64"):
-        one(
-            '<bldg:boundedBy><bldg:WallSurface gml:id="w"><bldg:opening '
-            'xlink:href="#w"/></bldg:WallSurface></bldg:boundedBy>'
-        )
+        one(multi_surface(*links))
+
+
+def test_surfaces_listed_on_the_building_go_to_the_parts_whose_solids_refer_to_them(one):
+    parts = "".join(part(name, solid([f"#{name}{i}" for i in range(6)])) for name in "ab")
+    row = one(surfaces(block(), "a") + surfaces(block(x=20), "b") + parts)
+    assert ([face["part"] for face in row["faces"]], volume(row)) == ([1] * 6 + [2] * 6, 960)
+
+
+def test_a_building_that_repeats_its_only_parts_solid(one):
+    assert volume(one(plain_solid(block()) + part("P", linked_solid(block(), "a")))) == 480
+
+
+def test_two_solids_of_one_building_both_count(one):
+    assert volume(one(plain_solid(block()) + plain_solid(block(x=20)))) == 960
 
 
 def test_a_window_knows_its_wall_and_an_installation_is_no_part_of_the_footprint(one):
@@ -238,8 +281,10 @@ def test_a_part_that_has_only_lod1_is_kept_and_a_parents_lod1_is_not_added(one):
     assert volume(one(plain_solid(block(width=20), lod=1) + parts)) == 960
 
 
-def test_a_building_with_only_a_flat_footprint(one):
-    ring = f'<gml:posList srsDimension="2">{numbers(p[:2] for p in block()[0][1][0])}</gml:posList>'
+@pytest.mark.parametrize(("declared", "closing"), [(' srsDimension="2"', 0), ("", 1)])
+def test_a_building_with_only_a_flat_footprint(one, declared, closing):
+    corners = [point[:2] for point in block()[0][1][0]]
+    ring = f"<gml:posList{declared}>{numbers(corners + corners[:closing])}</gml:posList>"
     row = one(multi_surface(polygon([ring]), lod=0).replace("lod0MultiSurface", "lod0FootPrint"))
     assert (areas(row), row["geometry_lod"]) == ({"Ground": 80}, "0")
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 from lxml import etree
 
-from hss_assets.city.readers.gml_building import HREF, BuildingReader
+from hss_assets.city.readers.gml_building import BuildingReader
 from hss_assets.city.readers.gml_rings import to_points
 from hss_assets.city.readers.model import Building
-from hss_assets.city.readers.xml_stream import LOCAL, Element, finished_elements, fragment, gml_id
+from hss_assets.city.readers.xml_stream import HREF, LOCAL, Element, finished_elements, fragment, gml_id
 
 MAX_REFERENCE_PASSES = 4
 

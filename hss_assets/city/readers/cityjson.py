@@ -210,15 +210,10 @@ def _family_tree(links: dict[str, _Links], skipped: Counter[str]) -> tuple[list[
     for name, link in links.items():
         for parent in link.parents or ():
             children.setdefault(parent, []).append(name)
-    volumes = {name: link for name, link in links.items() if link.type in model.VOLUMES}
+    volumes = [name for name, link in links.items() if link.type in model.VOLUMES]
     owned = {child for name in volumes for child in children.get(name, ()) if child != name}
     skipped.update(link.type for link in links.values() if not link.type.startswith(model.BUILDING))
-    roots = [
-        name
-        for name, link in volumes.items()
-        if name not in owned or (link.type == model.BUILDING and not link.parents)
-    ]
-    return roots, children
+    return [name for name in volumes if name not in owned], children
 
 
 def _decode_vertices(text: bytes | msgspec.Raw) -> np.ndarray:

@@ -34,7 +34,7 @@ def _ring_text(boundary: Element, is_flat: bool) -> str:
             name = LOCAL[(first := ring[0]).tag]
         except IndexError:
             return ""
-        if name == "posList":
+        if name == "posList" and first.get("srsDimension") != "2":
             return first.text or ""
         if name == "pos":
             texts = [point.text for point in ring]
@@ -51,8 +51,7 @@ def _points(holder: Element) -> str:
         points = [[axis.text or "" for axis in holder]]
     elif name == "coordinates":
         points = _tuples(text, holder.get("cs", ","), holder.get("ts", " "), holder.get("decimal", "."))
-    elif _dimension(holder) == "2":
-        numbers = text.split()
+    elif _is_in_pairs(holder, numbers := text.split()):
         points = [numbers[start : start + 2] for start in range(0, len(numbers), 2)]
     else:
         return text
@@ -68,8 +67,13 @@ def _tuples(text: str, within: str, between: str, decimal: str) -> list[list[str
     ]
 
 
-def _dimension(element: Element) -> str | None:
-    return next(filter(None, (e.get("srsDimension") for e in (element, *element.iterancestors()))), None)
+def _is_in_pairs(element: Element, numbers: list[str]) -> bool:
+    """Where the ring closes says more than `srsDimension`, which is often left out or wrong."""
+    for size in (3, 2):
+        if len(numbers) % size == 0 and numbers[:size] == numbers[-size:]:
+            return size == 2
+    declared = (holder.get("srsDimension") for holder in (element, *element.iterancestors()))
+    return next(filter(None, declared), None) == "2"
 
 
 def to_points(buildings: Sequence[Building]) -> tuple[np.ndarray, np.ndarray]:

@@ -126,6 +126,9 @@ def _faces(building: Building, part: int, geometry: Geometry, is_footprint: bool
     semantics = _SEMANTICS.decode(geometry.semantics) or Semantics()
     numbers = _add_surfaces(building, semantics.surfaces or [])
     boundaries, values = decoder.decode(geometry.boundaries), semantics.values
+    if nesting == 1 and any(isinstance(value, int) for value in values or ()):
+        # Some writers leave out the level of the shell, which is harmless where there is one.
+        values = [values] if len(boundaries) == 1 else values
     for _ in range(2 - nesting):
         boundaries, values = [boundaries], [values]
     for solid, solid_values in _paired(boundaries, values):

@@ -10,6 +10,7 @@ from hss_assets.city.readers.source import BadFile, opened
 
 Element: TypeAlias = etree._Element
 
+HREF = "{http://www.w3.org/1999/xlink}href"
 CHUNK_BYTES = 1 << 18
 ROOT_WITHIN_BYTES = 1 << 20
 ROOTS = ("{*}CityModel", "{*}FeatureCollection")

@@ -1,0 +1,268 @@
+"""The city import against a bare lxml pass and against cjdb, on real tiles replicated side by side.
+
+Usage: python benchmarks/city.py [--scale 0.1] [gml] [seq] [large] [correction] [small]
+"""
+
+import argparse
+import json
+import re
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from pathlib import Path
+
+import harness
+
+sys.path.insert(0, str(harness.ROOT))
+
+Row = tuple[str, str, str, bool | None]
+
+BUILDINGS = 100_000
+MEMORY_MB = 1500
+GML_TILES = {"de-nw-LoD2_32_280_5659.gml": 109, "de-nw-essen.gml": 117, "de-hh-576_5950-2022.xml": 47}
+DELFT, DELFT_BUILDINGS = "nl-3dbag-delft.city.jsonl", 159
+
+_IMPORT = """
+import sys, time
+from hss_assets.changes.attempt import begin
+from hss_assets.city.importing import import_country, parse_dataset
+from hss_assets.city.stages import DatabaseStage, DatasetStage
+from hss_assets.settings import load_settings
+
+settings, started = load_settings(sys.argv[1]), time.perf_counter()
+for kind, step in ((DatasetStage, parse_dataset), (DatabaseStage, import_country)):
+    stage = kind(settings, None)
+    with begin(stage, stage.partitions()[0]) as attempt:
+        result = step(attempt)
+        attempt.finish()
+print("RESULT", result.buildings, result.counts.updated, time.perf_counter() - started)
+"""
+_ITERPARSE = """
+import pathlib, sys
+from lxml import etree
+
+for file in pathlib.Path(sys.argv[1]).rglob("*.gml"):
+    for _, member in etree.iterparse(file, tag="{*}cityObjectMember"):
+        member.clear()
+"""
+
+
+def real(name: str) -> bytes:
+    return (harness.SHARED / "city" / name).read_bytes()
+
+
+def moved_tile(text: bytes, copy: int) -> bytes:
+    """With ids of its own, and on ground of its own: the leading digits of eastings and northings change."""
+    text = re.sub(rb'(gml:id="|href="#)', rb"\g<1>c%d_" % copy, text)
+    east, north = (int(number) // 1000 for number in re.search(rb"Corner[^>]*>(\d+)\S* (\d+)", text).groups())
+    shifts = {}
+    for step in (-1, 0, 1, 2):
+        shifts[b"%d" % (east + step)] = b"%d" % (300 + copy % 150 * 4 + step)
+        shifts[b"%d" % (north + step)] = b"%d" % (5300 + copy // 150 * 4 + step)
+    return re.sub(rb"(?<=[> ])(%b)(?=\d{3}[. ])" % b"|".join(shifts), lambda found: shifts[found[1]], text)
+
+
+def gml_tiles(buildings: int) -> Iterator[tuple[bytes, int]]:
+    tiles = [(real(name), count) for name, count in GML_TILES.items()]
+    copy = 0
+    while buildings > 0:
+        text, count = tiles[copy % len(tiles)]
+        yield moved_tile(text, copy), count
+        copy, buildings = copy + 1, buildings - count
+
+
+def moved_delft(copy: int) -> list[bytes]:
+    header, *features = real(DELFT).replace(b"NL.IMBAG.Pand.", b"c%d." % copy).splitlines(keepends=True)
+    first = json.loads(header)
+    first["transform"]["translate"][0] += copy % 30 * 1000
+    first["transform"]["translate"][1] += copy // 30 * 1000
+    first["metadata"].pop("geographicalExtent", None)
+    return [json.dumps(first).encode() + b"\n", *features]
+
+
+def dataset(data: Path, country: str, kind: str) -> Path:
+    folder = data / "lod2" / country / "tiles"
+    (folder / kind).mkdir(parents=True)
+    credit = dict.fromkeys(("dataset_id", "provider", "dataset", "licence", "credit", "changes"), "benchmark")
+    credit |= {"schema_version": 1, "licence_url": "https://example.org"}
+    (folder / "attribution.json").write_text(json.dumps(credit))
+    return folder / kind
+
+
+def write_gml(data: Path, buildings: int) -> tuple[Path, int]:
+    folder, total = dataset(data, "germany", "gml"), 0
+    for index, (text, count) in enumerate(gml_tiles(buildings)):
+        (folder / f"{index:05}.gml").write_bytes(text)
+        total += count
+    return folder, total
+
+
+def imported(data: Path, buildings: int, updated: int = 0) -> tuple[harness.Measured, float]:
+    """The whole process, and the seconds of the import within it."""
+    run = harness.measure(
+        [sys.executable, "-c", _IMPORT, data], {"HSS_SETTLE_SECONDS": "0", "HSS_WORKERS": "2"}
+    )
+    *counts, seconds = run.output.rpartition("RESULT")[2].split()
+    if counts != [str(buildings), str(updated)]:
+        raise SystemExit(f"Expected {buildings} buildings, {updated} of them updated:\n{run.output}")
+    return run, float(seconds)
+
+
+def memory(what: str, run: harness.Measured) -> Row:
+    return (
+        what,
+        f"{run.peak_mb:.0f} MB in {run.seconds:.1f} s",
+        f"under {MEMORY_MB} MB",
+        run.peak_mb < MEMORY_MB,
+    )
+
+
+def gml(data: Path, scale: float) -> list[Row]:
+    folder, total = write_gml(data, round(BUILDINGS * scale))
+    size_mb = sum(file.stat().st_size for file in folder.iterdir()) / 1e6
+    bare = harness.measure([sys.executable, "-c", _ITERPARSE, folder])
+    run, _ = imported(data, total)
+    ratio = run.seconds / bare.seconds
+    result = (
+        f"{run.seconds:.1f} s ({run.cpu_seconds:.1f} CPU s) against {bare.seconds:.1f} s "
+        f"({bare.cpu_seconds:.1f} CPU s): {ratio:.2f} times"
+    )
+    what = f"CityGML, {total:,} buildings, {size_mb:,.0f} MB, against `iterparse`"
+    return [(what, result, "2 times at most", ratio <= 2), memory("its memory", run)]
+
+
+def seq(data: Path, scale: float) -> list[Row]:
+    """cjdb gets a sample, because it would take 20 minutes over the whole; rates are compared."""
+    from hss_assets_tests.support.servers import Postgres, running
+
+    folder, copies = dataset(data, "netherlands", "cityjson"), round(BUILDINGS * scale / DELFT_BUILDINGS)
+    for copy in range(copies):
+        (folder / f"{copy:05}.city.jsonl").write_bytes(b"".join(moved_delft(copy)))
+    total, sampled = copies * DELFT_BUILDINGS, min(copies, 20)
+    run, _ = imported(data, total)
+    sample = data / "sample.city.jsonl"
+    sample.write_bytes(b"".join(line for copy in range(sampled) for line in moved_delft(copy)[bool(copy) :]))
+    cjdb = harness.peer("cjdb", "cjdb", "sqlalchemy<2.1") / "cjdb"
+    with running(Postgres) as server:
+        with closing(server.connect()) as connection:
+            connection.cursor().execute("CREATE EXTENSION postgis")
+        place = ["-H", server.host, "-p", str(server.port), "-U", server.user, "-d", "postgres", "-s", "cjdb"]
+        peer = harness.measure([cjdb, "import", *place, "-f", sample], {"PGPASSWORD": server.password})
+    ours, theirs = total / run.seconds, sampled * DELFT_BUILDINGS / peer.seconds
+    result = f"{ours:,.0f} buildings/s against {theirs:,.0f}: {ours / theirs:.0f} times"
+    what = f"CityJSONSeq, {total:,} buildings, against cjdb on {sampled * DELFT_BUILDINGS:,}"
+    return [(what, result, "15 times at least", ours >= 15 * theirs), memory("its memory", run)]
+
+
+def large(data: Path, scale: float) -> list[Row]:
+    rows = []
+    for name, write in (("one.gml", _large_gml), ("one.jsonl", _large_seq), ("one.json", _large_json)):
+        country, kind = ("germany", "gml") if name == "one.gml" else ("netherlands", "cityjson")
+        file = dataset(data / name, country, kind) / name
+        total = write(file, 1e9 * scale)
+        what = f"a single {file.suffix} file of {file.stat().st_size / 1e6:,.0f} MB"
+        rows.append(memory(what, imported(data / name, total)[0]))
+        shutil.rmtree(data / name)
+    return rows
+
+
+def _large_gml(file: Path, size: float) -> int:
+    head, members, end = _split(real("de-nw-essen.gml"))
+    with file.open("wb") as out:
+        out.write(head)
+        copies = round(size / len(members))
+        for copy in range(copies):
+            out.write(re.sub(rb'(gml:id="|href="#)', rb"\g<1>c%d_" % copy, members))
+        out.write(end)
+    return copies * GML_TILES["de-nw-essen.gml"]
+
+
+def _split(text: bytes) -> tuple[bytes, bytes, bytes]:
+    start, end = text.index(b"<core:cityObjectMember"), text.rindex(b"</core:CityModel")
+    return text[:start], text[start:end], text[end:]
+
+
+def _large_seq(file: Path, size: float) -> int:
+    copies = round(size / len(real(DELFT)))
+    with file.open("wb") as out:
+        for copy in range(copies):
+            out.writelines(moved_delft(copy)[bool(copy) :])
+    return copies * DELFT_BUILDINGS
+
+
+def _large_json(file: Path, size: float) -> int:
+    """Each copy has vertices of its own, after all the objects."""
+    text = real(DELFT.removesuffix("l"))
+    document = json.loads(text)
+    objects, vertices = document.pop("CityObjects"), document.pop("vertices")
+    numbers: list[int] = []
+
+    def blanked(item: list | int) -> list | str:
+        return [blanked(inner) for inner in item] if isinstance(item, list) else numbers.append(item) or "@"
+
+    for member in objects.values():
+        for geometry in member.get("geometry", ()):
+            geometry["boundaries"] = blanked(geometry["boundaries"])
+    template = json.dumps(objects, separators=(",", ":"))[1:-1].replace("%", "%%").replace('"@"', "%d")
+    copies = round(size / len(text) / 1.1)
+    with file.open("w") as out:
+        out.write(json.dumps(document)[:-1] + ',"CityObjects":{')
+        for copy in range(copies):
+            own = template % tuple([number + copy * len(vertices) for number in numbers])
+            out.write("," * bool(copy) + own.replace("NL.IMBAG.Pand.", f"c{copy}."))
+        listed = json.dumps(vertices, separators=(",", ":"))[1:-1]
+        out.write('},"vertices":[' + ",".join([listed] * copies) + "]}")
+    return copies * DELFT_BUILDINGS
+
+
+def correction(data: Path, scale: float) -> list[Row]:
+    seconds, totals = [], []
+    for share in (0.1, 1):
+        folder, total = write_gml(data / str(share), round(BUILDINGS * scale * share))
+        imported(data / str(share), total)
+        tile, times = folder / "00001.gml", []
+        for _ in range(5):
+            tile.write_bytes(tile.read_bytes().replace(b"<bldg:function>", b"<bldg:function>x"))
+            times.append(imported(data / str(share), total, GML_TILES["de-nw-essen.gml"])[1])
+        seconds.append(sorted(times)[2])
+        totals.append(total)
+        shutil.rmtree(data / str(share))
+    what = f"one corrected tile among {totals[0]:,} and among {totals[1]:,} buildings"
+    return [(what, "{:.2f} s and {:.2f} s".format(*seconds), "about the same", seconds[1] < 1.5 * seconds[0])]
+
+
+def small(data: Path, scale: float) -> list[Row]:
+    head, members, end = _split(real("de-nw-essen.gml"))
+    one = members[: members.index(b"<core:cityObjectMember", 1)]
+    each, counts = [], (round(200 * scale), round(2000 * scale))
+    for count in counts:
+        folder = dataset(data / str(count), "germany", "gml")
+        for copy in range(count):
+            (folder / f"{copy}.gml").write_bytes(moved_tile(head + one + end, copy))
+        each.append(imported(data / str(count), count)[1] / count * 1000)
+    what = "a file among {:,} and among {:,} one-building files".format(*counts)
+    return [(what, "{:.1f} ms and {:.1f} ms".format(*each), "flat", each[1] < 1.2 * each[0])]
+
+
+def main() -> None:
+    parts: dict[str, Callable[[Path, float], list[Row]]] = {
+        f.__name__: f for f in (gml, seq, large, correction, small)
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
+    parser.add_argument("--scale", type=float, default=1)
+    options = parser.parse_args()
+    rows = []
+    for name in options.parts or parts:
+        started = time.perf_counter()
+        with tempfile.TemporaryDirectory() as folder:
+            rows += parts[name](Path(folder), options.scale)
+        print(f"{name}: {time.perf_counter() - started:.0f} s", file=sys.stderr)
+    harness.report("City import", rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,195 @@
+"""The polygons of one CityGML building, each once, however often the file refers to it or repeats it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from hss_assets.city.readers import model
+from hss_assets.city.readers.gml_rings import ring_texts
+from hss_assets.city.readers.model import NO_SURFACE, Building, Face, Surface
+from hss_assets.city.readers.source import BadFile
+from hss_assets.city.readers.xml_stream import HREF, LOCAL, Element, gml_id
+
+MAX_DEPTH = 64
+
+FLAT_TYPES = {"RoofEdge": model.ROOF, "FootPrint": model.GROUND}
+
+_POLYGONS = frozenset(("Polygon", "PolygonPatch", "Triangle", "Rectangle"))
+_SOLIDS = frozenset(("Solid", "CompositeSolid", "MultiSolid"))
+_WRAPPERS = frozenset(("MultiSurface", "CompositeSurface", "surfaceMember", "exterior", "Shell"))
+_NO_AREA = frozenset(
+    ("MultiCurve", "CompositeCurve", "Curve", "LineString", "MultiPoint", "Point", "appearance")
+)
+
+
+@dataclass(slots=True)
+class Geometry:
+    """A property such as `lod2Solid`, of a part or of one of its surfaces."""
+
+    level: float
+    kind: str
+    holder: Element
+    surface: int
+
+
+@dataclass(slots=True)
+class _Walk:
+    """What holds for all polygons under one geometry property."""
+
+    part: int
+    surface: int
+    is_flat: bool
+    in_solid: bool = False
+    shares_faces: bool = False
+    visited: set[str] = field(default_factory=set)
+
+
+def limit_depth(building: Building, element: Element, depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise BadFile(
+            f"line {element.sourceline}: building {building.id} is nested over {MAX_DEPTH} levels deep, "
+            "counting its references. Export it with flatter geometry."
+        )
+
+
+class FaceCollector:
+    def __init__(self, building: Building, target: Callable[[str], Element | None]) -> None:
+        self.building = building
+        self.target = target
+        self._by_id: dict[str, Face] = {}
+        self._by_element: dict[Element, list[Face]] = {}
+
+    def collect(self, geometries: Sequence[Sequence[Geometry]]) -> None:
+        """From each part's geometries. Surfaces go first and parents last, as they say most and least."""
+        faces = self.building.faces
+        described: list[list[Face]] = []
+        for part, own in enumerate(geometries):
+            start = len(faces)
+            for geometry in own:
+                if geometry.surface != NO_SURFACE:
+                    self._descend(
+                        geometry.holder, _Walk(part, geometry.surface, geometry.level == 0), False, 0
+                    )
+            described.append(faces[start:])
+        for part in reversed(range(len(geometries))):
+            plain = [geometry for geometry in geometries[part] if geometry.surface == NO_SURFACE]
+            for kind in sorted({g.kind for g in plain}, key=lambda k: (k != "Solid", k == "RoofEdge", k)):
+                described[part] += self._add_plain(
+                    part, [g for g in plain if g.kind == kind], described[part]
+                )
+            if (parent := self.building.parts[part].parent) is not None:
+                described[parent] += described[part]
+
+    def _add_plain(self, part: int, geometries: list[Geometry], described: list[Face]) -> list[Face]:
+        """Geometry without semantics refers to the faces described so far, repeats them or adds to them."""
+        faces, first = self.building.faces, geometries[0]
+        start = len(faces)
+        walk = _Walk(part, NO_SURFACE, first.level == 0, first.kind == "Solid")
+        if walk.is_flat:
+            walk.surface = self._add_surface(FLAT_TYPES.get(first.kind, model.GROUND))
+        for geometry in geometries:
+            self._descend(geometry.holder, walk, False, 0)
+        added = faces[start:]
+        if added and described:
+            own = {frozenset(_corners(face)): face for face in described if face.part == part}
+            # A part's face the other way round is no copy: it is where the two volumes meet.
+            of_parts = {_edges(face): face for face in described if face.part != part}
+            is_second = bool(own) and not walk.shares_faces
+            del faces[start:]
+            for face in added:
+                if twin := own.get(frozenset(_corners(face))) or of_parts.get(_edges(face)):
+                    twin.in_solid |= face.in_solid
+                else:
+                    face.is_spare = is_second and face.surface == NO_SURFACE
+                    faces.append(face)
+        return faces[start:]
+
+    def _descend(self, element: Element, walk: _Walk, is_reversed: bool, depth: int) -> None:
+        """Walk a property, or an aggregate of any kind, down to its polygons."""
+        # Most of a file is chains of single wrappers, and a call for each would be most of the time.
+        while (count := len(element)) == 1:
+            element = element[0]
+            if LOCAL[element.tag] not in _WRAPPERS:
+                self._visit(element, walk, is_reversed, depth + 1)
+                return
+        if count == 0:
+            self._follow(element, walk, is_reversed, depth)
+            return
+        for child in element:
+            if len(child):
+                self._visit(child, walk, is_reversed, depth + 1)
+            else:
+                self._follow(child, walk, is_reversed, depth)
+
+    def _visit(self, element: Element, walk: _Walk, is_reversed: bool, depth: int) -> None:
+        name = LOCAL[element.tag]
+        if name in _POLYGONS:
+            self._add_polygon(element, walk, is_reversed)
+        elif name not in _NO_AREA:
+            limit_depth(self.building, element, depth)
+            if name == "interior":
+                walk = _Walk(walk.part, self._add_surface(model.CAVITY), False, True, visited=walk.visited)
+            elif name in _SOLIDS:
+                walk.in_solid = True
+            elif name in ("OrientableSurface", "TexturedSurface"):
+                is_reversed ^= element.get("orientation") == "-"
+            self._descend(element, walk, is_reversed, depth)
+
+    def _follow(self, link: Element, walk: _Walk, is_reversed: bool, depth: int) -> None:
+        href = link.get(HREF)
+        if href is None or href in walk.visited:
+            return
+        walk.visited.add(href)
+        known = self._by_id.get(href[1:])
+        if known and known.part == walk.part:
+            known.in_solid |= walk.in_solid
+            walk.shares_faces = True
+        elif (target := self.target(href)) is not None:
+            # What a link brings from a neighbour is no copy of one of this part's own faces.
+            walk.shares_faces |= walk.surface == NO_SURFACE and not self._is_own(target, walk.part)
+            self._visit(target, walk, is_reversed, depth + 1)
+
+    def _add_polygon(self, polygon: Element, walk: _Walk, is_reversed: bool) -> None:
+        # By element, not by id: patches have none, and some writers give one id to many polygons.
+        known = self._by_element.setdefault(polygon, [])
+        for face in known:
+            if face.is_reversed != is_reversed and face.part != walk.part:
+                # Its other side closes another volume.
+                continue
+            if self._is_within(walk.part, face.part):
+                # Some files list all surfaces on the building, and let its parts' solids refer to them.
+                face.part = walk.part
+            if self._is_within(face.part, walk.part):
+                face.in_solid |= walk.in_solid
+                walk.shares_faces = True
+                return
+        surface = known[0].surface if known and walk.surface == NO_SURFACE else walk.surface
+        name, rings = gml_id(polygon), ring_texts(polygon, walk.is_flat)
+        face = Face(walk.part, surface, rings, name, polygon.sourceline or 0, walk.in_solid, is_reversed)
+        known.append(face)
+        if name:
+            self._by_id.setdefault(name, face)
+        self.building.faces.append(face)
+
+    def _add_surface(self, kind: str) -> int:
+        self.building.surfaces.append(Surface(None, kind, {}))
+        return len(self.building.surfaces) - 1
+
+    def _is_own(self, element: Element, part: int) -> bool:
+        owner = next(element.iterancestors("{*}Building", "{*}BuildingPart"), None)
+        return owner is not None and gml_id(owner) == self.building.parts[part].id
+
+    def _is_within(self, part: int | None, ancestor: int) -> bool:
+        while part is not None and part != ancestor:
+            part = self.building.parts[part].parent
+        return part is not None
+
+
+def _corners(face: Face) -> list[tuple[str, ...]]:
+    numbers = face.rings[0].split()
+    return list(zip(numbers[::3], numbers[1::3], numbers[2::3], strict=False))
+
+
+def _edges(face: Face) -> frozenset[object]:
+    corners = _corners(face)[:: -1 if face.is_reversed else 1]
+    return frozenset(edge for edge in pairwise(corners + corners[:1]) if edge[0] != edge[1])
