@@ -4,7 +4,7 @@ GlobalIds cannot serve: they repeat, between files and within one. A number is n
 element, so a link to an element that was removed finds nothing, and works again if the element returns.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -53,7 +53,14 @@ def _match(wanted: list[Identity], known: list[Identity]) -> list[int]:
             if index not in rows and (candidates := free.get(identity[compared])):
                 rows[index] = candidates.pop()
     new_rows = iter(range(len(known), len(known) + len(wanted)))
-    return [rows[index] if index in rows else next(new_rows) for index in range(len(wanted))]
+    matched = [rows[index] if index in rows else next(new_rows) for index in range(len(wanted))]
+    # Twins can be told apart only by their order, so their rows must be in that order.
+    twins = {identity for identity, count in Counter(wanted).items() if count > 1}
+    indices = [index for index, identity in enumerate(wanted) if identity in twins]
+    by_row = sorted((wanted[index], matched[index]) for index in indices)
+    for index, (_, row) in zip(sorted(indices, key=wanted.__getitem__), by_row, strict=True):
+        matched[index] = row
+    return matched
 
 
 def _load(register: Path) -> list[Identity]:

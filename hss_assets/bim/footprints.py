@@ -14,6 +14,7 @@ _TRIANGLES_AT_ONCE = 250_000
 # Uniting triangles costs thirty times more than a convex hull, so it is kept for where it shows: the
 # elements that are largest for their number of triangles, within an allowance for each batch.
 _SMALL_M2 = 0.5
+_NARROW_M = 0.25
 _UNITED_AT_MOST = 8_000
 _TOLERANCE_M = 0.002
 
@@ -77,7 +78,8 @@ def _outlines(corners: np.ndarray, counts: np.ndarray, starts: np.ndarray) -> np
     covering = np.where(np.repeat(is_closed, counts), signed_m2, np.abs(signed_m2)) > 1e-7
     costs = np.add.reduceat(covering, starts, dtype=np.int64)
     is_convex = np.isclose(np.where(is_closed, up_m2, up_m2 + down_m2), hull_m2, rtol=1e-4)
-    wanted = np.flatnonzero((hull_m2 > _SMALL_M2) & ~is_convex & (costs > 0))
+    is_broad = hull_m2 > np.maximum(_SMALL_M2, _NARROW_M * shapely.length(outlines) / 2)
+    wanted = np.flatnonzero(is_broad & ~is_convex & (costs > 0))
     wanted = wanted[np.argsort(costs[wanted] / hull_m2[wanted], kind="stable")]
     allowance = _UNITED_AT_MOST
     for element in wanted.tolist():

@@ -22,6 +22,8 @@ class Format:
     companion_finder: str | None = None
     """Called as `(path, group folder) -> the other files that the reader will open`."""
     companion_suffixes: tuple[str, ...] = ()
+    second_reader: str | None = None
+    """Tried when `reader` crashes or hangs."""
     local_ids: bool = False
     """Its ids are names such as "Cube", which match another file's only where the footprints do too."""
 
@@ -32,7 +34,12 @@ class Format:
         return list(resolve_name(self.companion_finder)(path, folder)) if self.companion_finder else []
 
 
-_IFC = Format("hss_assets.bim.ifc.reader:read_ifc", recipe=1, libraries=("ifclite-geom", "ifcopenshell"))
+_IFC = Format(
+    "hss_assets.bim.ifc.reader:read_ifc",
+    recipe=2,
+    libraries=("ifclite-geom", "ifcopenshell"),
+    second_reader="hss_assets.bim.ifc.reader:read_ifc_slowly",
+)
 _IMAGES = (".png", ".jpg", ".jpeg", ".webp", ".avif", ".bmp", ".gif", ".tga", ".tif", ".tiff", ".dds")
 _GLTF = Format(
     "hss_assets.bim.plant.readers:read_gltf",

@@ -4,7 +4,7 @@ import os
 import shutil
 import signal
 import tempfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
@@ -15,14 +15,15 @@ from pydantic import ConfigDict, TypeAdapter
 
 from hss_assets import progress
 from hss_assets.bim.footprints import find_footprints
-from hss_assets.bim.formats import FORMATS, MDB2, suffix_of
+from hss_assets.bim.formats import FORMATS, MDB2, Format, suffix_of
 from hss_assets.bim.georeference import Georeference, Point
 from hss_assets.bim.model import Model
 from hss_assets.bim.notices import Notice
+from hss_assets.bim.warm_up import do_without_pandas
 from hss_assets.errors import InputError, OutageError
 from hss_assets.files.atomic import flush_to_disk
 from hss_assets.tiles.meshes import Meshes, Texture
-from hss_assets.workers import WorkerCrashed, map_in_processes
+from hss_assets.workers import Outcome, WorkerCrashed, map_in_processes
 
 CPU_SECONDS_AT_LEAST = 600
 CPU_SECONDS_PER_MB = 60
@@ -71,7 +72,9 @@ class CachedModel:
 class _Task:
     folder: Path
     file: str
+    known: Format
     scratch: Path
+    cpu_seconds: float
 
 
 def read_models(
@@ -87,11 +90,14 @@ def read_models(
     # One file for each content, the largest first so that no worker is left with it at the end.
     unread = {key: file for file, key in reversed(keys.items()) if key not in known}
     files = sorted(unread.values(), key=lambda file: -_size(folder / file))
-    tasks = [_Task(folder, file, scratch / keys[file]) for file in files]
+    tasks = [
+        _Task(folder, file, FORMATS[suffix_of(file)], scratch / keys[file], _cpu_seconds_for(folder / file))
+        for file in files
+    ]
     faults = []
     store.mkdir(parents=True, exist_ok=True)
     with progress.bar("Reading models", len(tasks)) as bar:
-        for outcome in map_in_processes(_read_one, tasks, workers):
+        for outcome in _read_all(tasks, workers):
             file = outcome.item.file
             ensure_unmoved(file)
             try:
@@ -122,20 +128,36 @@ def prune_models(store: Path, keep: Iterable[CachedModel]) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
+def _read_all(tasks: list[_Task], workers: int) -> Iterator[Outcome[_Task, Path]]:
+    again = []
+    for outcome in map_in_processes(_read_one, tasks, workers):
+        task, error = outcome.item, outcome.error
+        if isinstance(error, WorkerCrashed) and not error.was_killed and task.known.second_reader:
+            second = replace(task.known, reader=task.known.second_reader)
+            again.append(replace(task, known=second, scratch=task.scratch / "again"))
+        else:
+            yield outcome
+    yield from map_in_processes(_read_one, again, workers)
+
+
 def _size(file: Path) -> int:
     return os.path.getsize(file) if file.exists() else 0
 
 
+def _cpu_seconds_for(file: Path) -> float:
+    return CPU_SECONDS_AT_LEAST + CPU_SECONDS_PER_MB * _size(file) / 1e6
+
+
 def _read_one(task: _Task) -> Path:
+    do_without_pandas()
     made = task.scratch / "model"
     made.mkdir(parents=True)
     # What a kernel leaves behind when it crashes is then removed with the run's own folder.
     tempfile.tempdir = str(task.scratch)
-    path = task.folder / task.file
     # A kernel can loop for ever in native code, which only a signal ends. CPU time is fair on a busy machine.
-    signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS_AT_LEAST + CPU_SECONDS_PER_MB * _size(path) / 1e6)
-    suffix = suffix_of(task.file)
-    _store(FORMATS[suffix].read(path, task.folder), made, expects_geometry=suffix != MDB2)
+    signal.setitimer(signal.ITIMER_PROF, task.cpu_seconds)
+    model = task.known.read(task.folder / task.file, task.folder)
+    _store(model, made, expects_geometry=suffix_of(task.file) != MDB2)
     return made
 
 

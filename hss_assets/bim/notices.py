@@ -19,6 +19,10 @@ class Notice:
         return f"{self.file}: {self.message}" if self.file else self.message
 
 
+def count_elements(count: int) -> str:
+    return "1 element" if count == 1 else f"{count:,} elements"
+
+
 def first_few(names: Sequence[str], limit: int = 5) -> str:
     """A list short enough for a message."""
     rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""

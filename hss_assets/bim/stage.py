@@ -41,7 +41,7 @@ class BimStage(Stage):
             listing = listing.only(lambda entry: suffix_of(entry.path) not in unwanted)
         has_models = any(suffix in FORMATS or suffix in UNREADABLE or suffix == BINZ for suffix in suffixes)
         return Observation(
-            listing, self.options.recipe(suffixes), idle=None if has_models else "holds no model file"
+            listing, recipe=self.options.recipe(suffixes), idle=None if has_models else "holds no model file"
         )
 
     def archive(self, partition: str) -> Path:

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from hss_assets.bim.notices import count_elements
 from hss_assets.cli.arguments import Commands, add_command
 
 if TYPE_CHECKING:
@@ -24,5 +25,5 @@ def _convert(arguments: argparse.Namespace, settings: "Settings") -> int:
     group, archive = convert(arguments.source, arguments.output, Options.of(settings))
     for notice in archive.notices:
         print(f"warning: {notice}", file=sys.stderr)
-    print(f"{archive.path}: {group.elements:,} elements, {archive.path.stat().st_size / 1e6:.1f} MB")
+    print(f"{archive.path}: {count_elements(group.elements)}, {archive.path.stat().st_size / 1e6:.1f} MB")
     return 0

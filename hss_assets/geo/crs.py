@@ -28,6 +28,9 @@ class MapSystem:
     def __init__(self, definition: str) -> None:
         self.definition = definition
         whole = CRS.from_user_input(definition)
+        # For a mere word, PROJ answers with whichever name is most alike.
+        if not re.search(r"[\[{=:]|^\d+$", definition) and whole.name.lower() != definition.lower():
+            raise CRSError(f"{definition} is not the name of {whole.name}")
         self._crs = whole.sub_crs_list[0] if whole.is_compound else whole.to_2d()
         if not (self._crs.is_projected or self._crs.is_geographic):
             raise CRSError(f"{whole.name} is tied to no place on Earth")
@@ -135,7 +138,7 @@ def recognise(text: str) -> MapSystem | None:
     elif " / " in text or re.fullmatch(r"\w+:\w+", text):
         definition = text
     else:
-        return None  # PROJ would answer with whichever name is most alike
+        return None
     try:
         return map_system(definition)
     except InputError:

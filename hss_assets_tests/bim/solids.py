@@ -175,6 +175,9 @@ SOLIDS = {name: _profile(name) for name in PROFILES} | {
         _closed(i, _composite(i, _trimmed_line(i), i.polyline((4, 0), (0, 3), (0, 0))))
     ),
     "indexed curve": lambda i: i.extrude(_closed(i, _indexed(i, [(0, 0), (2, 0), (3, 1), (2, 2)]))),
+    "indexed curve large": lambda i: i.extrude(
+        _closed(i, _indexed(i, [(0, 0), (50, 0), (30, 40), (-14, 48)]))
+    ),
     "spline profile": lambda i: i.extrude(_closed(i, _composite(i, _spline(i), i.polyline((4, 0), (0, 0))))),
     "revolution": lambda i: i.RevolvedAreaSolid(_wedge(i), i.axes((1, 1, 1)), _hinge(i), 90.0),
     "full revolution": lambda i: i.RevolvedAreaSolid(_wedge(i), i.axes(), _hinge(i), 360.0),

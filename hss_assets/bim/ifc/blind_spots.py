@@ -3,12 +3,15 @@
 The tests hold it against IfcOpenShell, kind by kind.
 """
 
+import math
 from collections.abc import Callable
 
 import ifcopenshell
 
-from hss_assets.bim.ifc.source import Entity, instances
+from hss_assets.bim.ifc.source import MALFORMED, Entity, instances
 
+# At this radius, a circle of 36 sides is a centimetre off.
+_COARSE_FROM_M = 2.6
 _ALWAYS = (
     "IfcBoxedHalfSpace",
     "IfcCenterLineProfileDef",
@@ -26,19 +29,26 @@ _ALWAYS = (
     "IfcTrapeziumProfileDef",
     "IfcZShapeProfileDef",
 )
-_SOMETIMES: dict[str, Callable[[Entity], bool]] = {
-    "IfcCompositeCurveSegment": lambda segment: _is_spline(segment[2]),
-    "IfcLShapeProfileDef": lambda profile: profile.Width is None,
-    "IfcRevolvedAreaSolid": lambda solid: _has_holes(solid.SweptArea),
-    "IfcTriangulatedFaceSet": lambda faces: bool(faces.PnIndex),
+
+Test = Callable[[Entity, float], bool]
+"""Takes an entity, and `_COARSE_FROM_M` in the file's unit."""
+
+_SOMETIMES: dict[str, Test] = {
+    "IfcCircle": lambda circle, size: _is_large_circle(circle, size),
+    "IfcCircleProfileDef": lambda profile, size: profile.Radius > size,
+    "IfcCompositeCurveSegment": lambda segment, _: _is_spline(segment[2]),
+    "IfcIndexedPolyCurve": lambda curve, size: _has_large_arc(curve, size),
+    "IfcLShapeProfileDef": lambda profile, _: profile.Width is None,
+    "IfcRevolvedAreaSolid": lambda solid, _: _has_holes(solid.SweptArea),
+    "IfcTriangulatedFaceSet": lambda faces, _: bool(faces.PnIndex),
 }
 
 
-def find_blind_spots(file: ifcopenshell.file) -> set[int]:
+def find_blind_spots(file: ifcopenshell.file, unit_m: float) -> set[int]:
     """The STEP ids of that geometry, and of all that is built from it."""
     waiting = instances(file, *_ALWAYS)
-    for kind, is_affected in _SOMETIMES.items():
-        waiting += filter(is_affected, instances(file, kind))
+    for kind, test in _SOMETIMES.items():
+        waiting += [one for one in instances(file, kind) if _is_affected(one, test, _COARSE_FROM_M / unit_m)]
     found: set[int] = set()
     while waiting:
         entity = waiting.pop()
@@ -46,6 +56,27 @@ def find_blind_spots(file: ifcopenshell.file) -> set[int]:
             found.add(entity.id())
             waiting += [user for user in file.get_inverse(entity) if not user.is_a("IfcRoot")]
     return found
+
+
+def _is_affected(entity: Entity, test: Test, coarse_from: float) -> bool:
+    try:
+        return test(entity, coarse_from)
+    except MALFORMED:
+        return True
+
+
+def _is_large_circle(circle: Entity, coarse_from: float) -> bool:
+    """ifclite gives a whole circle 36 sides, whatever its size."""
+    if circle.Radius <= coarse_from:
+        return False
+    return not any(user.is_a("IfcTrimmedCurve") for user in circle.file.get_inverse(circle))
+
+
+def _has_large_arc(curve: Entity, coarse_from: float) -> bool:
+    """And an arc through three points even fewer."""
+    arcs = [segment[0] for segment in curve[1] or () if segment.is_a() == "IfcArcIndex"]
+    points = curve[0][0] if arcs else ()
+    return any(math.dist(points[start - 1], points[end - 1]) > coarse_from for start, _, end in arcs)
 
 
 def _is_spline(curve: Entity | None) -> bool:

@@ -11,19 +11,16 @@ from hss_assets.bim.ifc.kernels import tessellate
 from hss_assets.bim.ifc.matrices import Matrices, is_rigid
 from hss_assets.bim.ifc.patches import split_by_colour
 from hss_assets.bim.ifc.relations import Relations
-from hss_assets.bim.ifc.source import Entity, Source
+from hss_assets.bim.ifc.source import MALFORMED, Entity, Source
 from hss_assets.bim.ifc.styles import Colour, Styles
-from hss_assets.bim.notices import Notice, first_few
+from hss_assets.bim.notices import Notice, count_elements, first_few
 from hss_assets.errors import InputError
 from hss_assets.tiles.meshes import Meshes
 
-# How an entity fails whose attribute is missing or of the wrong kind, or that refers to itself.
-MALFORMED = (AttributeError, TypeError, IndexError, ValueError, RuntimeError)
-
-_NOT_MESHED = "could not be meshed and are missing"
-_PARTLY_MESHED = "are drawn incomplete, since some of their solids could not be meshed"
+_NOT_MESHED = "could not be meshed"
+_PARTLY_MESHED = "came out incomplete, since some solids could not be meshed"
 _DOUBTFUL = "could be meshed only roughly, and may have the wrong shape"
-_NO_BODY = "have lines, points or a bounding box but no solid or surface, and are not drawn"
+_NO_BODY = "had only lines, points or a bounding box, and could not be drawn"
 
 
 @dataclass(frozen=True)
@@ -40,7 +37,9 @@ class _Part:
     colour: Colour | None
 
 
-def read_geometry(source: Source, relations: Relations, matrices: Matrices, unit_m: float) -> Geometry:
+def read_geometry(
+    source: Source, relations: Relations, matrices: Matrices, unit_m: float, *, fast: bool
+) -> Geometry:
     styles = Styles(source.file, relations)
     plan = _Plan(source, relations, matrices, styles)
     faults: dict[str, list[Entity]] = defaultdict(list)
@@ -56,7 +55,7 @@ def read_geometry(source: Source, relations: Relations, matrices: Matrices, unit
         except MALFORMED:
             faults[_NOT_MESHED].append(product)
 
-    shapes = tessellate(source, plan.step, plan.jobs, unit_m)
+    shapes = tessellate(source, plan.step, plan.jobs, unit_m, fast=fast)
     drawn: list[tuple[Entity, list[_Part]]] = []
     for product, parts in planned:
         meshed = [part for part in parts if shapes[part.job]]
@@ -69,7 +68,9 @@ def read_geometry(source: Source, relations: Relations, matrices: Matrices, unit
             faults[_DOUBTFUL].append(product)
 
     notices = [
-        Notice("meshing", f"{len(products):,} elements {fault}: {first_few(list(map(_label, products)))}")
+        Notice(
+            "meshing", f"{count_elements(len(products))} {fault}: {first_few(list(map(_label, products)))}"
+        )
         for fault, products in faults.items()
     ]
     if not drawn and _NOT_MESHED in faults:

@@ -22,10 +22,14 @@ _FACETED = (
 _MOST_PASSES = 6
 
 
-def tessellate(source: Source, step: StepWriter, jobs: Sequence[Job], unit_m: float) -> list[Mesh | None]:
+def tessellate(
+    source: Source, step: StepWriter, jobs: Sequence[Job], unit_m: float, *, fast: bool
+) -> list[Mesh | None]:
     """A mesh for each job, or None where neither kernel gives one."""
     kernels = _Kernels(source, step, jobs, unit_m)
-    misread = find_blind_spots(source.file)
+    if not fast:
+        return list(map(kernels.run_ifcopenshell(list(range(len(jobs)))).get, range(len(jobs))))
+    misread = find_blind_spots(source.file, unit_m)
     waiting = [
         number
         for number, job in enumerate(jobs)
@@ -89,8 +93,12 @@ class _Kernels:
     def run_ifcopenshell(self, numbers: list[int]) -> dict[int, Mesh]:
         products = self._write_products(numbers)
         kinds = {product: self._jobs[number].source.is_a() for product, number in products.items()}
-        meshes = mesh_exactly(self._append_records(self._text), kinds)
-        return {products[product]: mesh for product, mesh in meshes.items()}
+        yardstick = self._step.add_upright_rod(1 / self._unit_m)
+        meshes = mesh_exactly(self._append_records(self._text), {yardstick: "", **kinds})
+        rod = meshes.pop(yardstick, None)
+        # It takes a file whose units it cannot find, as one with two projects, to be in metres.
+        metre = round(float(np.ptp(rod.vertices[:, 2])), 9) if rod else 1.0
+        return {products[key]: replace(mesh, vertices=mesh.vertices / metre) for key, mesh in meshes.items()}
 
     def _write_products(self, numbers: list[int]) -> dict[int, int]:
         del self._step.records[self._shared_records :]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import ifcopenshell.geom
 import numpy as np
 
+from hss_assets.bim.ifc.grids import grid_of, place_on_grid
 from hss_assets.bim.ifc.source import Entity
 
 IDENTITY = np.eye(4)
@@ -39,9 +40,11 @@ class Matrices:
             return _matrix(_axes(None, entity[1]), entity[0])
         if kind.startswith("IfcCartesianTransformationOperator"):
             return _operator(entity)
-        return self._along_curve_or_grid(entity)
+        if kind == "IfcGridPlacement":
+            return self.of(grid_of(entity).ObjectPlacement) @ place_on_grid(entity)
+        return self._along_curve(entity)
 
-    def _along_curve_or_grid(self, placement: Entity) -> np.ndarray:
+    def _along_curve(self, placement: Entity) -> np.ndarray:
         try:
             matrix = np.array(ifcopenshell.geom.map_shape(ifcopenshell.geom.settings(), placement).components)
         except (RuntimeError, AttributeError):

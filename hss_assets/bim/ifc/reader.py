@@ -4,32 +4,37 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from hss_assets.bim.ifc.geometry import MALFORMED, read_geometry
+from hss_assets.bim.ifc.geometry import read_geometry
 from hss_assets.bim.ifc.matrices import Matrices
 from hss_assets.bim.ifc.position import read_georeference
 from hss_assets.bim.ifc.properties import read_properties
 from hss_assets.bim.ifc.relations import Relations
-from hss_assets.bim.ifc.source import Source, open_source
+from hss_assets.bim.ifc.source import MALFORMED, Source, open_source
 from hss_assets.bim.ifc.units import ProjectUnits
 from hss_assets.bim.model import ELEMENTS, Model
 from hss_assets.bim.notices import Notice
 from hss_assets.errors import InputError
 
 
-def read_ifc(path: Path, folder: Path | None = None) -> Model:
+def read_ifc(path: Path, folder: Path | None = None, *, fast: bool = True) -> Model:
     """`folder` is not used: nothing that an IFC file refers to is opened."""
     source = open_source(path)
     try:
-        return _read(source)
+        return _read(source, fast)
     except MALFORMED as error:
         raise InputError(f"is not valid IFC ({error}). Export it again.") from error
 
 
-def _read(source: Source) -> Model:
+def read_ifc_slowly(path: Path, folder: Path | None = None) -> Model:
+    """With IfcOpenShell alone, for a file that has crashed or hung ifclite."""
+    return read_ifc(path, fast=False)
+
+
+def _read(source: Source, fast: bool) -> Model:
     units = ProjectUnits(source.file)
     relations = Relations(source.file)
     matrices = Matrices(units.length_m)
-    geometry = read_geometry(source, relations, matrices, units.length_m)
+    geometry = read_geometry(source, relations, matrices, units.length_m, fast=fast)
     products = geometry.products
     notices = [*source.notices, *geometry.notices]
     if products and not units.has_length:

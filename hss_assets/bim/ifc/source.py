@@ -16,12 +16,16 @@ from hss_assets.errors import InputError
 Entity = Any
 """An `ifcopenshell.entity_instance`, whose attributes exist only at run time."""
 
+# How an entity fails whose attribute is missing or of the wrong kind, or that refers to itself.
+MALFORMED = (AttributeError, TypeError, IndexError, ValueError, RuntimeError)
+
 MAX_BYTES = 2 << 30
 
 _SCHEMA = re.compile(rb"FILE_SCHEMA\s*\(\s*\(\s*'([^']*)'", re.IGNORECASE)
 # IfcOpenShell knows one name for each generation, and exporters write many: IFC4X3, IFC4X3_RC4, IFC4X1.
 _GENERATIONS = {b"IFC2X": b"IFC2X3", b"IFC4X": b"IFC4X3_ADD2", b"IFC4": b"IFC4"}
-_BACKSLASH = re.compile(rb"(\\\\|\\S\\.|\\P[A-I]\\|\\X\\[0-9A-F]{2}|\\X[24]\\[0-9A-F]*\\X0\\)|\\", re.I)
+_BACKSLASH = re.compile(rb"\\(\\|S\\.|P[A-I]\\|X\\[0-9A-Fa-f]{2}|X[24]\\[0-9A-Fa-f]*\\X0\\)?")
+_SURROGATES = re.compile(rb"\\X2\\(?=(?:[0-9A-F]{4})*?D[89AB])((?:[0-9A-F]{4})+)\\X0\\")
 
 
 @dataclass(frozen=True)
@@ -112,10 +116,13 @@ def _make_standard(text: bytes) -> bytes:
     start = text.find(b"ISO-10303-21", 0, 4096)
     if start < 0:
         raise InputError(
-            "is not an IFC file: it does not begin with ISO-10303-21. Export it as IFC (STEP text, not XML)."
+            "is not an IFC file: it does not begin with ISO-10303-21. Export it as .ifc, in ASCII or UTF-8."
         )
-    if text.rfind(b"END-ISO-10303-21") < 0:
+    end = text.rfind(b"END-ISO-10303-21")
+    if end < 0:
         raise InputError("is truncated: it does not end with END-ISO-10303-21. Copy or export it again.")
+    if text.find(bytes(8), start, end) >= 0:
+        raise InputError("is damaged: it has a gap of zero bytes, as an unfinished copy does. Copy it again.")
     schema = _SCHEMA.search(text)
     name = schema[1].strip().upper() if schema else b"none"
     known = next((known for prefix, known in _GENERATIONS.items() if name.startswith(prefix)), None)
@@ -126,7 +133,25 @@ def _make_standard(text: bytes) -> bytes:
         )
     text = text[start : schema.start(1)] + known + text[schema.end(1) :]
     # Exporters write Windows paths without doubling the backslashes, which stops the parser.
-    return _BACKSLASH.sub(lambda found: found[1] or b"\\\\", text)
+    text = _BACKSLASH.sub(lambda found: found[0] if found[1] else b"\\\\", text)
+    text = _SURROGATES.sub(
+        lambda found: _escape(bytes.fromhex(found[1].decode()).decode("utf-16-be", "replace")), text
+    )
+    return (
+        text if text.isascii() else re.sub(rb"[\x80-\xff]+", lambda found: _escape(_decode(found[0])), text)
+    )
+
+
+def _decode(letters: bytes) -> str:
+    try:
+        return letters.decode()
+    except UnicodeDecodeError:
+        return letters.decode("cp1252", errors="replace")  # as older exporters write them
+
+
+def _escape(letters: str) -> bytes:
+    """IfcOpenShell drops every letter that is not escaped, or is escaped as a surrogate pair."""
+    return b"\\X4\\" + letters.encode("utf-32-be").hex().upper().encode() + b"\\X0\\"
 
 
 def instances(file: ifcopenshell.file, *classes: str) -> list[Entity]:

@@ -130,5 +130,5 @@ class Styles:
 
 
 def make_colour(rgb: Iterable[float], opacity: float) -> Colour:
-    red, green, blue = (min(max(channel, 0.0), 1.0) for channel in rgb)
+    red, green, blue = (min(max(channel or 0.0, 0.0), 1.0) for channel in rgb)
     return red, green, blue, 1.0 if opacity > 0.98 else max(opacity, _LEAST_OPACITY)

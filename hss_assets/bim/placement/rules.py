@@ -12,7 +12,7 @@ from hss_assets.bim.formats import GROUP_FILE, PRJ_FILE
 from hss_assets.bim.georeference import Point, SitePosition
 from hss_assets.bim.notices import Notice
 from hss_assets.bim.placement.frame import Frame, Placement, Subject, level_frame
-from hss_assets.bim.placement.map_conversion import contradiction, convert, is_placeholder
+from hss_assets.bim.placement.map_conversion import contradiction, convert, convert_as_stated, is_placeholder
 from hss_assets.bim.placement.overrides import Origin, Overrides
 from hss_assets.errors import InputError
 from hss_assets.geo.crs import MapSystem, distance_m, map_system, recognise
@@ -34,14 +34,16 @@ def place_group(
     """Each model's placement by its file."""
     placer = _Placer(prj, overrides)
     placed = {subject: found for subject in subjects if (found := placer.by_own_position(subject))}
-    # A template's default is better than nothing, but not better than a neighbour's real position.
+    # A doubtful position is better than nothing, but not better than a neighbour's real position.
     if not placed:
-        placed = {subject: found for subject in subjects if (found := placer.by_site(subject))}
+        placed = {subject: found for subject in subjects if (found := placer.by_last_resort(subject))}
     donors = dict(placed)
     for subject in subjects:
         if subject not in placed:
             placed[subject] = placer.beside(subject, donors) if donors else _unplaced(subjects[0])
     if subjects and not donors:
+        if prj:
+            placer.notices.append(Notice("placement", f"{_outside(subjects[0], prj)}.", subjects[0].file))
         message = (
             f"No model says where it stands, so the group was put at latitude 0, longitude 0. {_HOW_TO_PLACE}"
         )
@@ -55,6 +57,7 @@ class _Placer:
         self.notices: list[Notice] = []
         self._prj = prj
         self._overrides = overrides
+        self._last_resorts: dict[Subject, Placement] = {}
         self._anchored: list[tuple[Subject, Point]] = []
 
     def by_own_position(self, subject: Subject) -> Placement | None:
@@ -63,8 +66,11 @@ class _Placer:
             self._by_overrides(subject)
             or self._by_conversion(subject)
             or self._by_prj(subject)
-            or (None if site is None or _is_revit_default(site) else self.by_site(subject))
+            or (None if site is None or _is_revit_default(site) else self._by_site(subject))
         )
+
+    def by_last_resort(self, subject: Subject) -> Placement | None:
+        return self._last_resorts.get(subject) or self._by_site(subject)
 
     def _by_overrides(self, subject: Subject) -> Placement | None:
         crs, origin = self._overrides.crs, self._overrides.origin
@@ -101,10 +107,12 @@ class _Placer:
             return None
         converted = convert(subject, conversion, system)
         if converted is None:
+            if stated := convert_as_stated(subject, conversion, system):
+                self._last_resorts[subject] = Placement(stated, f"map conversion, {system.name}")
             self._say(
                 subject,
                 f"has a map conversion ({conversion.eastings:.0f}, {conversion.northings:.0f}) that puts it "
-                f"outside the area of {system.name}, and was ignored. Name the right `crs` in {GROUP_FILE}.",
+                f"outside the area of {system.name}. Name the right `crs` in {GROUP_FILE}.",
             )
             return None
         frame, remarks = converted
@@ -158,7 +166,7 @@ class _Placer:
         self._anchored.append((subject, anchor))
         return anchor
 
-    def by_site(self, subject: Subject) -> Placement | None:
+    def _by_site(self, subject: Subject) -> Placement | None:
         site, pivot_m = subject.georeference.site, subject.georeference.site_axes.origin_m
         if site is None:
             return None

@@ -1,0 +1,107 @@
+"""The flow through Dagster."""
+
+import base64
+import io
+import shutil
+
+import dagster as dg
+import pytest
+from PIL import Image
+
+from hss_assets_tests.bim.archives import Archive
+from hss_assets_tests.bim.ifc_files import box_model
+
+ELEMENTS = "SELECT feature_id, global_id, name, class, storey, source_file FROM elements ORDER BY 1"
+
+
+@pytest.fixture
+def archive(site, tmp_path):
+    return lambda: Archive(site.data / "outbox/north.zip", tmp_path)
+
+
+def sync(site):
+    assert site.sync("bim") == {("bim", "north"): None}
+
+
+def latest(site, asset):
+    """The metadata of an asset's last materialisation, and which of its checks failed, with their text."""
+    with dg.DagsterInstance.from_config(str(site.settings.var / "dagster")) as instance:
+        key = dg.AssetKey(["bim", asset])
+        event = instance.get_latest_materialization_event(key)
+        checks = instance.all_logs(event.run_id, of_type=dg.DagsterEventType.ASSET_CHECK_EVALUATION)
+    results = [entry.dagster_event.event_specific_data for entry in checks]
+    failed = {r.check_name: r.description for r in results if r.asset_key == key and not r.passed}
+    return {name: entry.value for name, entry in event.asset_materialization.metadata.items()}, failed
+
+
+def test_the_life_of_a_group(site, archive):
+    site.write("inbox/north/a.ifc", box_model(2, seed="A"))
+    site.write("inbox/north/b.ifc", box_model(6, seed="B"))
+    sync(site)
+    first, rows = archive(), site.sql(ELEMENTS)
+    assert rows == first.sql(
+        "SELECT FeatureID, GlobalId, Name, Class, Storey, SourceFile FROM features ORDER BY 1"
+    )
+    properties = site.sql("SELECT feature_id, pset, name, value FROM element_properties ORDER BY 1")
+    assert properties == first.sql("SELECT FeatureID, pset, name, value FROM properties ORDER BY 1")
+    assert properties[-1] == (8, "Data", "Number", "5")
+    plan = base64.b64decode(latest(site, "tileset")[0]["plan"].split(",")[1])
+    assert len(Image.open(io.BytesIO(plan)).getcolors()) > 3
+
+    # One file changes: it alone is read and encoded again, and every element keeps its number.
+    site.write("inbox/north/a.ifc", box_model(3, seed="A"))
+    sync(site)
+    assert latest(site, "inbox_group")[0]["models_read"] == latest(site, "tileset")[0]["models_encoded"] == 1
+    assert site.sql(ELEMENTS)[:8] == rows
+    assert (
+        sorted(archive().tileset().features) == sorted(archive().features().FeatureID) == list(range(1, 10))
+    )
+
+    # A new timestamp converts nothing, and a README starts no run.
+    written = (site.data / "outbox/north.zip").stat().st_mtime_ns
+    (site.data / "inbox/north/a.ifc").touch()
+    sync(site)
+    assert (site.data / "outbox/north.zip").stat().st_mtime_ns == written
+    site.write("inbox/north/README.md", "x")
+    assert site.sync("bim") == {}
+
+    # A new position reads nothing again.
+    site.write("inbox/north/group.toml", "origin = { latitude = 10, longitude = 20 }")
+    sync(site)
+    assert latest(site, "inbox_group")[0]["models_read"] == 0
+    assert archive().features().total_bounds[:2] == pytest.approx((20, 10), abs=1e-7)
+
+    # A bad file leaves all as it was.
+    site.write("inbox/north/b.ifc", "oops")
+    assert "b.ifc: is not an IFC file" in site.sync("bim")["bim", "north"]
+    assert archive().manifest["elements"] == len(site.sql(ELEMENTS)) == 9
+
+    # The larger file goes, which is told, even after all that can be rebuilt is lost.
+    (site.data / "inbox/north/b.ifc").unlink()
+    sync(site)
+    assert "shrank from 9 elements to 3" in latest(site, "archive")[1]["shrinkage"]
+    shutil.rmtree(site.settings.derived)
+    (site.data / "outbox/north.zip").unlink()
+    sync(site)
+    assert "shrank from 9 elements to 3" in archive().warnings
+    assert [row[0] for row in site.sql(ELEMENTS)] == sorted(archive().tileset().features) == [1, 2, 9]
+
+
+def test_groups_fail_and_are_withdrawn_alone(site, tmp_path):
+    site.write("hss.toml", f"[bim]\ninbox = 'in'\noutbox = '{tmp_path}/out'\n[geo]\ngeoid_grid = 'none'")
+    site.write("in/north/a.ifc", box_model())
+    site.write("in/it's 100%/a.ifc", box_model())
+    site.write("in/broken/a.ifc", "")
+    site.write("in/notes/README.md", "x")
+    errors = site.sync("bim")
+    assert {name: bool(error) for (_, name), error in errors.items()} == {
+        "north": False,
+        "it's 100%": False,
+        "broken": True,
+    }
+    assert list(latest(site, "tileset")[1]) == ["heights"]
+
+    result = site.hss("withdraw", "bim", "north", "--yes")
+    assert result.returncode == 0, result.stderr
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["it's 100%.zip"]
+    assert site.sql("SELECT group_name FROM elements") == [("it's 100%",)]

@@ -1,0 +1,24 @@
+import pytest
+
+from hss_assets.bim import footprints
+from hss_assets.bim.ifc.reader import read_ifc
+from hss_assets_tests.bim.ifc_files import Ifc
+
+
+@pytest.mark.parametrize("batch", [10, 1000])
+def test_outlines_follow_the_shape(tmp_path, monkeypatch, batch):
+    monkeypatch.setattr(footprints, "_TRIANGLES_AT_ONCE", batch)
+    ifc = Ifc()
+    ifc.element(
+        [ifc.box((10, 2, 1)), ifc.box((2, 10, 1))], placement=ifc.placement((513_000, 5_403_000, 0), 30)
+    )
+    ifc.cut(ifc.element([ifc.box((10, 10, 1))], "Slab"), [ifc.box((4, 4, 3), (3, 3, -1))])
+    ifc.element([ifc.box(), ifc.box(at=(5, 0, 0))])
+    ifc.element([ifc.mapped(ifc.shared([ifc.box((3, 2, 1))]), x=(-1, 0, 0), y=(0, 1, 0))])
+    ifc.element([ifc.ShellBasedSurfaceModel([ifc.OpenShell(ifc.faces(2)[2:3])])], name="an upright sheet")
+    found = footprints.find_footprints(read_ifc(ifc.save(tmp_path / "a.ifc")).meshes, 6)
+    *drawn, undrawn = found.outlines
+    assert [outline.area for outline in drawn] == pytest.approx([36, 84, 2, 6, 0.008], abs=0.001)
+    assert [len(outline.geoms) for outline in drawn] == [1, 1, 2, 1, 1]
+    assert undrawn is None
+    assert found.low_m[3].tolist() == pytest.approx([-3, 0, 0])

@@ -1,0 +1,133 @@
+import pytest
+
+from hss_assets.bim.ifc.reader import read_ifc
+from hss_assets_tests.bim.ifc_files import Ifc, Raw
+
+
+@pytest.fixture
+def ifc():
+    return Ifc(unit="mm")
+
+
+@pytest.fixture
+def wall(ifc):
+    return ifc.element([ifc.box((1000, 1000, 1000))], "Wall", "Wall")
+
+
+@pytest.fixture
+def read(ifc, tmp_path):
+    return lambda: read_ifc(ifc.save(tmp_path / "a.ifc"))
+
+
+def rows(model):
+    return [tuple(row.values()) for row in model.properties.drop_columns("element").to_pylist()]
+
+
+def test_every_kind_of_property(ifc, wall, read):
+    length, label = Raw("IFCPOSITIVELENGTHMEASURE(240.)"), Raw("IFCLABEL('A')")
+    members = [
+        ifc.PropertySingleValue("Width", None, length, None),
+        ifc.PropertySingleValue("Width", None, Raw("IFCLENGTHMEASURE(0.1)"), ifc.length_unit("m")),
+        ifc.PropertySingleValue("External", None, Raw("IFCBOOLEAN(.F.)"), None),
+        ifc.PropertySingleValue("Unset", None, None, None),
+        ifc.PropertyEnumeratedValue("Status", None, [label, Raw("IFCLABEL('B')")], None),
+        ifc.PropertyListValue("Sizes", None, [length, length], None),
+        ifc.PropertyBoundedValue("Range", None, length, None, None, None),
+        ifc.PropertyTableValue("Curve", None, [Raw("IFCREAL(1.5)")], [label], *[None] * 4),
+        ifc.PropertyReferenceValue("Finish", None, None, ifc.material("Paint")),
+        ifc.ComplexProperty("Core", None, "x", [ifc.PropertySingleValue("Grade", None, label, None)]),
+    ]
+    ifc.relate("DefinesByProperties", [wall], ifc.PropertySet(ifc.guid(), None, "P", None, members))
+    assert [row[1:] for row in rows(read())] == [
+        ("Width", "240", "mm"),
+        ("Width", "0.1", "m"),
+        ("External", "False", None),
+        ("Unset", None, None),
+        ("Status", "A, B", None),
+        ("Sizes", "240, 240", "mm"),
+        ("Range.UpperBoundValue", "240", "mm"),
+        ("Curve", "1.5: A", None),
+        ("Finish", "Paint", None),
+        ("Core.Grade", "A", None),
+    ]
+
+
+def test_quantities_materials_classifications_and_systems(ifc, wall, read):
+    quantities = [ifc.QuantityLength("Height", None, None, 2500.0, None)]
+    ifc.relate(
+        "DefinesByProperties", [wall], ifc.ElementQuantity(ifc.guid(), None, "Qto", None, None, quantities)
+    )
+    brick = ifc.material("Brick")
+    ifc.MaterialProperties(
+        "Thermal", None, [ifc.PropertySingleValue("k", None, Raw("IFCREAL(0.6)"), None)], brick
+    )
+    layers = [
+        ifc.MaterialLayer(m, size, *[None] * 5) for m, size in ((brick, 115.0), (ifc.material("Wool"), 80.0))
+    ]
+    ifc.relate("AssociatesMaterial", [wall], ifc.MaterialLayerSet(layers, None, None))
+    system = ifc.Classification(None, None, None, "Uniclass", None, None, None)
+    ifc.relate(
+        "AssociatesClassification",
+        [wall],
+        ifc.ClassificationReference(None, "EF_25", "Walls", system, None, None),
+    )
+    ifc.relate("AssignsToGroup", [wall], None, ifc.System(ifc.guid(), None, "Facade", None, None))
+    assert rows(read()) == [
+        ("Qto", "Height", "2500", "mm"),
+        ("Materials", "Layer 1", "Brick", None),
+        ("Materials", "Layer 1 thickness", "115", "mm"),
+        ("Materials", "Layer 2", "Wool", None),
+        ("Materials", "Layer 2 thickness", "80", "mm"),
+        ("Material Brick: Thermal", "k", "0.6", None),
+        ("Classification", "Uniclass", "EF_25 Walls", None),
+        ("Groups", "IfcSystem", "Facade", None),
+    ]
+
+
+def test_an_element_inherits_from_its_type_what_it_does_not_say_itself(ifc, wall, read):
+    of_type = ifc.pset("P", Fire="IFCLABEL('F30')", Sound="IFCINTEGER(45)")
+    kind = ifc.WallType(
+        ifc.guid(), None, "Basic", None, None, [of_type], None, None, None, Raw(".SOLIDWALL.")
+    )
+    ifc.relate("DefinesByType", [wall], kind)
+    ifc.relate("AssociatesMaterial", [kind], ifc.material("Concrete"))
+    ifc.relate("DefinesByProperties", [wall], ifc.pset("P", Fire="IFCLABEL('F90')"))
+    assert {row[:2]: row[2] for row in rows(read())} == {
+        ("Type", "Name"): "Basic",
+        ("Type", "PredefinedType"): "SOLIDWALL",
+        ("P", "Fire"): "F90",
+        ("P", "Sound"): "45",
+        ("Materials", "Material"): "Concrete",
+    }
+
+
+def test_a_part_has_the_storey_and_the_data_of_its_undrawn_assembly(ifc, read):
+    stair = ifc.element(None, "Stair", "Main stair")
+    ifc.relate("Aggregates", stair, [ifc.element([ifc.box((1000, 1000, 1000))], "Member")])
+    ifc.relate("DefinesByProperties", [stair], ifc.pset("Pset_StairCommon", Risers="IFCINTEGER(16)"))
+    ifc.relate(
+        "ContainedInSpatialStructure", [stair], ifc.BuildingStorey(ifc.guid(), None, "EG", *[None] * 7)
+    )
+    model = read()
+    assert model.elements.select(["class", "storey"]).to_pylist() == [{"class": "IfcMember", "storey": "EG"}]
+    assert ("Part of IfcStair: Pset_StairCommon", "Risers", "16", None) in rows(model)
+    assert ("Part of IfcStair", "Name", "Main stair", None) in rows(model)
+
+
+def test_a_set_of_property_sets(ifc, wall, read):
+    first, second = ifc.pset("A", a="IFCINTEGER(1)"), ifc.pset("B", b="IFCINTEGER(2)")
+    ifc.relate("DefinesByProperties", [wall], Raw(f"IFCPROPERTYSETDEFINITIONSET((#{first},#{second}))"))
+    assert rows(read()) == [("A", "a", "1", None), ("B", "b", "2", None)]
+
+
+def test_relations_with_missing_ends_cost_nothing_else(ifc, wall, read):
+    ifc.relate("DefinesByProperties", [wall], None)
+    ifc.relate("DefinesByProperties", [wall], ifc.PropertySet(ifc.guid(), None, "Empty", None, None))
+    ifc.relate("AssociatesMaterial", [wall], ifc.MaterialLayerSet(None, None, None))
+    ifc.relate(
+        "DefinesByProperties",
+        [wall],
+        ifc.PropertySet(ifc.guid(), None, "Odd", None, [ifc.PropertySingleValue("Short")]),
+    )
+    ifc.relate("DefinesByProperties", [wall], ifc.pset("P", a="IFCINTEGER(1)"))
+    assert ("P", "a", "1", None) in rows(read())
