@@ -42,8 +42,9 @@ def collect_entities(settings: Settings, name: str, collector: Collector) -> lis
     snapshot = Table(_history(settings), pa.schema([])).snapshot()
     if snapshot is None:
         return []
-    service = collector.ngsi.service.lower()
-    history = pl.scan_delta(snapshot).filter(pl.col("service_key") == slug(service))
+    history = pl.scan_delta(snapshot).filter(
+        pl.col("service").str.to_lowercase() == collector.ngsi.service.lower()
+    )
     routed = pl.col("routed_at").dt.epoch("us")
     oldest, newest = history.select(oldest=routed.min(), newest=routed.max()).collect().row(0)
     if newest is None:

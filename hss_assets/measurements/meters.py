@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
+from hss_assets.lake.table import empty_table
 from hss_assets.measurements.store.index import read_index, rows_folder
 from hss_assets.settings import Settings
 
@@ -21,9 +22,9 @@ def current_meters(settings: Settings) -> "pa.Table":
     import pyarrow.parquet as pq
 
     names = [name for name in read_index(settings).files if name.startswith("kind=meters/state=current/")]
-    empty = pa.schema([(name, pa.string()) for name in (*COLUMNS, "collector", "source_file")]).empty_table()
+    schema = pa.schema([(name, pa.string()) for name in (*COLUMNS, "collector", "source_file")])
     tables = [pq.ParquetFile(rows_folder(settings) / name).read() for name in names]
-    return pa.concat_tables([empty, *tables], promote_options="permissive")
+    return pa.concat_tables([empty_table(schema), *tables], promote_options="permissive")
 
 
 class Hierarchy:

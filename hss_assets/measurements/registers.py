@@ -40,6 +40,8 @@ def nearest(readings: pl.DataFrame, *, first: bool, last: bool) -> pl.DataFrame:
 
 def context_of(edges: pl.DataFrame, start_ms: int, end_ms: int) -> pl.DataFrame:
     """The readings just outside a month, of the registers that run through some of it."""
+    if edges.is_empty():
+        return pl.DataFrame(schema=READINGS)
     at = pl.col("at_ms")
     edges = edges.select(*READINGS).filter(((at.min() < end_ms) & (at.max() >= start_ms)).over(KEY))
     before = nearest(edges.filter(at < start_ms), first=False, last=True)
@@ -49,7 +51,7 @@ def context_of(edges: pl.DataFrame, start_ms: int, end_ms: int) -> pl.DataFrame:
 
 
 def steps(readings: pl.DataFrame) -> pl.DataFrame:
-    """What each register counted from one reading to the next, as `start_ms`, `end_ms` and `value`.
+    """What each register counted from one reading to the next, as `start`, `end` (in ms) and `value`.
 
     A step that cannot be known is left out, and so shows as a gap.
     """
@@ -81,7 +83,7 @@ def steps(readings: pl.DataFrame) -> pl.DataFrame:
     return rows.select(
         *SERIES,
         "name",
-        start_ms=at,
-        end_ms=neighbour(at, -1),
+        start=at,
+        end=neighbour(at, -1),
         value=pl.when(rise >= 0).then(rise).when(restarted).then(after),
     ).drop_nulls("value")

@@ -130,7 +130,7 @@ def _location_levels(connection: "DuckDBPyConnection") -> str:
         for (location,) in connection.execute(query).fetchall()
         for depth, part in enumerate(location_levels(location), 1)
     ]
-    types = {"location": "string", "depth": "int32", "level": "string", "value": "string"}
+    types = {"location": str, "depth": int, "level": str, "value": str}
     register(connection, "_location_levels", types, rows)
     return "FROM _location_levels"
 

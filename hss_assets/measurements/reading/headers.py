@@ -76,7 +76,9 @@ def kind_of(header: Sequence[str], collector: Collector) -> Kind:
     fields = standard_columns(header)
     timed = {"start", "end", "duration"} & fields.keys() or measure_columns(header)
     if collector.values or collector.start or collector.end:
-        described = {"meter", "purpose"} <= fields.keys() and _missing_for_measurements(header, collector)
+        described = {"meter", "purpose"} <= fields.keys() and bool(
+            _missing_for_measurements(header, collector)
+        )
     else:
         described = "purpose" in fields or ("meter" in fields and "event" not in fields)
     return "meters" if described and not timed else "measurements"

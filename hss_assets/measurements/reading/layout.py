@@ -121,7 +121,8 @@ class _Source:
     def standard(self, fields: Sequence[str]) -> dict[str, int]:
         found: dict[str, int] = {}
         for index, name in enumerate(self.header):
-            if (field := headers.standard_name(name)) in fields and found.setdefault(field, index) != index:
+            field = headers.standard_name(name) or ""
+            if field in fields and found.setdefault(field, index) != index:
                 raise InputError(f"two of its columns are both {headers.STANDARD[field]}. Remove one.")
         return found
 
@@ -249,7 +250,7 @@ def _measures_by_row(unit: pl.Expr, cell: pl.Expr, prefix: str, scale: float) ->
 
     by_measure = {measure: factors(measure) for measure in UNIT_MEASURES}
     unknown = cell.is_not_null() & pl.coalesce(*by_measure.values()).is_null()
-    columns = {"unknown_unit": pl.when(unknown).then(unit.fill_null(""))}
+    columns: dict[str, pl.Expr] = {"unknown_unit": pl.when(unknown).then(unit.fill_null(""))}
     for measure, factor in by_measure.items():
         columns[MEASURE + prefix + measure] = pl.when(factor.is_not_null()).then(cell)
         columns[FACTOR + prefix + measure] = factor

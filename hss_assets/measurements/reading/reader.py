@@ -6,7 +6,7 @@ import json
 import tempfile
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -18,6 +18,7 @@ import polars as pl
 
 from hss_assets.errors import InputError
 from hss_assets.measurements.model import Kind
+from hss_assets.measurements.reading.ahead import ahead
 from hss_assets.measurements.reading.blocks import Block
 from hss_assets.measurements.reading.delimited import read_delimited
 from hss_assets.measurements.reading.headers import NoHeader, kind_of
@@ -80,7 +81,8 @@ class Reader:
                     first, *more = islice(blocks, 2)
                     self._begin(document, first)
                     if more:
-                        yield from self._read_large(document, chain([first], more, blocks))
+                        with closing(ahead(chain([first], more, blocks))) as coming:
+                            yield from self._read_large(document, coming)
                         continue
             except InputError as error:
                 self._fail([document.id], error)
@@ -96,13 +98,13 @@ class Reader:
         for delivery, outcome in self.outcomes.items():
             outcome.warnings = list(dict.fromkeys(outcome.warnings + self._maker.warnings(delivery)))
 
-    def _blocks(self, document: Document) -> Iterator[Block]:
+    def _blocks(self, document: Document) -> Generator[Block, None, None]:
         name = document.path.lower()
         try:
             with document.open() as kept:
                 stream: BinaryIO = io.BufferedReader(kept)  # type: ignore[type-var]
                 if stream.peek(2)[:2] == b"\x1f\x8b":  # type: ignore[attr-defined]
-                    stream = io.BufferedReader(gzip.GzipFile(fileobj=stream))  # type: ignore[type-var]
+                    stream = io.BufferedReader(gzip.GzipFile(fileobj=stream))
                 if self._function:
                     yield from read_records(call_function(self._function, stream, document.path))
                     return

@@ -189,10 +189,10 @@ def _model_rows(rows: pl.DataFrame, measures: Sequence[str]) -> pl.DataFrame:
     given = rows["id"] if "id" in rows else pl.repeat(None, rows.height, dtype=pl.String, eager=True)
     ids = given
     if given.null_count():
-        distinct = rows["start_ms"].unique().sort()
-        spelt = distinct.cast(pl.Datetime("ms")).dt.to_string("%Y-%m-%dT%H:%M:%S%.3fZ")
-        stamps = spelt.gather(distinct.search_sorted(rows["start_ms"]))
-        default = pl.concat_str("provider", "meter", "event", stamps, separator="-")
+        # Formatting is slow, and there are few distinct minutes and few distinct seconds within them.
+        second = rows["start_ms"] % 60_000
+        stamp = _spelt(rows["start_ms"] - second, "-%Y-%m-%dT%H:%M:"), _spelt(second, "%S%.3fZ")
+        default = pl.concat_str("provider", pl.lit("-"), "meter", pl.lit("-"), "event", *stamp)
         ids = rows.select(pl.coalesce(given, default) if given.count() else default).to_series()
     return rows.select(
         "delivery",
@@ -207,6 +207,13 @@ def _model_rows(rows: pl.DataFrame, measures: Sequence[str]) -> pl.DataFrame:
         start_at=(pl.col("start_ms") * 1000).cast(pl.Datetime("us", "UTC")),
         end_at=(pl.col("end_ms") * 1000).cast(pl.Datetime("us", "UTC")),
         **_optional(rows, ("location", "carrier", "direction")),
+    )
+
+
+def _spelt(ms: pl.Series, form: str) -> pl.Series:
+    distinct = ms.unique()
+    return ms.replace_strict(
+        distinct, distinct.cast(pl.Datetime("ms")).dt.to_string(form), return_dtype=pl.String
     )
 
 

@@ -4,13 +4,15 @@ import re
 from dataclasses import dataclass
 
 import polars as pl
+import pyarrow as pa
 
 from hss_assets.errors import InputError
-from hss_assets.measurements.model import DAY_MS, EARLIEST_MS, HOUR_MS
+from hss_assets.measurements.model import DAY_MS, HOUR_MS
 from hss_assets.measurements.reading.spellings import TwoWays, spread
 from hss_assets.measurements.settings import Collector
 
-_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d(:\d\d)?(\.\d{3})?(Z|[-+]\d\d:\d\d)?")
+_ISO = r"^[0-9]{4}-[01][0-9]-[0-3][0-9][T ](?:[01][0-9]|2[0-3]):[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,6})?)?"
+_LOCAL_ISO, _ZONED_ISO = _ISO + "$", _ISO + "(?:Z|[-+][0-9]{2}:?[0-9]{2})$"
 _MONTHS = {
     name: str(number)
     for number, names in enumerate(
@@ -59,25 +61,25 @@ def read_stamps(text: pl.Series, collector: Collector, is_end: bool = False) -> 
     """Of a range such as `… 00:00 - … 00:15`, a start is the first half and an end the second."""
     if collector.time_format:
         return _by_format(text, collector.time_format)
-    sample = text.head(100).drop_nulls().first()
-    if iso := _ISO.fullmatch(str(sample)):
-        between, seconds, fraction, zone = iso.groups()
-        ending = {None: "", "Z": "Z"}.get(zone, "%:z")
-        form = f"%Y-%m-%d{between}%H:%M{':%S' if seconds else ''}{'%.3f' if fraction else ''}{ending}"
-        stamps = _by_format(text, form)
-        # %Y also takes the 12 of 12-05-23, which the general reader knows better.
-        known = (stamps.readings.first >= EARLIEST_MS).fill_null(False)
-        if known.sum() == text.count():
-            return stamps
-        rest = _by_pattern(text.set(known, None), collector.date_order, is_end)
-        rest = rest.with_columns(
-            first=stamps.readings.first.zip_with(known, rest["first"]),
-            second=stamps.readings.first.zip_with(known, rest["second"]),
-            zoned=stamps.zoned.zip_with(known, rest["zoned"]),
-        )
-    else:
-        rest = _by_pattern(text, collector.date_order, is_end)
-    return Stamps(TwoWays(text, rest["first"], rest["second"], rest["dotted"]), rest["zoned"])
+    zoned = re.search(_ZONED_ISO, str(text.head(100).drop_nulls().first())) is not None
+    known = text.str.contains(_ZONED_ISO if zoned else _LOCAL_ISO).fill_null(False)
+    iso = _by_iso(text if known.all() else text.set(~known, None), zoned)
+    flags = pl.repeat(zoned, text.len(), eager=True)
+    if iso.count() == text.count():
+        return Stamps(TwoWays(text, iso), flags)
+    known = iso.is_not_null()
+    rest = _by_pattern(text.set(known, None), collector.date_order, is_end)
+    first, second = (iso.zip_with(known, rest[name]) for name in ("first", "second"))
+    return Stamps(TwoWays(text, first, second, rest["dotted"]), flags.zip_with(known, rest["zoned"]))
+
+
+def _by_iso(text: pl.Series, zoned: bool) -> pl.Series:
+    """Arrow reads ISO 8601 ten times faster than a format does, but all of a column or none."""
+    try:
+        times = text.to_arrow().cast(pa.timestamp("us", "UTC" if zoned else None))
+    except pa.ArrowInvalid:
+        return pl.repeat(None, text.len(), dtype=pl.Int64, eager=True)
+    return pl.Series(times.cast(pa.int64())) // 1000
 
 
 def _by_format(text: pl.Series, form: str) -> Stamps:

@@ -62,7 +62,8 @@ def commit(writer: Writer, change: Change, deliveries: Deliveries, scratch: Path
         _mark(fates, file, rows_of(file, change.removed), Fate.DROPPED)
 
     stirred = [file for file in change.new_files if file.place.kind != "rejected"]
-    others, gone = [], []
+    others: list[RowFile] = []
+    gone: list[RowFile] = []
     for file in (file for file in old if file.place.kind != "rejected"):
         if file.path in fates:
             (gone if fates[file.path].all() else stirred).append(file)

@@ -12,6 +12,7 @@ from hss_assets import progress
 from hss_assets.changes.stage import fingerprint
 from hss_assets.errors import OutageError
 from hss_assets.measurements.collectors import collector_recipe, open_reader
+from hss_assets.measurements.reading.ahead import ahead
 from hss_assets.measurements.reading.reader import Document, Outcome
 from hss_assets.measurements.settings import MeasurementsSettings
 from hss_assets.measurements.store.commit import Change, commit, sweep_hashes
@@ -76,7 +77,7 @@ def ingest(settings: Settings, name: str, scratch: Path) -> Ingested:
     )
 
     with rows_table(settings).writer() as writer:
-        if writer.delta.metadata().id != table_id:
+        if str(writer.delta.metadata().id) != table_id:
             raise OutageError("The table was made anew during this run. The run is repeated.")
         digests = read_index(settings).month_digests
         if updated or withdrawn:
@@ -98,7 +99,7 @@ def _open_table(settings: Settings, name: str) -> tuple[str, dict[int, Reading]]
     log = Readings(table.path)
     while True:
         with table.writer() as writer:
-            table_id, files = writer.delta.metadata().id, live_files(writer.folder, writer.delta)
+            table_id, files = str(writer.delta.metadata().id), live_files(writer.folder, writer.delta)
             if log.table_id() is None and not files:
                 log.claim(table_id)
             if log.table_id() == table_id and all(file.path.exists() for file in files):
@@ -115,7 +116,7 @@ def _read(
     ids, paths = pl.Series([d.id for d in due]), pl.Series([d.path for d in due])
     documents = (Document(d.id, d.path, partial(kept.read, d)) for d in progress.track(due, name))
     out = FileWriter(scratch)
-    for kind, rows in reader.read(documents):
+    for kind, rows in ahead(reader.read(documents)):
         rows = rows.with_columns(
             collector=pl.lit(name), source_file=paths.gather(ids.search_sorted(rows["delivery"]))
         )

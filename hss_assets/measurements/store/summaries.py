@@ -2,8 +2,9 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -54,7 +55,7 @@ def refresh_index(settings: Settings, table_id: str, files: Sequence[RowFile]) -
         for month in months_between(first, last):
             month_files.setdefault(month, [])
     digests = {
-        month: fingerprint(held, edges.height and registers.context_of(edges, *month_bounds_ms(month)).rows())
+        month: fingerprint(held, registers.context_of(edges, *month_bounds_ms(month)).rows())
         for month, held in month_files.items()
     }
 
@@ -77,7 +78,7 @@ def _summarised(
     files: dict[str, RowFile],
     known: set[str],
     summarise: Callable[[RowFile], pl.DataFrame],
-    schema: dict[str, type[pl.DataType]],
+    schema: Mapping[str, Any],
 ) -> pl.DataFrame:
     parts = [pl.DataFrame(schema={**schema, "file": pl.String})]
     kept = files.keys() & known if cache.exists() else set()

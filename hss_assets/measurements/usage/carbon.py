@@ -58,7 +58,7 @@ def country_key(name: str) -> str:
     if name in _ALIASES:
         return _ALIASES[name]
     for field in ("alpha_3", "alpha_2", "name", "common_name", "official_name"):
-        if country := pycountry.countries.get(**{field: name}):
+        if country := pycountry.countries.get(default=None, **{field: name}):
             return country.alpha_3
     return name.upper()
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from hss_assets.measurements import registers
@@ -13,17 +14,15 @@ from hss_assets.measurements.model import HOUR_MS, MEASURE, REGISTER, SERIES
 from hss_assets.measurements.store.table import scan_file
 from hss_assets.measurements.units import unit_of_measure
 
-PIECES_IN_MEMORY = 1_500_000
+PIECES_IN_MEMORY = 500_000
 
-_RUNS = dict.fromkeys(("series", "start", "end", "period", "length"), pl.Int64) | {"energy_kwh": pl.Float64}
-_STATISTICS = {
-    "count": pl.sum("count"),
-    "sum": pl.sum("sum"),
-    "min": pl.min("min"),
-    "max": pl.max("max"),
-    "weighted": pl.sum("weighted"),
-    "weight_ms": pl.sum("weight_ms"),
-}
+Arrays = dict[str, np.ndarray]
+"""Columns of equal length. Times are in ms, and NaN is an empty value."""
+
+_KEY = {"series": pl.Int64, "period": pl.Int64}
+_ENERGY = _KEY | {"energy_kwh": pl.Float64, "covered_ms": pl.Int64, "overlap_ms": pl.Int64}
+_SUMS = {"count": pl.Int64, "sum": pl.Float64, "weighted": pl.Float64, "weight_ms": pl.Int64}
+_MEASURES = _KEY | _SUMS | {"min": pl.Float64, "max": pl.Float64, "name": pl.String}
 
 
 @dataclass(frozen=True)
@@ -40,18 +39,20 @@ def compute_usage(
     """The usage of one month. `edges` has the registers' readings around it."""
     window = _Window(start_ms, end_ms, period_ms)
     readings = [registers.context_of(edges, start_ms, end_ms)]
+    start, end = pl.col("start_at"), pl.col("end_at")
+    low, high = (pl.lit(ms * 1000).cast(pl.Datetime("us", "UTC")) for ms in (start_ms, end_ms))
     for file in files:
-        rows = scan_file(file)
-        readings.append(registers.readings_in(rows).filter(pl.col("at_ms").is_between(start_ms, end_ms - 1)))
+        rows = scan_file(file).filter(start < high, (end > low) | (start >= low))
+        readings.append(registers.readings_in(rows.filter(start >= low)))
         names = [name for name in rows.collect_schema() if name.startswith(MEASURE)]
-        names = [name for name in names if not name.startswith(MEASURE + REGISTER)]
-        if names:
-            times = {"start": pl.col("start_at").dt.epoch("ms"), "end": pl.col("end_at").dt.epoch("ms")}
-            window.add(rows.select(*SERIES, *names, **times).collect())
-    steps = registers.steps(pl.concat(readings))
-    for (name,), part in steps.partition_by("name", as_dict=True).items():
-        counted = part.select(*SERIES, pl.col("value").alias(MEASURE + name), start="start_ms", end="end_ms")
-        window.add(counted, from_register=True)
+        if names := [name for name in names if not name.startswith(MEASURE + REGISTER)]:
+            window.add(
+                rows.select(*SERIES, *names, start=start.dt.epoch("ms"), end=end.dt.epoch("ms")).collect()
+            )
+    if (counters := pl.concat(readings)).height:
+        steps = registers.steps(counters).filter(pl.col("start") < end_ms, pl.col("end") > start_ms)
+        for (name,), part in steps.partition_by("name", as_dict=True).items():
+            window.add(part.rename({"value": MEASURE + name}), from_register=True)
     return window.result()
 
 
@@ -61,126 +62,166 @@ class _Window:
     def __init__(self, start_ms: int, end_ms: int, period_ms: int) -> None:
         self._start, self._end, self._period = start_ms, end_ms, period_ms
         self._series: dict[tuple[str | None, ...], int] = {}
-        self._runs: dict[bool, list[pl.DataFrame]] = {False: [], True: []}
-        self._measures: list[pl.DataFrame] = []
+        self._runs: dict[bool, list[Arrays]] = {False: [], True: []}
+        self._measures = [pl.DataFrame(schema=_MEASURES)]
 
-    def add(self, rows: pl.DataFrame, from_register: bool = False) -> None:
-        start, end = pl.col("start"), pl.col("end")
-        rows = rows.filter(start < self._end, (end > self._start) | (start >= self._start))
-        if rows.is_empty():
+    def add(self, frame: pl.DataFrame, from_register: bool = False) -> None:
+        if frame.is_empty():
             return
-        names = [name for name in rows.columns if name.startswith(MEASURE)]
-        units = {name: unit_of_measure(name.removeprefix(MEASURE)) for name in names}
+        units = {
+            n: unit_of_measure(n.removeprefix(MEASURE))
+            for n in sorted(frame.columns)
+            if n.startswith(MEASURE)
+        }
         read = {n: pl.col(n) * unit.factor for n, unit in units.items() if unit and unit.measure == "kwh"}
+        hours = (pl.col("end") - pl.col("start")) / HOUR_MS
         powered = [
-            pl.col(name) * (unit.factor / 1000) * (end - start) / HOUR_MS
-            for name, unit in units.items()
-            if unit and unit.measure == "watts"
+            pl.col(n) * hours * (u.factor / 1000) for n, u in units.items() if u and u.measure == "watts"
         ]
-        others = [name for name in names if name not in read]
-        energy = pl.coalesce(*(read[name] for name in sorted(read)), *powered, pl.lit(None, pl.Float64))
-        rows = rows.select("start", "end", *others, energy_kwh=energy, series=self._numbered(rows))
-        for pieces in self._split(rows):
-            self._runs[from_register].append(_runs(pieces.drop_nulls("energy_kwh"), self._period))
-            self._measures += [_statistics(pieces, name) for name in others]
+        others = [name for name in units if name not in read]
+        energy = pl.coalesce(*read.values(), *powered, pl.lit(None, pl.Float64))
+        rows = {c.name: c.to_numpy() for c in frame.select("start", "end", *others, energy_kwh=energy)}
+        for pieces in self._split(_ordered(rows | {"series": self._numbered(frame)})):
+            pieces["energy_kwh"] = pieces["energy_kwh"] * pieces["share"]
+            self._runs[from_register].append(self._merged(_with_value(pieces, "energy_kwh")))
+            self._measures += [_statistics(_with_value(pieces, name), name) for name in others]
 
     def result(self) -> Usage:
         measured, counted = (self._energy(self._runs[which]) for which in (False, True))
         # Where a series has a register, its power readings tell of the same energy.
-        energy = pl.concat([counted, measured.join(counted, on=("series", "period"), how="anti")])
-        stamp = (pl.col("period") * self._period * 1000).cast(pl.Datetime("us", "UTC")).alias("period_start")
-        measures = pl.concat(self._measures) if self._measures else _statistics(_no_pieces(), MEASURE)
-        series = [(number, *key) for key, number in self._series.items()]
-        return Usage(
-            pl.DataFrame(series, {"series": pl.Int64} | dict.fromkeys(SERIES, pl.String), orient="row"),
-            energy.sort("series", "period").with_columns(stamp).drop("period"),
-            measures.group_by("name", "series", "period")
-            .agg(**_STATISTICS)
-            .with_columns(stamp)
-            .drop("period"),
+        energy = pl.concat(
+            [counted, measured.join(counted, on=list(_KEY), how="anti", maintain_order="left")]
         )
+        measures = (
+            pl.concat(self._measures)
+            .group_by("name", *_KEY)
+            .agg(pl.sum(*_SUMS), pl.min("min"), pl.max("max"))
+        )
+        hashes = pl.Series("series", map(_stable_hash, self._series), pl.Int64)
+        series = pl.DataFrame(list(self._series), dict.fromkeys(SERIES, pl.String), orient="row")
+        stamp = (pl.col("period") * self._period * 1000).cast(pl.Datetime("us", "UTC"))
+        energy, measures = (
+            rows.with_columns(hashes.gather(rows["series"]), period_start=stamp).drop("period")
+            for rows in (energy, measures)
+        )
+        return Usage(series.with_columns(hashes), energy, measures)
 
-    def _numbered(self, rows: pl.DataFrame) -> pl.Series:
-        varying = [name for name in SERIES if rows[name].null_count() < rows.height]
-        groups = rows.select(varying).with_row_index("row").group_by(varying).agg("row")
-        numbers = []
-        for found in groups.drop("row").iter_rows(named=True):
-            key = tuple(map(found.get, SERIES))
-            if key not in self._series:
-                digest = hashlib.blake2b(json.dumps(key).encode(), digest_size=8).digest()
-                self._series[key] = int.from_bytes(digest, signed=True)
-            numbers.append(self._series[key])
-        spread = groups.select("row", series=pl.Series(numbers, dtype=pl.Int64)).explode("row")
-        return pl.zeros(rows.height, pl.Int64, eager=True).scatter(spread["row"], spread["series"])
+    def _numbered(self, frame: pl.DataFrame) -> np.ndarray:
+        """Each row's series, counted from 0 in this window."""
+        hashes = frame.select(pl.struct(name for name in SERIES if frame[name].count()).hash()).to_series()
+        first = hashes.arg_unique()
+        numbers = [
+            self._series.setdefault(key, len(self._series)) for key in frame.select(SERIES)[first].rows()
+        ]
+        return hashes.replace_strict(hashes.gather(first), numbers, return_dtype=pl.Int64).to_numpy()
 
-    def _split(self, rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    def _split(self, rows: Arrays) -> Iterator[Arrays]:
         """Each row's part in each period, with its `share` of the row and whether it `opens` it."""
-        start, end, period = pl.col("start"), pl.col("end"), pl.col("period")
-        rows = rows.with_columns(
-            period=start.clip(self._start) // self._period,
-            until=pl.max_horizontal(start, end.clip(None, self._end) - 1) // self._period + 1,
-        )
-        if rows.select(((start >= self._start) & (end <= (period + 1) * self._period)).all()).item():
-            yield rows.with_columns(share=1.0, opens=True, length=end - start)
-            return
-        batch = (pl.col("until") - period).cum_sum() // PIECES_IN_MEMORY
-        for part in rows.with_columns(batch=batch).partition_by("batch"):
-            low, high = (
-                pl.max_horizontal(start, period * self._period),
-                pl.min_horizontal(end, (period + 1) * self._period),
+        first = np.maximum(rows["start"], self._start) // self._period
+        last = np.maximum(first, (np.minimum(rows["end"], self._end) - 1) // self._period)
+        counts = last - first + 1
+        reached = np.cumsum(counts)
+        limits = np.unique(reached.searchsorted(np.arange(0, reached[-1], PIECES_IN_MEMORY), "right"))
+        for low, high in zip(limits, [*limits[1:], len(counts)], strict=True):
+            row = np.repeat(np.arange(low, high), counts[low:high])
+            pieces = {name: column[row] for name, column in rows.items()}
+            period = last[row] - (
+                reached[row] - np.arange(reached[high - 1] - len(row), reached[high - 1]) - 1
             )
-            share = pl.when(end > start).then((high - low) / (end - start)).otherwise(1.0)
-            yield (
-                part.with_columns(period=pl.int_ranges("period", "until"))
-                .explode("period")
-                .with_columns(start=low, end=high, share=share, opens=low == start, length=high - low)
-                .with_columns(pl.col("energy_kwh") * pl.col("share"))
+            start = np.maximum(pieces["start"], period * self._period)
+            end = np.minimum(pieces["end"], (period + 1) * self._period)
+            length, whole = end - start, pieces["end"] - pieces["start"]
+            share = np.divide(length, whole, out=np.ones(len(row)), where=whole > 0)
+            opens = start == pieces["start"]
+            yield _ordered(
+                pieces
+                | {
+                    "start": start,
+                    "end": end,
+                    "period": period,
+                    "length": length,
+                    "share": share,
+                    "opens": opens,
+                }
             )
 
-    def _energy(self, runs: list[pl.DataFrame]) -> pl.DataFrame:
-        covered = (pl.col("end") - pl.col("start")).sum()
-        return (
-            _runs(pl.concat([pl.DataFrame(schema=_RUNS), *runs]), self._period)
-            .group_by("series", "period")
-            .agg(pl.sum("energy_kwh"), covered_ms=covered, overlap_ms=pl.sum("length") - covered)
-        )
+    def _merged(self, pieces: Arrays) -> Arrays:
+        """Join the pieces of a series and period that touch. `length` sums them, overlap and all."""
+        # Lifting each series and period above the one before lets one running maximum serve them all.
+        lift = (np.cumsum(_begins_group(pieces)) * 2 - pieces["period"]) * self._period
+        begins = np.ones(len(lift), bool)
+        begins[1:] = (pieces["start"] + lift)[1:] > np.maximum.accumulate(pieces["end"] + lift)[:-1]
+        at = np.flatnonzero(begins)
+        return {
+            **{name: pieces[name][at] for name in (*_KEY, "start")},
+            **{name: np.add.reduceat(pieces[name], at) for name in ("length", "energy_kwh")},
+            "end": np.maximum.reduceat(pieces["end"], at),
+        }
+
+    def _energy(self, parts: list[Arrays]) -> pl.DataFrame:
+        if not parts:
+            return pl.DataFrame(schema=_ENERGY)
+        runs = self._merged(_ordered({name: np.concatenate([p[name] for p in parts]) for name in parts[0]}))
+        at, covered = np.flatnonzero(_begins_group(runs)), runs["end"] - runs["start"]
+        sums = {
+            "energy_kwh": runs["energy_kwh"],
+            "covered_ms": covered,
+            "overlap_ms": runs["length"] - covered,
+        }
+        columns = {name: runs[name][at] for name in _KEY} | {
+            n: np.add.reduceat(v, at) for n, v in sums.items()
+        }
+        return pl.DataFrame(columns, _ENERGY)
 
 
-def _runs(pieces: pl.DataFrame, period_ms: int) -> pl.DataFrame:
-    """Merge the pieces of a series and period that touch or overlap. `length` sums them, overlap and all."""
-    series, period = pl.col("series"), pl.col("period")
-    group = ((series != series.shift()) | (period != period.shift())).fill_null(True).cum_sum()
-    # Lifting each series and period above the one before lets one running maximum serve them all.
-    lift = (group.cast(pl.Int64) * 2 - period) * period_ms
-    reached = (pl.col("end") + pl.col("lift")).cum_max().shift()
-    return (
-        pieces.select(*_RUNS)
-        .sort("series", "start")
-        .with_columns(lift=lift)
-        .with_columns(run=(pl.col("start") + pl.col("lift") > reached).fill_null(True).cum_sum().set_sorted())
-        .group_by("run")
-        .agg(series.first(), pl.first("start"), pl.max("end"), period.first(), pl.sum("length", "energy_kwh"))
-        .drop("run")
+def _ordered(rows: Arrays) -> Arrays:
+    """By series, then start. Rows mostly come in the order of time, and then a counting sort is enough."""
+
+    def is_ordered(series: np.ndarray, start: np.ndarray) -> bool:
+        step = np.diff(series)
+        return bool(((step > 0) | ((step == 0) & (start[1:] >= start[:-1]))).all())
+
+    series, start = rows["series"], rows["start"]
+    if is_ordered(series, start):
+        return rows
+    order = np.argsort(series.astype(np.min_scalar_type(series.max())), kind="stable")
+    if not is_ordered(series[order], start[order]):
+        order = np.lexsort((start, series))
+    return {name: column[order] for name, column in rows.items()}
+
+
+def _with_value(pieces: Arrays, name: str) -> Arrays:
+    filled = ~np.isnan(pieces[name])
+    if filled.all():
+        return pieces
+    return {
+        key: column[filled] for key, column in pieces.items() if key == name or not key.startswith(MEASURE)
+    }
+
+
+def _begins_group(pieces: Arrays) -> np.ndarray:
+    series, period = pieces["series"], pieces["period"]
+    begins = np.ones(len(series), bool)
+    begins[1:] = (series[1:] != series[:-1]) | (period[1:] != period[:-1])
+    return begins
+
+
+def _statistics(pieces: Arrays, name: str) -> pl.DataFrame:
+    at, value = np.flatnonzero(_begins_group(pieces)), pieces[name]
+    terms = (
+        pieces["opens"].astype(np.int64),
+        value * pieces["share"],
+        value * pieces["length"],
+        pieces["length"],
     )
+    columns = {
+        **{key: pieces[key][at] for key in _KEY},
+        **{key: np.add.reduceat(term, at) for key, term in zip(_SUMS, terms, strict=True)},
+        "min": np.minimum.reduceat(value, at),
+        "max": np.maximum.reduceat(value, at),
+    }
+    return pl.DataFrame(columns).with_columns(name=pl.lit(name.removeprefix(MEASURE)))
 
 
-def _statistics(pieces: pl.DataFrame, name: str) -> pl.DataFrame:
-    value = pl.col(name)
-    return (
-        pieces.drop_nulls(name)
-        .with_columns(part=value * pl.col("share"), weighted=value * pl.col("length"))
-        .group_by("series", "period")
-        .agg(
-            count=pl.sum("opens").cast(pl.Int64),
-            sum=pl.sum("part"),
-            min=value.min(),
-            max=value.max(),
-            weighted=pl.sum("weighted"),
-            weight_ms=pl.sum("length"),
-        )
-        .with_columns(name=pl.lit(name.removeprefix(MEASURE)))
-    )
-
-
-def _no_pieces() -> pl.DataFrame:
-    return pl.DataFrame(schema={**_RUNS, MEASURE: pl.Float64, "share": pl.Float64, "opens": pl.Boolean})
+def _stable_hash(key: tuple[str | None, ...]) -> int:
+    return int.from_bytes(hashlib.blake2b(json.dumps(key).encode(), digest_size=8).digest(), signed=True)

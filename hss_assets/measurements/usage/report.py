@@ -48,7 +48,7 @@ def answer(settings: Settings, question: Question) -> Report:
         groups = sorted({question.group_of(series) for series in chosen}, key=_nulls_last)
         numbers = {group: number for number, group in enumerate(groups)}
         members = [(series.series, numbers[question.group_of(series)]) for series in chosen]
-        register(connection, "_chosen", {"series": "int64", "grouped": "int32"}, members)
+        register(connection, "_chosen", {"series": int, "grouped": int}, members)
         rows = _selection(question, usage, months)
         period = _register_calendar(connection, question, months, step_ms)
 
@@ -120,7 +120,7 @@ def _register_calendar(
             start, end = question.period_around(ms)
         asked = min(end, question.end_ms or end) - max(start, question.start_ms or start)
         rows.append((ms, start, asked))
-    register(connection, "_calendar", dict.fromkeys(("at_ms", "period_ms", "length_ms"), "int64"), rows)
+    register(connection, "_calendar", dict.fromkeys(("at_ms", "period_ms", "length_ms"), int), rows)
     return "JOIN (SELECT *, to_timestamp(at_ms // 1000) AS period_start FROM _calendar) USING (period_start)"
 
 

@@ -5,7 +5,7 @@ Nothing of this is stored, so a new meter record or carbon table shows at once, 
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hss_assets.measurements.meters import COLUMNS, Hierarchy, current_meters, parents_of
@@ -38,12 +38,13 @@ def location_levels(location: str | None) -> list[tuple[str, str]]:
     ]
 
 
-def register(connection: "DuckDBPyConnection", name: str, types: dict[str, str], rows: Sequence[Any]) -> None:
-    import pyarrow as pa
+def register(
+    connection: "DuckDBPyConnection", name: str, types: Mapping[str, type], rows: Sequence[Any]
+) -> None:
+    # Through Polars, because PyArrow imports pandas before it converts a list.
+    import polars as pl
 
-    columns = list(zip(*rows, strict=True)) or [()] * len(types)
-    arrays = [pa.array(column, kind) for column, kind in zip(columns, types.values(), strict=True)]
-    connection.register(name, pa.table(arrays, names=list(types)))
+    connection.register(name, pl.DataFrame(rows, types, orient="row").to_arrow())
 
 
 class Catalogue:
@@ -71,7 +72,7 @@ class Catalogue:
             )
 
     def register_series(self, name: str) -> None:
-        types = dict.fromkeys(Series._fields, "string") | {"series": "int64"}
+        types = dict.fromkeys(Series._fields, str) | {"series": int}
         register(self._connection, name, types, self.series)
 
     def register_factors(self, name: str) -> None:
@@ -92,7 +93,7 @@ class Catalogue:
             load_intensities(self._settings), filter(None, by_country), self._years
         ):
             rows += [(number, year, grams / 1000) for number in by_country[country]]
-        register(self._connection, name, {"series": "int64", "year": "int32", "kg_per_kwh": "float64"}, rows)
+        register(self._connection, name, {"series": int, "year": int, "kg_per_kwh": float}, rows)
 
     def register_nesting(
         self, name: str, chosen: Sequence[Series], group: Callable[[Series], Hashable]
@@ -108,7 +109,8 @@ class Catalogue:
             by_meter[meter, series.carrier, series.direction].append(series)
         families: dict[Hashable, int] = {}
         members, above = [], []
-        for (meter, *kind), own in by_meter.items():
+        for (meter, carrier, direction), own in by_meter.items():
+            kind = (carrier, direction)
             ancestors = tuple(a for a in self._hierarchy.above(meter) if (a, *kind) in by_meter)
             for series in own if ancestors else ():
                 key = (ancestors, *kind, group(series))
@@ -117,11 +119,11 @@ class Catalogue:
                     upper = (other for ancestor in ancestors for other in by_meter[ancestor, *kind])
                     above += [(families[key], other.series, group(other) == key[-1]) for other in upper]
                 members.append((series.series, families[key]))
-        register(self._connection, name, {"series": "int64", "family": "int32"}, members)
+        register(self._connection, name, {"series": int, "family": int}, members)
         register(
             self._connection,
             f"{name}_above",
-            {"family": "int32", "series": "int64", "same_group": "bool"},
+            {"family": int, "series": int, "same_group": bool},
             above,
         )
         return bool(members)
