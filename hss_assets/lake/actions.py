@@ -47,10 +47,20 @@ def _statistics(metadata: pq.FileMetaData, columns: Sequence[str]) -> dict[str, 
             continue
         groups = [metadata.row_group(g).column(index).statistics for g in range(metadata.num_row_groups)]
         if groups and all(group and group.has_min_max and group.has_null_count for group in groups):
-            least[name] = _plain(min(group.min for group in groups))
-            greatest[name] = _plain(max(group.max for group in groups))
+            least[name] = _plain(min(_bound(group, "min") for group in groups))
+            greatest[name] = _plain(max(_bound(group, "max") for group in groups))
             nulls[name] = sum(group.null_count for group in groups)
     return {"numRecords": metadata.num_rows, "minValues": least, "maxValues": greatest, "nullCount": nulls}
+
+
+def _bound(statistics: pq.Statistics, which: str) -> Any:
+    """PyArrow imports pandas to convert a time with a zone."""
+    kind = str(statistics.logical_type)
+    if kind.startswith("Timestamp(isAdjustedToUTC=true, timeUnit=microseconds"):
+        return dt.datetime.fromtimestamp(0, dt.UTC) + dt.timedelta(
+            microseconds=getattr(statistics, f"{which}_raw")
+        )
+    return getattr(statistics, which)
 
 
 def _plain(value: Any) -> Any:

@@ -117,7 +117,7 @@ class Writer:
         current = pa.schema(self.delta.schema().to_arrow())
         if schema and (new := [column for column in schema if column.name not in current.names]):
             # Columns come in a commit of their own. If the second is lost, they are merely empty.
-            self.append(pa.schema([*current, *new]).empty_table())
+            self.append(empty_table(pa.schema([*current, *new])))
         actions: list[Any] = [
             *(remove_action(self.folder, file) for file in remove),
             *(add_action(self.folder, file, statistics) for file in add),
@@ -134,6 +134,13 @@ class Writer:
         from deltalake import write_deltalake
 
         write_deltalake(self.delta, rows, schema_mode="merge", **options)
+
+
+def empty_table(schema: "pa.Schema") -> "pa.Table":
+    """`Schema.empty_table` imports pandas, which takes longer than most queries."""
+    import pyarrow as pa
+
+    return pa.Table.from_arrays([pa.nulls(0, column.type) for column in schema], schema=schema)
 
 
 def table_exists(path: Path) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from hss_assets.lake.table import Table, sql_name, sql_text
+from hss_assets.lake.table import Table, empty_table, sql_name, sql_text
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -55,7 +55,7 @@ def attach(connection: "DuckDBPyConnection", name: str, table: Table) -> None:
     snapshot = table.snapshot()
     schema = pa.schema(snapshot.schema().to_arrow()) if snapshot else table.schema
     shape = sql_name(f"_{name}_shape")
-    connection.from_arrow(schema.empty_table()).create(shape)
+    connection.from_arrow(empty_table(schema)).create(shape)
     # The empty table gives the columns their order, and supplies those that no file has.
     sql = f"SELECT * FROM {shape}"
     if snapshot and (files := snapshot.file_uris()):
