@@ -55,7 +55,14 @@ def _archive(attempt: Attempt[PublishStage]) -> Report:
         "geopackage": archive.geopackage.file.name if archive.geopackage else "none",
         "unused_files": _names(archive.unused_files),
     }
-    return Report(archive.version, metadata, {"features_can_be_looked_up": archive.warnings})
+    unknown = [
+        f"{tile} is in no known tile format. Viewers may not show it." for tile in archive.unrecognised_tiles
+    ]
+    return Report(
+        archive.version,
+        metadata,
+        {"features_can_be_looked_up": archive.warnings, "tile_formats_are_known": unknown},
+    )
 
 
 def _tiles(attempt: Attempt[PublishStage]) -> Report:
@@ -130,9 +137,10 @@ _ASSETS = [
         _archive,
         "A zip from the publishing INBOX, unpacked and checked: one tileset and at most one GeoPackage.",
         {"zip"},
-        deps=[],
+        deps=[dg.AssetDep(["bim", "archive"], partition_mapping=dg.IdentityPartitionMapping())],
         checks={
-            "features_can_be_looked_up": "The GeoPackage has a FeatureID column and a coordinate system."
+            "features_can_be_looked_up": "The GeoPackage has a FeatureID column and a coordinate system.",
+            "tile_formats_are_known": "Every tile is glTF or in a format of 3D Tiles 1.0.",
         },
     ),
     StageAsset(

@@ -4,8 +4,11 @@ import hashlib
 import html
 import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+
+import orjson
 
 from hss_assets.errors import InputError
 from hss_assets.files.archives import Limits, UnpackedFile, unpack
@@ -13,6 +16,7 @@ from hss_assets.publish.layers import FEATURE_ID, Layer, prepare
 from hss_assets.publish.tile_names import ROOT
 from hss_assets.tiles.validation import validate_tileset
 
+_MANIFEST = "manifest.json"
 _SIMPLE_TYPES = ("POINT", "LINESTRING", "POLYGON", "GEOMETRY", "GEOMETRYCOLLECTION")
 
 
@@ -22,11 +26,13 @@ class GeoPackage:
     sha256: str
     """Of the file as it came, before it was indexed."""
     layers: tuple[Layer, ...]
+    linked: bool
+    """False if the archive's manifest says that these FeatureIDs are not the tiles'."""
 
     @property
     def joined_layer(self) -> Layer | None:
         """The layer in which a viewer looks up a picked tile feature."""
-        return next((layer for layer in self.layers if layer.feature_id), None)
+        return next((layer for layer in self.layers if layer.feature_id and self.linked), None)
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,7 @@ class Archive:
     credits: tuple[str, ...]
     geopackage: GeoPackage | None
     unused_files: tuple[str, ...]
+    unrecognised_tiles: tuple[str, ...]
     warnings: tuple[str, ...]
 
     @property
@@ -52,10 +59,10 @@ def open_archive(file: Path, scratch: Path, limits: Limits) -> Archive:
     files = unpack(file, scratch, limits)
     top = _tileset_folder(file.name, files)
     try:
-        needed = validate_tileset(scratch / top).files
+        summary = validate_tileset(scratch / top)
     except InputError as cause:
         raise InputError(f"{file.name}: {cause}") from cause
-    tiles = {path: files[str(top / path)] for path in needed}
+    tiles = {path: files[str(top / path)] for path in summary.files}
     geopackages = sorted(path for path in files if path.lower().endswith(".gpkg"))
     if len(geopackages) > 1:
         raise InputError(f"{file.name} holds several GeoPackages: {_some(geopackages)}. Keep one.")
@@ -64,8 +71,8 @@ def open_archive(file: Path, scratch: Path, limits: Limits) -> Archive:
         if (log := files.get(f"{path}-wal")) and log.size:
             raise InputError(f"{file.name}: {path} was open when it was zipped. Close it, and zip it again.")
         layers = prepare(scratch / path, f"{file.name}: {path}")
-        geopackage = GeoPackage(scratch / path, files[path].sha256, layers)
-    used = {*geopackages, "manifest.json", *(str(top / path) for path in needed)}
+        geopackage = GeoPackage(scratch / path, files[path].sha256, layers, _is_linked(scratch / _MANIFEST))
+    used = {*geopackages, _MANIFEST, *(str(top / path) for path in tiles)}
     return Archive(
         name=file.stem,
         tileset_folder=scratch / top,
@@ -74,6 +81,7 @@ def open_archive(file: Path, scratch: Path, limits: Limits) -> Archive:
         credits=_credits(scratch / top / ROOT),
         geopackage=geopackage if geopackage and geopackage.layers else None,
         unused_files=tuple(sorted(files.keys() - used)),
+        unrecognised_tiles=summary.unrecognised,
         warnings=tuple(_warnings(geopackage)) if geopackage else (),
     )
 
@@ -95,6 +103,13 @@ def _tileset_folder(archive: str, files: Iterable[str]) -> PurePosixPath:
     return topmost[0].parent
 
 
+def _is_linked(manifest: Path) -> bool:
+    """Another tool's file of that name may hold anything."""
+    with suppress(OSError, ValueError, AttributeError):
+        return orjson.loads(manifest.read_bytes()).get("linked") is not False
+    return True
+
+
 def _credits(tileset: Path) -> tuple[str, ...]:
     """The credits that CesiumJS shows: `asset.extras.cesium.credits`."""
     credits = json.loads(tileset.read_text(encoding="utf-8-sig").rstrip("\0"))["asset"]
@@ -113,6 +128,8 @@ def _warnings(geopackage: GeoPackage) -> Iterable[str]:
     name = geopackage.file.name
     if not geopackage.layers:
         yield f"{name} holds no table of features or attributes, so there is no WFS."
+    elif not geopackage.linked:
+        yield f"{name} numbers its features unlike the tiles, so a picked feature shows no properties."
     elif geopackage.joined_layer is None:
         yield f"No layer of {name} has the column {FEATURE_ID}, so a picked feature shows no properties."
     for layer in geopackage.layers:

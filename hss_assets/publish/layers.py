@@ -209,9 +209,10 @@ def _properties_sql(connection: sqlite3.Connection, feature_id_sql: str) -> str 
     if not {FEATURE_ID.lower(), "name", "value"} <= columns:
         return None
     pset = "p.pset" if "pset" in columns else "NULL"
+    unit = ", 'unit', p.unit" if "unit" in columns else ""
     value = "CASE typeof(p.value) WHEN 'blob' THEN hex(p.value) ELSE p.value END"
     return (
-        f"(SELECT json_group_array(json_object('pset', {pset}, 'name', p.name, 'value', {value})) "
+        f"(SELECT json_group_array(json_object('pset', {pset}, 'name', p.name, 'value', {value}{unit})) "
         f"FROM {PROPERTIES} AS p WHERE p.{FEATURE_ID} = {feature_id_sql})"
     )
 

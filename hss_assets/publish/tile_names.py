@@ -7,10 +7,12 @@ rewritten. Files that only a template or a binary tile names cannot be renamed: 
 the whole version goes into a folder of its own.
 """
 
+import codecs
 import hashlib
 import json
 import posixpath
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +23,7 @@ from hss_assets.files.archives import UnpackedFile
 
 ROOT = "tileset.json"
 _HASH_LENGTH = 16
+_HEAD_BYTES = 4096
 _DEEPEST_NESTING = 100
 
 IsFree = Callable[[str, str], bool]
@@ -117,11 +120,12 @@ class _Planner:
 
 def _tileset_in(file: Path) -> dict[str, Any] | None:
     with file.open("rb") as stream:
-        if stream.read(1).isalpha():
-            # Every binary tile format starts with a letter.
+        if not stream.read(_HEAD_BYTES).removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{"):
             return None
-    document = json.loads(file.read_text(encoding="utf-8-sig").rstrip("\0"))
-    return document if "root" in document else None
+    with suppress(ValueError):
+        document = json.loads(file.read_text(encoding="utf-8-sig").rstrip("\0"))
+        return document if "root" in document else None
+    return None
 
 
 def _references(tileset: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str, bool]]:

@@ -94,6 +94,11 @@ def test_a_geopackage_that_a_viewer_cannot_use_gets_warnings(opened):
     assert ["FeatureID" in archive.warnings[0], "no coordinate system" in archive.warnings[1]] == [True, True]
 
 
+def test_a_manifest_can_say_that_the_feature_ids_are_not_the_tiles(opened):
+    archive = opened({**contents(), "manifest.json": '{"linked": false}'})
+    assert (archive.geopackage.joined_layer, "unlike the tiles" in archive.warnings[0]) == (None, True)
+
+
 def test_credits_are_read_as_text(opened):
     asset = {"extras": {"cesium": {"credits": [{"html": "© Land &amp; Stadt"}]}}}
     assert opened({**ONE_TILE, "tileset.json": tileset("a.glb", asset=asset)}).credits == ("© Land & Stadt",)

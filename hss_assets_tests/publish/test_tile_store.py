@@ -123,6 +123,11 @@ def test_an_implicit_tileset_keeps_its_templates(store):
     assert len(validate_tileset(store.root / "m").files) == 3
 
 
+def test_a_tile_in_a_format_of_its_own_is_stored_as_it_is(store):
+    store.publish({"tileset.json": tileset("a.xyz"), "a.xyz": b"\0\xff"})
+    assert store.get("a.xyz") == b"\0\xff"
+
+
 def test_a_lost_or_cut_tile_is_uploaded_again(store):
     store.publish(flat(a="1", b="2", c="3"))
     store.delete(["m/a.glb"])

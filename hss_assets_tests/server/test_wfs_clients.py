@@ -34,6 +34,9 @@ def test_owslib(url, version):
         bbox = (EAST + 5, NORTH, EAST + 25, NORTH + 1, "urn:ogc:def:crs:EPSG::25832")
         answer = wfs.getfeature(typename=["features"], bbox=bbox, method=method).read()
         assert [name.text for name in etree.fromstring(answer).iterfind(".//{*}Name")] == NAMES[1:3]
+    by_id = "<Filter><PropertyIsEqualTo><PropertyName>FeatureID</PropertyName><Literal>102</Literal>"
+    answer = wfs.getfeature(typename=["features"], filter=f"{by_id}</PropertyIsEqualTo></Filter>").read()
+    assert [name.text for name in etree.fromstring(answer).iterfind(".//{*}Name")] == [NAMES[1]]
 
 
 def test_gdal_reads_values_filters_and_boxes(url, version):

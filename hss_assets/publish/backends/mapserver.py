@@ -6,14 +6,15 @@ rewrites; what stands after the INCLUDE wins.
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from hss_assets.publish.backends.interface import BackendContext, NameTaken, Outcome, ServiceSpec
-from hss_assets.publish.layers import Geometry, Layer, quoted
+from hss_assets.publish.layers import Bounds, Geometry, Layer, quoted
 from hss_assets.publish.settings import PublishSettings
 
 _GENERATED = "# Written by hss for each new archive. Make your changes in the mapfile that includes this one."
 _KEYWORDS = re.compile(r"""^[^#\n]*["'](?:wfs|ows)_keywordlist["']\s+["']([^"']*)["']""", re.I | re.M)
+_EVERYWHERE = (-1e8, -1e8, 1e8, 1e8)
 _OTHER_SYSTEMS = ("EPSG:4326", "EPSG:3857")
 
 
@@ -62,7 +63,10 @@ class MapServer:
 
 def _mapfiles(data_path: str) -> tuple[str, str]:
     stem = posixpath.splitext(data_path)[0]
-    return f"{stem}.map", f"{stem}.layers.map"
+    folder, name = posixpath.split(stem)
+    # INCLUDE, unlike other keywords, knows no escapes.
+    plain = re.sub(r"""["'\\%]""", lambda found: f"%{ord(found[0]):X}", name)
+    return f"{stem}.map", posixpath.join(folder, f"{plain}.layers.map")
 
 
 def _main_file(name: str, included: str, keyword: str) -> str:
@@ -84,9 +88,10 @@ END
 def _layers_file(spec: ServiceSpec) -> str:
     file = posixpath.basename(spec.data_path)
     layers = "".join(text for layer in spec.layers for text in _layers(layer, file))
+    crs, extent = _map_frame(spec.layers)
     return f"""{_GENERATED}
-EXTENT -180 -90 180 90
-PROJECTION "init=epsg:4326" END
+EXTENT {" ".join(map(repr, extent))}
+PROJECTION "init={crs.lower()}" END
 OUTPUTFORMAT
   NAME "geojson"
   DRIVER "OGR/GEOJSON"
@@ -103,6 +108,18 @@ END
 {layers}"""
 
 
+def _map_frame(layers: Sequence[Layer]) -> tuple[str, Bounds]:
+    """MapServer reads a bbox that names no system in the map's, and counts hits within the map's extent."""
+    geometries = [layer.geometry for layer in layers if layer.geometry]
+    if len({geometry.crs for geometry in geometries}) == 1 and _has_code(geometries[0]):
+        return str(geometries[0].crs), _EVERYWHERE
+    return "EPSG:4326", (-180, -90, 180, 90)
+
+
+def _has_code(geometry: Geometry) -> bool:
+    return bool(geometry.crs and geometry.crs.startswith("EPSG:"))
+
+
 def _layers(layer: Layer, file: str) -> Iterator[str]:
     """MapServer serves only what has a geometry, and a query cannot use the spatial index."""
     if layer.geometry is None:
@@ -115,7 +132,7 @@ def _layers(layer: Layer, file: str) -> Iterator[str]:
 
 
 def _layer(name: str, layer: Layer, geometry: Geometry, file: str, data: str) -> str:
-    has_code = bool(geometry.crs and geometry.crs.startswith("EPSG:"))
+    has_code = _has_code(geometry)
     projection = _text(f"init={geometry.crs}".lower()) if has_code else "AUTO"
     metadata = {
         "wfs_title": layer.title,
@@ -125,10 +142,12 @@ def _layer(name: str, layer: Layer, geometry: Geometry, file: str, data: str) ->
         "gml_types": "auto",
         "gml_featureid": layer.key,
     }
+    # MapServer writes a column's name into the XML as it is.
+    metadata |= {f"gml_{c.source}_alias": c.name for c in layer.columns if c.source and c.source != c.name}
     if geometry.bounds:
         metadata["wfs_extent"] = " ".join(map(repr, geometry.bounds))
     shape = "POINT" if "POINT" in geometry.type else "LINE" if "LINE" in geometry.type else "POLYGON"
-    pairs = "".join(f'    "{key}" {_text(value)}\n' for key, value in metadata.items())
+    pairs = "".join(f"    {_text(key)} {_text(value)}\n" for key, value in metadata.items())
     return f"""LAYER
   NAME {_text(name)}
   TYPE {shape}

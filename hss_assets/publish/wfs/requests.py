@@ -152,7 +152,9 @@ def _parameter_queries(type_names: list[str], given: Mapping[str, str]) -> list[
     if ids := _listed(given.get("resourceid") or given.get("featureid")):
         shared.append(HasId(ids))
         type_names = type_names or list(dict.fromkeys(text.rpartition(".")[0] for text in ids if "." in text))
-    filters = _one_each(given.get("filter", ""), r"(?<=>)\s*\)\s*\(\s*(?=<)", len(type_names), "filter")
+    # OWSLib sends a version 2.0 filter as `query`.
+    conditions_xml = given.get("filter", given.get("query", ""))
+    filters = _one_each(conditions_xml, r"(?<=>)\s*\)\s*\(\s*(?=<)", len(type_names), "filter")
     properties = _one_each(given.get("propertyname", ""), r"\)\s*\(", len(type_names), "propertyName")
     sort_by = tuple(_sort_key(*key.split(maxsplit=1)) for key in _listed(given.get("sortby")))
     queries = []
