@@ -7,12 +7,8 @@ import sys
 from pathlib import Path
 
 from hss_assets.cli.arguments import Commands, add_command
-from hss_assets.cli.running import Request, run
 from hss_assets.errors import InputError
 from hss_assets.files.atomic import write_atomically
-from hss_assets.flows import connect_s3
-from hss_assets.ngsi.rule_book import RuleBook
-from hss_assets.ngsi.stages import HistoryStage, SinkStage
 from hss_assets.settings import SETTINGS_FILE, Settings
 
 log = logging.getLogger(__name__)
@@ -61,6 +57,11 @@ def _try(options: argparse.Namespace, settings: Settings) -> int:
 
 
 def _reroute(options: argparse.Namespace, settings: Settings) -> int:
+    from hss_assets.cli.running import Request, run
+    from hss_assets.flows import connect_s3
+    from hss_assets.ngsi.rule_book import RuleBook
+    from hss_assets.ngsi.stages import HistoryStage, SinkStage
+
     if errors := RuleBook(settings).current().errors:
         raise InputError(f"Mend the rules first. {' '.join(errors)}")
     history, sinks = HistoryStage(settings, connect_s3), SinkStage(settings, connect_s3)
@@ -99,7 +100,9 @@ def _import_config(options: argparse.Namespace, settings: Settings) -> int:
             )
         before = file.read_bytes() + b"\n" if file.exists() else b""
         write_atomically(file, before + conversion.toml().encode())
-    print(conversion.toml(), end="")
+    # TOML is UTF-8 whatever the locale.
+    sys.stdout.buffer.write(conversion.toml().encode())
+    sys.stdout.flush()
     for title, notes in (("Left to do:", conversion.to_do), ("Not carried over:", conversion.left_out)):
         if notes:
             print(f"\n{title}", *(f"- {note}" for note in dict.fromkeys(notes)), sep="\n", file=sys.stderr)

@@ -5,7 +5,6 @@ from typing import Any
 
 from hss_assets.changes.stage import Observation, Stage, Withdrawal
 from hss_assets.files.names import slug
-from hss_assets.ngsi.rule_book import RuleBook
 from hss_assets.ngsi.settings import NgsiSettings
 from hss_assets.ngsi.spool import Spool
 from hss_assets.settings import Settings
@@ -31,6 +30,8 @@ class HistoryStage(_StreamStage):
         return list(Spool(self.settings).services())
 
     def observe(self, partition: str) -> Observation:
+        from hss_assets.ngsi.rule_book import RuleBook
+
         # An edit to the rules starts a run that routes nothing, so that the checks speak of it at once.
         rules = RuleBook(self.settings).stamps()
         last = Spool(self.settings).services(partition).get(partition)

@@ -13,7 +13,7 @@ from hss_assets.ngsi.notification import MAX_BODY_BYTES, accept
 from hss_assets.ngsi.receiver import Receiver
 from hss_assets.ngsi.settings import NgsiSettings
 from hss_assets.server.access import WRITER, guarded_router
-from hss_assets.server.ngsi_port import own_port
+from hss_assets.server.ngsi_port import bind, own_port
 from hss_assets.server.ngsi_rules import rules_router
 from hss_assets.settings import Settings
 
@@ -40,6 +40,9 @@ class _DirectRoute(APIRoute):
 def build_router(settings: Settings) -> APIRouter:
     config = settings.section(NgsiSettings)
     receiver = Receiver(settings, config)
+    if config.port:
+        # Tried here, because uvicorn buries an error of the lifespan in a traceback.
+        bind(config).close()
 
     async def notify(request: Request) -> Response:
         """Takes NGSIv1, NGSIv2 and NGSI-LD. The answer 200 means that the notification is on disk."""

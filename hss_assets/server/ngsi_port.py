@@ -61,7 +61,7 @@ async def own_port(
         ws="none",
         timeout_graceful_shutdown=_GRACEFUL_STOP_SECONDS,
     )
-    with _bind(config) as bound:
+    with bind(config) as bound:
         server = _SecondServer(options)
         serving = asyncio.create_task(server.serve([bound]))
         try:
@@ -71,7 +71,7 @@ async def own_port(
             await serving
 
 
-def _bind(config: NgsiSettings) -> socket.socket:
+def bind(config: NgsiSettings) -> socket.socket:
     family = socket.AF_INET6 if ":" in config.host else socket.AF_INET
     try:
         return socket.create_server((config.host, config.port), family=family)

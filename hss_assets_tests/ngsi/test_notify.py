@@ -1,11 +1,13 @@
 import json
+import socket
 
 import httpx
 import pytest
 
-from hss_assets.errors import SettingsError
+from hss_assets.errors import OutageError, SettingsError
 from hss_assets.ngsi.settings import NgsiSettings
 from hss_assets.ngsi.spool import Spool
+from hss_assets.server.app import build_app
 from hss_assets_tests.ngsi.samples import body, entity, headers, route, rule, write_rules
 from hss_assets_tests.support.http import bearer, client_for
 from hss_assets_tests.support.servers import accepts, free_port
@@ -142,6 +144,13 @@ def test_the_own_port_takes_notifications_from_listed_addresses_without_a_token(
         assert own.get("/v1/groupingrules", headers=bearer(TOKEN)).status_code in (400, 403)
     assert not accepts(port)
     assert route(site).notifications == 1 + (status == 200)
+
+
+def test_an_own_port_that_is_in_use_is_named(site):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        site.write("hss.toml", f'[ngsi]\nport = {taken.getsockname()[1]}\nallow_from = ["127.0.0.1"]')
+        with pytest.raises(OutageError, match="Stop Cygnus"):
+            build_app(site.settings)
 
 
 def test_an_own_port_needs_its_senders_listed(site):
