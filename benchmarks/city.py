@@ -12,6 +12,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 
 import harness
@@ -22,6 +23,7 @@ Row = tuple[str, str, str, bool | None]
 
 BUILDINGS = 100_000
 MEMORY_MB = 1500
+STEPS = (0, 1)
 GML_TILES = {"de-nw-LoD2_32_280_5659.gml": 109, "de-nw-essen.gml": 117, "de-hh-576_5950-2022.xml": 47}
 DELFT, DELFT_BUILDINGS = "nl-3dbag-delft.city.jsonl", 159
 
@@ -50,19 +52,26 @@ for file in pathlib.Path(sys.argv[1]).rglob("*.gml"):
 """
 
 
+@cache
 def real(name: str) -> bytes:
     return (harness.SHARED / "city" / name).read_bytes()
 
 
-def moved_tile(text: bytes, copy: int) -> bytes:
-    """With ids of its own, and on ground of its own: the leading digits of eastings and northings change."""
-    text = re.sub(rb'(gml:id="|href="#)', rb"\g<1>c%d_" % copy, text)
+@cache
+def tile_template(text: bytes) -> bytes:
+    """With a blank before each id, and in place of the kilometres of each easting and northing."""
     east, north = (int(number) // 1000 for number in re.search(rb"Corner[^>]*>(\d+)\S* (\d+)", text).groups())
-    shifts = {}
-    for step in (-1, 0, 1, 2):
-        shifts[b"%d" % (east + step)] = b"%d" % (300 + copy % 150 * 4 + step)
-        shifts[b"%d" % (north + step)] = b"%d" % (5300 + copy // 150 * 4 + step)
-    return re.sub(rb"(?<=[> ])(%b)(?=\d{3}[. ])" % b"|".join(shifts), lambda found: shifts[found[1]], text)
+    blanks = {b"%d" % (east + step): b"%%(east%d)d" % step for step in STEPS}
+    blanks |= {b"%d" % (north + step): b"%%(north%d)d" % step for step in STEPS}
+    text = re.sub(rb'(gml:id="|href="#)', rb"\1c%(copy)d_", text.replace(b"%", b"%%"))
+    return re.sub(rb"(?<=[> ])(%b)(?=\d{3}[.< ])" % b"|".join(blanks), lambda found: blanks[found[1]], text)
+
+
+def moved_tile(text: bytes, copy: int) -> bytes:
+    """With ids and ground of its own."""
+    values = {b"east%d" % step: 300 + copy % 150 * 2 + step for step in STEPS}
+    values |= {b"north%d" % step: 5300 + copy // 150 * 2 + step for step in STEPS}
+    return tile_template(text) % {**values, b"copy": copy}
 
 
 def gml_tiles(buildings: int) -> Iterator[tuple[bytes, int]]:
@@ -75,12 +84,12 @@ def gml_tiles(buildings: int) -> Iterator[tuple[bytes, int]]:
 
 
 def moved_delft(copy: int) -> list[bytes]:
-    header, *features = real(DELFT).replace(b"NL.IMBAG.Pand.", b"c%d." % copy).splitlines(keepends=True)
+    header, *features = real(DELFT).replace(b"NL.IMBAG.Pand.", b"c%d." % copy).splitlines()
     first = json.loads(header)
     first["transform"]["translate"][0] += copy % 30 * 1000
     first["transform"]["translate"][1] += copy // 30 * 1000
     first["metadata"].pop("geographicalExtent", None)
-    return [json.dumps(first).encode() + b"\n", *features]
+    return [line + b"\n" for line in (json.dumps(first).encode(), *features)]
 
 
 def dataset(data: Path, country: str, kind: str) -> Path:
@@ -175,7 +184,7 @@ def _large_gml(file: Path, size: float) -> int:
         out.write(head)
         copies = round(size / len(members))
         for copy in range(copies):
-            out.write(re.sub(rb'(gml:id="|href="#)', rb"\g<1>c%d_" % copy, members))
+            out.write(_split(moved_tile(real("de-nw-essen.gml"), copy))[1])
         out.write(end)
     return copies * GML_TILES["de-nw-essen.gml"]
 
@@ -223,10 +232,10 @@ def correction(data: Path, scale: float) -> list[Row]:
     for share in (0.1, 1):
         folder, total = write_gml(data / str(share), round(BUILDINGS * scale * share))
         imported(data / str(share), total)
-        tile, times = folder / "00001.gml", []
+        tile, times = folder / "00000.gml", []
         for _ in range(5):
             tile.write_bytes(tile.read_bytes().replace(b"<bldg:function>", b"<bldg:function>x"))
-            times.append(imported(data / str(share), total, GML_TILES["de-nw-essen.gml"])[1])
+            times.append(imported(data / str(share), total, next(iter(GML_TILES.values())))[1])
         seconds.append(sorted(times)[2])
         totals.append(total)
         shutil.rmtree(data / str(share))

@@ -26,7 +26,9 @@ RECIPE = 1
 class Parsed:
     version: str = ""
     """A hash of the file's content, a hyphen, and a hash of all else that decides the rows."""
+    srid: int = 0
     buildings: int = 0
+    flawed_buildings: int = 0
     faces: int = 0
     other_objects: int = 0
     bounds: tuple[float, float, float, float] | None = None

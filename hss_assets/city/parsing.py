@@ -67,7 +67,7 @@ def parse_file(job: Job) -> Parsed:
                 writer.write_batch(rows)
     except BadFile as error:
         return Parsed(version, error=str(error))
-    return replace(tally.summary(reader), version=version)
+    return replace(tally.summary(reader), version=version, srid=rules.srid)
 
 
 @dataclass
@@ -113,6 +113,7 @@ class _Tally:
             notes.append("it holds no building" + (f", only {others}" if others else ""))
         return Parsed(
             buildings=len(self.ids),
+            flawed_buildings=self.flawed,
             faces=self.faces,
             other_objects=reader.skipped.total(),
             bounds=None if np.isnan(self.bounds).any() else tuple(self.bounds.tolist()),

@@ -38,7 +38,9 @@ class Planner:
         dataset_id = dataset.attribution.dataset_id
         for path, state in cache.read().items():
             name, parsed = f"{printable(dataset.name)}/{path}", state.parsed
-            if parsed is None or parsed.error or self.withdrawn.get(name) == content_of(parsed.version):
+            if parsed is None or parsed.error or parsed.srid != self.country.srid:
+                continue
+            if self.withdrawn.get(name) == content_of(parsed.version):
                 continue
             held = self.held.get(name)
             version = parsed.version

@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection, Generator, Sequence
 from contextlib import closing
 from dataclasses import astuple, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
@@ -57,12 +58,8 @@ class Reading:
         """Parse those of the files asked for that changed. `box` is in the country's system."""
         with self.cache.writing():
             known = self.cache.read()
-            entries = {printable(entry.path): entry for entry in self.listing.entries}
-            self.files = {path: known[path] for path in entries if path in known}
-            rules = fingerprint(RECIPE, astuple(self.rules))[:8]
-            self._entries = entries
-            self._stamps = {path: f"{e.size}:{e.mtime_ns}:{e.mark}:{rules}" for path, e in entries.items()}
-            paths = [path for path in entries if only is None or path in only]
+            self.files = {path: known[path] for path in self._entries if path in known}
+            paths = [path for path in self._entries if only is None or path in only]
             try:
                 if box:
                     paths = [path for path in paths if box.meets(*self._extent(path))]
@@ -94,6 +91,15 @@ class Reading:
         results = sorted(self.results.items(), key=lambda item: item[0] not in fresh)
         return [self._about(path, f"{note}.") for path, parsed in results for note in parsed.notes]
 
+    @cached_property
+    def _entries(self) -> dict[str, Entry]:
+        return {printable(entry.path): entry for entry in self.listing.entries}
+
+    @cached_property
+    def _stamps(self) -> dict[str, str]:
+        rules = fingerprint(RECIPE, astuple(self.rules))[:8]
+        return {path: f"{e.size}:{e.mtime_ns}:{e.mark}:{rules}" for path, e in self._entries.items()}
+
     def _about(self, path: str, text: str) -> str:
         return about(f"{printable(self.dataset.name)}/{path}", text)
 
@@ -108,21 +114,18 @@ class Reading:
                     left[kind] -= int(selected(read_keys(self.cache.rows_of(parsed)), box).sum())
 
     def _extent(self, path: str) -> Bounds:
-        state = self.files.get(path)
-        if state and state.stamp == self._stamps[path]:
-            found = state.parsed.bounds if state.parsed and not state.parsed.error else state.declared
-            if found or (state.parsed and not state.parsed.error):
-                return found or _UNKNOWN_EXTENT
+        """The ground that a file may cover. Its header is read once, and not at all if it was parsed."""
+        stamp = self._stamps[path]
+        state = self.files.get(path, FileState(stamp))
+        measured = state.parsed.bounds if state.parsed else None
+        if state.stamp == stamp and (known := measured or state.declared):
+            return known
         declared = self._declared_extent(self._entries[path])
-        if state and state.stamp == self._stamps[path]:
-            self.files[path] = msgspec.structs.replace(state, declared=declared)
-        elif state is None or state.parsed is None:
-            self.files[path] = FileState(self._stamps[path], declared=declared)
-        elif state.parsed.bounds:
-            # A correction may take buildings out of the box, so the file's old ground counts too.
-            corners = np.array([declared, state.parsed.bounds])
-            return (*corners[:, :2].min(axis=0), *corners[:, 2:].max(axis=0))
-        return declared
+        if state.stamp == stamp or state.parsed is None:
+            self.files[path] = msgspec.structs.replace(state, stamp=stamp, declared=declared)
+        # A correction may take buildings out of the box, so the file's old ground counts too.
+        corners = np.array([declared, measured or declared])
+        return (*corners[:, :2].min(axis=0).tolist(), *corners[:, 2:].max(axis=0).tolist())
 
     def _declared_extent(self, entry: Entry) -> Bounds:
         file, is_gml = self.dataset.folder / entry.path, _is_gml(entry)

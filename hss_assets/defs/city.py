@@ -61,6 +61,7 @@ def _dataset(attempt: Attempt[DatasetStage]) -> Report:
             "files_parsed": len(reading.parsed_now),
             "parsed": _names(reading.parsed_now),
             "buildings": sum(parsed.buildings for parsed in results.values()),
+            "flawed_buildings": sum(parsed.flawed_buildings for parsed in results.values()),
             "faces": sum(parsed.faces for parsed in results.values()),
             "other_city_objects": sum(parsed.other_objects for parsed in results.values()),
             "declared_crs": _names(sorted({parsed.crs for parsed in results.values() if parsed.crs})),

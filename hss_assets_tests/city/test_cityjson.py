@@ -176,6 +176,8 @@ def test_a_file_cut_within_a_value_is_refused_with_its_last_line(tmp_path, data,
         (b"", "line 1: the file is empty"),
         ("<CityModel/>", "line 1: the JSON is malformed"),
         ('{"type": "FeatureCollection"}', 'line 1: this is not CityJSON: its "type" is "FeatureCollection"'),
+        ('{"type": "CityJSON"}', 'line 1: .* no "CityObjects"'),
+        (LINES.replace('"geometry"', '"attributes": {"a": NaN}, "geometry"'), "line 2: JSON has no NaN"),
         ("[1]", "line 1: this is not CityJSON"),
         (LINES.partition("\n")[2], "line 1: a CityJSONFeature comes before"),
         (LINES.replace('"id": "B"', '"id" "B"'), "line 3: the JSON is malformed"),
@@ -190,7 +192,7 @@ def test_a_file_cut_within_a_value_is_refused_with_its_last_line(tmp_path, data,
         ),
         ("[" * 100_000, "line 1: "),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_a_bad_file_is_refused_with_the_line(tmp_path, content, message):
     with pytest.raises(Refused, match=message):

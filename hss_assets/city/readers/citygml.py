@@ -33,21 +33,24 @@ class CityGmlReader:
         waiting: set[int] = set()
         missing: set[str] = set()
         for position, element in enumerate(self._elements(is_first_pass=True)):
-            reader = BuildingReader(element, self._outside)
-            building = reader.read(self.lod)
-            if reader.missing:
+            building, unresolved = self._read(element)
+            if unresolved:
                 waiting.add(position)
-                missing |= reader.missing
+                missing |= unresolved
             else:
                 yield building
         if waiting:
             self._collect(missing)
             for position, element in enumerate(self._elements(is_first_pass=False)):
                 if position in waiting:
-                    yield BuildingReader(element, self._outside).read(self.lod)
+                    yield self._read(element)[0]
 
     def coordinates(self, buildings: Sequence[Building]) -> tuple[np.ndarray, np.ndarray]:
         return to_points(buildings)
+
+    def _read(self, element: Element) -> tuple[Building, set[str]]:
+        reader = BuildingReader(element, self._outside)
+        return reader.read(self.lod), reader.missing
 
     def _elements(self, is_first_pass: bool) -> Iterator[Element]:
         counted = None
@@ -57,6 +60,8 @@ class CityGmlReader:
             for element in _buildings_in(piece):
                 self.crs_names.update(_CRS_NAMES(element))
                 yield element
+                # lxml takes quadratic time to detach a full tree that Python still refers to.
+                element.clear()
             if is_first_pass and (feature := _feature_of(piece)) is not None and feature is not counted:
                 counted = feature
                 if not _is_building(feature):
@@ -76,15 +81,19 @@ class CityGmlReader:
             sought |= names
             further: set[str] = set()
             for piece in finished_elements(self.path, is_sought):
-                for element in piece.iter():
-                    if (name := gml_id(element)) in names and name is not None and name not in self._targets:
-                        self._targets[name] = etree.tostring(element, with_tail=False)
-                        further.update(
-                            link.get(HREF, "").strip().removeprefix("#") for link in element.iter()
-                        )
+                further |= self._keep(piece, names)
             names = further - sought - {""}
             if not names:
                 return
+
+    def _keep(self, piece: Element, names: set[str]) -> set[str]:
+        """Returns the ids that what was kept refers to."""
+        links: set[str] = set()
+        for element in piece.iter():
+            if (name := gml_id(element)) and name in names and name not in self._targets:
+                self._targets[name] = etree.tostring(element, with_tail=False)
+                links.update(link.get(HREF, "").strip().removeprefix("#") for link in element.iter())
+        return links
 
 
 def _is_building(element: Element) -> bool:
@@ -101,9 +110,8 @@ def _buildings_in(piece: Element) -> Iterator[Element]:
     elif len(piece) == 1 and _is_building(piece[0]):
         yield piece[0]
     else:
-        for element in piece.iter("{*}Building"):
-            if _is_building(element) and not any(map(_is_building, element.iterancestors())):
-                yield element
+        found = filter(_is_building, piece.iter("{*}Building"))
+        yield from [element for element in found if not any(map(_is_building, element.iterancestors()))]
 
 
 def _feature_of(piece: Element) -> Element | None:

@@ -147,7 +147,12 @@ class CityJsonReader:
             raise BadFile(f"line {line}: this is not CityJSON: {_reason(error)}") from error
         except msgspec.DecodeError as error:
             offset = _ERROR_OFFSET.search(str(error))
-            line += _lines_before(text, int(offset[1]) if offset else len(text) - 1)
+            at = int(offset[1]) if offset else len(text) - 1
+            line += _lines_before(text, at)
+            if text[at : at + 3] in (b"NaN", b"Inf"):
+                raise BadFile(
+                    f"line {line}: JSON has no NaN or Infinity. Write null in its place."
+                ) from error
             raise BadFile(
                 f"line {line}: the JSON is malformed, cut short or not UTF-8 ({error}). "
                 "Mend the file or copy it again."
@@ -163,8 +168,8 @@ class CityJsonReader:
                 f"line {line}: a CityJSONFeature comes before the CityJSON line that gives its scale. "
                 "Put that line first."
             )
-        if document.objects is None and document.type == "CityJSONFeature":
-            raise BadFile(f'line {line}: the feature has no "CityObjects".')
+        if document.objects is None:
+            raise BadFile(f'line {line}: this is not CityJSON: it has no "CityObjects".')
         return document
 
     def _vertices(
