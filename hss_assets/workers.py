@@ -4,6 +4,7 @@
 main module (all of Dagster) again, and they keep running after the parent's `kill -9`.
 """
 
+import operator
 import os
 import pickle
 import selectors
@@ -14,7 +15,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import IO, Any, Generic, TypeVar, cast
 
@@ -68,7 +69,7 @@ def map_in_processes(function: Callable[[T], R], items: Iterable[T], workers: in
     def assign(worker: _Worker | None) -> None:
         for item in pending:
             if worker is None:
-                worker = _Worker()
+                worker = _take_spare() or _Worker()
                 started.append(worker)
             worker.send(function, item)
             busy.register(worker.replies, selectors.EVENT_READ, (worker, item))
@@ -88,6 +89,30 @@ def map_in_processes(function: Callable[[T], R], items: Iterable[T], workers: in
         busy.close()
         for worker in started:
             worker.stop()
+
+
+_spares: list["_Worker"] = []
+
+
+@contextmanager
+def warm_worker(prepare: Callable[[], object]) -> Iterator[None]:
+    """Start a worker now for the next `map_in_processes`, so that its imports overlap the caller's."""
+    spare = _Worker()
+    spare.send(operator.call, prepare)
+    _spares.append(spare)
+    try:
+        yield
+    finally:
+        while _spares:
+            _spares.pop().stop()
+
+
+def _take_spare() -> "_Worker | None":
+    if _spares and _spares[-1].receive()[1] is None:
+        return _spares.pop()
+    while _spares:
+        _spares.pop().stop()
+    return None
 
 
 class _Worker:
