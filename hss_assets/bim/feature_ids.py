@@ -6,6 +6,7 @@ element, so a link to an element that was removed finds nothing, and works again
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -41,16 +42,16 @@ def assign_feature_ids(register: Path, elements: Mapping[str, pa.Table]) -> dict
 def _match(wanted: list[Identity], known: list[Identity]) -> list[int]:
     """Each element's row in the register: as it was, else renamed, else moved to another file, else new."""
     rows: dict[int, int] = {}
-    for compared in (slice(3), slice(2), slice(0, 3, 2), slice(1)):
+    for compared in (itemgetter(0, 1, 2), itemgetter(0, 1), itemgetter(0, 2), itemgetter(0)):
         if len(rows) in (len(wanted), len(known)):
             break
         taken = set(rows.values())
-        free: dict[tuple[str, ...], list[int]] = defaultdict(list)
+        free: dict[object, list[int]] = defaultdict(list)
         for row in reversed(range(len(known))):
             if row not in taken:
-                free[known[row][compared]].append(row)
+                free[compared(known[row])].append(row)
         for index, identity in enumerate(wanted):
-            if index not in rows and (candidates := free.get(identity[compared])):
+            if index not in rows and (candidates := free.get(compared(identity))):
                 rows[index] = candidates.pop()
     new_rows = iter(range(len(known), len(known) + len(wanted)))
     matched = [rows[index] if index in rows else next(new_rows) for index in range(len(wanted))]

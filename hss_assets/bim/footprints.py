@@ -33,33 +33,43 @@ def find_footprints(meshes: Meshes, elements: int) -> Footprints:
     total = 0
     for rows, counts, corners in _batches(meshes):
         starts = np.cumsum(counts) - counts
-        low[rows] = np.minimum.reduceat(corners.reshape(-1, 3), 3 * starts)
-        high[rows] = np.maximum.reduceat(corners.reshape(-1, 3), 3 * starts)
+        low[rows] = np.fmin(low[rows], np.minimum.reduceat(corners.reshape(-1, 3), 3 * starts))
+        high[rows] = np.fmax(high[rows], np.maximum.reduceat(corners.reshape(-1, 3), 3 * starts))
+        begun = outlines[rows[0]]  # an element larger than a batch
         outlines[rows] = _outlines(corners[:, :, :2], counts, starts)
+        if begun is not None:
+            whole = _close_cracks(shapely.GeometryCollection([begun, outlines[rows[0]]]))
+            outlines[rows[0]] = shapely.multipolygons(shapely.get_parts(whole))
         total += len(corners)
     return Footprints(outlines, low, high, total)
 
 
 def _batches(meshes: Meshes) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Whole elements: their rows, how many triangles each has, and those as (n, 3, 3) placed corners."""
+    """Elements' rows, how many triangles each has here, and those as (n, 3, 3) placed corners."""
     shapes = np.arange(len(meshes.part_features)) if meshes.part_shapes is None else meshes.part_shapes
-    sizes = np.diff(meshes.shape_starts)[shapes]
     order = np.argsort(meshes.part_features, kind="stable")
-    order = order[sizes[order] > 0]
-    rows, firsts = np.unique(meshes.part_features[order], return_index=True)
-    if not len(rows):
-        return
-    counts = np.add.reduceat(sizes[order], firsts)
-    cuts = np.flatnonzero(np.diff(np.cumsum(counts) // _TRIANGLES_AT_ONCE)) + 1
-    firsts = np.append(firsts, len(order))
-    for first, end in pairwise([0, *cuts, len(rows)]):
-        parts = order[firsts[first] : firsts[end]]
-        triangles = meshes.triangles[ranges(meshes.shape_starts[shapes[parts]], sizes[parts])]
+    all_sizes = np.diff(meshes.shape_starts)[shapes[order]]
+    ends = np.cumsum(all_sizes)
+    for first, end in pairwise(_cuts(np.bincount(meshes.part_features[order], all_sizes).astype(np.int64))):
+        skipped = np.clip(first - (ends - all_sizes), 0, all_sizes)
+        sizes = all_sizes - skipped - np.clip(ends - end, 0, all_sizes)
+        parts, skipped, sizes = order[sizes > 0], skipped[sizes > 0], sizes[sizes > 0]
+        triangles = meshes.triangles[ranges(meshes.shape_starts[shapes[parts]] + skipped, sizes)]
         corners = meshes.positions.take(triangles, axis=0).astype(np.float64, copy=False)
         if meshes.part_matrices is not None:
-            matrices = np.repeat(meshes.part_matrices[parts, :3], sizes[parts], axis=0)
+            matrices = np.repeat(meshes.part_matrices[parts, :3], sizes, axis=0)
             corners = corners @ matrices[:, :, :3].transpose(0, 2, 1) + matrices[:, None, :, 3]
-        yield rows[first:end], counts[first:end], corners
+        rows, firsts = np.unique(meshes.part_features[parts], return_index=True)
+        yield rows, np.add.reduceat(sizes, firsts), corners
+
+
+def _cuts(counts: np.ndarray) -> np.ndarray:
+    """Where batches begin and end, in triangles. Only an element larger than a batch is divided."""
+    ends = np.cumsum(counts)
+    cuts = np.arange(0, counts.sum(), _TRIANGLES_AT_ONCE)
+    within = np.searchsorted(ends, cuts, side="right")
+    moved = np.where(counts[within] > _TRIANGLES_AT_ONCE, cuts, (ends - counts)[within])
+    return np.unique([*moved, counts.sum()])
 
 
 def _outlines(corners: np.ndarray, counts: np.ndarray, starts: np.ndarray) -> np.ndarray:
@@ -100,6 +110,10 @@ def _unite(corners: np.ndarray) -> shapely.Geometry | None:
         united = shapely.union_all(shapely.polygons(corners))
     except shapely.errors.GEOSException:
         return None
-    # Growing closes the hairline cracks between triangles that rounding has moved apart.
-    closed = united.buffer(_TOLERANCE_M, join_style="mitre").buffer(-_TOLERANCE_M, join_style="mitre")
+    return _close_cracks(united)
+
+
+def _close_cracks(outline: shapely.Geometry) -> shapely.Geometry:
+    """Rounding leaves hairlines between triangles, which growing and shrinking again removes."""
+    closed = outline.buffer(_TOLERANCE_M, join_style="mitre").buffer(-_TOLERANCE_M, join_style="mitre")
     return closed.simplify(_TOLERANCE_M)

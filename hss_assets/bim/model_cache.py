@@ -5,8 +5,9 @@ import shutil
 import signal
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -88,7 +89,7 @@ def read_models(
     """Each file's model, from `store` or else read now. One error names every file that cannot be read."""
     known = {key for key in keys.values() if all((store / key / name).is_file() for name in _FILES)}
     # One file for each content, the largest first so that no worker is left with it at the end.
-    unread = {key: file for file, key in reversed(keys.items()) if key not in known}
+    unread = {key: file for file, key in sorted(keys.items(), reverse=True) if key not in known}
     files = sorted(unread.values(), key=lambda file: -_size(folder / file))
     tasks = [
         _Task(folder, file, FORMATS[suffix_of(file)], scratch / keys[file], _cpu_seconds_for(folder / file))
@@ -186,8 +187,8 @@ def _store(model: Model, folder: Path, expects_geometry: bool) -> None:
     _write_table(
         model.properties if is_sorted else model.properties.sort_by("element"), folder / "properties.arrow"
     )
-    arrays = {field.name: getattr(meshes, field.name) for field in fields(meshes)}
-    np.savez(folder / "meshes.npz", **{name: a for name, a in arrays.items() if isinstance(a, np.ndarray)})
+    arrays: dict[str, Any] = {name: a for name, a in vars(meshes).items() if isinstance(a, np.ndarray)}
+    np.savez(folder / "meshes.npz", **arrays)
     (folder / "textures.json").write_bytes(_textures_json().dump_json(list(meshes.textures)))
     (folder / _SUMMARY).write_bytes(_SUMMARY_JSON.dump_json(summary))
     for file in folder.iterdir():

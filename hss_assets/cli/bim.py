@@ -1,12 +1,16 @@
 """`hss convert`."""
 
 import argparse
+import gc
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hss_assets.bim.notices import count_elements
+from hss_assets.bim.warm_up import load_reader
 from hss_assets.cli.arguments import Commands, add_command
+from hss_assets.workers import warm_worker
 
 if TYPE_CHECKING:
     from hss_assets.settings import Settings
@@ -19,10 +23,16 @@ def register(commands: Commands) -> None:
 
 
 def _convert(arguments: argparse.Namespace, settings: "Settings") -> int:
-    from hss_assets.bim.convert import convert
-    from hss_assets.bim.settings import Options
+    # Nothing here gains from NumPy's threads, and starting them costs a small model a tenth of its time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    with warm_worker(load_reader):
+        import pyogrio  # noqa: F401  (needed last, but this is when there is time)
 
-    group, archive = convert(arguments.source, arguments.output, Options.of(settings))
+        from hss_assets.bim.convert import convert
+        from hss_assets.bim.settings import Options
+
+        group, archive = convert(arguments.source, arguments.output, Options.of(settings))
+    gc.freeze()  # spares the exit a collection of everything that was imported
     for notice in archive.notices:
         print(f"warning: {notice}", file=sys.stderr)
     print(f"{archive.path}: {count_elements(group.elements)}, {archive.path.stat().st_size / 1e6:.1f} MB")

@@ -90,7 +90,7 @@ class MapSystem:
         projected = self._crs.source_crs if self._crs.is_bound else self._crs
         conversion = projected.coordinate_operation if projected else None
         return {
-            parameter.name.lower(): parameter.value * parameter.unit_conversion_factor
+            parameter.name.lower(): float(parameter.value) * parameter.unit_conversion_factor
             for parameter in (conversion.params if conversion else ())
         }
 

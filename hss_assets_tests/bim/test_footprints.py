@@ -5,7 +5,7 @@ from hss_assets.bim.ifc.reader import read_ifc
 from hss_assets_tests.bim.ifc_files import Ifc
 
 
-@pytest.mark.parametrize("batch", [10, 1000])
+@pytest.mark.parametrize("batch", [50, 1000])
 def test_outlines_follow_the_shape(tmp_path, monkeypatch, batch):
     monkeypatch.setattr(footprints, "_TRIANGLES_AT_ONCE", batch)
     ifc = Ifc()
@@ -22,3 +22,12 @@ def test_outlines_follow_the_shape(tmp_path, monkeypatch, batch):
     assert [len(outline.geoms) for outline in drawn] == [1, 1, 2, 1, 1]
     assert undrawn is None
     assert found.low_m[3].tolist() == pytest.approx([-3, 0, 0])
+
+
+def test_an_element_larger_than_a_batch_is_outlined_in_pieces(tmp_path, monkeypatch):
+    monkeypatch.setattr(footprints, "_TRIANGLES_AT_ONCE", 7)
+    ifc = Ifc()
+    ifc.element([ifc.box((3, 2, 1))])
+    found = footprints.find_footprints(read_ifc(ifc.save(tmp_path / "a.ifc")).meshes, 1)
+    assert (found.outlines[0].area, found.triangles) == (pytest.approx(6, abs=0.05), 12)
+    assert found.high_m.tolist() == [[3, 2, 1]]

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import ifcopenshell
 import ifcopenshell.geom
@@ -68,7 +69,7 @@ def _mesh_one(task: _Task) -> tuple[np.ndarray, np.ndarray] | None:
     settings.set("mesher-linear-deflection", 0.005)
     signal.setitimer(signal.ITIMER_PROF, task.cpu_seconds)
     try:
-        shape = ifcopenshell.geom.create_shape(settings, product)
+        shape: Any = ifcopenshell.geom.create_shape(settings, product)
     except RuntimeError:
         return None
     vertices = np.frombuffer(shape.geometry.verts_buffer, np.float64).reshape(-1, 3)

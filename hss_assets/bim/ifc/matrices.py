@@ -46,7 +46,8 @@ class Matrices:
 
     def _along_curve(self, placement: Entity) -> np.ndarray:
         try:
-            matrix = np.array(ifcopenshell.geom.map_shape(ifcopenshell.geom.settings(), placement).components)
+            mapped: Entity = ifcopenshell.geom.map_shape(ifcopenshell.geom.settings(), placement)
+            matrix = np.array(mapped.components)
         except (RuntimeError, AttributeError):
             if stated := getattr(placement, "CartesianPosition", None):
                 return self.of(placement.PlacementRelTo) @ self.of(stated)

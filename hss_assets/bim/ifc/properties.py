@@ -180,7 +180,7 @@ class _Rows:
             inner = self._members(member[3 if kind == "IfcComplexProperty" else 2])
             yield from ((f"{name}.{inner_name}", text, unit) for inner_name, text, unit in inner)
 
-    def _unit(self, stated: Entity | None, measure: Entity | None) -> str | None:
+    def _unit(self, stated: Entity | None, measure: Any) -> str | None:
         if stated is not None:
             return symbol(stated)
         return self._units.symbol_for(measure.is_a()) if hasattr(measure, "is_a") else None

@@ -50,7 +50,7 @@ def open_source(path: Path) -> Source:
 
 def _parse(text: bytes) -> tuple[ifcopenshell.file, list[str]]:
     """The parsed file, and what the parser had to skip."""
-    log = ifcopenshell.logger()
+    log = ifcopenshell.ifcopenshell_wrapper.logger()
     log.output_format(log.FMT_INMEMORY)
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "model.ifc")

@@ -85,7 +85,7 @@ class _Placer:
             self._say(subject, *converted[1])
         if frame is None:
             self._say(subject, f"{_outside(subject, system)}, so the `crs` of {GROUP_FILE} was not applied.")
-        return frame and Placement(frame, f"{GROUP_FILE}, {system.name}")
+        return Placement(frame, f"{GROUP_FILE}, {system.name}") if frame else None
 
     def _by_conversion(self, subject: Subject) -> Placement | None:
         conversion = subject.georeference.conversion
@@ -125,7 +125,7 @@ class _Placer:
         frame = self._in_map_coordinates(subject, self._prj)
         if frame is None and subject.georeference.site:
             self._say(subject, f"{_outside(subject, self._prj)}, so {PRJ_FILE} was not applied to it.")
-        return frame and Placement(frame, f"{PRJ_FILE}, {self._prj.name}")
+        return Placement(frame, f"{PRJ_FILE}, {self._prj.name}") if frame else None
 
     def _in_map_coordinates(self, subject: Subject, system: MapSystem) -> Frame | None:
         if system.is_geographic:
