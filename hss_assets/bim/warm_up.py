@@ -14,7 +14,7 @@ class _NoPandas:
 def do_without_pandas() -> None:
     """Arrow loads pandas, if it can, merely to see whether a list is a Series. For worker processes only."""
     if _NoPandas not in sys.meta_path:
-        sys.meta_path.insert(0, _NoPandas)  # type: ignore[arg-type]
+        sys.meta_path.insert(0, _NoPandas)
 
 
 def load_reader() -> None:

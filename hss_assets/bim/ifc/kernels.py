@@ -1,4 +1,4 @@
-"""Tessellation: ifclite, which is ten times faster, wherever it is right, and IfcOpenShell for the rest."""
+"""Tessellation: ifclite, which is far faster, wherever it is right, and IfcOpenShell for the rest."""
 
 import re
 from collections.abc import Sequence
