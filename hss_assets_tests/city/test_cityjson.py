@@ -1,12 +1,14 @@
 import codecs
 import gzip
 import json
+import mmap
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hss_assets.city.readers import cityjson as reader
+from hss_assets.city.readers.json_index import JsonIndex
 from hss_assets_tests.city.driving import Refused, areas, footprint, read, volume
 from hss_assets_tests.city.files import block, cityjson, geometry, json_document, sequence
 
@@ -64,11 +66,21 @@ def test_a_file_saved_another_way_reads_the_same(tmp_path, name, content):
 
 @given(st.integers(8, 400), st.sampled_from([None, 1]))
 def test_a_document_too_large_for_memory_reads_the_same(tmp_path, size, indent):
+    document = {"+note": ['a "]}, \\', {"b": "\\"}], **DOCUMENT}
+    text = json.dumps(document, indent=indent)
     expected = read(tmp_path, DOCUMENT)[1]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(reader, "IN_MEMORY_BYTES", size)
         patch.setattr(reader, "SLICE_BYTES", size)
-        assert read(tmp_path, json.dumps(DOCUMENT, indent=indent), "a.json")[1] == expected
+        assert read(tmp_path, text, "a.json")[1] == expected
+        for damaged in (text[:-size], text.replace('"B":', '"B"')):
+            with pytest.raises(Refused, match=r"^line \d+: the JSON is malformed"):
+                read(tmp_path, damaged, "a.json")
+    with mmap.mmap(-1, len(text)) as copy:
+        copy.write(text.encode())
+        index = JsonIndex(copy, size)
+        members = {name: json.loads(bytes(raw)) for name, raw in index.members(b"CityObjects").items()}
+        assert (members, list(index.spans)) == (DOCUMENT["CityObjects"], [key.encode() for key in document])
 
 
 @pytest.mark.parametrize(

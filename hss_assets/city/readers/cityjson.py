@@ -21,6 +21,7 @@ import numpy as np
 
 from hss_assets.city.readers import model
 from hss_assets.city.readers.json_building import CityObject, read_building
+from hss_assets.city.readers.json_index import JsonIndex
 from hss_assets.city.readers.model import Building
 from hss_assets.city.readers.source import BadFile, opened
 
@@ -98,7 +99,7 @@ class CityJsonReader:
             copy.write(start)
             shutil.copyfileobj(stream, copy, SLICE_BYTES)
             copy.flush()
-            return mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ)
+            return mmap.mmap(copy.fileno(), 0)
 
     def _read(self, text: bytes | mmap.mmap, line: int) -> Iterator[Building]:
         document = self._decode(text, line)
@@ -142,7 +143,7 @@ class CityJsonReader:
 
     def _decode(self, text: bytes | mmap.mmap, line: int) -> _Document:
         try:
-            document = _DOCUMENT.decode(text)
+            document = _indexed(text) if isinstance(text, mmap.mmap) else _DOCUMENT.decode(text)
         except (msgspec.ValidationError, UnicodeDecodeError, RecursionError) as error:
             raise BadFile(f"line {line}: this is not CityJSON: {_reason(error)}") from error
         except msgspec.DecodeError as error:
@@ -199,6 +200,20 @@ class CityJsonReader:
             return stored[_checked(numbers, len(stored))]
 
         return look_up
+
+
+def _indexed(text: mmap.mmap) -> _Document:
+    try:
+        index = JsonIndex(text, SLICE_BYTES)
+        small = {
+            key.decode(): index.raw(key) for key in (b"type", b"transform", b"metadata") if key in index.spans
+        }
+        document = _DOCUMENT.decode(msgspec.json.encode(small))
+        document.objects, document.vertices = index.members(b"CityObjects"), index.raw(b"vertices")
+    except (ValueError, KeyError, msgspec.DecodeError):
+        # Going through the whole text finds the place of the fault.
+        return _DOCUMENT.decode(text)
+    return document
 
 
 def _is_whole_value(text: bytes) -> bool:
