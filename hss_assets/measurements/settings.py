@@ -113,7 +113,7 @@ class Collector(SeriesSettings):
     on_replace: Literal["period", "all"] = "period"
 
     encoding: Annotated[str, AfterValidator(_encoding)] | None = None
-    separator: str | None = Field(None, pattern=r"^[\t !#-~]$")
+    separator: str | None = Field(None, pattern=r"^[\t!#-~]$")
     header_line: int | None = Field(None, ge=0, le=200)
     decimal: Literal[".", ","] | None = None
     missing: Patterns = ()
@@ -128,13 +128,18 @@ class Collector(SeriesSettings):
     start: TimeTemplate | None = None
     end: TimeTemplate | None = None
     duration: Annotated[str, AfterValidator(_duration)] | None = None
+    slot: TimeTemplate | None = None
     values: tuple[Value, ...] = ()
     supplemental: dict[str, Template] = Field(default_factory=dict)
 
     @model_validator(mode="after")
-    def _has_one_source(self) -> Self:
+    def _fits_together(self) -> Self:
         if sum(source is not None for source in (self.folder, self.s3, self.ngsi)) > 1:
             raise ValueError("give only one of `folder`, `s3` and `ngsi`")
+        if self.slot and (
+            self.end or not duration_ms(self.duration or "") or calendar_step(self.duration or "")
+        ):
+            raise ValueError('`slot` needs a `duration` such as "15min", and no `end`')
         if self.ngsi and not self.values:
             raise ValueError("name the attributes to collect in `values`")
         if self.ngsi and self.duration in (None, INFER) and not all(v.cumulative for v in self.values):
@@ -163,7 +168,7 @@ class MeasurementsSettings(Section):
 
     folder: str = "measurements"
     time_zone: Zone = "UTC"
-    batch_seconds: float = Field(10, ge=0)
+    batch_seconds: float = Field(5, ge=0)
     silent_after_hours: float = Field(48, gt=0)
     retired_meters: Patterns = ()
     collectors: dict[str, Collector] = Field(default_factory=dict)

@@ -268,6 +268,11 @@ def test_a_meter_file_is_known_by_its_header():
     assert read.rejected == [(4, "purpose is empty.", "008;acme;;B")]
 
 
+def test_a_meter_is_never_taken_for_a_row_of_units():
+    read = Read("meterId,purpose\nmain,mains\nhall 12,lighting\n", provider="acme")
+    assert read["meter_id"] == ["main", "hall 12"]
+
+
 NOTES = st.text('ab,;"\n\t é', max_size=6).map(lambda text: f"x{text}x")
 
 
@@ -292,7 +297,6 @@ def test_a_large_file_reads_as_a_small_one_would(monkeypatch, settings):
     text = "\n".join([";".join(NAMES), *lines, "p;m0;e;never;1;1;x"])
     whole = Read(text, **settings)
     monkeypatch.setattr(delimited, "BLOCK_CHARS", 400)
-    monkeypatch.setattr(delimited, "MAX_LINE_CHARS", 400)
     monkeypatch.setattr(reader, "ROWS_IN_MEMORY", 10)
     parts = Read(text, **settings)
     assert whole["start_at"][18].month == 10

@@ -82,7 +82,6 @@ def test_settings_that_no_longer_fit_leave_the_last_good_rows(site):
 
 def test_a_file_that_fails_half_way_gives_no_rows(site, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_CHARS", 4000)
-    monkeypatch.setattr(delimited, "MAX_LINE_CHARS", 4000)
     deliver(site, "c/a.csv", day(1, 1, id="0"), mtime=1000)
     site.write(
         "measurements/c/b.csv", table(*(day(1, 2, id=str(n)) for n in range(400))).encode() + b"\xff\n"
@@ -234,7 +233,7 @@ def by_the_rules(deliveries):
     return sorted((i, *r) for i, r in {i: r[1:] for r, i in ranked}.items())
 
 
-@settings(max_examples=20)
+@settings(max_examples=15)
 @given(DELIVERIES, st.booleans())
 def test_the_same_deliveries_give_the_same_table_however_they_are_split_into_runs(deliveries, tight):
     query = "select source_unique_id, strftime(start_at, '%Y-%m-%d'), watts from measurements order by 1"

@@ -100,9 +100,35 @@ def test_a_file_with_no_header_and_its_own_time_format():
     assert (read.clock(), read["kwh"]) == (["10:00", "11:00"], [0.005, 0.006])
 
 
-def test_a_range_in_one_cell():
-    read = Read("t,v\n01.01.2024 00:00 - 01.01.2024 00:15,1\n", start="{t}", end="{t}", values=KWH)
-    assert (read.clock(), read.clock("end_at")) == (["00:00"], ["00:15"])
+@pytest.mark.parametrize(
+    ("cells", "template"),
+    [
+        (",13.01.2024 23:45 - 14.01.2024 00:00", "{t}"),
+        (",2024-01-13 23:45 - 24:00", "{t}"),
+        (",13/01/2024 23:45-00:00", "{t}"),
+        ("2024-01-13,23:45-00:00", "{d} {t}"),
+    ],
+)
+def test_a_range_in_one_cell_is_no_offset(cells, template):
+    read = Read(f"d,t,v\n{cells},1.5 kWh\n", start=template, end=template, values=KWH)
+    assert read.rows.select("start_at", "end_at", "measure:kwh").rows() == [
+        (at("2024-01-13T23:45"), at("2024-01-14"), 1.5)
+    ]
+
+
+def test_numbered_slots_count_elapsed_time():
+    madrid = {"time_zone": "Europe/Madrid", "start": "{day}", "duration": "1h", "meter": "m"}
+    lines = "".join(f"2024-10-27,{hour},1\n" for hour in (1, 3, 4, 25, 0))
+    long = Read("day,hour,v\n" + lines, slot="{hour}", values=KWH, **madrid)
+    assert (long.clock(), long.rejected[0][0]) == (["22:00", "00:00", "01:00", "22:00"], 6)
+    wide = Read(
+        "day,a,b,c\n2024-03-31,1,2,3\n", slot="{nth}", values=[{"column": "*", "unit": "Wh"}], **madrid
+    )
+    assert wide.clock() == ["23:00", "00:00", "01:00"]
+
+
+def test_filters_that_let_nothing_through_are_told():
+    assert "gave no row" in stamped("01:00Z", where={"v": "typo"}).warnings[0]
 
 
 @pytest.mark.parametrize(

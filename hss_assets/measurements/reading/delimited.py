@@ -13,7 +13,7 @@ import polars as pl
 
 from hss_assets.errors import InputError
 from hss_assets.measurements.reading.blocks import MAX_COLUMNS, Block, Rejection, text_schema
-from hss_assets.measurements.reading.headers import NoHeader, missing_columns, spells_out_series
+from hss_assets.measurements.reading.headers import NoHeader, kind_of, missing_columns, spells_out_series
 from hss_assets.measurements.settings import Collector
 
 BLOCK_CHARS = 16 << 20
@@ -22,6 +22,7 @@ _HEAD_LINES = 200
 _LINES_PER_RECORD = 50
 _DESCRIPTION_LINES = 5
 _SEPARATORS = ",;\t|"
+_FIGURE = re.compile(r"^\s*[-+.]?\d|\d\d")
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,9 @@ class _Shape:
 
 def read_delimited(stream: TextIO, collector: Collector) -> Iterator[Block]:
     """Yield at least one block, so that a file with only a header still has its columns."""
-    text = _next_text(stream, max(BLOCK_CHARS, MAX_LINE_CHARS))
+    # In a wide table each cell becomes a row.
+    size = BLOCK_CHARS // 4 if collector.values else BLOCK_CHARS
+    text = _next_text(stream, size)
     shape = _find_shape(text.split("\n", _HEAD_LINES + 20)[: _HEAD_LINES + 20], collector)
     text = text.split("\n", shape.lines_above_data)[-1]
     first_line = shape.lines_above_data + 1
@@ -44,7 +47,7 @@ def read_delimited(stream: TextIO, collector: Collector) -> Iterator[Block]:
         block, line_count = _split(text, first_line, shape)
         yield block
         first_line += line_count
-        if not (text := _next_text(stream, BLOCK_CHARS)):
+        if not (text := _next_text(stream, size)):
             return
 
 
@@ -64,7 +67,10 @@ def _next_text(stream: TextIO, size: int) -> str:
 
 
 def _next_line(stream: TextIO) -> str:
-    line = stream.readline(MAX_LINE_CHARS + 1)
+    return _refuse_long(stream.readline(MAX_LINE_CHARS + 1))
+
+
+def _refuse_long(line: str) -> str:
     if len(line) > MAX_LINE_CHARS:
         raise InputError(f"it has a line of over {MAX_LINE_CHARS:,} characters, so it is not a CSV table.")
     return line
@@ -74,10 +80,8 @@ def _record(lines: Sequence[str], at: int, separator: str) -> tuple[list[str] | 
     """The fields of the record that starts on a line, and how many lines it takes."""
     if '"' not in lines[at]:
         return lines[at].split(separator), 1
-    following = (line + "\n" for line in lines[at : at + _LINES_PER_RECORD])
-    if separator != " ":
-        padding = re.compile(rf'(?<=") +(?={re.escape(separator)}|$)')
-        following = (padding.sub("", line) for line in following)
+    padding = re.compile(rf'" +(?={re.escape(separator)}|$)')
+    following = (padding.sub('"', line) + "\n" for line in lines[at : at + _LINES_PER_RECORD])
     reader = csv.reader(following, delimiter=separator, skipinitialspace=True, strict=True)
     try:
         return next(reader), reader.line_num
@@ -88,8 +92,7 @@ def _record(lines: Sequence[str], at: int, separator: str) -> tuple[list[str] | 
 def _find_shape(head: list[str], collector: Collector) -> _Shape:
     if not any(line.strip() for line in head):
         raise NoHeader("it is empty.")
-    if any(len(line) > MAX_LINE_CHARS for line in head):
-        raise InputError(f"it has a line of over {MAX_LINE_CHARS:,} characters, so it is not a CSV table.")
+    _refuse_long(max(head, key=len))
     header, separator, above = _find_header(head, collector)
     if len(header) > MAX_COLUMNS:
         raise InputError(f"it has {len(header):,} columns, and the limit is {MAX_COLUMNS:,}.")
@@ -97,7 +100,7 @@ def _find_shape(head: list[str], collector: Collector) -> _Shape:
     described = 0
     while described < min(_DESCRIPTION_LINES, len(below)) and _describes_columns(header, below[described]):
         described += 1
-    if not any(_has_figure(fields) for fields in below[described:]):
+    if kind_of(header, collector) == "meters" or not any(map(_has_figure, below[described:])):
         described = 0
     skipped = [str(above + n + 1) for n in range(described) if any(map(str.strip, below[n]))]
     warnings = (f"Line {', '.join(skipped)} under the header held no data, and was skipped.",)
@@ -142,7 +145,7 @@ def _find_header(head: list[str], collector: Collector) -> tuple[tuple[str, ...]
 
 
 def _has_figure(fields: Sequence[str]) -> bool:
-    return any(re.search(r"^\s*[-+.]?\d|\d\d", field) for field in fields)
+    return any(map(_FIGURE.search, fields))
 
 
 def _describes_columns(header: tuple[str, ...], fields: list[str]) -> bool:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import count
 
 from hss_assets.errors import InputError
 from hss_assets.measurements.model import Kind
@@ -31,7 +32,7 @@ _SPELLINGS = {
     "parentid": "parent",
     "parentmeterid": "parent",
 }
-BUILT_IN = ("column", "file", "collector")
+BUILT_IN = ("column", "nth", "file", "collector")
 _MEASURE = re.compile(r"measurements?\s*\.\s*(.+)", re.IGNORECASE | re.DOTALL)
 _MEASURE_IN_WORDS = re.compile(r"measurements?[\s_:-]+(.+)", re.IGNORECASE | re.DOTALL)
 
@@ -110,19 +111,20 @@ def value_columns(header: Sequence[str], collector: Collector) -> Iterator[tuple
     taken |= {find_column(header, value.column) for value in collector.values}
     for value in collector.values:
         if (index := find_column(header, value.column)) is not None:
-            yield value, index, {}
+            yield value, index, {"nth": "1"}
         elif "*" in value.column or placeholders(value.column):
+            nth = count(1)
             for index, name in enumerate(header):
                 captured = match_pattern(value.column, name) if name and index not in taken else None
                 if captured is not None:
-                    yield value, index, captured
+                    yield value, index, {"nth": str(next(nth)), **captured}
                     if not (value.where or value.unless):
                         taken.add(index)
 
 
 def named_columns(collector: Collector) -> list[str]:
     """The columns that templates and filters mention."""
-    templates = [collector.id, collector.start, collector.end, collector.duration]
+    templates = [collector.id, collector.start, collector.end, collector.duration, collector.slot]
     templates += collector.supplemental.values()
     known = {*BUILT_IN, *placeholders(collector.path or "")}
     for value in collector.values:

@@ -193,6 +193,8 @@ def _fields(
             columns[name] = source.fill(template, captured)
     if collector.duration == INFER or calendar_step(collector.duration or ""):
         del columns["duration"]
+    if collector.slot:
+        columns["slot"] = source.fill(collector.slot, captured).cast(pl.Int16, strict=False).cast(pl.Int64)
     if collector.ngsi:
         columns.setdefault("meter", source.lookup("entity_id", {}))
     columns = _tidy_series(columns)
@@ -227,6 +229,8 @@ def _measures(source: _Source, value: Value, index: int, captured: Mapping[str, 
         return "".join(captured.get(p, p) if named else p for p, named in split_template(template))
 
     unit = find_unit(text(value.unit)) if value.unit else unit_in_header(captured["column"])
+    if value.unit:
+        cell = cell.str.strip_suffix(text(value.unit)).str.strip_chars_end()
     if value.measure:
         name, factor = text(value.measure).casefold(), 1.0
     elif unit:

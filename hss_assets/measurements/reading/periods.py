@@ -21,6 +21,9 @@ def place_periods(rows: pl.DataFrame, zone: str, infer: bool, calendar_step: str
     sign = 1 if lead == "start" else -1
     rows = rows.with_columns(stamp=_to_utc(rows, lead, zone))
     stamp = pl.col("stamp")
+    if "slot" in rows:
+        # Slots count elapsed time, so a day on which the clocks change has more or fewer of them.
+        rows = rows.with_columns(stamp + (pl.col("slot") - 1) * pl.col("duration"))
 
     other = pl.lit(None, pl.Int64)
     if calendar_step:

@@ -84,11 +84,11 @@ class Reader:
                         with closing(ahead(chain([first], more, blocks))) as coming:
                             yield from self._read_large(document, coming)
                         continue
-            except InputError as error:
+            except (InputError, pl.exceptions.PolarsError) as error:
                 self._fail([document.id], error)
                 continue
             waiting[first.header, first.points_expected][document.id] = first
-            cells += first.cells.height * first.cells.width + 100
+            cells += first.cells.height * first.cells.width + 10 * len(first.malformed) + 100
             if cells >= BATCH_CELLS:
                 while waiting:
                     yield from self._read_small(waiting.popitem()[1])
@@ -96,6 +96,10 @@ class Reader:
         for group in waiting.values():
             yield from self._read_small(group)
         for delivery, outcome in self.outcomes.items():
+            if not (outcome.rows or outcome.rejected or outcome.error):
+                outcome.warnings.append(
+                    "It gave no row: it has none, or none with a value that passes the filters."
+                )
             outcome.warnings = list(dict.fromkeys(outcome.warnings + self._maker.warnings(delivery)))
 
     def _blocks(self, document: Document) -> Generator[Block, None, None]:
@@ -134,7 +138,7 @@ class Reader:
         if outcome.kind == "measurements":
             self._paths[document.id] = path_values(self._name, self._collector, document.path)
 
-    def _fail(self, deliveries: Iterable[int], error: InputError) -> None:
+    def _fail(self, deliveries: Iterable[int], error: Exception) -> None:
         for delivery in deliveries:
             self.outcomes[delivery] = Outcome(error=str(error), is_table=not isinstance(error, NoHeader))
 
@@ -174,6 +178,13 @@ class Reader:
                 good, bad = self._maker.finish(rows, layout)
         except InputError as error:
             self._fail(blocks, error)
+            return
+        except pl.exceptions.PolarsError as error:
+            # Whatever one file does to Polars must not hold back the others.
+            if len(blocks) == 1:
+                self._fail(blocks, error)
+            for delivery, block in blocks.items() if len(blocks) > 1 else ():
+                yield from self._read_small({delivery: block})
             return
         yield from self._emit(layout.kind, good, _with_raw(bad, blocks), _malformed(blocks))
 

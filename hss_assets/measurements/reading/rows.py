@@ -94,6 +94,13 @@ class RowMaker:
                 faults.append(_unread(name, f"measurement.{name.removeprefix(MEASURE)}", "is not a number."))
                 if (factor := FACTOR + name.removeprefix(MEASURE)) in rows:
                     columns[name] = columns[name] * rows[factor]
+        if self._collector.start and self._collector.end:
+            # One date may serve both times, as in 23:45 to 00:00.
+            start, end = columns["start"], columns["end"]
+            wraps = ((end < start) & (end == start // DAY_MS * DAY_MS)).fill_null(False)
+            columns["end"] = end + wraps.cast(pl.Int64) * DAY_MS
+        if "slot" in rows:
+            faults.append((pl.col("slot").fill_null(0) < 1, pl.lit("The slot is not a whole number from 1.")))
         if "unknown_unit" in rows:
             told = pl.format(f"The unit '{{}}' is none of {UNIT_NAMES}.", "unknown_unit")
             faults.append((pl.col("unknown_unit").is_not_null(), told))

@@ -10,6 +10,7 @@ from hss_assets.errors import InputError
 from hss_assets.measurements.model import DAY_MS, HOUR_MS
 from hss_assets.measurements.reading.spellings import TwoWays, spread
 from hss_assets.measurements.settings import Collector
+from hss_assets.measurements.templates import placeholders
 
 _ISO = r"^[0-9]{4}-[01][0-9]-[0-3][0-9][T ](?:[01][0-9]|2[0-3]):[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,6})?)?"
 _LOCAL_ISO, _ZONED_ISO = _ISO + "$", _ISO + "(?:Z|[-+][0-9]{2}:?[0-9]{2})$"
@@ -58,7 +59,8 @@ class Stamps:
 
 
 def read_stamps(text: pl.Series, collector: Collector, is_end: bool = False) -> Stamps:
-    """Of a range such as `… 00:00 - … 00:15`, a start is the first half and an end the second."""
+    if template := collector.end if is_end else collector.start:
+        text = _half_of_range(text, template, is_end)
     if collector.time_format:
         return _by_format(text, collector.time_format)
     zoned = re.search(_ZONED_ISO, str(text.head(100).drop_nulls().first())) is not None
@@ -68,9 +70,23 @@ def read_stamps(text: pl.Series, collector: Collector, is_end: bool = False) -> 
     if iso.count() == text.count():
         return Stamps(TwoWays(text, iso), flags)
     known = iso.is_not_null()
-    rest = _by_pattern(text.set(known, None), collector.date_order, is_end)
+    rest = _by_pattern(text.set(known, None), collector.date_order)
     first, second = (iso.zip_with(known, rest[name]) for name in ("first", "second"))
     return Stamps(TwoWays(text, first, second, rest["dotted"]), flags.zip_with(known, rest["zoned"]))
+
+
+def _half_of_range(text: pl.Series, template: str, is_end: bool) -> pl.Series:
+    """Of `10:00 - 10:15`, with one date or two, a start is the first half and an end the second."""
+    clock, half = "([0-9]{1,2}:[0-9]{2})", "$3" if is_end else "$2"
+    forms = [r"^()(.{8,})\s[-–]\s(.{8,})$", rf"^(.+\s){clock}\s+[-–]\s+{clock}$"]
+    # In one cell that begins with its year, 10:00-05:00 is a time with its offset.
+    date = r".+\s" if len(placeholders(template)) == 2 else r"[0-9]{1,2}[^0-9].+\s"
+    forms.append(rf"^({date}){clock}[-–]{clock}$")
+    if not text.str.contains(r"\s[-–]\s|\s[0-9]{1,2}:[0-9]{2}[-–]").any():
+        return text
+    for form in forms:
+        text = text.str.replace(form, "${1}" + half)
+    return text
 
 
 def _by_iso(text: pl.Series, zoned: bool) -> pl.Series:
@@ -91,9 +107,8 @@ def _by_format(text: pl.Series, form: str) -> Stamps:
     return Stamps(TwoWays(text, times.to_physical()), pl.repeat(zoned, text.len(), eager=True))
 
 
-def _by_pattern(text: pl.Series, order: str | None, is_end: bool) -> pl.DataFrame:
+def _by_pattern(text: pl.Series, order: str | None) -> pl.DataFrame:
     cell = pl.col("text").str.to_lowercase()
-    cell = cell.str.replace(r"^(.{8,})\s[-–]\s(.{8,})$", "$2" if is_end else "$1")
     cell = cell.str.replace(_COMPACT + r"[t_\s]?([0-9]{2}):?([0-9]{2}):?([0-9]{2})", "$1-$2-$3 $4:$5:$6")
     cell = cell.str.replace(_COMPACT + r"[t_\s]?([0-9]{2}):?([0-9]{2})", "$1-$2-$3 $4:$5")
     cell = cell.str.replace(_COMPACT + "$", "$1-$2-$3")

@@ -18,7 +18,7 @@ from hss_assets.measurements.store.schema import ID
 if TYPE_CHECKING:
     from deltalake import DeltaTable
 
-ROWS_PER_FLUSH = 1_000_000
+ROWS_PER_FLUSH = 500_000
 STATISTICS = ("delivery", "start_at", "end_at")
 NO_MONTH = "none"
 
