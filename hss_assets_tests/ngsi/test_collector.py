@@ -18,7 +18,7 @@ def test_a_notified_attribute_counts_in_usage_and_follows_a_reroute(site):
     def notify(client, minute, watts):
         power = {"value": watts, "metadata": {"TimeInstant": {"value": f"2024-03-01T10:{minute:02}:00Z"}}}
         sent = body({"id": "m1", "type": "Meter", "power": power})
-        assert client.post("/notify", content=sent, headers=headers("plant")).status_code == 200
+        assert client.post("/notify", content=sent, headers=headers("Plant")).status_code == 200
 
     def usage():
         assert not any(site.sync("ngsi", "measurements").values())
@@ -31,5 +31,5 @@ def test_a_notified_attribute_counts_in_usage_and_follows_a_reroute(site):
         notify(client, 30, 3000)
         assert usage() == [("m1", 10, pytest.approx(2))]
     write_content(site, {"attributeName": "power", "scale": 10})
-    route(site, "plant", reroute=True)
+    route(site, "Plant", reroute=True)
     assert usage() == [("m1", 10, pytest.approx(20))]
