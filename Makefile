@@ -2,25 +2,33 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt
 TEST_PACKAGES := openssh-server postgresql cgi-mapserver mapserver-bin gdal-bin python3-gdal mdbtools chromium
+VIEWER := hss_assets/server/viewer_files
+CESIUM := cesium-$(shell sed -n 's/.*"cesium": "\(.*\)".*/\1/p' package.json)
 
-.PHONY: run install test lint test-tools constraints
+.PHONY: run install wheel test lint test-tools constraints
 
 run: install
 	$(BIN)/hss --data data up
 
 # proj-data holds the geoid grid, without which heights above sea level cannot be placed.
-install: .venv/installed
+install: .venv/installed $(VIEWER)/$(CESIUM)
 	@$(BIN)/python -m compileall -q hss_assets
 	@scripts/debian-packages proj-data
+
+wheel: $(BIN)/uv $(VIEWER)/$(CESIUM)
+	@test -d $(VIEWER)/$(CESIUM)
+	$(BIN)/uv build --quiet --wheel
 
 test: lint test-tools
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
-lint: .venv/installed-for-tests
+lint: .venv/installed-for-tests node_modules/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+	@if [ -e node_modules/installed ] || [ -n "$$CI" ]; then \
+	node_modules/.bin/eslint $(VIEWER) && node_modules/.bin/prettier --log-level warn --check $(VIEWER); fi
 
 test-tools: install .venv/installed-for-tests node_modules/installed .tools/seaweedfs/bin/weed
 	@scripts/debian-packages $(TEST_PACKAGES)
@@ -41,6 +49,9 @@ $(BIN)/uv:
 .venv/installed-for-tests: .venv/installed
 	$(PIP) --editable '.[test]'
 	@touch $@
+
+$(VIEWER)/$(CESIUM):
+	@scripts/fetch-cesium $@ || echo "CesiumJS was not fetched, so the viewer will load it from a CDN." >&2
 
 node_modules/installed: package.json
 	@if command -v npm >/dev/null; then npm install --silent --no-package-lock --no-audit --no-fund && touch $@; \

@@ -2,13 +2,13 @@
 
 import dagster as dg
 
-from hss_assets.defs import bim, city, measurements, ngsi, publish
+from hss_assets.defs import bim, city, measurements, ngsi, publish, site
 from hss_assets.settings import Settings, load_settings
 
 
 def build_definitions(settings: Settings) -> dg.Definitions:
     return dg.Definitions.merge(
-        *(flow.build(settings) for flow in (bim, publish, city, measurements, ngsi)),
+        *(flow.build(settings) for flow in (bim, publish, city, measurements, ngsi, site)),
         # A process for each asset costs seconds. Partitions run side by side instead.
         dg.Definitions(executor=dg.in_process_executor),
     )

@@ -13,11 +13,15 @@ from hss_assets.measurements import flow as measurements
 from hss_assets.ngsi import flow as ngsi
 from hss_assets.publish import flow as publish
 from hss_assets.server import settings as server
+from hss_assets.server import viewer_settings as viewer
 from hss_assets.settings import Section, Settings, load_settings
+from hss_assets.site import flow as site
 
-_FLOWS: tuple[Any, ...] = (bim, city, publish, ngsi, measurements)
+_FLOWS: tuple[Any, ...] = (bim, city, publish, ngsi, measurements, site)
 
-SECTIONS: tuple[type[Section], ...] = tuple(s for module in (*_FLOWS, server) for s in module.SECTIONS)
+SECTIONS: tuple[type[Section], ...] = tuple(
+    s for module in (*_FLOWS, server, viewer) for s in module.SECTIONS
+)
 STAGES: tuple[type[Stage], ...] = tuple(stage for flow in _FLOWS for stage in flow.STAGES)
 
 

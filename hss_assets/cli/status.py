@@ -22,9 +22,7 @@ def register(commands: Commands) -> None:
 
 def _status(options: argparse.Namespace, settings: Settings) -> int:
     require_data_folder(settings)
-    rows = [
-        _row(stage, status) for stage in open_stages(settings) for status in survey(stage, with_vanished=True)
-    ]
+    rows = partition_rows(settings)
     if options.json:
         print(json.dumps({"partitions": rows}))
     elif rows:
@@ -32,6 +30,12 @@ def _status(options: argparse.Namespace, settings: Settings) -> int:
     else:
         print(f"Nothing has been dropped in {settings.data} yet. Building models go in inbox/<group>/.")
     return 0
+
+
+def partition_rows(settings: Settings) -> list[dict[str, Any]]:
+    return [
+        _row(stage, status) for stage in open_stages(settings) for status in survey(stage, with_vanished=True)
+    ]
 
 
 def _row(stage: Stage, status: Status) -> dict[str, Any]:

@@ -56,6 +56,7 @@ def _up(options: argparse.Namespace, settings: Settings) -> int:
         environment = {
             **settings.environment,
             "HSS_DATA": str(settings.data),
+            "HSS_DAGSTER_PORT": str(ui_port),
             "DAGSTER_HOME": str(dagster_home(settings)),
         }
 

@@ -10,7 +10,8 @@ _START = datetime(2025, 4, 1, tzinfo=UTC)
 _DAYS = 30
 _SUMMER_TIME = timedelta(hours=2)
 _SITE = "country:de/site:demo"
-_OFFICE, _PUMP_HOUSE = f"{_SITE}/area:office", f"{_SITE}/area:pump-house"
+_OFFICE = f"{_SITE}/area:office/building:office"
+_PUMP_HOUSE = f"{_SITE}/area:pump-house/building:pump-station"
 _PUMPS = {
     "P-101": "06bPPV4GnG6Rv$HYLushGG",
     "P-102": "0h3F5mZBrOCvJHB5kbuHxQ",

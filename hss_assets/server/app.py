@@ -12,13 +12,23 @@ from starlette.middleware.gzip import GZipMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from hss_assets.errors import HssError, InputError, OutageError, SettingsError
-from hss_assets.server import catalogue, measurements, ngsi, tiles, wfs
+from hss_assets.server import (
+    catalogue,
+    measurements,
+    ngsi,
+    site_energy,
+    site_layers,
+    site_status,
+    tiles,
+    viewer,
+    wfs,
+)
 from hss_assets.server.access import PUBLIC, Gate, GuardedRoute, Policy, guarded_router
 from hss_assets.server.published import WFS
 from hss_assets.server.settings import ServerSettings
 from hss_assets.settings import Settings
 
-ROUTERS = (ngsi, tiles, wfs, measurements, catalogue)
+ROUTERS = (ngsi, tiles, wfs, measurements, site_energy, site_layers, site_status, viewer, catalogue)
 """Modules with `build_router(settings)`. Routes are tried in order, so the busiest come first."""
 
 

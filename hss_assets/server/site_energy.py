@@ -1,0 +1,139 @@
+"""The energy of buildings and elements: usage, chosen and grouped by the site flow's links."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
+from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo
+
+from fastapi import APIRouter, Query
+from pydantic import BaseModel, ConfigDict, Field
+
+from hss_assets.flows import all_views
+from hss_assets.lake.views import connect
+from hss_assets.measurements.settings import MeasurementsSettings
+from hss_assets.measurements.store.index import read_index
+from hss_assets.measurements.usage.question import Question, ask
+from hss_assets.measurements.usage.receipts import usage_months
+from hss_assets.measurements.usage.report import Report, answer
+from hss_assets.measurements.usage.series import Series, location_levels
+from hss_assets.server.access import READER, guarded_router
+from hss_assets.settings import Settings
+from hss_assets.site.stage import latest_commit
+from hss_assets.site.table import KINDS, links_folder
+
+Json = dict[str, Any]
+
+_SPANS = """
+    SELECT location, epoch(min(period_start)), epoch(max(period_start))
+    FROM usage_hourly GROUP BY 1 ORDER BY 1"""
+
+
+class Period(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    start: str | None = Field(None, alias="from", description="Such as 2024, 2024-03 or 2024-03-31.")
+    to: str | None = Field(None, description="The first instant that is left out.")
+
+
+class ThingQuery(Period):
+    building: str | None = Field(None, description="An object id, or the name of a group.")
+    element: str | None = Field(None, description="A GlobalId.")
+    by: Literal["hour", "day", "month", "year"] = "day"
+
+
+@dataclass(frozen=True)
+class _Linked(Question):
+    """Admits the linked series alone, and has the dimension `target_id`."""
+
+    targets: Mapping[tuple[str, str, str | None], str]
+
+    def admits(self, series: Series) -> bool:
+        return (series.provider_id, series.meter_id, series.location) in self.targets and super().admits(
+            series
+        )
+
+    def group_of(self, series: Series) -> tuple[Hashable, ...]:
+        target = self.targets[series.provider_id, series.meter_id, series.location]
+        return target, series.carrier, series.direction
+
+
+def build_router(settings: Settings) -> APIRouter:
+    router = guarded_router("usage", READER, prefix="/api/v1/site")
+
+    @lru_cache(maxsize=1)
+    def read_links(version: object) -> dict[str, dict[str, list[Json]]]:
+        links: dict[str, dict[str, list[Json]]] = {kind: defaultdict(list) for kind in KINDS}
+        with connect(all_views(settings), "meter_links") as connection:
+            for link in connection.sql("FROM meter_links ORDER BY ALL").to_arrow_table().to_pylist():
+                links[link["kind"]][link["target_id"]].append(link)
+        return links
+
+    def links() -> dict[str, dict[str, list[Json]]]:
+        return read_links(latest_commit(links_folder(settings)))
+
+    @router.get("/meters")
+    def meters() -> Json:
+        """How many meters report, over which days, and the levels of their locations."""
+        current = settings.reload()
+        zone = ZoneInfo(current.section(MeasurementsSettings).time_zone)
+        index, months = read_index(current), usage_months(current)
+        with connect(all_views(current), "usage_hourly") as connection:
+            spans = connection.sql(_SPANS).fetchall()
+        days = sorted(datetime.fromtimestamp(at, zone).date() for _, *ends in spans for at in ends)
+        links()
+        return {
+            "count": len(index.last_seen),
+            "time_zone": zone.key,
+            "first_day": days[0] if days else None,
+            "last_day": days[-1] if days else None,
+            "levels": list(dict.fromkeys(level for row in spans for level, _ in location_levels(row[0]))),
+        }
+
+    @router.get("/usage")
+    def usage(query: Annotated[ThingQuery, Query()]) -> Json:
+        """The meters of one building or element, and their energy over time. Sub-meters count once."""
+        kind, target = ("element", query.element) if query.element else ("building", query.building)
+        own = links()[kind].get(target or "", [])
+        shown = {(link["provider_id"], link["meter_id"]): link["linked_by"] for link in own}
+        report = _answer(settings.reload(), own, query, query.by) if own else Report("", [], [], [])
+        return {
+            "meters": [{"provider_id": p, "meter_id": m, "linked_by": by} for (p, m), by in shown.items()],
+            **report.as_json(),
+        }
+
+    @router.get("/energy")
+    def energy(period: Annotated[Period, Query()]) -> list[Json]:
+        """The energy that each linked building and element imported, over all carriers."""
+        current, things = settings.reload(), []
+        with connect(all_views(current), "meter_links _floor_areas") as connection:
+            query = "SELECT object_id, floor_area_m2 FROM _floor_areas f SEMI JOIN meter_links l"
+            areas = dict(
+                connection.sql(f"{query} ON l.country = f.country AND target_id = object_id").fetchall()
+            )
+        for kind, targets in links().items():
+            totals: dict[str, float] = defaultdict(float)
+            every = [link for own in targets.values() for link in own]
+            for row in _answer(current, every, period, None).as_json()["rows"] if every else ():
+                if row["direction"] == "import":
+                    totals[row["target_id"]] += row["energy_kwh"] or 0
+            for target, kwh in totals.items():
+                places = {(link["group_name"], link["feature_id"]) for link in targets[target]}
+                things += [
+                    {"kind": kind, "id": target, "group_name": group, "feature_id": feature}
+                    | {"energy_kwh": kwh, "floor_area_m2": None if group else areas.get(target)}
+                    for group, feature in places
+                ]
+        return things
+
+    return router
+
+
+def _answer(settings: Settings, links: Sequence[Json], period: Period, step: str | None) -> Report:
+    zone = settings.section(MeasurementsSettings).time_zone
+    question = ask([step] if step else [], zone, period.start, period.to)
+    targets = {(link["provider_id"], link["meter_id"], link["location"]): link["target_id"] for link in links}
+    fields = vars(question) | {"dimensions": ("target_id", *question.dimensions)}
+    return answer(settings, _Linked(**fields, targets=targets))

@@ -1,0 +1,156 @@
+"""What the map asks about published layers: their classes and ground, and a search across them."""
+
+import math
+import re
+from collections.abc import Iterator
+from contextlib import closing
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import unquote, urlsplit
+
+from fastapi import APIRouter, Query, Request
+
+from hss_assets.errors import OutageError
+from hss_assets.publish.items import WFS_TYPE, Data, Datasource, Product, Publication, Service
+from hss_assets.publish.layers import PROPERTIES, Column, Layer, quoted
+from hss_assets.publish.settings import data_root
+from hss_assets.publish.wfs.protocol import WfsError
+from hss_assets.publish.wfs.sources import FeatureType, Sources
+from hss_assets.server.access import PER_PUBLICATION, caller_of, guarded_router
+from hss_assets.server.published import WFS, Published
+from hss_assets.settings import Settings
+
+MOST_HITS = 20
+_MOST_VALUES = 500
+_MOST_GROUND_POINTS = 4000
+_NAMING = ("name", "globalid", "object_id")
+
+Json = dict[str, Any]
+
+
+def build_router(settings: Settings) -> APIRouter:
+    published, root = Published(settings), data_root(settings)
+    router = guarded_router("wfs", PER_PUBLICATION, prefix="/api/v1/site", lifespan=published.lifespan)
+
+    def visible(request: Request) -> Iterator[tuple[str, tuple[Path, ...], str]]:
+        """Each Datasource of the caller's that our own WFS describes, with its files and feature type."""
+        catalogue, caller = published.catalogue.read(), caller_of(request)
+        services = {entry.item.key: entry.item for entry in catalogue.all(Service) if entry.item.enabled}
+        allowed = (entry.item for entry in catalogue.all(Publication) if caller.has_any(entry.item.roles))
+        sources = {e.id: e.item.feature_info for item in allowed for e in catalogue.linked(Datasource, item)}
+        for source_id, info in sources.items():
+            name = unquote(urlsplit(info.wfs_url).path.removeprefix(WFS)) if info else ""
+            if info and info.wfs_url.startswith(WFS) and (service := services.get((name, WFS_TYPE))):
+                products = catalogue.linked(Product, service)
+                paths = (data.item.path for p in products for data in catalogue.linked(Data, p.item))
+                yield source_id, tuple(root / path for path in dict.fromkeys(paths)), info.feature_type
+
+    @router.get("/layers")
+    def layers(request: Request) -> list[Json]:
+        """For each Datasource, its classes and storeys, and points on the ground under its buildings."""
+        found = []
+        for source_id, files, type_name in visible(request):
+            # One broken layer must not take the others off the map.
+            try:
+                versions = tuple(file.stat().st_ctime_ns for file in files)
+                found.append({"datasource_id": source_id, **_outline(files, versions, type_name)})
+            except (OSError, OutageError, WfsError):
+                continue
+        return found
+
+    @router.get("/search")
+    def search(request: Request, q: Annotated[str, Query(max_length=200)] = "") -> list[Json]:
+        """Features whose name, id or any property value holds the words of `q`, in that order."""
+        hits = []
+        for source_id, files, type_name in visible(request) if q.strip() else ():
+            try:
+                with closing(Sources(files)) as sources:
+                    found = _search(sources.named(type_name), q.strip())
+            except (OutageError, WfsError):
+                continue
+            hits += [(rank, {"datasource_id": source_id, **hit}) for rank, hit in found]
+        return [hit for _, hit in sorted(hits, key=lambda pair: pair[0])[:MOST_HITS]]
+
+    return router
+
+
+def _column(layer: Layer, name: str) -> Column | None:
+    return next((column for column in layer.columns if column.source.lower() == name), None)
+
+
+@lru_cache(maxsize=1024)
+def _outline(files: tuple[Path, ...], versions: object, type_name: str) -> Json:
+    with closing(Sources(files)) as sources:
+        features = sources.named(type_name)
+        values = {name: _values(features, name.lower()) for name in ("Class", "Storey")}
+        return {"values": values, "ground": _ground(features)}
+
+
+def _values(features: FeatureType, name: str) -> list[str]:
+    column = _column(features.layer, name)
+    if column is None:
+        return []
+    query = f"SELECT DISTINCT CAST({column.sql} AS TEXT) FROM {quoted(features.layer.table)} f LIMIT ?"
+    return [value for (value,) in features.connection.execute(query, (_MOST_VALUES,)) if value]
+
+
+def _ground(features: FeatureType) -> list[tuple[float, float, float]]:
+    """Longitude, latitude and height under each building, or in a large city the lowest of each cell."""
+    from pyproj import Transformer
+
+    layer, geometry = features.layer, features.layer.geometry
+    height = _column(layer, "ground_height")
+    if not (height and geometry and geometry.rtree and geometry.bounds and geometry.crs):
+        return []
+    west, south, east, north = geometry.bounds
+    query = f"""
+        SELECT (minx + maxx) / 2 AS x, (miny + maxy) / 2 AS y, min({height.sql})
+        FROM {quoted(layer.table)} f JOIN {quoted(geometry.rtree)} r ON r.id = f.{quoted(layer.row_id)}
+        WHERE {height.sql} IS NOT NULL GROUP BY CAST(x / ?1 AS INTEGER), CAST(y / ?1 AS INTEGER)"""
+    # A country's towns leave most cells empty, so the grid starts fine and is coarsened to fit.
+    cell = max(east - west, north - south, 1e-9) / _MOST_GROUND_POINTS
+    while len(rows := features.connection.execute(query, (cell,)).fetchall()) > _MOST_GROUND_POINTS:
+        cell *= max(1.5, math.sqrt(len(rows) / _MOST_GROUND_POINTS))
+    to_lonlat = Transformer.from_crs(geometry.crs, 4326, always_xy=True)
+    places = ((*to_lonlat.transform(x, y), z) for x, y, z in rows)
+    return [(round(longitude, 6), round(latitude, 6), round(z, 2)) for longitude, latitude, z in places]
+
+
+def _search(features: FeatureType, text: str) -> list[tuple[int, Json]]:
+    """Hits with their rank: the whole of a name or id, a part of one, another column, a property."""
+    layer = features.layer
+    if layer.feature_id is None:
+        return []
+    naming = [column for name in _NAMING if (column := _column(layer, name))]
+    others = [column for column in layer.columns if column.kind not in ("json", "base64Binary", "double")]
+    kind = _column(layer, "class")
+    label = f"coalesce({''.join(f'nullif({column.sql}, char()), ' for column in naming)}NULL, NULL)"
+    select = f"SELECT {layer.feature_id.sql}, {label}, {kind.sql if kind else 'NULL'}"
+    table = f"{quoted(layer.table)} f"
+    # SQLite's LIKE is quick, but folds ASCII letters only.
+    like = "{} LIKE {} ESCAPE '\\'" if text.isascii() else "casefold({}) LIKE {} ESCAPE '\\'"
+
+    def in_column(column: Column, pattern: str) -> str:
+        name = "'" + column.source.replace("'", "''") + "'"
+        return f"{select}, {name}, {column.sql} FROM {table} WHERE {like.format(column.sql, pattern)}"
+
+    queries = [
+        *((0, in_column(column, ":whole")) for column in (*naming, layer.feature_id)),
+        *((1, in_column(column, ":part")) for column in naming),
+        *((2, in_column(c, ":part" if c.kind == "string" else ":whole")) for c in others if c not in naming),
+    ]
+    if any(column.kind == "json" for column in layer.columns):
+        joined = f"{PROPERTIES} p CROSS JOIN {table} ON p.FeatureID = {layer.feature_id.sql}"
+        matches = like.format("p.value", ":part")
+        queries.append((3, f"{select}, p.name, CAST(p.value AS TEXT) FROM {joined} WHERE {matches}"))
+    words = [re.sub(r"[%_\\]", r"\\\g<0>", word) for word in text.casefold().split()]
+    patterns = {"whole": " ".join(words), "part": f"%{'%'.join(words)}%"}
+    hits: dict[Any, tuple[int, Json]] = {}
+    for rank, query in queries:
+        for row in features.connection.execute(query, patterns):
+            hit = dict(zip(("feature_id", "name", "class", "property", "value"), row, strict=True))
+            hits.setdefault(row[0], (rank, hit))
+            if len(hits) == MOST_HITS:
+                return list(hits.values())
+    return list(hits.values())

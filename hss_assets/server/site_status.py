@@ -1,0 +1,53 @@
+"""`/api/v1/status`: what `hss status` says, with links to Dagster's runs."""
+
+import threading
+import time
+from typing import Any
+
+from fastapi import APIRouter
+
+from hss_assets.bim.settings import BimSettings
+from hss_assets.cli.status import partition_rows
+from hss_assets.measurements.settings import MeasurementsSettings
+from hss_assets.server.access import READER, guarded_router
+from hss_assets.server.viewer_settings import ViewerSettings
+from hss_assets.settings import Settings
+
+# Every open page asks every few seconds, and a look lists every input folder and bucket.
+_REUSE_SECONDS = 2
+_REUSE_PER_SECOND_SPENT = 10
+
+
+def build_router(settings: Settings) -> APIRouter:
+    router = guarded_router("status", READER, prefix="/api/v1")
+    lock = threading.Lock()
+    latest: dict[str, Any] = {}
+    stale_at = 0.0
+
+    @router.get("/status")
+    def status() -> dict[str, Any]:
+        """Each partition's state and why, and the folders that input goes in."""
+        nonlocal latest, stale_at
+        with lock:
+            if (started := time.monotonic()) >= stale_at:
+                latest = _look(settings.reload())
+                spent = time.monotonic() - started
+                stale_at = time.monotonic() + max(_REUSE_SECONDS, _REUSE_PER_SECOND_SPENT * spent)
+            return latest
+
+    return router
+
+
+def _look(settings: Settings) -> dict[str, Any]:
+    port = settings.environment.get("HSS_DAGSTER_PORT")
+    dagster = settings.section(ViewerSettings).dagster_url or (port and f"http://127.0.0.1:{port}")
+    partitions = partition_rows(settings)
+    for row in partitions:
+        run = row["last_run_id"]
+        row["run_url"] = f"{dagster.rstrip('/')}/runs/{run}" if dagster and run else None
+    folders = {
+        "models": settings.path(settings.section(BimSettings).inbox),
+        "city": settings.data / "lod2",
+        "measurements": settings.path(settings.section(MeasurementsSettings).folder),
+    }
+    return {"partitions": partitions, "folders": folders}

@@ -1,0 +1,61 @@
+// The address bar keeps the view, the selection, the colouring and what is hidden.
+
+import { currentView, flyHome, flyToFeature, setView } from "./camera.js";
+import { COLOURINGS } from "./colourings.js";
+import { camera } from "./scene.js";
+import { layerOf, shownLayers, state, update, watch } from "./state.js";
+
+let isPlaced = false;
+
+export function followAddress() {
+  read();
+  addEventListener("hashchange", read);
+  watch(["layers"], openOnTheData);
+  watch(["selection", "seeThrough", "colourBy", "hiddenLayers", "filters", "period"], write);
+  camera.moveEnd.addEventListener(write);
+}
+
+function openOnTheData() {
+  if (isPlaced || !shownLayers().length) return;
+  isPlaced = true;
+  flyHome(0);
+  if (state.selection && layerOf(state.selection.layer)) flyToFeature(state.selection);
+}
+
+function read() {
+  const address = new URLSearchParams(location.hash.slice(1));
+  const view = (address.get("view") ?? "").split(",").map(parseFloat);
+  isPlaced = view.length === 5 && view.every(Number.isFinite);
+  if (isPlaced) setView(view);
+  const filterOf = (name) => {
+    const [only, hidden] = ["only", "hide"].map((verb) => address.getAll(`${verb}-${name.toLowerCase()}`));
+    return { only: only.length > 0, names: new Set(only.length ? only : hidden) };
+  };
+  const isSelected = address.has("layer") && address.has("feature");
+  update({
+    selection: isSelected ? { layer: address.get("layer"), featureId: address.get("feature") } : null,
+    seeThrough: address.has("see-through"),
+    colourBy: COLOURINGS.has(address.get("colour")) ? address.get("colour") : "",
+    hiddenLayers: new Set(address.getAll("hide-layer")),
+    filters: { Class: filterOf("Class"), Storey: filterOf("Storey") },
+    period: { from: address.get("from"), to: address.get("to") },
+  });
+  openOnTheData();
+}
+
+function write() {
+  const pairs = [
+    ["view", isPlaced && currentView().join()],
+    ["layer", state.selection?.layer],
+    ["feature", state.selection?.featureId],
+    ["see-through", state.seeThrough && "1"],
+    ["colour", state.colourBy],
+    ...Object.entries(state.period),
+    ...[...state.hiddenLayers].map((key) => ["hide-layer", key]),
+    ...Object.entries(state.filters).flatMap(([name, { only, names }]) =>
+      [...names].map((value) => [`${only ? "only" : "hide"}-${name.toLowerCase()}`, value]),
+    ),
+  ];
+  const text = String(new URLSearchParams(pairs.filter(([, value]) => value))).replaceAll("%2C", ",");
+  history.replaceState(null, "", text ? `#${text}` : location.pathname);
+}

@@ -1,0 +1,70 @@
+// Turns the filters, the colouring and the selection into each tileset's style.
+
+import { byId } from "../shared/dom.js";
+import { NO_VALUE, SELECTED } from "../shared/palette.js";
+import { Cesium } from "./cesium.js";
+import { scene } from "./scene.js";
+import { placeFloor, shade } from "./shading.js";
+import { shownLayers, state, watch } from "./state.js";
+
+const WHITE = "#fff";
+const SEEN_THROUGH_ALPHA = 0.16;
+const SELECTION_STRENGTH = 0.5;
+
+const parsed = new Map();
+
+export const featureIdOf = (layer, feature) =>
+  feature.getProperty(layer.featureInfo?.id_property ?? "FeatureID");
+
+export const passes = ({ only, names }, value) => names.has(String(value)) === only;
+
+export function startAppearance() {
+  watch(["layers", "hiddenLayers", "filters", "colouring", "selection", "seeThrough"], () => {
+    for (const layer of state.layers ?? []) {
+      if (layer.tileset) dress(layer);
+    }
+    scene.requestRender();
+  });
+  scene.preRender.addEventListener(() => shownLayers().forEach(({ tileset }) => placeFloor(tileset)));
+  scene.postRender.addEventListener(() => {
+    const isLoading = !state.layers || shownLayers().some(({ tileset }) => !tileset.tilesLoaded);
+    byId("map").setAttribute("aria-busy", isLoading);
+  });
+}
+
+function dress(layer) {
+  const { tileset } = layer;
+  const { colouring, selection, filters } = state;
+  const holdsSelection = selection?.layer === layer.key;
+  const isSelected = (feature) =>
+    holdsSelection && String(featureIdOf(layer, feature)) === selection.featureId;
+  const alpha = selection && state.seeThrough ? SEEN_THROUGH_ALPHA : 1;
+  const colourOf = (feature) => (colouring ? (colouring.colourOf(layer, feature) ?? NO_VALUE) : WHITE);
+
+  const style = new Cesium.Cesium3DTileStyle();
+  // Tiles with no features are styled with none.
+  style.show = {
+    evaluate: (feature) =>
+      !feature ||
+      isSelected(feature) ||
+      Object.entries(filters).every(([name, filter]) => passes(filter, feature.getProperty(name))),
+  };
+  style.color = {
+    evaluateColor: (feature, result) =>
+      feature && isSelected(feature)
+        ? colour(SELECTED, 1, result)
+        : colour(feature ? colourOf(feature) : WHITE, alpha, result),
+  };
+  // Mixing pales the rest of the layer, and shows the selection even on a black part.
+  const { REPLACE, MIX, HIGHLIGHT } = Cesium.Cesium3DTileColorBlendMode;
+  tileset.colorBlendMode = colouring ? REPLACE : holdsSelection ? MIX : HIGHLIGHT;
+  tileset.colorBlendAmount = SELECTION_STRENGTH;
+  tileset.show = !state.hiddenLayers.has(layer.key);
+  tileset.style = style;
+  shade(tileset, Boolean(colouring?.banded));
+}
+
+function colour(css, alpha, result) {
+  if (!parsed.has(css)) parsed.set(css, Cesium.Color.fromCssColorString(css));
+  return Cesium.Color.fromAlpha(parsed.get(css), alpha, result);
+}

@@ -1,0 +1,83 @@
+import { Cesium } from "./cesium.js";
+import { sphereAround } from "./extent.js";
+import { camera, canvas, scene } from "./scene.js";
+import { layerOf, shownLayers } from "./state.js";
+import { getFeature } from "./wfs.js";
+
+const { BoundingSphere, Cartesian2, Cartesian3, HeadingPitchRange, Matrix4 } = Cesium;
+const { toDegrees, toRadians } = Cesium.Math;
+
+const HEADING = toRadians(20);
+const PITCH = toRadians(-30);
+const NEAREST_M = 8;
+const ONE_SITE_M = 5000;
+
+const flightSeconds = () => (matchMedia("(prefers-reduced-motion: reduce)").matches ? 0 : 1.2);
+
+export const middleOfMap = () => new Cartesian2(canvas.clientWidth / 2, canvas.clientHeight / 2);
+
+/** Layers may be countries apart, and a view of them all would show none. So: the largest cluster of them. */
+export function flyHome(seconds = flightSeconds()) {
+  const spheres = shownLayers().map(({ tileset }) => tileset.boundingSphere);
+  const clusters = spheres.map((one) =>
+    spheres.filter(
+      (other) => Cartesian3.distance(one.center, other.center) < one.radius + other.radius + ONE_SITE_M,
+    ),
+  );
+  const [largest] = clusters.sort((a, b) => b.length - a.length);
+  if (largest) flyTo(BoundingSphere.fromBoundingSpheres(largest), HEADING, 0.95, seconds);
+}
+
+export const flyToLayer = (layer) => flyTo(layer.tileset.boundingSphere, HEADING, 1.15);
+
+export async function flyToFeature(selection) {
+  const layer = layerOf(selection.layer);
+  // The selection's panel reports a failure.
+  const feature = await getFeature(layer, selection.featureId).catch(() => null);
+  if (feature && layer.tileset && !layer.tileset.isDestroyed())
+    flyTo(sphereAround(layer, feature), camera.heading, 2.4);
+}
+
+/** `margin` 1 fits the sphere to the map's width. */
+function flyTo(sphere, heading, margin, duration = flightSeconds()) {
+  const halfAngle = Math.min(camera.frustum.fov, 1.5 * camera.frustum.fovy) / 2;
+  const range = Math.max(NEAREST_M, (margin * sphere.radius) / Math.sin(halfAngle));
+  camera.flyToBoundingSphere(sphere, { offset: new HeadingPitchRange(heading, PITCH, range), duration });
+}
+
+/** Longitude, latitude, height, heading and pitch. */
+export function currentView() {
+  const { longitude, latitude, height } = camera.positionCartographic;
+  const angles = [camera.heading, camera.pitch].map((angle) => toDegrees(angle).toFixed(1));
+  return [toDegrees(longitude).toFixed(7), toDegrees(latitude).toFixed(7), height.toFixed(2), ...angles];
+}
+
+export function setView([longitude, latitude, height, heading, pitch]) {
+  camera.setView({
+    destination: Cartesian3.fromDegrees(longitude, latitude, height),
+    orientation: { heading: toRadians(heading), pitch: toRadians(pitch), roll: 0 },
+  });
+}
+
+/** The ground in the middle of the map. */
+function pivot() {
+  const ray = camera.getPickRay(middleOfMap());
+  return scene.globe.pick(ray, scene) ?? Cesium.Ray.getPoint(ray, 100);
+}
+
+export const zoom = (share) => camera.moveForward(share * Cartesian3.distance(camera.positionWC, pivot()));
+
+export function pan(right, ahead) {
+  const metres = Cartesian3.distance(camera.positionWC, pivot()) / 15;
+  const up = Cesium.Ellipsoid.WGS84.geodeticSurfaceNormal(camera.positionWC);
+  camera.move(Cartesian3.cross(up, camera.rightWC, new Cartesian3()), ahead * metres);
+  camera.moveRight(right * metres);
+}
+
+export function orbit(right, up) {
+  const centre = pivot();
+  const pitch = Cesium.Math.clamp(camera.pitch - toRadians(6 * up), toRadians(-88), toRadians(-2));
+  const range = Cartesian3.distance(camera.positionWC, centre);
+  camera.lookAt(centre, new HeadingPitchRange(camera.heading - toRadians(10 * right), pitch, range));
+  camera.lookAtTransform(Matrix4.IDENTITY);
+}

@@ -1,0 +1,68 @@
+// A feature's values as tables: a building's main figures, its columns, then its property sets.
+
+import { h } from "../shared/dom.js";
+import { number } from "../shared/format.js";
+import { tabulaName } from "./colourings.js";
+
+const FIGURES = [
+  ["footprint_area", "Footprint", "m²"],
+  ["area_total_floor", "Floor area", "m²"],
+  ["area_total_roof", "Roof area", "m²"],
+  ["area_total_wall", "Wall area", "m²"],
+  ["area_party_wall", "Party walls", "m²"],
+  ["solid_volume", "Volume", "m³"],
+  ["max_height", "Height", "m"],
+  ["number_of_storeys", "Storeys", ""],
+];
+
+export const isBuilding = (values) => "footprint_area" in values;
+
+export function buildingFigures(values) {
+  const figure = (name, value, wide) =>
+    h("div", { class: wide && "wide" }, h("dt", {}, name), h("dd", {}, value));
+  const type = [values.tabula_type && tabulaName(values.tabula_type), values.tabula_variant_code].filter(
+    Boolean,
+  );
+  return h(
+    "dl",
+    { class: "key-figures" },
+    FIGURES.map(([column, name, unit]) =>
+      figure(name, Number.isFinite(values[column]) ? `${number(values[column])} ${unit}` : "–", false),
+    ),
+    figure("TABULA type", type.join(", ") || "Not matched", true),
+  );
+}
+
+export function propertyTables(values) {
+  const { properties, ...columns } = values;
+  const sets = new Map();
+  for (const { pset, name, value, unit } of Array.isArray(properties) ? properties : []) {
+    const title = pset || "Properties";
+    if (!sets.has(title)) sets.set(title, []);
+    sets.get(title).push([name, unit ? `${text(value)} ${unit}` : value]);
+  }
+  const own = Object.entries(Array.isArray(properties) ? columns : values).filter(
+    ([, value]) => value !== null && value !== "",
+  );
+  return [
+    table("General", own, !isBuilding(values)),
+    [...sets].map(([title, rows]) => table(title, rows, true)),
+  ];
+}
+
+const table = (title, rows, open) =>
+  h(
+    "details",
+    { open },
+    h("summary", {}, title),
+    h(
+      "table",
+      { class: "properties" },
+      rows.map(([name, value]) => h("tr", {}, h("th", { scope: "row" }, name), h("td", {}, text(value)))),
+    ),
+  );
+
+function text(value) {
+  if (typeof value === "number" && !Number.isInteger(value)) return String(Number(value.toPrecision(10)));
+  return value !== null && typeof value === "object" ? JSON.stringify(value) : String(value ?? "");
+}

@@ -1,0 +1,33 @@
+import { poll } from "../shared/api.js";
+import { byId } from "../shared/dom.js";
+import { followAddress } from "./address.js";
+import { startAppearance } from "./appearance.js";
+import { startColourPanel } from "./colour_panel.js";
+import { startControls } from "./controls.js";
+import { startDetails } from "./details.js";
+import { startFilters } from "./filters.js";
+import { startGround } from "./ground.js";
+import { startLayerList } from "./layer_list.js";
+import { refreshLayers } from "./layers.js";
+import { showConnection, startMessage } from "./message.js";
+import { refreshMeters } from "./meters.js";
+import { startSearch } from "./search.js";
+
+const LAYERS_EVERY_SECONDS = 4;
+const METERS_EVERY_SECONDS = 60;
+
+export function start() {
+  byId("tools").hidden = matchMedia("(max-width: 900px)").matches;
+  startGround();
+  startAppearance();
+  startLayerList();
+  startColourPanel();
+  startFilters();
+  startDetails();
+  startSearch();
+  startControls();
+  startMessage();
+  followAddress();
+  poll(LAYERS_EVERY_SECONDS, () => refreshLayers().then(() => showConnection(null), showConnection));
+  poll(METERS_EVERY_SECONDS, refreshMeters);
+}

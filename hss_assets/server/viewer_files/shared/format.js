@@ -1,0 +1,27 @@
+const AGES = [
+  ["day", 86400],
+  ["hour", 3600],
+  ["minute", 60],
+];
+const relative = new Intl.RelativeTimeFormat("en", { numeric: "auto" });
+
+export const inOrder = new Intl.Collator(undefined, { numeric: true }).compare;
+
+export const number = (value, digits = 1) =>
+  value.toLocaleString(undefined, { maximumFractionDigits: digits });
+
+export const quantity = (value, unit) => (value === null ? "–" : `${number(value)} ${unit}`);
+
+export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+export function age(time) {
+  const seconds = (Date.now() - Date.parse(time)) / 1000;
+  const [unit, length] = AGES.find(([, each]) => seconds >= each) ?? [];
+  return unit ? relative.format(-Math.floor(seconds / length), unit) : "just now";
+}
+
+/** Such as "Electricity imported". */
+export function flowName({ carrier, direction }) {
+  const done = { import: "imported", export: "exported", generation: "generated" }[direction] ?? direction;
+  return `${capitalised(carrier)} ${done}`;
+}

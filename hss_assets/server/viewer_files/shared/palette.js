@@ -1,0 +1,23 @@
+const CATEGORIES = [
+  "#2f7fb3",
+  "#e59a3c",
+  "#4c9f70",
+  "#c8584f",
+  "#8a6bb8",
+  "#46b3b8",
+  "#d681b0",
+  "#9c7453",
+  "#a9b545",
+  "#5d6d8c",
+  "#ecc94b",
+  "#94c2e6",
+];
+const GOLDEN_ANGLE = 137.5;
+
+export const HEAT = ["#fbe9a6", "#f6bf63", "#e98a45", "#c8503c", "#84263a"];
+export const DEPTH = ["#d9eec2", "#92cdb2", "#4ba6b8", "#2f74a8", "#283f83"];
+export const NO_VALUE = "#cdd1d4";
+export const SELECTED = "#ff2e88";
+
+export const categoryColour = (index) =>
+  CATEGORIES[index] ?? `hsl(${Math.round((index * GOLDEN_ANGLE) % 360)}, 45%, ${45 + (index % 3) * 10}%)`;

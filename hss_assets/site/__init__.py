@@ -1,0 +1,1 @@
+"""Meters linked to buildings and elements."""

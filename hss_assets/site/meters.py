@@ -1,0 +1,128 @@
+"""What each meter says about where it belongs."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from hss_assets.site.table import KINDS, Kind
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+Key = tuple[str, str]
+"""A provider and a meter id."""
+
+_NOT_SUPPLEMENTAL = {"provider_id", "meter_id", "purpose", "location", "parent", "collector", "source_file"}
+_NAMED = re.compile(rf"\s*({'|'.join(KINDS)})\s*:\s*(\S.*?)\s*", re.IGNORECASE | re.DOTALL)
+_ID_COLUMNS: dict[str, Kind] = {name: kind for kind in KINDS for name in (kind, f"{kind}id")}
+_LONGITUDE = ("longitude", "lon", "lng", "long")
+_LATITUDE = ("latitude", "lat")
+
+
+@dataclass(frozen=True)
+class Mention:
+    kind: Kind
+    target_id: str
+    source: str
+
+
+@dataclass(frozen=True)
+class Meter:
+    """A meter at one location. One that was moved is several of these."""
+
+    key: Key
+    location: str | None
+    mentions: tuple[Mention, ...]
+    """In the order that they count: the location's deepest level, up to its top, then supplemental values."""
+    position: tuple[str, str] | None
+    """The longitude and latitude as they were written."""
+    above: tuple[Key, ...]
+
+    def __str__(self) -> str:
+        return f"Meter {self.key[1]} ({self.key[0]})"
+
+
+def read_meters(connection: "DuckDBPyConnection") -> list[Meter]:
+    """Those that report, under the names that their usage has, and those that only have a record."""
+    records = {
+        (r["provider_id"], r["meter_id"]): r
+        for r in connection.sql("FROM meters").to_arrow_table().to_pylist()
+    }
+    reporting = connection.sql("SELECT DISTINCT provider_id, meter_id, location FROM usage_hourly").fetchall()
+    family = _Family(records, {row[:2] for row in reporting})
+    heard = {family.identity(row[:2]) for row in reporting}
+    silent = [(*key, record["location"]) for key, record in records.items() if key not in heard]
+    meters = []
+    for provider, meter_id, location in sorted([*reporting, *silent], key=str):
+        key = (provider, meter_id)
+        values = _supplemental(records.get(family.identity(key), {}))
+        mentions = (*_in_path(location or "", "location"), *_in_values(values))
+        meters.append(Meter(key, location, mentions, _position(values), family.above(key)))
+    return meters
+
+
+class _Family:
+    """As in usage, a meter is found by provider and id, or failing that by an id that only one has."""
+
+    def __init__(self, records: Mapping[Key, Mapping[str, Any]], reporting: set[Key]) -> None:
+        self._records = records
+        self._recorded: dict[str, list[Key]] = defaultdict(list)
+        for key in records:
+            self._recorded[key[1]].append(key)
+        self._reports_as: dict[Key, list[Key]] = defaultdict(list)
+        for key in sorted(reporting):
+            self._reports_as[self.identity(key)].append(key)
+        self._known: dict[str, list[Key]] = defaultdict(list)
+        for key in records.keys() | self._reports_as.keys():
+            self._known[key[1]].append(key)
+
+    def identity(self, key: Key) -> Key:
+        return _among(self._recorded[key[1]], key) or key
+
+    def above(self, key: Key) -> tuple[Key, ...]:
+        """A meter in a circle has none."""
+        chain: dict[Key, None] = {}
+        meter: Key | None = self.identity(key)
+        while meter and (name := self._records.get(meter, {}).get("parent")):
+            meter = _among(self._known[name], (meter[0], name))
+            if meter is None or meter in chain:
+                break
+            chain[meter] = None
+        if self.identity(key) in chain:
+            return ()
+        return tuple(name for ancestor in chain for name in self._reports_as[ancestor])
+
+
+def _among(namesakes: list[Key], key: Key) -> Key | None:
+    return namesakes[0] if len(namesakes) == 1 else key if key in namesakes else None
+
+
+def _supplemental(record: Mapping[str, Any]) -> dict[str, str]:
+    return {
+        re.sub(r"[\W_]", "", name.casefold()): str(value).strip()
+        for name, value in record.items()
+        if name not in _NOT_SUPPLEMENTAL and value is not None and str(value).strip()
+    }
+
+
+def _in_path(path: str, source: str) -> Iterator[Mention]:
+    for part in reversed(path.split("/")):
+        if found := _NAMED.fullmatch(part):
+            yield Mention(_ID_COLUMNS[found[1].lower()], found[2], source)
+
+
+def _in_values(values: Mapping[str, str]) -> Iterator[Mention]:
+    for name, value in values.items():
+        named = list(_in_path(value, "supplemental"))
+        yield from named
+        if name in _ID_COLUMNS and not named:
+            yield Mention(_ID_COLUMNS[name], value, "supplemental")
+
+
+def _position(values: Mapping[str, str]) -> tuple[str, str] | None:
+    longitude, latitude = (
+        next(filter(None, map(values.get, names)), "") for names in (_LONGITUDE, _LATITUDE)
+    )
+    return (longitude, latitude) if longitude or latitude else None

@@ -1,0 +1,96 @@
+"""The table of links, and the `meter_links` and `building_energy` views."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Literal
+
+from hss_assets.lake.table import Table
+from hss_assets.lake.views import View
+from hss_assets.settings import Settings
+
+Kind = Literal["building", "element"]
+KINDS: tuple[Kind, ...] = ("building", "element")
+
+_BUILDING_ENERGY = """
+    WITH linked AS (
+        SELECT l.country, l.target_id, l.above, u.provider_id, u.meter_id, u.period_start, u.carrier,
+            u.energy_kwh, u.carbon_kg
+        FROM usage_hourly u JOIN _site_links l ON l.provider_id = u.provider_id AND l.meter_id = u.meter_id
+            AND l.location IS NOT DISTINCT FROM u.location
+        WHERE l.kind = 'building' AND u.direction = 'import'
+    ), counted_above AS (
+        SELECT sub.provider_id, sub.meter_id, main.target_id, main.carrier, main.period_start
+        FROM (
+            SELECT DISTINCT provider_id, meter_id, target_id, unnest(above) AS main_meter
+            FROM _site_links WHERE kind = 'building'
+        ) sub JOIN linked main ON main.target_id = sub.target_id
+            AND main.provider_id = sub.main_meter.provider_id AND main.meter_id = sub.main_meter.meter_id
+    ), monthly AS (
+        SELECT country, target_id AS object_id, date_trunc('month', period_start) AS month, carrier,
+            sum(energy_kwh) AS energy_kwh, sum(carbon_kg) AS carbon_kg
+        FROM linked ANTI JOIN counted_above USING (provider_id, meter_id, target_id, carrier, period_start)
+        GROUP BY ALL
+    )
+    SELECT monthly.*, floor_area_m2, energy_kwh / floor_area_m2 AS kwh_per_m2
+    FROM monthly LEFT JOIN _floor_areas USING (country, object_id)
+"""
+_FLOOR_AREAS = """
+    SELECT country, object_id, arg_min(area_total_floor, lod) AS floor_area_m2
+    FROM building_features WHERE area_total_floor > 0 GROUP BY ALL
+"""
+
+
+@dataclass(frozen=True)
+class Link:
+    """A meter's readings at one location, and what they belong to."""
+
+    provider_id: str
+    meter_id: str
+    location: str | None
+    kind: Kind
+    target_id: str
+    """An object id, a GlobalId, or the name of a group that stands for a building."""
+    linked_by: str
+    country: str | None = None
+    group_name: str | None = None
+    feature_id: int | None = None
+    above: tuple[tuple[str, str], ...] = ()
+    """The meters whose readings include this one's."""
+
+
+def links_folder(settings: Settings) -> Path:
+    return settings.derived / "site" / "meter_links"
+
+
+def links_table(settings: Settings) -> Table:
+    import pyarrow as pa
+
+    meter = dict.fromkeys(("provider_id", "meter_id"), pa.string())
+    texts = dict.fromkeys(
+        ("location", "kind", "target_id", "linked_by", "country", "group_name"), pa.string()
+    )
+    columns = {**meter, **texts, "feature_id": pa.int64(), "above": pa.list_(pa.struct(meter))}
+    return Table(links_folder(settings), pa.schema(columns))
+
+
+def store_links(settings: Settings, links: Sequence[Link]) -> None:
+    import pyarrow as pa
+
+    table = links_table(settings)
+    with table.writer() as writer:
+        writer.replace(pa.Table.from_pylist([asdict(link) for link in links], table.schema), {"kind": KINDS})
+        writer.vacuum()
+
+
+def views(settings: Settings) -> list[View]:
+    tables = {"_site_links": links_table(settings)}
+    return [
+        View("meter_links", "SELECT * EXCLUDE (above) FROM _site_links", tables),
+        View(
+            "_floor_areas",
+            "SELECT country, object_id, 0.0::DOUBLE AS floor_area_m2 FROM buildings WHERE false",
+            uses=("buildings",),
+        ),
+        View("building_energy", _BUILDING_ENERGY, tables, uses=("usage_hourly", "_floor_areas")),
+    ]
