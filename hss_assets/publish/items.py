@@ -25,7 +25,7 @@ Url = Annotated[str, StringConstraints(pattern=r"^(https?://[^/\s]|/[^/\\\s])")]
 
 
 class Fields(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", str_max_length=100_000)
 
 
 class Item(Fields):

@@ -1,7 +1,7 @@
-"""Running the application on its ports."""
+"""Running the application on its port."""
 
 import socket
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
 import uvicorn
 
@@ -29,14 +29,10 @@ def serve(settings: Settings) -> None:
         ws="none",
         timeout_graceful_shutdown=_GRACEFUL_STOP_S,
     )
-    with ExitStack() as stack:
-        ports = dict.fromkeys((config.port, *config.extra_ports))
-        sockets = [stack.enter_context(_bind(config.host, port)) for port in ports]
-        for bound in sockets:
-            address = config.model_copy(update={"port": bound.getsockname()[1], "public_url": None})
-            print(f"Serving {settings.data} at {address.url}", flush=True)
-        with suppress(KeyboardInterrupt):
-            uvicorn.Server(options).run(sockets)
+    with _bind(config.host, config.port) as bound, suppress(KeyboardInterrupt):
+        address = config.model_copy(update={"port": bound.getsockname()[1], "public_url": None})
+        print(f"Serving {settings.data} at {address.url}", flush=True)
+        uvicorn.Server(options).run([bound])
 
 
 def _bind(host: str, port: int) -> socket.socket:

@@ -1,14 +1,12 @@
 """The `[server]` table."""
 
-from typing import Annotated, ClassVar
+from typing import ClassVar
 
 from pydantic import Field, SecretStr, field_validator
 
 from hss_assets.settings import Group, Section
 
 MIN_TOKEN_LENGTH = 16
-
-Port = Annotated[int, Field(ge=0, le=65535)]
 
 
 class ApiToken(Group):
@@ -28,8 +26,7 @@ class ServerSettings(Section):
     table: ClassVar[str] = "server"
 
     host: str = "127.0.0.1"
-    port: Port = 8000
-    extra_ports: tuple[Port, ...] = ()
+    port: int = Field(8000, ge=0, le=65535)
     public_url: str | None = Field(None, pattern=r"^https?://[^/]")
     cors_origins: tuple[str, ...] = ()
     admin_token: SecretStr | None = None

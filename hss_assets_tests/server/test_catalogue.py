@@ -84,6 +84,9 @@ def test_bad_values_are_refused_by_field(client):
     ]:
         response = client.post(f"{API}/{kind}", json=values)
         assert (response.status_code, response.json()["detail"][0]["loc"]) == (422, [field])
+    half_a_character = '{"title": "t", "description": "\\ud800"}'
+    json_body = {"Content-Type": "application/json"}
+    assert client.post(f"{API}/publications", content=half_a_character, headers=json_body).status_code == 422
     assert client.post(f"{API}/products", json={"name": "p", "description": "x" * 2**20}).status_code == 413
 
 
