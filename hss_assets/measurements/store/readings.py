@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
+from hss_assets.measurements.reading.reader import Outcome
 from hss_assets.measurements.store.database import transaction
 
 _SCHEMA = """
@@ -15,21 +16,14 @@ CREATE TABLE IF NOT EXISTS readings (
 CREATE INDEX IF NOT EXISTS by_collector ON readings (collector)"""
 
 
-@dataclass(frozen=True)
-class Reading:
+@dataclass
+class Reading(Outcome):
     """With an `error`, the rest describes the last reading that succeeded, whose rows stay."""
 
     recipe: str | None = None
     """A hash of the content and settings that it was read with; None while a commit is under way."""
     modified_ns: int | None = None
     """The time by which its rows were ranked."""
-    kind: str | None = None
-    rows: int = 0
-    rejected: int = 0
-    period_ms: tuple[int, int] | None = None
-    warnings: list[str] = field(default_factory=list)
-    error: str | None = None
-    is_table: bool = True
 
 
 class Readings:
