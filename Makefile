@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt
-TEST_PACKAGES := openssh-server postgresql cgi-mapserver mapserver-bin gdal-bin python3-gdal mdbtools chromium
+TEST_PACKAGES := openssh-server postgresql postgresql-postgis cgi-mapserver mapserver-bin gdal-bin python3-gdal mdbtools chromium
 VIEWER := hss_assets/server/viewer_files
 CESIUM := cesium-$(shell sed -n 's/.*"cesium": "\(.*\)".*/\1/p' package.json)
 

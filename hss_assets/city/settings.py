@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, SecretStr, field_validator
 
 from hss_assets.city.crs_names import epsg_code
 from hss_assets.settings import Group, Section
@@ -45,6 +45,18 @@ class DatasetSettings(Group):
     reproject: bool | None = None
 
 
+class PylovoSettings(Group):
+    """Where PyLovo's `res` and `oth` are: in a GeoPackage, or in the PostGIS at `host`."""
+
+    geopackage: str | None = None
+    host: str | None = None
+    port: int = Field(5432, gt=0, lt=65536)
+    database: str | None = None
+    username: str = "postgres"
+    password: SecretStr | None = None
+    schema_name: str | None = Field(None, alias="schema")
+
+
 class CitySettings(Section):
     table: ClassVar[str] = "city"
 
@@ -54,6 +66,14 @@ class CitySettings(Section):
     countries: dict[str, CountrySettings] = Field(default_factory=dict)
     datasets: dict[str, DatasetSettings] = Field(default_factory=dict)
     """By `dataset_id`."""
+    compute_all: bool = False
+    """Features and links for every building, without waiting to be asked."""
+    storey_height: float | None = Field(None, ge=1, le=20)
+    match_year: bool = False
+    """Choose a TABULA type among those whose age band holds the known year of construction."""
+    postgis: bool = False
+    """Keep City2TABULA's tables current at the address in its `DB_*` variables."""
+    pylovo: PylovoSettings = PylovoSettings()
 
     @field_validator("countries")
     @classmethod

@@ -96,10 +96,10 @@ class DatabaseStage(Stage):
 
     def output_state(self, partition: str) -> Any:
         database = databases_folder(self.settings) / partition
-        return [_latest_commit(database / table) for table in ("buildings", "credits")]
+        return [latest_commit(database / table) for table in ("buildings", "credits")]
 
 
-def _latest_commit(table: Path) -> tuple[str, int] | None:
+def latest_commit(table: Path) -> tuple[str, int] | None:
     log = table / "_delta_log"
     try:
         name = max((name for name in os.listdir(log) if name.endswith(".json")), default=None)

@@ -27,11 +27,11 @@ def register(commands: Commands) -> None:
 def _init(options: argparse.Namespace, settings: Settings) -> int:
     for folder in _FOLDERS:
         (settings.data / folder).mkdir(parents=True, exist_ok=True)
-    if not (settings.data / SETTINGS_FILE).exists():
-        (settings.data / SETTINGS_FILE).write_text(_SETTINGS, encoding="utf-8")
     if options.demo:
         from hss_assets.demo.site import add_demo
 
         add_demo(settings.data)
+    if not (settings.data / SETTINGS_FILE).exists():
+        (settings.data / SETTINGS_FILE).write_text(_SETTINGS, encoding="utf-8")
     print(f"The data folder is {settings.data}. Drop building models in inbox/<group>/ and run `hss up`.")
     return 0

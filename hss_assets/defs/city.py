@@ -10,6 +10,7 @@ from hss_assets.changes.attempt import Attempt
 from hss_assets.changes.stage import fingerprint
 from hss_assets.city import folders
 from hss_assets.city.stages import DatabaseStage, DatasetStage
+from hss_assets.defs import city_features
 from hss_assets.defs.stages import Report, StageAsset, stage_definitions
 from hss_assets.settings import Settings
 
@@ -43,6 +44,7 @@ def build(settings: Settings) -> dg.Definitions:
     return dg.Definitions.merge(
         stage_definitions(DatasetStage, settings, [dataset], "Parse the changed files of a dataset folder."),
         stage_definitions(DatabaseStage, settings, [database], "Apply parsed files to a country's database."),
+        city_features.build(settings),
     )
 
 

@@ -5,11 +5,21 @@ import tempfile
 from pathlib import Path
 
 from hss_assets.demo import buildings, city, meters
+from hss_assets.settings import SETTINGS_FILE
+
+_SETTINGS = """\
+# Every setting is optional. A variable overrides each: HSS_SETTLE_SECONDS, HSS_BIM_INBOX and so on.
+
+[city]
+# Measure and publish every building. Without this, hss waits until a region is asked for.
+compute_all = true
+"""
 
 
 def write_demo(data: Path) -> None:
     for part in (buildings, city, meters):
         part.write(data)
+    (data / SETTINGS_FILE).write_text(_SETTINGS, encoding="utf-8")
 
 
 def add_demo(data: Path) -> None:

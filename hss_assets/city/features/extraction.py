@@ -1,0 +1,165 @@
+"""Bringing a country's features into line with its buildings.
+
+Each row records a hash of its building and of those beside it, so what differs is found by comparing.
+"""
+
+import datetime as dt
+import hashlib
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from hss_assets.changes.attempt import Attempt
+from hss_assets.city.countries import Country, load_country
+from hss_assets.city.database import DATA_FILE, Snapshot, buildings_table
+from hss_assets.city.features import schema
+from hss_assets.city.features.batches import Batch, Rewrite, run_task
+from hss_assets.city.features.contacts import NEIGHBOUR_M, Pairs, near_boxes
+from hss_assets.city.features.labels import Labeller, open_labeller
+from hss_assets.city.features.rows import KEY, scan, work_through
+from hss_assets.city.features.shells import scale_at
+from hss_assets.city.features.stages import RECIPE, FeaturesStage
+from hss_assets.city.features.state import wishes_in_force, wishing
+from hss_assets.city.packing import stragglers
+from hss_assets.city.schema import BOUNDS
+from hss_assets.settings import Settings
+
+log = logging.getLogger(__name__)
+
+BUILDINGS_PER_BATCH = 2500
+LARGEST_M = 5000
+"""A building beyond this, on any axis, has a stray point."""
+
+
+@dataclass(frozen=True)
+class Extracted:
+    computed: int
+    relabelled: int
+    removed: int
+    labeller: Labeller
+
+
+def extract_features(attempt: Attempt[FeaturesStage]) -> Extracted:
+    """The option `limit` adds that many buildings of each LoD. A run from the UI asks for all."""
+    settings, country = attempt.settings, load_country(attempt.settings, attempt.partition)
+    if attempt.options.get("manual"):
+        with wishing(settings, country.name) as wishes:
+            wishes.features.everything = True
+    wishes = wishes_in_force(settings, country.name)
+    assert wishes.storey_height
+    labeller = open_labeller(attempt, country, wishes.storey_height)
+    table = schema.features_table(settings, country.name)
+    with table.writer() as writer:
+        stored = scan(table).select(*KEY, "basis", "labelling", DATA_FILE).collect()
+        index = read_index(settings, country).join(
+            stored.select(*KEY, stored_basis="basis"), KEY, "left", maintain_order="left"
+        )
+        is_new = index["stored_basis"].is_null()
+        is_wanted = wishes.features.selects(index.select(BOUNDS).to_numpy())
+        if limit := attempt.options.get("limit"):
+            is_wanted = index.select(pl.lit(is_new).cum_sum().over("lod") <= limit).to_series().to_numpy()
+            attempt.leave_incomplete()
+        is_wanted = is_wanted | ~is_new.to_numpy()
+        pairs = _beside(index, country, is_wanted)
+        index = index.with_columns(basis=_bases(index, country, pairs))
+        is_due = is_wanted & index["basis"].ne_missing(index["stored_basis"]).to_numpy()
+
+        staying = stored.join(index.filter(~is_due).select(KEY), KEY, "semi")
+        outdated = staying.filter(pl.col("labelling") != labeller.version)
+        touched = {*stored.join(staying, KEY, "anti")[DATA_FILE].unique(), *outdated[DATA_FILE].unique()}
+        if touched or is_due.any():
+            touched |= set(map(str, stragglers([Path(file) for file in stored[DATA_FILE].unique()])))
+            moved = staying.filter(pl.col(DATA_FILE).is_in(touched))
+            index = _with_ids(settings, country, index, is_due)
+
+            def tasks() -> Iterator[Batch | Rewrite]:
+                for part in _batches(index, is_due, pairs):
+                    yield Batch(part, country, labeller.for_buildings(part["object_id"]), table.path)
+                for part in _bundles(moved):
+                    files = [Path(file) for file in part[DATA_FILE].unique(maintain_order=True)]
+                    own = labeller.for_buildings(part["object_id"])
+                    yield Rewrite(files, part.select(KEY), country, own, table.path)
+
+            size = int(is_due.sum()) + len(moved) // 10
+            written = list(work_through(run_task, tasks(), size, settings.workers, "Measuring"))
+            writer.swap_files(written, map(Path, touched), statistics=BOUNDS)
+            writer.vacuum()
+    result = Extracted(int(is_due.sum()), len(outdated), len(stored) - int((~is_new).sum()), labeller)
+    log.info("%s: measured %d buildings and removed %d.", country.name, result.computed, result.removed)
+    return result
+
+
+def read_index(settings: Settings, country: Country) -> pl.DataFrame:
+    """The imported buildings without their geometry, in the order of their files."""
+    index = (
+        Snapshot(buildings_table(settings, country.name))
+        .buildings()
+        .select(*KEY, "digest", "dataset_id", "source_file", *BOUNDS, "zmin", "zmax", DATA_FILE)
+        .collect()
+    )
+    scale = scale_at(country.srid, _typical_north(index))
+    sizes = [(pl.col(f"{axis}max") - pl.col(f"{axis}min")) * scale[i] for i, axis in enumerate("xyz")]
+    return index.with_columns(is_sane=pl.max_horizontal(sizes).fill_null(0) <= LARGEST_M).drop("zmin", "zmax")
+
+
+def _typical_north(index: pl.DataFrame) -> float:
+    return index.select(pl.col("ymin").median().fill_null(0)).item()
+
+
+def _beside(index: pl.DataFrame, country: Country, is_wanted: np.ndarray) -> Pairs:
+    """Each wanted building with those of its LoD whose envelopes are near enough to matter, sorted."""
+    bounds = np.where(index["is_sane"].to_numpy()[:, None], index.select(BOUNDS).to_numpy(), np.nan)
+    # With room to spare, since a degree of longitude is not the same all over a country.
+    margin = 1.5 * NEIGHBOUR_M / scale_at(country.srid, _typical_north(index))[0]
+    a, b = near_boxes(bounds, margin, np.flatnonzero(is_wanted))
+    lod = index["lod"].to_numpy()
+    return a[lod[a] == lod[b]], b[lod[a] == lod[b]]
+
+
+def _bases(index: pl.DataFrame, country: Country, pairs: Pairs) -> pl.Series:
+    def hashed(*columns: str | pl.Expr) -> np.ndarray:
+        texts = index.select(pl.concat_str(columns, separator="\n").cast(pl.Binary)).to_series()
+        return np.frombuffer(b"".join([hashlib.md5(text).digest()[:8] for text in texts]), "<i8")
+
+    recipe = pl.lit(f"{RECIPE} {country.srid}")
+    bases = hashed(recipe, "object_id", "digest", "dataset_id", "source_file").copy()
+    np.add.at(bases, pairs[0], hashed("object_id", "digest")[pairs[1]])
+    return pl.Series(bases)
+
+
+def _with_ids(settings: Settings, country: Country, index: pl.DataFrame, is_due: np.ndarray) -> pl.DataFrame:
+    """A number is given once and never again, so that a link to a building keeps working."""
+    table = schema.ids_table(settings, country.name)
+    with table.writer() as writer:
+        ids = scan(table).drop(DATA_FILE).collect()
+        new = index.filter(is_due).select(KEY).join(ids, KEY, "anti").sort(KEY)
+        if len(new):
+            new = new.with_columns(
+                building_feature_id=pl.int_range(pl.len()) + len(ids) + 1, created_at=dt.datetime.now(dt.UTC)
+            )
+            writer.append(new.to_arrow().cast(schema.IDS))
+            ids = pl.concat([ids, new])
+    return index.join(ids, KEY, "left", maintain_order="left")
+
+
+def _batches(index: pl.DataFrame, is_due: np.ndarray, pairs: Pairs) -> Iterator[pl.DataFrame]:
+    """In the order of the files, so that a batch opens few of them."""
+    lod = index["lod"].to_numpy()
+    firsts = np.searchsorted(pairs[0], np.arange(len(index) + 1))
+    for level in np.unique(lod[is_due]):
+        due = np.flatnonzero(is_due & (lod == level))
+        for own in np.array_split(due, -(-len(due) // BUILDINGS_PER_BATCH)):
+            span = slice(firsts[own[0]], firsts[own[-1] + 1])
+            rows = np.union1d(own, pairs[1][span][is_due[pairs[0][span]] & (lod[pairs[0][span]] == level)])
+            yield index[rows].with_columns(is_own=np.isin(rows, own)).sort("object_id")
+
+
+def _bundles(moved: pl.DataFrame) -> list[pl.DataFrame]:
+    """Whole files, with the small ones put together."""
+    files = moved.group_by(DATA_FILE).len().sort("len", DATA_FILE)
+    bundles = files.select(DATA_FILE, bundle=pl.col("len").cum_sum() // BUILDINGS_PER_BATCH)
+    return moved.join(bundles, DATA_FILE).partition_by("bundle")

@@ -1,0 +1,147 @@
+"""Storeys, use and type: what follows from a building's measures, the settings and the user's tables."""
+
+import hashlib
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import polars as pl
+import pyarrow as pa
+
+from hss_assets.changes.attempt import Attempt
+from hss_assets.changes.stage import fingerprint
+from hss_assets.city.attribution import FILE_NAME, read_attribution
+from hss_assets.city.countries import Country
+from hss_assets.city.features import schema
+from hss_assets.city.features.inputs import (
+    ATTRIBUTES,
+    TABULA,
+    TABULA_CREDIT,
+    USES_FILE,
+    copies_folder,
+    copy_name,
+)
+from hss_assets.city.features.stages import FeaturesStage
+from hss_assets.city.features.tabula import Typology, read_typology
+from hss_assets.city.features.uses import main_uses, read_units, with_classes
+from hss_assets.city.settings import CitySettings
+from hss_assets.errors import InputError
+from hss_assets.files.atomic import replacing
+
+ATTIC_M = 2
+_YEAR = (
+    r'(?i)"(?:yearOfConstruction|dateOfConstruction|(?:oorspronkelijk_?)?bouwjaar|baujahr)":\[?"?(\d{4})\D'
+)
+_FUNCTION = r'"function":\[?"?([^",\[\]{}\\]+)'
+
+
+@dataclass(frozen=True)
+class Labeller:
+    storey_height_m: float
+    within_year: bool
+    typology: Typology | None
+    uses: pl.DataFrame | None
+    version: str
+    notes: dict[str, list[str]]
+    """About the user's tables, by their folder."""
+
+    def for_buildings(self, ids: pl.Series) -> "Labeller":
+        """Small enough to send to a worker."""
+        uses = None if self.uses is None else self.uses.join(ids.to_frame(), on="object_id", how="semi")
+        return replace(self, uses=uses)
+
+    def label(self, rows: pa.Table) -> dict[str, pa.ChunkedArray]:
+        """The `LABELS` of rows that hold `object_id`, the `VALUES` and what is `STATED`."""
+        frame = pl.DataFrame(rows.select(["object_id", *schema.VALUES.names, *schema.STATED.names]))
+        full = (pl.col("min_height") / self.storey_height_m + 0.500001).floor().clip(1)
+        attic = pl.col("max_height") - pl.col("min_height") >= ATTIC_M - 1e-9
+        floor = pl.col("footprint_area") * full + pl.when(attic).then("attic_floor_area").otherwise(0)
+        frame = with_classes(frame, "function_code").with_columns(
+            storey_height=self.storey_height_m,
+            full_storeys=full,
+            attic_storey=attic,
+            number_of_storeys=full + attic.cast(pl.Int32),
+            area_total_floor=floor.round(2),
+        )
+        if self.uses is not None:
+            frame = frame.join(self.uses, on="object_id", how="left", maintain_order="left").with_columns(
+                pl.when(pl.col("use_type").is_null()).then("use_dataset_id").name.keep(),
+                use_type=pl.coalesce("use_type", "use_type_right"),
+                residential=pl.coalesce("residential", "residential_right"),
+            )
+        if self.typology and len(frame):
+            frame = frame.hstack(self.typology.match(frame, self.within_year))
+        frame = frame.with_columns(
+            *(pl.lit(None).alias(name) for name in schema.LABELS.names if name not in frame)
+        ).with_columns(not_residential=~pl.col("residential"))
+        labels = frame.select(schema.LABELS.names).to_arrow().cast(schema.LABELS)
+        return dict(zip(labels.column_names, labels.columns, strict=True))
+
+
+def stated(buildings: pa.Table) -> pa.Table:
+    """The year and the function that a building's attributes give, or else those of its parts."""
+    frame = pl.DataFrame(buildings.select(["attributes", "parts"]))
+    parts = pl.col("parts").list.eval(pl.element().struct["attributes"]).list.join("")
+
+    def first(pattern: str) -> pl.Expr:
+        return pl.coalesce(pl.col("attributes").str.extract(pattern), parts.str.extract(pattern))
+
+    year = first(_YEAR).cast(pl.Int32)
+    # Registers write 1005 or 9999 for a year that they do not know.
+    is_known = year.is_between(1006, 2200)
+    found = frame.select(
+        construction_year=pl.when(is_known).then(year).otherwise(0),
+        function_code=first(_FUNCTION).replace("null", None),
+    )
+    return found.to_arrow().cast(schema.STATED)
+
+
+def open_labeller(attempt: Attempt[FeaturesStage], country: Country, storey_height_m: float) -> Labeller:
+    """Raises if a table is bad, and then keeps the copies of the last good ones."""
+    folder = copies_folder(attempt.settings, country.name)
+    listed = {copy_name(entry.path): entry.path for entry in attempt.listing.entries}
+    kept = {file.relative_to(folder).as_posix(): file for file in folder.rglob("[!.]*") if file.is_file()}
+    files = kept | {name: attempt.settings.data / path for name, path in listed.items()}
+    notes: dict[str, list[str]] = {TABULA: [], ATTRIBUTES: []}
+
+    types, typology = f"{TABULA}/types.csv", None
+    if types in files:
+        typology = read_typology(files[types], listed.get(types, str(files[types])), country.iso)
+    if types not in listed:
+        result = "types come from its last copy" if typology else "no building has a TABULA type"
+        notes[TABULA].append(
+            f"There is no {TABULA}/{country.name}.csv, so {result}. Put TABULA's table there."
+        )
+    path = listed.get(f"{TABULA}/{FILE_NAME}")
+    if path and read_attribution(attempt.settings.data / path, path).dataset_id != TABULA_CREDIT.dataset_id:
+        raise InputError(f'{path}: dataset_id must be "{TABULA_CREDIT.dataset_id}".')
+
+    units = []
+    for name in sorted(name for name in files if name.endswith(USES_FILE)):
+        shown, credit = listed.get(name, str(files[name])), name.removesuffix(USES_FILE) + FILE_NAME
+        credit_path = f"{shown.rpartition('/')[0]}/{FILE_NAME}"
+        dataset = read_attribution(files.get(credit, folder / credit), credit_path).dataset_id
+        units.append(read_units(files[name], shown).with_columns(use_dataset_id=pl.lit(dataset)))
+        if len(unknown := units[-1].filter(pl.col("use_type").is_null())["use_code"].drop_nulls()):
+            notes[ATTRIBUTES].append(
+                f'{shown}: {len(unknown)} rows have an unknown use, such as "{unknown[0]}".'
+            )
+
+    digests = {name: _digest(file) for name, file in files.items()}
+    for name, path in listed.items():
+        if name.endswith(FILE_NAME):
+            read_attribution(files[name], path)
+        if name not in kept or _digest(kept[name]) != digests[name]:
+            with replacing(folder / name) as hidden:
+                shutil.copyfile(files[name], hidden)
+                attempt.ensure_unmoved([path])
+    within_year = attempt.settings.section(CitySettings).match_year
+    digests.pop(f"{TABULA}/{FILE_NAME}", None)
+    version = fingerprint(storey_height_m, within_year, country.iso, digests)[:16]
+    uses = main_uses(pl.concat(units)) if units else None
+    return Labeller(storey_height_m, within_year, typology, uses, version, notes)
+
+
+def _digest(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

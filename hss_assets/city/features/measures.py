@@ -1,0 +1,190 @@
+"""All that a building's geometry decides. NaN stands for a value that bad geometry leaves unknown."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import shapely
+
+from hss_assets.city.features import schema
+from hss_assets.city.features.contacts import Pairs, attached, facing
+from hss_assets.city.features.pieces import NOBODY, Pieces, cut
+from hss_assets.city.features.shells import GROUND, ROOF, WALL, Planes, Shells, flattened, unpack
+from hss_assets.city.features.solids import orient
+from hss_assets.city.features.surfaces import as_column, as_lists, as_struct, cents, surface_rows
+
+FLAGS = {
+    "invalid_face": "a face whose ring crosses or touches itself",
+    "sliver": "a face with no area to speak of",
+    "non_planar": "a face that is not flat",
+    "open_solid": "faces that enclose no volume",
+    "no_ground": "no ground face",
+    "incomplete": "geometry that the import had to drop",
+    "unmeasurable": "coordinates that nothing can be measured from",
+}
+
+
+def measure(buildings: pa.Table, is_own: np.ndarray, scale: np.ndarray) -> pa.Table:
+    """A `MEASURED` row for each own building. The others are there as neighbours. Sorted by id."""
+    count = len(buildings)
+    shells = unpack(buildings, scale)
+    if not shells.is_volume.all():
+        shells = shells.only(shells.is_volume)
+    if not (is_own[shells.building] & (shells.kind <= ROOF)).any():
+        return blank(int(is_own.sum()), None)
+    planes = Planes(shells.polygons)
+    is_valid, is_clear = planes.validity()
+    signs, volumes = orient(shells, planes, count)
+    is_shell = shells.kind <= GROUND
+
+    def any_face(marked: np.ndarray) -> np.ndarray:
+        return np.bincount(shells.building[marked], minlength=count) > 0
+
+    is_ground = (shells.kind == GROUND) & planes.has_plane
+    outlines = shapely.from_wkb(buildings["footprint"].to_numpy(zero_copy_only=False))
+    outlines[~any_face(is_ground)] = None
+    neighbours = attached(shapely.transform(outlines, lambda points: points * scale[:2]), is_own)
+    inner, party = facing(shells, planes, is_own, neighbours)
+    wanted = is_shell & planes.has_plane & is_own[shells.building]
+    pieces = cut(
+        planes, shells.building, wanted, *((a[is_clear[a]], b[is_clear[a]]) for a, b in (inner, party))
+    )
+    areas = np.where(is_clear[pieces.face], cents(pieces.area), np.nan)
+    owner = shells.building[pieces.face]
+    surfaces = surface_rows(buildings, shells, planes, pieces, signs, areas, is_valid, scale)
+
+    bases = np.full(count, np.inf)
+    np.minimum.at(bases, shells.building[is_ground], planes.low[is_ground, 2] / scale[2])
+    volumes[any_face(~is_clear)] = np.nan
+    flags = {
+        "invalid_face": any_face(wanted & ~is_valid),
+        "sliver": any_face(is_shell & is_clear & (cents(planes.area) == 0)),
+        "non_planar": any_face(wanted & ~planes.is_planar),
+        "open_solid": np.isnan(volumes),
+        "no_ground": shapely.is_missing(outlines),
+        "incomplete": pc.list_value_length(buildings["issues"]).to_numpy() > 0,
+    }
+    flagged, flag = np.nonzero(np.column_stack(list(flags.values())))
+    columns: dict[str, Any] = {
+        "is_shown": any_face(wanted & (shells.kind != GROUND)),
+        "solid_volume": cents(volumes),
+        "flags": as_lists(pa.array(list(flags)).take(flag), flagged, count),
+        "surfaces": as_lists(surfaces, owner, count),
+        **_totals(shells.kind[pieces.face], pieces, areas, owner, count),
+        **_heights(buildings, shells, planes, pieces, areas),
+        **_outline(outlines, bases),
+        **_neighbours(buildings["object_id"].combine_chunks(), neighbours, flags["no_ground"]),
+    }
+    columns["footprint_area"][flags["no_ground"]] = np.nan
+    for end in ("min", "max"):
+        columns[f"{end}_volume"] = cents(columns[f"{end}_height"] * columns["footprint_area"])
+    arrays = [as_column(columns[field.name], field.type) for field in schema.MEASURED]
+    return pa.Table.from_arrays(arrays, schema=schema.MEASURED).filter(is_own)
+
+
+def blank(count: int, flag: str | None) -> pa.Table:
+    """Rows with no value. They are shown only if a flag says why."""
+    row = {"is_shown": bool(flag), "flags": [flag] if flag else [], "solids": [], "surfaces": []}
+    return pa.Table.from_pylist([row] * count, schema.MEASURED)
+
+
+def _totals(
+    kind: np.ndarray, pieces: Pieces, areas: np.ndarray, owner: np.ndarray, count: int
+) -> dict[str, np.ndarray]:
+    def total(chosen: np.ndarray) -> np.ndarray:
+        return cents(np.bincount(owner[chosen], areas[chosen], count))
+
+    is_shared = pieces.neighbour != NOBODY
+    kinds = {"roof": kind == ROOF, "wall": (kind == WALL) & ~is_shared, "floor": kind == GROUND}
+    counts = {name: np.bincount(owner[chosen], minlength=count) for name, chosen in kinds.items()}
+    return {
+        "footprint_area": total(kinds["floor"]),
+        "area_total_roof": total(kinds["roof"]),
+        "area_total_wall": total(kinds["wall"]),
+        "area_party_wall": total(is_shared),
+        "roof_complexity": np.where(counts["roof"] == 0, 2, np.digitize(counts["roof"], (2, 5))),
+        **{f"surface_count_{name}": values for name, values in counts.items()},
+    }
+
+
+def _heights(
+    buildings: pa.Table, shells: Shells, planes: Planes, pieces: Pieces, areas: np.ndarray
+) -> dict[str, Any]:
+    """Eave, ridge and attic: of each solid, and of each building over its solids."""
+    faces = np.flatnonzero((shells.kind <= GROUND) & planes.has_plane)
+    solids, first, solid = np.unique(shells.solid[faces], return_index=True, return_inverse=True)
+    building, kind = shells.building[faces[first]], shells.kind[faces]
+    low, high = planes.low[faces, 2], planes.high[faces, 2]
+    exposed = np.bincount(pieces.face, areas, len(shells.kind))[faces]
+    is_roof = kind == ROOF
+
+    def total(values: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        return np.bincount(solid[chosen], values[chosen], len(solids))
+
+    base = -_greatest(-low, solid, len(solids))
+    ridge = _greatest(high[is_roof], solid[is_roof], len(solids))
+    ridge = np.where(np.isnan(ridge), _greatest(high[kind == WALL], solid[kind == WALL], len(solids)), ridge)
+    eave = _mean(low[is_roof], exposed[is_roof], solid[is_roof], len(solids))
+    # A roof that another part hides wholly has no weight, and still is where its solid ends.
+    eave = np.where(np.isnan(eave), _mean(low[is_roof], 1.0, solid[is_roof], len(solids)), eave)
+    eave = np.where(np.isnan(eave), ridge, eave)
+    base[np.bincount(solid[~is_roof], minlength=len(solids)) == 0] = np.nan
+
+    def share_above(height_m: float) -> np.ndarray:
+        room = high - eave[solid] - height_m
+        return np.where(high - low > 1e-9, np.clip(room / np.maximum(high - low, 1e-9), 0, 1), room >= -1e-9)
+
+    plan = exposed * np.abs(planes.normal[faces, 2])
+    values = {
+        "footprint_area": cents(total(exposed, kind == GROUND)),
+        "min_height": cents(eave - base),
+        "max_height": cents(ridge - base),
+        "attic_floor_area": cents(total(plan * (share_above(2) + share_above(1)) / 2, is_roof)),
+    }
+    count, names = len(buildings), flattened(buildings["parts"])[0].field("id").take(solids)
+    columns = {
+        "solids": as_lists(as_struct({"owner_object_id": names, **values}, schema.SOLID), building, count),
+        "attic_floor_area": cents(np.bincount(building, values["attic_floor_area"], count)),
+    }
+    for name in ("min_height", "max_height"):
+        mean = _mean(values[name], values["footprint_area"], building, count)
+        columns[name] = cents(np.where(np.isnan(mean), _greatest(values[name], building, count), mean))
+    return columns
+
+
+def _greatest(values: np.ndarray, group: np.ndarray, count: int) -> np.ndarray:
+    found = np.full(count, np.nan)
+    np.fmax.at(found, group, values)
+    return found
+
+
+def _mean(values: np.ndarray, weights: np.ndarray | float, group: np.ndarray, count: int) -> np.ndarray:
+    """Of the known values. NaN for a group without weight, or with an unknown one."""
+    weights = np.where(np.isnan(values), 0, weights)
+    totals = np.bincount(group, weights, count)
+    return np.bincount(group, np.nan_to_num(values) * weights, count) / np.where(totals > 0, totals, np.nan)
+
+
+def _outline(outlines: np.ndarray, bases: np.ndarray) -> dict[str, Any]:
+    polygons, owner = shapely.get_parts(outlines, return_index=True)
+    corners = shapely.get_num_coordinates(polygons) - 1 - shapely.get_num_interior_rings(polygons)
+    corners = np.bincount(owner, corners, len(outlines))
+    raised = shapely.force_3d(outlines, np.where(np.isfinite(bases), bases, 0))
+    return {
+        "footprint_complexity": np.where(corners > 0, np.digitize(corners, (5, 11)), np.nan),
+        "building_footprint_geom": pa.array(shapely.to_wkb(raised, flavor="iso"), pa.binary()),
+        "building_centroid_geom": pa.array(shapely.to_wkb(shapely.centroid(outlines)), pa.binary()),
+    }
+
+
+def _neighbours(ids: pa.Array, pairs: Pairs, is_unknown: np.ndarray) -> dict[str, Any]:
+    order = np.lexsort(pairs[::-1])
+    counts = np.bincount(pairs[0], minlength=len(ids))
+    lists = as_lists(ids.take(pairs[1][order]), pairs[0][order], len(ids))
+    return {
+        "has_attached_neighbour": pa.array(counts > 0, mask=is_unknown),
+        "attached_neighbour_id": lists.take(pa.array(np.arange(len(ids)), mask=is_unknown)),
+        "total_attached_neighbour": pa.array(counts, mask=is_unknown),
+        "attached_neighbour_class": pa.array(np.minimum(counts, 2), mask=is_unknown),
+    }

@@ -1,0 +1,76 @@
+"""Reading and writing the rows of these tables, a few Parquet files at a time."""
+
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from hss_assets import progress
+from hss_assets.city.database import DATA_FILE, Snapshot
+from hss_assets.city.schema import BOUNDS
+from hss_assets.errors import OutageError
+from hss_assets.lake.table import Table, empty_table
+from hss_assets.workers import WorkerCrashed, map_in_processes
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+KEY = ["lod", "object_id"]
+_FEW_BUILDINGS = 3000
+_ROWS_PER_GROUP = 1000
+
+
+def scan(table: Table) -> pl.LazyFrame:
+    """A snapshot's rows, each with the path of its file."""
+    if files := Snapshot(table).data_files:
+        return pl.scan_parquet(files, include_file_paths=DATA_FILE, glob=False, hive_partitioning=False)
+    return pl.DataFrame(empty_table(table.schema)).lazy().with_columns(pl.lit("").alias(DATA_FILE))
+
+
+def read_buildings(index: pl.DataFrame, columns: Sequence[str]) -> pa.Table:
+    """The imported rows that an index of one LoD names, in its order. It has `KEY` and each row's file."""
+    found = []
+    for (file,), wanted in index.group_by(DATA_FILE):
+        rows = pq.ParquetFile(file).read([*KEY, "is_current", *columns], use_threads=False)
+        is_named = pc.is_in(rows["object_id"], wanted["object_id"].to_arrow().cast(pa.string()))
+        found.append(
+            rows.filter(
+                pc.and_(pc.and_(is_named, rows["is_current"]), pc.equal(rows["lod"], index["lod"][0]))
+            )
+        )
+    rows = pa.concat_tables(found)
+    order = pc.index_in(index["object_id"].to_arrow().cast(pa.string()), rows["object_id"].combine_chunks())
+    return rows.take(order).select(["object_id", *columns])
+
+
+def write_rows(rows: pa.Table, folder: Path) -> Path:
+    """A file that no commit takes up is left to the next vacuum."""
+    file = folder / f"{uuid.uuid4()}.parquet"
+    pq.write_table(
+        rows,
+        file,
+        row_group_size=_ROWS_PER_GROUP,
+        compression="zstd",
+        use_dictionary=["surfaces.list.element.surface_type", "source_file", "dataset_id"],
+        write_statistics=[name for name in (*KEY, *BOUNDS) if name in rows.column_names],
+    )
+    return file
+
+
+def work_through(
+    function: Callable[[T], R], tasks: Iterable[T], buildings: int, workers: int, title: str
+) -> Iterator[R]:
+    """In worker processes, unless starting them would take longer than the work."""
+    if workers == 1 or buildings <= _FEW_BUILDINGS:
+        yield from map(function, tasks)
+        return
+    try:
+        for outcome in progress.track(map_in_processes(function, tasks, workers), title, None, "batch"):
+            yield outcome.result()
+    except WorkerCrashed as crash:
+        raise OutageError(f"{title} did not finish: {crash}. Check the free memory.") from crash

@@ -1,0 +1,61 @@
+"""Features, surfaces and links under City2TABULA's column names. PostGIS is filled from the same SQL."""
+
+from collections.abc import Callable, Sequence
+
+from hss_assets.changes.listing import list_names
+from hss_assets.city.countries import databases_folder
+from hss_assets.city.features import schema
+from hss_assets.lake.table import Table
+from hss_assets.lake.views import View
+from hss_assets.settings import Settings
+
+ROOM_HEIGHT_M = 2.5
+_UNITS = {
+    "m": "min_height max_height room_height storey_height",
+    "sqm": "footprint_area area_total_roof area_total_wall area_party_wall area_total_floor attic_floor_area",
+    "cbm": "min_volume max_volume",
+}
+_TWINS = ", ".join(f"'{unit}' AS {name}_unit" for unit, names in _UNITS.items() for name in names.split())
+
+BUILDINGS = f"""
+    SELECT country, lod, object_id, md5(concat_ws(':', lod, object_id))::UUID AS id, country_code, dataset_id,
+        building_feature_id, {", ".join([*schema.VALUES.names, *schema.STATED.names, *schema.LABELS.names])},
+        {ROOM_HEIGHT_M}::DOUBLE AS room_height, NULL::VARCHAR AS comment, {_TWINS},
+        ST_GeomFromWKB(building_footprint_geom) AS building_footprint_geom,
+        ST_GeomFromWKB(building_centroid_geom) AS building_centroid_geom,
+        srid, longitude, latitude, created_at, updated_at, concat(basis, ':', labelling) AS version
+    FROM ({{}}) WHERE is_shown
+"""
+SURFACES = """
+    SELECT country, lod, md5(concat_ws(':', lod, object_id, item.face, item.piece))::UUID AS id,
+        object_id AS building_object_id, NULL::BIGINT AS surface_feature_id,
+        item.* REPLACE (ST_GeomFromWKB(item.geom) AS geom), created_at
+    FROM (
+        SELECT country, lod, object_id, updated_at AS created_at, unnest(surfaces) AS item
+        FROM ({}) WHERE is_shown
+    )
+"""
+_SOLIDS = """
+    SELECT country, lod, object_id, building_feature_id, item.*
+    FROM (
+        SELECT country, lod, object_id, building_feature_id, unnest(solids) AS item
+        FROM ({}) WHERE is_shown
+    )
+"""
+LINKS = "SELECT * EXCLUDE (footprint_digest, source) REPLACE (ST_GeomFromWKB(geom) AS geom) FROM ({})"
+
+
+def feature_views(settings: Settings, countries: Sequence[str] = ()) -> list[View]:
+    countries = countries or list_names(databases_folder(settings), folders=True) or ["none"]
+
+    def view(name: str, sql: str, table_of: Callable[[Settings, str], Table]) -> View:
+        tables = [table_of(settings, country) for country in countries]
+        named = {f"_city_features_{table.path.name}_{i}": table for i, table in enumerate(tables)}
+        return View(name, sql.format(" UNION ALL BY NAME ".join(f"FROM {alias}" for alias in named)), named)
+
+    return [
+        view("building_features", BUILDINGS, schema.features_table),
+        view("surfaces", SURFACES, schema.features_table),
+        view("building_solids", _SOLIDS, schema.features_table),
+        view("building_links", LINKS, schema.links_table),
+    ]

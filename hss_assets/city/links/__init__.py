@@ -1,0 +1,1 @@
+"""Buildings linked to PyLovo's OpenStreetMap ways."""

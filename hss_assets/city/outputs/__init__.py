@@ -1,0 +1,1 @@
+"""Where the features go: an archive for publishing, and PostGIS."""

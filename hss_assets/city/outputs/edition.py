@@ -1,0 +1,61 @@
+"""What one archive is built from: a country's measured buildings at one LoD, as of one moment."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from hss_assets.changes.attempt import Attempt
+from hss_assets.changes.stage import fingerprint
+from hss_assets.city.countries import Country, load_country
+from hss_assets.city.features import schema
+from hss_assets.city.features.credits import credits_for
+from hss_assets.city.features.extraction import read_index
+from hss_assets.city.features.rows import KEY, scan
+from hss_assets.city.folders import LODS
+from hss_assets.city.outputs.stages import ArchiveStage
+from hss_assets.geo.settings import find_geoid_grid
+
+FIGURES = [*schema.VALUES.names, *schema.STATED.names, *schema.LABELS.names]
+
+
+@dataclass(frozen=True)
+class Edition:
+    country: Country
+    lod: int
+    buildings: pl.DataFrame
+    """Each one's `FIGURES` and its row of the import's index, in the order of the import's files."""
+    credits: list[dict[str, Any]]
+    recipe: dict[str, Any]
+    geoid_grid: Path | None
+    version: str
+    archive: Path
+    cache: Path
+
+    @property
+    def name(self) -> str:
+        return self.archive.stem
+
+
+def open_editions(attempt: Attempt[ArchiveStage]) -> list[Edition]:
+    """A LoD that has lost all its buildings keeps an empty archive, so that none of them stays published."""
+    settings, stage = attempt.settings, attempt.stage
+    country = load_country(settings, attempt.partition)
+    columns = [*KEY, "building_feature_id", "basis", "labelling", "longitude", "latitude", *FIGURES]
+    features = (
+        scan(schema.features_table(settings, country.name)).filter("is_shown").select(columns).collect()
+    )
+    buildings = read_index(settings, country).join(features, KEY, maintain_order="left")
+    editions = []
+    for lod in LODS.values():
+        own, archive = buildings.filter(lod=lod), stage.archive(country.name, lod)
+        if len(own) or archive.exists():
+            credits, recipe = credits_for(settings, country.name, own), stage.recipe()
+            rows = own.select("building_feature_id", "digest", "basis", "labelling").sort(
+                "building_feature_id"
+            )
+            version = fingerprint(recipe, credits, rows.write_csv())[:16]
+            grid, cache = find_geoid_grid(settings), stage.cache_folder(country.name, lod)
+            editions.append(Edition(country, lod, own, credits, recipe, grid, version, archive, cache))
+    return editions

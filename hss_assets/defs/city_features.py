@@ -1,0 +1,178 @@
+"""The assets that follow from a country's buildings: features, links, the archive and PostGIS."""
+
+from collections.abc import Sequence
+
+import dagster as dg
+
+from hss_assets.changes.attempt import Attempt
+from hss_assets.changes.stage import fingerprint
+from hss_assets.city.features.inputs import ATTRIBUTES, TABULA
+from hss_assets.city.features.stages import FeaturesStage
+from hss_assets.city.links.stages import LinksStage
+from hss_assets.city.outputs.stages import ArchiveStage, PostgisStage
+from hss_assets.defs.stages import Report, StageAsset, stage_definitions
+from hss_assets.settings import Settings
+
+
+def build(settings: Settings) -> dg.Definitions:
+    features = StageAsset(
+        "city/features",
+        _features,
+        "Areas, volumes, party walls and TABULA types: the views `building_features` and `surfaces`. "
+        "Materialising it by hand asks for the whole country.",
+        {"deltalake", "numpy"},
+        deps=_after("database"),
+        checks={
+            "geometry_is_sound": "No building has a self-crossing ring, a sliver or an open solid.",
+            "tabula_is_there": "The country's TABULA table is in tabula/.",
+            "uses_are_known": "Every use code under attributes/ has a class.",
+        },
+    )
+    links = StageAsset(
+        "city/links",
+        _links,
+        "Each footprint's ways in PyLovo: the view `building_links`. A run by hand links all again.",
+        {"deltalake", "postgres"},
+        deps=_after("features"),
+        checks={
+            "pylovo_covers_the_buildings": "PyLovo is configured, and some building lies on a way of it."
+        },
+    )
+    geopackage = StageAsset(
+        "city/geopackage",
+        _geopackage,
+        "Each building's footprint, features, type and the provider's attributes.",
+        {"sqlite"},
+        deps=_after("features"),
+    )
+    tileset = StageAsset(
+        "city/tileset",
+        _tileset,
+        "The buildings as 3D Tiles, with their credits. Only the map cells that changed are encoded again.",
+        {"python"},
+        deps=_after("features"),
+        checks={"buildings_are_placed": "Every building is drawn, at its height above sea level."},
+    )
+    archive = StageAsset(
+        "city/archive",
+        _archive,
+        "Tiles and GeoPackage as `city-<country>-lod2.zip`, in the publishing flow's INBOX.",
+        {"file"},
+        deps=["city/geopackage", "city/tileset"],
+    )
+    postgis = StageAsset(
+        "city/postgis",
+        _postgis,
+        "City2TABULA's tables in PostGIS, when `city.postgis` is on.",
+        {"postgres"},
+        deps=_after("features", "links"),
+    )
+    return dg.Definitions.merge(
+        stage_definitions(FeaturesStage, settings, [features], "Measure the buildings that changed."),
+        stage_definitions(LinksStage, settings, [links], "Link the footprints that changed to PyLovo."),
+        stage_definitions(
+            ArchiveStage, settings, [geopackage, tileset, archive], "Pack a city for publishing."
+        ),
+        stage_definitions(PostgisStage, settings, [postgis], "Write the rows that changed to PostGIS."),
+    )
+
+
+def _after(*names: str) -> Sequence[dg.AssetDep]:
+    return [dg.AssetDep(["city", name], partition_mapping=dg.IdentityPartitionMapping()) for name in names]
+
+
+def _features(attempt: Attempt[FeaturesStage]) -> Report:
+    from hss_assets.city.features.extraction import extract_features
+    from hss_assets.city.features.findings import summarise
+
+    done, summary = extract_features(attempt), summarise(attempt.settings, attempt.partition)
+    return Report(
+        version=summary.version,
+        metadata={
+            "dagster/row_count": summary.buildings,
+            "computed": done.computed,
+            "relabelled": done.relabelled,
+            "removed": done.removed,
+            **summary.figures,
+            "tabula_types": dg.MetadataValue.json(summary.types),
+            "storey_height_m": done.labeller.storey_height_m,
+        },
+        problems={
+            "geometry_is_sound": summary.bad_geometry,
+            "tabula_is_there": done.labeller.notes[TABULA],
+            "uses_are_known": done.labeller.notes[ATTRIBUTES],
+        },
+        reused=not (done.computed or done.relabelled or done.removed),
+    )
+
+
+def _links(attempt: Attempt[LinksStage]) -> Report:
+    from hss_assets.city.links.linking import link_buildings
+
+    done = link_buildings(attempt)
+    return Report(
+        version=done.version,
+        metadata={
+            "linked_now": done.linked_now,
+            "with_a_way": done.matched,
+            "without_a_way": done.unmatched,
+            "pylovo": done.source,
+        },
+        problems={"pylovo_covers_the_buildings": done.notes},
+        reused=not done.linked_now,
+    )
+
+
+def _version(attempt: Attempt[ArchiveStage]) -> str:
+    from hss_assets.city.outputs.edition import open_editions
+
+    return fingerprint([edition.version for edition in attempt.once(open_editions)])
+
+
+def _geopackage(attempt: Attempt[ArchiveStage]) -> Report:
+    from hss_assets.city.outputs.edition import open_editions
+    from hss_assets.city.outputs.geopackage import build_geopackages
+
+    built = attempt.once(build_geopackages)
+    metadata = {
+        "dagster/row_count": sum(len(edition.buildings) for edition in attempt.once(open_editions)),
+        "size_mb": round(sum(one.path.stat().st_size for one in built) / 1e6, 2),
+    }
+    return Report(_version(attempt), metadata, reused=all(one.reused for one in built))
+
+
+def _tileset(attempt: Attempt[ArchiveStage]) -> Report:
+    from hss_assets.city.outputs.archive import warnings_of
+    from hss_assets.city.outputs.edition import open_editions
+    from hss_assets.city.outputs.tileset import build_tilesets
+
+    built, editions = attempt.once(build_tilesets), attempt.once(open_editions)
+    metadata = {
+        "cells": sum(one.cells for one in built),
+        "cells_encoded": sum(one.cells_built for one in built),
+        "tiles": sum(one.figures.tiles for one in built),
+        "triangles": sum(one.figures.triangles for one in built),
+        "size_mb": round(sum(one.figures.size_bytes for one in built) / 1e6, 2),
+        "credits": dg.MetadataValue.json(sorted({c["credit"] for e in editions for c in e.credits})),
+    }
+    problems = {"buildings_are_placed": sorted({text for one in editions for text in warnings_of(one)})}
+    return Report(_version(attempt), metadata, problems, reused=not metadata["cells_encoded"])
+
+
+def _archive(attempt: Attempt[ArchiveStage]) -> Report:
+    from hss_assets.city.outputs.archive import build_archives
+
+    built = build_archives(attempt)
+    metadata = {
+        **{one.path.stem: dg.MetadataValue.path(one.path) for one in built},
+        "size_mb": round(sum(one.path.stat().st_size for one in built) / 1e6, 2),
+    }
+    return Report(_version(attempt), metadata, reused=all(one.reused for one in built))
+
+
+def _postgis(attempt: Attempt[PostgisStage]) -> Report:
+    from hss_assets.city.outputs.postgis import mirror_country
+
+    done = mirror_country(attempt)
+    metadata = {"database": done.address, "rows_written": dg.MetadataValue.json(done.rows_written)}
+    return Report(attempt.observation.fingerprint, metadata, reused=not any(done.rows_written.values()))
