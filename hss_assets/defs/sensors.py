@@ -68,7 +68,11 @@ def _requests(
             # Dagster's home was lost. The run reuses every output, and gives the UI its history back.
             wanted[status.partition] = "Dagster has no record of it"
     chosen = list(wanted)[: max(0, MOST_REQUESTS - len(flying))]
-    add_partitions(instance, stage, [name for name in chosen if to_key(name) not in known])
+    # One that runs on request only needs its key too, or the UI could not ask for it.
+    listed = {status.partition for status in statuses if status.partition} - wanted.keys()
+    add_partitions(
+        instance, stage, [name for name in (*chosen, *sorted(listed)) if to_key(name) not in known]
+    )
     # With no run key: a key is spent for ever, and each request here names a new attempt.
     requests = [dg.RunRequest(partition_key=to_key(n), tags=run_tags(stage, n, wanted[n])) for n in chosen]
     return requests, len(chosen) == len(wanted)
