@@ -12,13 +12,12 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field
 
 from hss_assets.flows import all_views
-from hss_assets.lake.views import connect
+from hss_assets.lake.views import View, connect
 from hss_assets.measurements.settings import MeasurementsSettings
-from hss_assets.measurements.store.index import read_index
+from hss_assets.measurements.store.schema import usage_table
 from hss_assets.measurements.usage.question import Question, ask
-from hss_assets.measurements.usage.receipts import usage_months
 from hss_assets.measurements.usage.report import Report, answer
-from hss_assets.measurements.usage.series import Series, location_levels
+from hss_assets.measurements.usage.series import Catalogue, Series, location_levels
 from hss_assets.server.access import READER, guarded_router
 from hss_assets.settings import Settings
 from hss_assets.site.stage import latest_commit
@@ -26,9 +25,7 @@ from hss_assets.site.table import KINDS, links_folder
 
 Json = dict[str, Any]
 
-_SPANS = """
-    SELECT location, epoch(min(period_start)), epoch(max(period_start))
-    FROM usage_hourly GROUP BY 1 ORDER BY 1"""
+_SPAN = "SELECT epoch(min(period_start)), epoch(max(period_start)) FROM _usage WHERE kind = 'energy'"
 
 
 class Period(BaseModel):
@@ -76,20 +73,21 @@ def build_router(settings: Settings) -> APIRouter:
 
     @router.get("/meters")
     def meters() -> Json:
-        """How many meters report, over which days, and the levels of their locations."""
+        """The days that have readings, and the levels of the meters' locations."""
         current = settings.reload()
         zone = ZoneInfo(current.section(MeasurementsSettings).time_zone)
-        index, months = read_index(current), usage_months(current)
-        with connect(all_views(current), "usage_hourly") as connection:
-            spans = connection.sql(_SPANS).fetchall()
-        days = sorted(datetime.fromtimestamp(at, zone).date() for _, *ends in spans for at in ends)
+        with connect([View("_stored", "FROM _usage", {"_usage": usage_table(current)})]) as connection:
+            series = Catalogue(connection, current).series
+            (span,) = connection.sql(_SPAN).fetchall()
+        first, last = (at and datetime.fromtimestamp(at, zone).date() for at in span)
+        locations = sorted({each.location or "" for each in series})
+        # The map asks this on opening, so the first click finds the links already read.
         links()
         return {
-            "count": len(index.last_seen),
             "time_zone": zone.key,
-            "first_day": days[0] if days else None,
-            "last_day": days[-1] if days else None,
-            "levels": list(dict.fromkeys(level for row in spans for level, _ in location_levels(row[0]))),
+            "first_day": first,
+            "last_day": last,
+            "levels": list(dict.fromkeys(level for path in locations for level, _ in location_levels(path))),
         }
 
     @router.get("/usage")

@@ -87,10 +87,6 @@ def views(settings: Settings) -> list[View]:
     tables = {"_site_links": links_table(settings)}
     return [
         View("meter_links", "SELECT * EXCLUDE (above) FROM _site_links", tables),
-        View(
-            "_floor_areas",
-            "SELECT country, object_id, 0.0::DOUBLE AS floor_area_m2 FROM buildings WHERE false",
-            uses=("buildings",),
-        ),
+        View("_floor_areas", _FLOOR_AREAS, uses=("building_features",)),
         View("building_energy", _BUILDING_ENERGY, tables, uses=("usage_hourly", "_floor_areas")),
     ]

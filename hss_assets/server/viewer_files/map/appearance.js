@@ -8,6 +8,7 @@ import { placeFloor, shade } from "./shading.js";
 import { shownLayers, state, watch } from "./state.js";
 
 const WHITE = "#fff";
+const GAMMA = 2.2;
 const SEEN_THROUGH_ALPHA = 0.16;
 const SELECTION_STRENGTH = 0.5;
 
@@ -65,6 +66,10 @@ function dress(layer) {
 }
 
 function colour(css, alpha, result) {
-  if (!parsed.has(css)) parsed.set(css, Cesium.Color.fromCssColorString(css));
+  if (!parsed.has(css)) {
+    // CesiumJS takes a style's colour to be linear, and would show it paler than the legend does.
+    const { red, green, blue } = Cesium.Color.fromCssColorString(css);
+    parsed.set(css, new Cesium.Color(red ** GAMMA, green ** GAMMA, blue ** GAMMA));
+  }
   return Cesium.Color.fromAlpha(parsed.get(css), alpha, result);
 }

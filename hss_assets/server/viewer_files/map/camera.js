@@ -1,3 +1,4 @@
+import { byId } from "../shared/dom.js";
 import { Cesium } from "./cesium.js";
 import { sphereAround } from "./extent.js";
 import { camera, canvas, scene } from "./scene.js";
@@ -42,7 +43,19 @@ export async function flyToFeature(selection) {
 function flyTo(sphere, heading, margin, duration = flightSeconds()) {
   const halfAngle = Math.min(camera.frustum.fov, 1.5 * camera.frustum.fovy) / 2;
   const range = Math.max(NEAREST_M, (margin * sphere.radius) / Math.sin(halfAngle));
-  camera.flyToBoundingSphere(sphere, { offset: new HeadingPitchRange(heading, PITCH, range), duration });
+  const aside = range * Math.tan(halfAngle) * coveredShare();
+  const frame = Cesium.Transforms.eastNorthUpToFixedFrame(sphere.center);
+  const right = new Cartesian3(aside * Math.cos(heading), -aside * Math.sin(heading), 0);
+  camera.flyToBoundingSphere(
+    new BoundingSphere(Matrix4.multiplyByPoint(frame, right, right), sphere.radius),
+    { offset: new HeadingPitchRange(heading, PITCH, range), duration },
+  );
+}
+
+/** How much of the map's width the selection's panel takes, unless it lies along the bottom. */
+function coveredShare() {
+  const share = byId("details").offsetWidth / canvas.clientWidth;
+  return share < 0.8 ? share : 0;
 }
 
 /** Longitude, latitude, height, heading and pitch. */

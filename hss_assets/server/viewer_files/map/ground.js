@@ -3,6 +3,7 @@
 import { config } from "../shared/config.js";
 import { Cesium } from "./cesium.js";
 import { cornersOf, heightsOf } from "./extent.js";
+import { gridAround } from "./grid.js";
 import { showTerrainProblem } from "./message.js";
 import { scene } from "./scene.js";
 import { state, watch } from "./state.js";
@@ -24,11 +25,16 @@ export async function startGround() {
     }
   }
   let shapedFor = "[]";
+  let grid;
   const shape = () => {
     const points = (state.layers ?? []).filter((layer) => layer.tileset).flatMap(groundPoints);
     if (JSON.stringify(points) === shapedFor) return;
     shapedFor = JSON.stringify(points);
     scene.terrainProvider = points.length ? terrainThrough(points) : new Cesium.EllipsoidTerrainProvider();
+    scene.primitives.remove(grid);
+    if (points.length && !config.imagery_url) {
+      grid = scene.primitives.add(gridAround(points, (x, y) => heightAt(x, y, points)));
+    }
   };
   watch(["layers"], shape);
   shape();
@@ -62,9 +68,10 @@ function terrainThrough(points) {
     tilingScheme,
     callback,
   });
-  // CesiumJS's own estimate takes every tiling to span the earth.
+  if (config.imagery_url) return terrain;
+  // CesiumJS's own estimate takes every tiling to span the earth, and bare ground needs little detail.
   const widthM = tilingScheme.tileXYToRectangle(0, 0, 0).height * Cesium.Ellipsoid.WGS84.maximumRadius;
-  terrain.getLevelMaximumGeometricError = (level) => widthM / (8 * SAMPLES * 2 ** level);
+  terrain.getLevelMaximumGeometricError = (level) => widthM / (16 * SAMPLES * 2 ** level);
   return terrain;
 }
 

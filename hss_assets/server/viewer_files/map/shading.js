@@ -26,7 +26,7 @@ const FRAGMENT = `
       material.diffuse = czm_srgbToLinear(band);
     }
     vec3 light = normalize(u_floor.xyz + vec3(-0.7, -0.3, 0.9));
-    material.diffuse *= 0.42 + 0.66 * max(dot(normal, light), 0.0);
+    material.diffuse *= 0.4 + 0.68 * max(dot(normal, light), 0.0);
   }`;
 
 export function shade(tileset, banded) {

@@ -1,0 +1,136 @@
+import shutil
+
+import pytest
+
+from hss_assets_tests.bim.ifc_files import box_model
+from hss_assets_tests.site.places import WALL, build_things, lonlat, readings
+from hss_assets_tests.support.http import client_for
+from hss_assets_tests.support.site import Site
+
+# The block of flats is 11 m by 24 m, from easting 513131.5 and northing 5403013.
+FLATS = "DEMO_north_06"
+IN_FLATS, BESIDE_FLATS = lonlat(513132, 5403020), lonlat(513131, 5403020)
+LATE_WALL = "1b00000000000000000000"
+
+METERS = f"""providerId;meterId;purpose;location;carrier;direction;parent;supplemental.Building;\
+supplemental.serves;supplemental.Longitude;supplemental.lat
+p;grid;mains;site:x;;;;;;;
+p;flats;mains;site:x/Building: {FLATS};;;grid;;;;
+p;lift;lift;building:{FLATS}/element:{WALL};;;flats;;;;
+p;gas;heat;;gas;;;{FLATS};;;
+p;roof;solar;building:{FLATS};;generation;;;;;
+p;placed;mains;;;;;;;{str(IN_FLATS[0]).replace(".", ",")};{IN_FLATS[1]}
+p;outside;mains;;;;;;;{BESIDE_FLATS[0]};{BESIDE_FLATS[1]}
+p;half;mains;;;;;;;9.1;
+p;served;mains;;;;;;element:{WALL};;
+p;hall;mains;building:hall;;;;;;;
+p;typo;mains;building:DEMO_nord_06;;;;;;;
+p;torn;mains;building:DEMO_south_01;;;;DEMO_south_02;;;
+p;early;mains;element:{LATE_WALL};;;;;;;
+other;loose;mains;;;;;DEMO_south_05;;;
+"""
+READINGS = readings(
+    ("grid", "2024-01-31T22", 100),
+    ("flats", "2024-01-31T22", 10),
+    ("lift", "2024-01-31T22", 3),
+    # The main meter has a gap here, so the lift counts.
+    ("lift", "2024-01-31T23", 2),
+    ("flats", "2024-02-01T00", 20),
+    ("gas", "2024-01-31T22", 7),
+    ("roof", "2024-01-31T22", 50),
+    ("loose", "2024-01-31T22", 4),
+    ("moved", "2024-01-31T22", 5, "building:DEMO_south_03"),
+    ("moved", "2024-01-31T23", 6, "building:DEMO_south_04"),
+)
+
+
+@pytest.fixture(scope="module")
+def linked(tmp_path_factory):
+    site = Site(tmp_path_factory.mktemp("linked"))
+    site.write("hss.toml", "[city]\ncompute_all = true\n[measurements.carbon.carriers]\ngas = 200\n")
+    build_things(site)
+    site.write("measurements/m/meters.csv", METERS)
+    site.write("measurements/m/readings.csv", READINGS)
+    assert not any(site.sync("measurements", "site").values())
+    return site
+
+
+def test_a_meter_is_linked_by_its_location_its_values_or_its_position(linked):
+    assert set(linked.sql("SELECT meter_id, kind, target_id, linked_by FROM meter_links")) == {
+        ("flats", "building", FLATS, "location"),
+        ("lift", "building", FLATS, "location"),
+        ("lift", "element", WALL, "location"),
+        ("gas", "building", FLATS, "supplemental"),
+        ("roof", "building", FLATS, "location"),
+        ("placed", "building", FLATS, "position"),
+        ("served", "element", WALL, "supplemental"),
+        ("hall", "building", "hall", "location"),
+        ("torn", "building", "DEMO_south_01", "location"),
+        ("loose", "building", "DEMO_south_05", "supplemental"),
+        ("moved", "building", "DEMO_south_03", "location"),
+        ("moved", "building", "DEMO_south_04", "location"),
+    }
+
+
+def test_the_check_names_each_claim_that_leads_nowhere(linked):
+    warnings = {text.split()[1]: text for text in linked.status("site")["site", "site"].last.warnings}
+    assert warnings.keys() == {"typo", "outside", "half", "torn", "early"}
+    assert "building:DEMO_nord_06" in warnings["typo"]
+    assert "in no imported building" in warnings["outside"]
+    assert "decimal degrees" in warnings["half"]
+    assert "building:DEMO_south_02 as well as DEMO_south_01" in warnings["torn"]
+
+
+def test_building_energy_has_imports_by_month_and_counts_a_sub_meter_once(linked):
+    query = "SELECT object_id, month(month), carrier, energy_kwh, carbon_kg FROM building_energy ORDER BY ALL"
+    assert linked.sql(query) == [
+        (FLATS, 1, "electricity", 12, None),
+        (FLATS, 1, "gas", 7, pytest.approx(1.4)),
+        (FLATS, 2, "electricity", 20, None),
+        ("DEMO_south_03", 1, "electricity", 5, None),
+        ("DEMO_south_04", 1, "electricity", 6, None),
+        ("DEMO_south_05", 1, "electricity", 4, None),
+    ]
+
+
+def test_energy_per_area_divides_by_the_floors_of_the_building(linked):
+    query = f"SELECT floor_area_m2, kwh_per_m2 FROM building_energy WHERE object_id = '{FLATS}' AND carrier = 'gas'"
+    four_floors = 4 * 11 * 24
+    assert linked.sql(query) == [pytest.approx((four_floors, 7 / four_floors))]
+
+
+def test_the_routes_give_the_same_energy(linked):
+    with client_for(linked.settings) as client:
+        usage = client.get("/api/v1/site/usage", params={"building": FLATS, "to": "2024-02"}).json()
+        things = client.get("/api/v1/site/energy").json()
+        meters = client.get("/api/v1/site/meters").json()
+        assert client.get("/api/v1/site/usage", params={"element": "unknown"}).json()["meters"] == []
+        assert client.get("/api/v1/site/energy", params={"from": "soon"}).status_code == 400
+    assert {(total["carrier"], total["direction"]): total["energy_kwh"] for total in usage["totals"]} == {
+        ("electricity", "import"): 12,
+        ("electricity", "generation"): 50,
+        ("gas", "import"): 7,
+    }
+    by_view = dict(linked.sql("SELECT object_id, sum(energy_kwh) FROM building_energy GROUP BY 1"))
+    assert {thing["id"]: thing["energy_kwh"] for thing in things} == {**by_view, WALL: 5}
+    assert (meters["first_day"], meters["last_day"]) == ("2024-01-31", "2024-02-01")
+
+
+def test_the_links_follow_a_new_model_and_are_rebuilt_when_lost(linked, tmp_path):
+    site = Site(shutil.copytree(linked.data, tmp_path / "copy"))
+    early = "SELECT group_name FROM meter_links WHERE meter_id = 'early'"
+    assert site.sync("site") == {}
+    site.write("inbox/annex/annex.ifc", box_model(seed="b"))
+    site.sync("bim", "site")
+    assert site.sql(early) == [("annex",)]
+    shutil.rmtree(site.settings.derived / "site")
+    assert site.sync("site") == {("site", "site"): None}
+    assert site.sql(early) == [("annex",)]
+
+
+def test_a_site_without_meters_has_nothing_to_do(site):
+    assert site.status("site") == {}
+    assert site.sql("FROM building_energy") == []
+    with client_for(site.settings) as client:
+        assert client.get("/api/v1/site/meters").json()["last_day"] is None
+        assert client.get("/api/v1/site/energy").json() == []
