@@ -61,7 +61,8 @@ class Converter:
     def uses(self, placeholder: str) -> bool:
         return any(f"{{{placeholder}}}" in argument for argument in self.template)
 
-    def run(self, inputs: Sequence[Path], folder: Path, prj: Path | None, output: Path) -> None:
+    def run(self, inputs: Sequence[Path], folder: Path, prj: Path | None, output: Path) -> str:
+        """Returns the end of what it printed, in words for a message: its result may yet prove useless."""
         if not (program := self.program):
             raise SettingsError(
                 f"converters.{self.setting} names {self.template[0]}, which is missing or not executable."
@@ -73,9 +74,9 @@ class Converter:
         log.info("Running %s", shlex.join(command))
         tail: deque[str] = deque(maxlen=_TAIL_LINES)
         status = self._supervise(command, tail)
-        if status == 0:
-            return
         ending = "Its output ends:\n" + "\n".join(tail) if tail else "It printed nothing."
+        if status == 0:
+            return ending
         if status is None:
             limit = f"converters.timeout_seconds, {self.timeout_seconds:g} s"
             raise InputError(f"{self.name} timed out, and was stopped after {limit}. {ending}")

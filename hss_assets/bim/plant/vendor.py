@@ -95,14 +95,18 @@ class VendorGroup:
         try:
             files = [self.folder / name for name in inputs]
             try:
-                converter.run(files, self.folder, self.folder / prj if prj else None, hidden / output)
+                ending = converter.run(
+                    files, self.folder, self.folder / prj if prj else None, hidden / output
+                )
             finally:
                 # A failure on a file that was being replaced says nothing about that file.
                 self.ensure_unmoved(*read)
             try:
                 result = check(hidden).relative_to(hidden)
             except InputError as error:
-                raise InputError(f"The result of {converter.name} cannot be used. {error}") from error
+                raise InputError(
+                    f"The result of {converter.name} cannot be used. {error} {ending}"
+                ) from error
             for file in filter(Path.is_file, hidden.rglob("*")):
                 flush_to_disk(file)
             for old in set(home.iterdir()) - {hidden}:

@@ -74,7 +74,7 @@ def test_file_names_reach_the_converter_as_they_are(cluster):
             "fail",
             r"(?s)binz\) failed with exit status 1. Its output ends:\nstep 81\n.*licence expired$",
         ),
-        ("Block_100.binz", "silent", "wrote 0 tileset.json"),
+        ("Block_100.binz", "silent", r"wrote 0 tileset.json.*Its output ends:\nconverting 100%$"),
         ("Block_100.binz", "junk", r"cannot be used.*tiles/0\.glb, which is missing"),
         ("Block_100.binz", "garble", "not what their names say: tiles/0.glb"),
         ("Block_100.mdb2", "silent", "wrote no file"),
