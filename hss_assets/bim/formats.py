@@ -43,14 +43,14 @@ _IFC = Format(
 _IMAGES = (".png", ".jpg", ".jpeg", ".webp", ".avif", ".bmp", ".gif", ".tga", ".tif", ".tiff", ".dds")
 _GLTF = Format(
     "hss_assets.bim.plant.readers:read_gltf",
-    recipe=1,
+    recipe=2,
     companion_finder="hss_assets.bim.plant.companions:of_gltf",
     companion_suffixes=(".bin", ".glbin", ".glbuf", *_IMAGES),
     local_ids=True,
 )
 _OBJ = Format(
     "hss_assets.bim.plant.readers:read_obj",
-    recipe=1,
+    recipe=2,
     companion_finder="hss_assets.bim.plant.companions:of_obj",
     companion_suffixes=(".mtl", *_IMAGES),
     local_ids=True,

@@ -15,7 +15,10 @@ def of_gltf(path: Path, folder: Path) -> list[Path]:
 
 
 def of_obj(path: Path, folder: Path) -> list[Path]:
-    return [*read_libraries(path.read_bytes(), path, folder).files, *_of_any_mesh(path, folder)]
+    """An OBJ is its own companion, because its name is the name of whatever has none."""
+    from hss_assets.bim.plant.obj_text import read_obj_bytes
+
+    return [path, *read_libraries(read_obj_bytes(path), path, folder).files, *_of_any_mesh(path, folder)]
 
 
 def of_mdb2(path: Path, folder: Path) -> list[Path]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from hss_assets.bim.formats import matters
 from hss_assets.bim.notices import Notice, first_few
 from hss_assets.bim.plant.gltf_file import DRACO, GltfFile, faults_reported
 from hss_assets.bim.plant.gltf_materials import Material, Materials
@@ -20,6 +21,8 @@ from hss_assets.tiles.meshes import Meshes
 _TRIANGLES, _STRIP, _FAN = 4, 5, 6
 _MAX_DEPTH = 256
 _MAX_NODES = 10_000_000
+# Nodes share meshes, so a small file can ask for days of work.
+_MAX_DRAWN_TRIANGLES = 1_000_000_000
 _UNSTYLED = (0.6, 0.6, 0.6, 1.0)
 
 
@@ -41,7 +44,8 @@ class _Use:
 
 def parse_gltf(path: Path, folder: Path) -> Scene:
     file = GltfFile(path, folder)
-    file.external_files()  # Refuses a reference that leaves the group, even one that nothing draws.
+    # This refuses a reference that leaves the group, even one that nothing draws.
+    unwatched = [other.name for other in file.external_files() if not matters(other.name)]
     with faults_reported("its nodes"):
         nodes, meshes_of_nodes, matrices = _walk(file)
     shapes = _Shapes(file)
@@ -52,21 +56,27 @@ def parse_gltf(path: Path, folder: Path) -> Scene:
         if not complete:
             undrawn.append(nodes[row].name or f"mesh {mesh}")
     rows = np.array([row for row, _ in parts], np.int64)
+    part_shapes = np.array([use.shape for _, use in parts], np.int64)
     meshes = Meshes(
         **shapes.joined(),
         part_features=rows,
         part_colours=np.array([use.colour for _, use in parts], np.float32).reshape(-1, 4),
         feature_ids=np.arange(len(nodes)),
-        part_shapes=np.array([use.shape for _, use in parts], np.int64),
+        part_shapes=part_shapes,
         part_matrices=matrices[rows],
         part_textures=np.array([use.texture for _, use in parts], np.int64),
         textures=shapes.materials.textures,
     )
+    if np.diff(meshes.shape_starts)[part_shapes].sum() > _MAX_DRAWN_TRIANGLES:
+        raise InputError(f"It draws over {_MAX_DRAWN_TRIANGLES:,} triangles. Export it with coarser meshes.")
     notices = lost_textures(shapes.materials.lost)
     if undrawn:
         notices.append(
             Notice("meshing", f"Only surfaces are drawn, not the points or lines of {first_few(undrawn)}.")
         )
+    if unwatched:
+        message = f"A change to {first_few(unwatched)} alone is not noticed."
+        notices.append(Notice("formats", f"{message} Export it as GLB, or with .bin, PNG and JPEG files."))
     return Scene(nodes, meshes, Axes(up_axis="y", unit="m"), notices)
 
 
@@ -173,12 +183,11 @@ class _Shapes:
             return joined
 
         counts = np.array([len(shape.triangles) for shape in self._shapes], np.int64)
+        shifts = np.array([firsts[id(shape.positions)] for shape in self._shapes], np.uint32)
         triangles = np.concatenate(
             [np.empty((0, 3), np.uint32), *(shape.triangles for shape in self._shapes)]
         )
-        triangles += np.repeat(np.array([firsts[id(s.positions)] for s in self._shapes], np.uint32), counts)[
-            :, None
-        ]
+        triangles += np.repeat(shifts, counts)[:, None]
         return {
             "positions": join("positions", 3, "f4"),
             "triangles": triangles,

@@ -1,4 +1,4 @@
-"""The readers that `formats.py` lists for glTF, GLB, OBJ and MDB2, and the other files that each opens."""
+"""The readers that `formats.py` lists for glTF, GLB, OBJ and MDB2."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -25,6 +25,8 @@ from hss_assets.tiles.meshes import Meshes
 _Z_UP = np.array([[1.0, 0, 0, 0], [0, 0, -1, 0], [0, 1, 0, 0], [0, 0, 0, 1]])
 # No site is higher than this above the sea, and no structure taller than the second.
 _HIGHEST_GROUND_M, _TALLEST_M = 9000, 1000
+# Buildings and plants are mostly wider than tall. Below this height a model may be one wall or machine.
+_BUILDING_M, _CLEARLY_MORE = 5, 1.5
 
 
 def read_gltf(path: Path, folder: Path) -> Model:
@@ -96,7 +98,8 @@ def _chosen_axes(folder: Path, table: str) -> Axes:
 
 def _to_metres_z_up(scene: Scene, chosen: Axes, table: str) -> tuple[np.ndarray, list[Notice]]:
     """`group.toml` decides; else the file or its format, unless the result is impossible."""
-    scale = METRES_PER_UNIT[chosen.unit or scene.axes.unit or "m"]
+    unit = chosen.unit or scene.axes.unit or "m"
+    scale = METRES_PER_UNIT[unit]
     points = _sample_points(scene) * scale
     notices = []
     up_axis = chosen.up_axis or "y"
@@ -107,13 +110,23 @@ def _to_metres_z_up(scene: Scene, chosen: Axes, table: str) -> tuple[np.ndarray,
         notices.append(
             Notice("placement", f'{message} Confirm it with up_axis = "z" under [{table}] in {GROUP_FILE}.')
         )
-    height = np.ptp(points[:, "xyz".index(up_axis)])
-    if not chosen.unit and height > _TALLEST_M:
-        message = f"It is {height:,.0f} m tall. If it is not in metres with {up_axis} up, set unit"
-        notices.append(
-            Notice("placement", f'{message} (such as "mm") or up_axis under [{table}] in {GROUP_FILE}.')
-        )
+    if doubt := _doubt_about(points, up_axis, chosen, scene.axes):
+        message = f"{doubt} If it is not in {unit} with {up_axis} up, set unit and up_axis"
+        notices.append(Notice("placement", f"{message} under [{table}] in {GROUP_FILE}."))
     return np.diag([scale, scale, scale, 1]) @ (_Z_UP if up_axis == "y" else np.eye(4)), notices
+
+
+def _doubt_about(points_m: np.ndarray, up_axis: str, chosen: Axes, stated: Axes) -> str | None:
+    """What is odd about the model as it is read, unless `group.toml` has settled that."""
+    up, sizes = "xyz".index(up_axis), np.ptp(points_m, axis=0)
+    if not chosen.unit and sizes[up] > _TALLEST_M:
+        return f"It is {sizes[up]:,.0f} m tall."
+    if not (chosen.unit and chosen.up_axis) and (level := np.median(points_m[:, up])) > _HIGHEST_GROUND_M:
+        return f"It lies at a height of {level:,.0f} m."
+    is_flat_in_z = sizes[:2].min() > max(_BUILDING_M, _CLEARLY_MORE * sizes[2])
+    if is_flat_in_z and up_axis == "y" and not (chosen.up_axis or stated.up_axis):
+        return f"It is {sizes[1]:,.0f} m tall and only {sizes[2]:,.0f} m deep, so it may lie on its side."
+    return None
 
 
 def _sample_points(scene: Scene) -> np.ndarray:

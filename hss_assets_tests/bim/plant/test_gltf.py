@@ -141,6 +141,21 @@ def test_external_files_are_found_as_windows_would_and_listed_as_companions(tmp_
     assert of_gltf(path, tmp_path) == [tmp_path / "models/a 100%41.bin", tmp_path / "maps/red brick.png"]
 
 
+def test_a_buffer_whose_changes_would_be_missed_is_reported(tmp_path):
+    gltf = one_cube()
+    (tmp_path / "a.dat").write_bytes(gltf.buffer)
+    model = read_gltf(gltf.write(tmp_path / "a.gltf", "a.dat"), tmp_path)
+    assert bounds_of(model) == CUBE and "A change to a.dat alone is not noticed" in messages_of(model)
+
+
+def test_a_small_file_that_draws_billions_of_triangles_is_refused(read):
+    gltf = Gltf()
+    mesh = gltf.mesh((box()[0], np.tile(box()[1], (10_000, 1))))
+    gltf.json["nodes"] = [{"mesh": mesh}] * 10_000
+    with pytest.raises(InputError, match="draws over 1,000,000,000 triangles"):
+        read(gltf)
+
+
 def test_a_buffer_may_be_embedded_as_text(tmp_path):
     gltf = one_cube()
     path = gltf.write(
@@ -191,6 +206,18 @@ def test_draco(read):
     packed["bufferView"] = 0
     with pytest.raises(InputError, match="Draco data is damaged"):
         read(gltf)
+
+
+def test_draco_keeps_each_normal_and_texture_coordinate_with_its_vertex(read):
+    gltf, (points, triangles) = textured(), box(size=4)
+    data = DracoPy.encode(points, triangles, normals=points / 12**0.5, tex_coord=points[:, :2] / 4 + 0.5)
+    primitive = gltf.json["meshes"][0]["primitives"][0]
+    primitive["attributes"]["NORMAL"] = 0
+    packed = {"bufferView": gltf.view(data), "attributes": {"TEXCOORD_0": 0, "NORMAL": 1, "POSITION": 2}}
+    primitive["extensions"] = {"KHR_draco_mesh_compression": packed}
+    meshes = read(gltf).meshes
+    assert meshes.normals == pytest.approx(meshes.positions / 12**0.5, abs=0.02)
+    assert meshes.uvs == pytest.approx(meshes.positions[:, :2] / 4 + 0.5, abs=0.01)
 
 
 def test_gpu_instances_are_elements_of_their_own(read):

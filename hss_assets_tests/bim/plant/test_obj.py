@@ -58,7 +58,11 @@ def test_a_wall_stands_upright_however_the_file_is_spelt(read, text):
         ("File units = millimeters", 0.001),
         ("Units: inches", 0.0254),
         ("units are in cm", 0.01),
+        ("Units: in", 0.0254),
+        ("Units = US survey feet", 1200 / 3937),
         ("Unit m12 export", 1),
+        ("object Unit FT-101", 1),
+        ("no units\n# mm", 1),
     ],
 )
 def test_a_unit_in_the_header_is_honoured(read, comment, metres):
@@ -71,6 +75,41 @@ def test_map_coordinates_show_that_z_is_up_and_keep_their_precision(read):
     assert model.elements["name"].to_pylist() == ["a"] and "z is taken as up" in messages_of(model)
 
 
+def test_a_model_that_may_have_z_up_gets_a_warning_until_the_group_file_decides(read, tmp_path):
+    house = "v 0 0 0\nv 13 11 0\nv 0 11 6.5\nf 1 2 3\n"
+    far_north = "v 450000 55000 10\nv 450001 55000 10\nv 450000 55001 13\nf 1 2 3\n"
+    assert "11 m tall and only 6 m deep, so it may lie on its side" in messages_of(read(house))
+    assert "a height of 55,000 m" in messages_of(read(far_north))
+    (tmp_path / "group.toml").write_text('[obj]\nup_axis = "z"')
+    assert bounds_of(read(house)) == [0, 0, 0, 13, 11, 6.5]
+    assert not read(house).notices and not read(far_north).notices
+
+
+def test_objects_of_one_name_stay_apart(read):
+    model = read("".join(f"o Pipe\nv {x} 0 0\nv {x} 1 0\nv {x} 0 1\nf -3 -2 -1\n" for x in range(3)))
+    assert model.elements["name"].to_pylist() == ["Pipe"] * 3
+    assert [bounds_of(model, element)[0] for element in range(3)] == [0, 1, 2]
+
+
+@pytest.mark.parametrize("block_bytes", [1, 25])
+def test_indices_names_and_line_numbers_carry_from_block_to_block(read, monkeypatch, block_bytes):
+    monkeypatch.setattr("hss_assets.bim.plant.obj_text._BLOCK_BYTES", block_bytes)
+    text = f"{TRIANGLE}f 1 2 3\n{WALL.replace('1 2 3 4', '4 5 -2 -1')}"
+    model = read(text)
+    assert model.elements["name"].to_pylist() == ["a", "Wall 1"]
+    assert [bounds_of(model, 0), bounds_of(model, 1)] == [[0, 0, 0, 1, 0, 1], [0, 0, 0, 4.5, 1, 3]]
+    with pytest.raises(InputError, match="line 12 uses a 'vn'"):
+        read(f"{text}vn 0 0 1\nf 1//-2 2//1 3//1")
+
+
+def test_a_vast_file_is_refused_unread(tmp_path):
+    with (tmp_path / "a.obj").open("wb") as file:
+        file.truncate(2**31 + 1)
+    for function in (of_obj, read_obj):
+        with pytest.raises(InputError, match="over 2 GB"):
+            function(tmp_path / "a.obj", tmp_path)
+
+
 def test_objects_groups_and_materials(read, tmp_path):
     (tmp_path / "My Paints.MTL").write_text(
         "newmtl red one\nKd 1 0 0\nTr 1\nnewmtl glass\n  Kd 0,5\nd 0.25\nnewmtl film\nTr 0.25\n"
@@ -78,8 +117,7 @@ def test_objects_groups_and_materials(read, tmp_path):
     face = "f 1 2 3\n"
     model = read(
         f"mtllib my paints.mtl\n{TRIANGLE}o Door\ng Leaf\nusemtl red one\n{face}usemtl glass\n{face}"
-        f"g Handle\nusemtl film\n{face}o Step\nusemtl other\n{face}o Door\ng Leaf\n"
-        f"usemtl red one\n{face}l 1 2\n"
+        f"g Handle\nusemtl film\n{face}g Leaf\nusemtl red one\n{face}o Step\nusemtl other\n{face}l 1 2\n"
     )
     assert model.elements["name"].to_pylist() == ["Leaf", "Handle", "Step"]
     assert properties_of(model, 1) == [("Node", "Path", "Door/Handle")]
@@ -101,7 +139,9 @@ def test_a_texture_is_found_beside_the_model_and_its_coordinates_turned_over(rea
     ).meshes
     assert meshes.uvs.tolist() == [[0, 1], [2, 0.75], [0, 1]] and meshes.normals[0].tolist() == [0, -1, 0]
     assert meshes.part_colours.tolist() == [[1, 1, 1, 1]] and meshes.textures[0].wrap == (33071, 33071)
-    assert of_obj(tmp_path / "a.obj", tmp_path) == [tmp_path / "a.mtl", tmp_path / "red brick.tga"]
+    assert of_obj(tmp_path / "a.obj", tmp_path) == [
+        tmp_path / name for name in ("a.obj", "a.mtl", "red brick.tga")
+    ]
 
 
 def test_vertex_colours(read):
