@@ -149,9 +149,10 @@ def measure_plant(work: Path, scale: float) -> list[Row]:
     )
     with zipfile.ZipFile(work / f"plant-{files}.zip") as archive:
         tileset = json.loads(archive.read("manifest.json"))["tileset"]
+        largest = max(file.file_size for file in archive.infolist() if file.filename.endswith(".glb")) / 1e6
     assert tileset["triangles"] == files * PARTS_PER_FILE * 100
     growth = (full.cpu_seconds / files) / (small.cpu_seconds / few)
-    first, largest = tileset["first_view_bytes"] / 1e6, tileset["largest_tile_bytes"] / 1e6
+    first = tileset["first_view_bytes"] / 1e6
     size = f"{files * PARTS_PER_FILE:,} parts, {tileset['triangles']:,} triangles"
     return [
         (size, f"{full.seconds:.1f} s ({full.cpu_seconds:.0f} CPU s)", "", None),

@@ -16,7 +16,7 @@ from hss_assets.bim import settings
 from hss_assets.bim.feature_ids import assign_feature_ids
 from hss_assets.bim.formats import FORMATS, GROUP_FILE, MDB2, PRJ_FILE, UNREADABLE, suffix_of
 from hss_assets.bim.model_cache import CachedModel, prune_models, read_models
-from hss_assets.bim.notices import Notice
+from hss_assets.bim.notices import Notice, count_elements
 from hss_assets.bim.placement.frame import Placement, Subject, level_frame
 from hss_assets.bim.placement.overrides import Overrides, read_overrides
 from hss_assets.bim.placement.rules import place_group
@@ -138,6 +138,8 @@ def prepare_group(
     only_labels = all(suffix_of(file) == MDB2 for file in models)
     if only_labels and not vendor:
         notices.append(Notice("labels", "There are only labels, and nothing to draw. Add their models."))
+    elif not vendor:
+        notices += _labels_without_model(models)
     if not subjects and not only_labels:
         raise InputError("\n".join(str(notice) for notice in notices if notice.topic == "meshing"))
 
@@ -190,6 +192,13 @@ def _unused_files(files: Mapping[str, str]) -> Iterator[Notice]:
             yield Notice(
                 "placement", f"is not used: only {wanted} at the top of the group's folder is.", file
             )
+
+
+def _labels_without_model(models: Mapping[str, CachedModel]) -> Iterator[Notice]:
+    for file, model in models.items():
+        if suffix_of(file) == MDB2 and (count := model.summary.elements):
+            message = f"has no .glb, .gltf or .obj of the same name beside it, so {count_elements(count)}"
+            yield Notice("labels", f"{message} cannot be drawn or picked.", file)
 
 
 def _duplicates(elements: Mapping[str, pa.Table]) -> Iterator[Notice]:

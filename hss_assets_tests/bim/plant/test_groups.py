@@ -7,8 +7,10 @@ from contextlib import closing
 
 from pyproj import CRS
 
-from hss_assets_tests.bim.plant.cluster import BINZ, Cluster
+from hss_assets_tests.bim.plant.cluster import BINZ, MDB2, Cluster
 from hss_assets_tests.bim.plant.files import Gltf, moniker, write_mdb2, write_row_of_cubes
+from hss_assets_tests.bim.plant.published import download_tileset, look_up, only_datasource
+from hss_assets_tests.support.http import client_for
 
 PARTITION = ("bim", "Cluster_A")
 LABELS = """
@@ -42,6 +44,11 @@ def test_a_binz_group_is_converted_and_published_and_each_half_follows_its_own_f
     assert (folder / "3dtiles/tiles/1.glb").is_file() and manifest["linked"] and not manifest["warnings"]
     assert query(folder, "SELECT FeatureID, Name FROM parts") == [(700, "Block_100"), (701, "Block_206")]
     assert len(cluster.take_calls()) == 2
+    with client_for(site.settings) as client:
+        datasource = only_datasource(client)
+        served = download_tileset(client, datasource, tmp_path / "served")
+        assert (served / "tiles/1.glb").read_bytes() == (folder / "3dtiles/tiles/1.glb").read_bytes()
+        assert look_up(client, datasource, {"FeatureID": 701})["Name"] == "Block_206"
 
     cluster.write("photo.jpg", "no model refers to it")
     assert site.sync("bim") == {}
@@ -61,11 +68,17 @@ def test_without_the_metadata_converter_labels_are_read_natively_and_never_joine
     assert "[converters]" in site.sync("bim")[PARTITION]
     cluster.set_up(binz=BINZ)
     write_labels(cluster.folder, 100, 206)
-    assert site.sync("bim") == {PARTITION: None}
+    assert site.sync("bim", "publish") == {PARTITION: None, ("publish", "Cluster_A"): None}
+    with client_for(site.settings) as client:
+        assert only_datasource(client)["feature_info"] is None
     assert site.sql(LABELS) == [("Block_100.mdb2", "V-100", "100 mm"), ("Block_206.mdb2", "V-206", "206 mm")]
     folder, manifest = unpack(site, tmp_path)
     assert query(folder, "SELECT FeatureID FROM features") == [(1_000_000_001,), (1_000_000_002,)]
     assert not manifest["linked"] and ["cannot be joined" in text for text in manifest["warnings"]] == [True]
+
+    cluster.set_up(binz=BINZ, mdb2=MDB2)
+    assert site.sync("bim") == {PARTITION: None} and site.sql(LABELS) == []
+    assert cluster.take_calls()[1:] == [["Block_100.mdb2", "Block_206.mdb2"]]
 
 
 def test_labels_alone_then_with_their_model_keep_their_ids(site, tmp_path):
@@ -82,7 +95,12 @@ def test_labels_alone_then_with_their_model_keep_their_ids(site, tmp_path):
     assert site.sync("bim") == {PARTITION: None}
     assert site.sql(LABELS) == [("Block_100.mdb2", "V-100", "100 mm"), ("Block_206.glb", "V-206", "206 mm")]
     assert site.sql("SELECT name, feature_id FROM elements ORDER BY name") == ids
-    models = {model["path"]: model for model in unpack(site, tmp_path)[1]["models"]}
+    manifest = unpack(site, tmp_path)[1]
+    assert [text for text in manifest["warnings"] if "mdb2" in text] == [
+        "Block_100.mdb2: has no .glb, .gltf or .obj of the same name beside it, so 1 element cannot be drawn "
+        "or picked."
+    ]
+    models = {model["path"]: model for model in manifest["models"]}
     assert models["Block_206.glb"]["extent_m"] == [0.305] * 3
 
 
@@ -98,3 +116,11 @@ def test_a_changed_buffer_is_noticed_and_like_names_are_no_duplicates(site, tmp_
     assert not [text for text in unpack(site, tmp_path)[1]["warnings"] if "geoid" not in text]
     (group / "b.bin").unlink()
     assert site.sync("bim")[PARTITION].startswith("b.gltf: Its buffer b.bin is missing.")
+
+
+def test_an_obj_without_names_follows_its_file_name(site):
+    file = site.write("inbox/Cluster_A/tank.obj", "v 0 0 0\nv 1 0 0\nv 0 1 1\nf 1 2 3\n")
+    assert site.sync("bim") == {PARTITION: None}
+    file.rename(file.with_name("silo.obj"))
+    assert site.sync("bim") == {PARTITION: None}
+    assert site.sql("SELECT source_file, name FROM elements") == [("silo.obj", "silo")]
