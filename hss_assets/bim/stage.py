@@ -1,5 +1,6 @@
 """What the reconciler knows of the processing flow: each folder of INBOX is a partition."""
 
+import re
 import shutil
 from functools import cached_property
 from pathlib import Path
@@ -35,6 +36,8 @@ class BimStage(Stage):
     def observe(self, partition: str) -> Observation:
         if "/" in partition or partition.startswith(".") or not partition:
             raise InputError(f"{partition!r} is not the name of a folder in {self.input_folder()}.")
+        if partition.startswith("city-") and re.fullmatch(r"city-[a-z0-9_]+-lod[23]", partition):
+            raise InputError(f"{partition} is the name of a city's archive. Rename the group's folder.")
         listing = list_folder(self.input_folder() / partition, matters)
         suffixes = {suffix_of(entry.path) for entry in listing.entries}
         if unwanted := unwanted_companions(suffixes):

@@ -61,12 +61,12 @@ def reset_database(settings: Settings, country: str, srid: int | None) -> None:
             with ParseCache(settings, name).writing() as cache:
                 cache.index.unlink(missing_ok=True)
         for table in (schema.buildings_at(database), schema.credits_at(database)):
-            _remove(table.path)
+            remove_table(table.path)
         caches_folder(settings, country).with_name("clashes.json").unlink(missing_ok=True)
         write_pins(settings, country, Pins(srid, read_pins(settings, country).resets + 1))
 
 
-def _remove(folder: Path) -> None:
+def remove_table(folder: Path) -> None:
     """Renamed first, so that no reader finds half a table."""
     if folder.exists():
         folder.rename(folder.with_name(f".dropped-{uuid.uuid4()}"))

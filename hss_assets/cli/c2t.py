@@ -37,7 +37,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         country = load_country(settings, variables.country, variables.srid)
         if flags.check_data:
             return _check(settings, country, Path(flags.check_data))
-        return _import(settings, country, flags, variables)
+        status = _import(settings, country, flags, variables) if flags.reads_files else 0
+        return max(status, _derive(settings, country, flags, variables))
     except (HssError, OSError) as error:
         log.error("c2t: %s", describe(error))
         return 1
@@ -91,6 +92,20 @@ def _import(settings: Settings, country: Country, flags: argparse.Namespace, var
     return int(bool(errors))
 
 
+def _derive(settings: Settings, country: Country, flags: argparse.Namespace, variables: Variables) -> int:
+    from hss_assets.cli.c2t_features import derive, summary
+    from hss_assets.flows import SECTIONS
+
+    require_data_folder(settings)
+    settings.refuse_unknown_tables(SECTIONS)
+    errors = [r.error for r in derive(settings, country.name, flags, variables.building_limit) if r.error]
+    for error in errors:
+        log.error("c2t: %s", error)
+    if flags.extract_features or flags.link_pylovo or flags.reset_city2tabula:
+        print(summary(settings, country.name))
+    return int(bool(errors))
+
+
 def _run(
     datasets: DatasetStage, database: DatabaseStage, country: Country, request: ImportRequest, imports: bool
 ) -> list[Result]:
@@ -114,11 +129,13 @@ def _run(
 
 
 def _reset(settings: Settings, country: Country, srid: int | None) -> None:
+    from hss_assets.city.features.removal import reset_features
     from hss_assets.city.removal import reset_database
 
     datasets, problems = folders.inspect_country(settings.data, country.name)
     if problems:
         raise InputError("\n".join(["The database is kept, because it could not be built again:", *problems]))
+    reset_features(settings, country.name)
     reset_database(settings, country.name, srid or read_pins(settings, country.name).srid)
     log.info("%s: dropped the database; %d datasets are left to import.", country.name, len(datasets))
 

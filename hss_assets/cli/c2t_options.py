@@ -20,6 +20,10 @@ _SWITCHES = {
     "prune": "remove the buildings of files that are gone",
     "sync-attribution": "read the datasets' credits again, and nothing else",
     "reset-db": "drop the country's database and import it anew",
+    "extract-features": "measure the imported buildings, and match their TABULA types",
+    "link-pylovo": "link the measured buildings to PyLovo's",
+    "relink": "with -link-pylovo, link all of them again",
+    "reset-city2tabula": "drop the features and links, and keep the imported buildings",
     "version": "print the version",
 }
 _VALUES = {
@@ -35,7 +39,8 @@ def parse_flags(arguments: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="c2t",
         description="Import CityGML and CityJSON into the database of the country named by COUNTRY.",
-        epilog="Variables: COUNTRY, CITYDB_SRID, IMPORT_LIMIT, THREAD_COUNT, LOG_LEVEL, LOG_FORMAT. "
+        epilog="Variables: COUNTRY, CITYDB_SRID, IMPORT_LIMIT, BUILDING_LIMIT, STOREY_HEIGHT, PYLOVO_*, "
+        "DB_*, THREAD_COUNT, LOG_LEVEL, LOG_FORMAT. "
         "A .env file in the working directory wins over the shell.",
         allow_abbrev=False,
     )
@@ -45,7 +50,11 @@ def parse_flags(arguments: Sequence[str]) -> argparse.Namespace:
         parser.add_argument(f"-{name}", f"--{name}", metavar=metavar, help=text)
     flags = parser.parse_args(_spelled_out(arguments))
     flags.imports = flags.create_db or flags.import_data or flags.reset_db
-    if not (flags.imports or flags.prune or flags.sync_attribution or flags.version or flags.check_data):
+    flags.reads_files = flags.imports or flags.prune or flags.sync_attribution
+    derives = flags.extract_features or flags.link_pylovo or flags.reset_city2tabula
+    if flags.relink and not flags.link_pylovo:
+        parser.error("-relink goes with -link-pylovo")
+    if not (flags.reads_files or derives or flags.version or flags.check_data):
         parser.error("say what to do, as in -import-data; -h lists the flags")
     if flags.bbox and not flags.imports:
         parser.error("-bbox goes with -import-data")
@@ -76,6 +85,7 @@ class Variables:
     country: str
     srid: int | None
     import_limit: int
+    building_limit: int
 
 
 def read_variables() -> Variables:
@@ -93,6 +103,7 @@ def read_variables() -> Variables:
         country_name(environment["COUNTRY"]),
         _count(environment, "CITYDB_SRID") or None,
         _count(environment, "IMPORT_LIMIT"),
+        _count(environment, "BUILDING_LIMIT"),
     )
 
 

@@ -65,7 +65,10 @@ def build(settings: Settings) -> dg.Definitions:
         _postgis,
         "City2TABULA's tables in PostGIS, when `city.postgis` is on.",
         {"postgres"},
-        deps=_after("features", "links"),
+        deps=[
+            *_after("features"),
+            dg.AssetDep(["city", "links"], partition_mapping=dg.AllPartitionMapping()),
+        ],
     )
     return dg.Definitions.merge(
         stage_definitions(FeaturesStage, settings, [features], "Measure the buildings that changed."),

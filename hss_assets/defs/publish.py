@@ -138,7 +138,10 @@ _ASSETS = [
         "A zip from the publishing INBOX, unpacked and checked: one tileset and at most one GeoPackage.",
         {"zip"},
         # Not by identity: Dagster would then refuse to backfill an archive that no group made.
-        deps=[dg.AssetDep(["bim", "archive"], partition_mapping=dg.AllPartitionMapping())],
+        deps=[
+            dg.AssetDep([flow, "archive"], partition_mapping=dg.AllPartitionMapping())
+            for flow in ("bim", "city")
+        ],
         checks={
             "features_can_be_looked_up": "The GeoPackage has a FeatureID column and a coordinate system.",
             "tile_formats_are_known": "Every tile is glTF or in a format of 3D Tiles 1.0.",

@@ -14,6 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from hss_assets.errors import HssError, InputError, OutageError, SettingsError
 from hss_assets.server import (
     catalogue,
+    city,
     measurements,
     ngsi,
     site_energy,
@@ -28,7 +29,7 @@ from hss_assets.server.published import WFS
 from hss_assets.server.settings import ServerSettings
 from hss_assets.settings import Settings
 
-ROUTERS = (ngsi, tiles, wfs, measurements, site_energy, site_layers, site_status, viewer, catalogue)
+ROUTERS = (ngsi, tiles, wfs, measurements, site_energy, site_layers, site_status, viewer, catalogue, city)
 """Modules with `build_router(settings)`. Routes are tried in order, so the busiest come first."""
 
 

@@ -164,7 +164,7 @@ def test_a_changed_attribution_updates_the_credit_alone(city):
     assert (city.update().changed_credits, city.site.sql(query)) == ([], [("© Survey office", False)])
     city.credit(credit="New")
     states = {stage: status.state for (stage, _), status in city.site.status("city").items()}
-    assert states == {"city_dataset": "fresh", "city": "waiting"}
+    assert states == {"city_dataset": "fresh", "city": "waiting", "city_features": "fresh"}
     assert (city.update().snapshot.version, city.site.sql(query)) == (version, [("New", True)])
 
 

@@ -10,9 +10,14 @@ from hss_assets.city.features.inputs import list_inputs
 from hss_assets.city.features.state import commit_of, wishes_in_force
 from hss_assets.city.settings import CitySettings
 from hss_assets.city.stages import DatabaseStage, latest_commit
+from hss_assets.settings import Settings
 
 RECIPE = 1
 """Raise it with any change to what is measured or labelled, and every building is computed again."""
+
+
+def has_database(settings: Settings, country: str) -> bool:
+    return bool(latest_commit(databases_folder(settings) / country / "buildings"))
 
 
 class CountryStage(Stage):

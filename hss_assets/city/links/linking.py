@@ -17,7 +17,7 @@ from hss_assets.city.features import schema
 from hss_assets.city.features.rows import scan, write_rows
 from hss_assets.city.features.state import wishes_in_force, wishing
 from hss_assets.city.links.scoring import BEST, NO_MATCH, link
-from hss_assets.city.links.stages import RECIPE, LinksStage, Pylovo, find_pylovo
+from hss_assets.city.links.stages import NOT_CONFIGURED, RECIPE, LinksStage, Pylovo, find_pylovo
 from hss_assets.city.links.ways import open_ways
 from hss_assets.city.packing import stragglers
 from hss_assets.city.schema import BOUNDS
@@ -26,9 +26,6 @@ from hss_assets.errors import OutageError
 log = logging.getLogger(__name__)
 
 LINKS_PER_FILE = 100_000
-NOT_CONFIGURED = (
-    "No PyLovo is configured, so nothing is linked. Set `city.pylovo`, or c2t's PYLOVO_FDW_* variables."
-)
 
 
 @dataclass(frozen=True)

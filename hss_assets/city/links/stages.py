@@ -15,6 +15,9 @@ from hss_assets.errors import SettingsError
 from hss_assets.settings import Settings
 
 RECIPE = 1
+NOT_CONFIGURED = (
+    "No PyLovo is configured, so nothing is linked. Set `city.pylovo`, or c2t's PYLOVO_FDW_* variables."
+)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""What City2TABULA's HTTP routes read and record."""

@@ -1,0 +1,118 @@
+"""What follows an import in `c2t`, and a region that was asked for over HTTP."""
+
+import argparse
+import logging
+from typing import Any
+
+from hss_assets.changes.attempt import describe
+from hss_assets.changes.stage import Stage
+from hss_assets.changes.survey import status_of
+from hss_assets.city.api.runs import STAGES, Run, save_run
+from hss_assets.city.countries import load_country
+from hss_assets.city.features.stages import FeaturesStage
+from hss_assets.city.features.state import commit_of, given_storey_height, wishing
+from hss_assets.city.links.stages import NOT_CONFIGURED, LinksStage, find_pylovo
+from hss_assets.city.outputs.stages import PostgisStage
+from hss_assets.city.requests import ImportRequest
+from hss_assets.city.stages import DatabaseStage
+from hss_assets.cli.running import Request, Result, run, show_logs, synchronise
+from hss_assets.errors import HssError, InputError
+from hss_assets.flows import connect_s3
+from hss_assets.settings import Settings
+
+log = logging.getLogger("hss_assets.c2t")
+
+
+def derive(settings: Settings, country: str, flags: argparse.Namespace, limit: int) -> list[Result]:
+    """Take up what the flags ask for, and let all that was computed before follow the import."""
+    features, links = FeaturesStage(settings, connect_s3), LinksStage(settings, connect_s3)
+    if flags.reset_city2tabula:
+        from hss_assets.city.features.removal import reset_features
+
+        reset_features(settings, country)
+    results = []
+    if flags.extract_features:
+        if not features.imported(country, "buildings"):
+            raise InputError(f"Nothing of {country} is imported. Run `c2t -import-data` first.")
+        with wishing(settings, country) as wishes:
+            wishes.features.everything |= not limit
+            wishes.storey_height = given_storey_height(settings)
+        results += _update(features, country, {"limit": limit} if limit else None)
+    elif not flags.reset_city2tabula:
+        results += _update(features, country)
+
+    options: dict[str, Any] = {}
+    if flags.link_pylovo and not find_pylovo(settings, load_country(settings, country)):
+        log.warning("%s", NOT_CONFIGURED)
+    elif flags.link_pylovo and not commit_of(settings, country):
+        log.warning("%s has no features to link. Run `c2t -extract-features` first.", country)
+    elif flags.link_pylovo:
+        with wishing(settings, country) as wishes:
+            wishes.links.everything |= not limit
+        options = {"limit": limit, "relink": flags.relink}
+    return results + _update(links, country, options) + _mirror(settings, country)
+
+
+def summary(settings: Settings, country: str) -> str:
+    from hss_assets.city.features.rows import scan
+    from hss_assets.city.features.schema import features_table, links_table
+
+    types = scan(features_table(settings, country)).filter("is_shown").select("tabula_variant_code").collect()
+    linked = scan(links_table(settings, country)).drop_nulls("osm_id").select("object_id").unique().collect()
+    typed = types.to_series().count()
+    return f"{country}: {len(types)} buildings have features, {typed} a TABULA type, {len(linked)} a link."
+
+
+def carry_out(task: tuple[Settings, Run]) -> None:
+    """Import, measure and link a run's box, and record how far it got. It can be repeated at any point."""
+    from hss_assets.city.api.places import buildings_in, native_box
+
+    show_logs()
+    settings, record = task
+    country, reason = record.country, f"region request {record.run_id}"
+
+    def enter(stage: str) -> None:
+        record.status, record.stage = "running", stage
+        save_run(settings, record)
+
+    def require(stage: Stage, options: dict[str, Any] | None = None) -> None:
+        (result,) = run([Request(stage, country, reason, options)])
+        if result.error:
+            raise HssError(result.error)
+
+    try:
+        importing, extracting, linking = STAGES
+        enter(importing)
+        database, features = DatabaseStage(settings, connect_s3), FeaturesStage(settings, connect_s3)
+        box = native_box(record.area, load_country(settings, country).srid)
+        if box and country in database.partitions():
+            require(database, ImportRequest(box).to_options())
+        if box and features.imported(country, "buildings"):
+            with wishing(settings, country) as wishes:
+                wishes.features.add(box)
+                wishes.links.add(box)
+            enter(extracting)
+            require(features)
+            enter(linking)
+            if find_pylovo(settings, load_country(settings, country)):
+                require(LinksStage(settings, connect_s3))
+            for result in _mirror(settings, country):
+                if result.error:
+                    raise HssError(result.error)
+        record.status = "completed" if len(buildings_in(settings, country, record.area)) else "no_data"
+    except (HssError, OSError) as error:
+        record.status, record.error = "failed", describe(error)
+    save_run(settings, record)
+
+
+def _update(stage: Stage, country: str, options: dict[str, Any] | None = None) -> list[Result]:
+    if options:
+        return run([Request(stage, country, "c2t asked for it", options)])
+    return synchronise([stage], lambda _, partition: partition == country)
+
+
+def _mirror(settings: Settings, country: str) -> list[Result]:
+    stage = PostgisStage(settings, connect_s3)
+    if country not in stage.partitions() or (status := status_of(stage, country)).state == "fresh":
+        return []
+    return run([Request(stage, country, status.reason)])
