@@ -125,9 +125,39 @@ def test_what_postgresql_cannot_hold_is_reported_and_holds_nothing_up(site, db):
         entity(**{"é" * 32: 1}),
         entity(flow=7),
     )
-    store(site, entity(), service="pg_mine")
-    assert sum(db.deliver().progress.refused.values()) == 5
+    for service in ("pg_mine", "PG_catalog", "information_schema", "hss"):
+        store(site, entity("ngsi", "progress"), service=service, path="/")
+    assert sum(db.deliver().progress.refused.values()) == 8
     assert db.sql("SELECT flow FROM plant.hall_pump1_pump") == [("7",)]
+
+
+def test_a_table_of_another_application_is_left_alone(site, db):
+    db.sql("CREATE TABLE public.user_accounts (name text)")
+    store(site, entity("user", "Accounts"), entity(flow=7), service="public", path="/")
+    [refusal] = db.deliver().refusals
+    assert "public.user_accounts: a table of that name exists and has no column recvtime" in refusal
+    assert db.sql("SELECT count(*) FROM information_schema.columns WHERE table_name = 'user_accounts'") == [
+        (1,)
+    ]
+    assert (db.sql("SELECT * FROM user_accounts"), db.values("pump1_pump")) == ([], [7])
+
+
+@pytest.mark.parametrize(
+    "guard",
+    [
+        "CREATE TABLE notes (at bigint REFERENCES plant.hall_pump1_pump (n)); INSERT INTO notes VALUES (1)",
+        "CREATE FUNCTION keep() RETURNS trigger AS 'BEGIN RAISE ''append only''; END' LANGUAGE plpgsql;"
+        "CREATE TRIGGER keep BEFORE DELETE ON plant.hall_pump1_pump FOR EACH ROW EXECUTE FUNCTION keep()",
+    ],
+    ids=["foreign key", "trigger"],
+)
+def test_a_reroute_that_may_not_delete_writes_no_second_copy(site, db, guard):
+    store(site, entity(flow=1))
+    db.deliver()
+    db.sql(f"ALTER TABLE plant.hall_pump1_pump ADD n serial UNIQUE; {guard}")
+    with pytest.raises(OutageError, match=r"plant\.hall_pump1_pump does not let hss delete"):
+        db.deliver(reroute=True)
+    assert db.values("plant.hall_pump1_pump") == [1]
 
 
 def test_a_reroute_moves_our_rows_and_leaves_those_of_cygnus(site, db):

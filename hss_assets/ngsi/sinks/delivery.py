@@ -1,6 +1,5 @@
 """Brings a sink up to date from the raw notifications. Each sink keeps its own place among them."""
 
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -75,7 +74,7 @@ class _Run:
         """Write a range of notifications. What `old` made of them is made again, to be taken out."""
         layout = self.sink.layout_type.model_validate(new.layout)
         old_layout = self.sink.layout_type.model_validate(old.layout) if old else layout
-        old_routers = Routers(self.routers.book, Counter())
+        old_routers = Routers(self.routers.book)
         count = 0
         for batch in self.raw.batches(after, new.last):
             removed: Records = {}

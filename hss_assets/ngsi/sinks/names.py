@@ -52,6 +52,8 @@ def table_name(layout: Layout, route: Route, attribute: str) -> tuple[str, str]:
             raise Refused(
                 f"{schema}.{table[:200]}: PostgreSQL's names have 1 to {POSTGRES_NAME_BYTES} characters"
             )
+    if re.fullmatch("pg_.*|information_schema", schema, re.IGNORECASE):
+        raise Refused(f"{schema}: PostgreSQL keeps that schema name for itself")
     return schema.lower(), table.lower()
 
 

@@ -13,7 +13,7 @@ from psycopg2.sql import SQL, Composed, Identifier, Literal
 
 from hss_assets.errors import OutageError
 from hss_assets.ngsi.settings import PostgresLayout, PostgresSinkSettings
-from hss_assets.ngsi.sinks.names import Refused, table_name
+from hss_assets.ngsi.sinks.names import table_name
 from hss_assets.ngsi.sinks.postgres_records import Rows, rows_of
 from hss_assets.ngsi.sinks.sink import Event, Progress, Records, Sink
 
@@ -26,6 +26,8 @@ _REFUSALS = ("22", "23", "42", "54", "P0")
 _NO_RIGHT = "42501"
 # A table or column that was dropped during the run: the next run makes it again.
 _VANISHED = ("42P01", "42703")
+# A foreign key, or a trigger's exception.
+_GUARDED = ("23001", "23503", "P0")
 
 
 class PostgresSink(Sink):
@@ -81,8 +83,6 @@ class PostgresSink(Sink):
 
     def records(self, layout: PostgresLayout, event: Event) -> Iterator[tuple[Target, Rows]]:
         target = self._table_name(layout, event.route, event.attributes[0][0])
-        if target == _PROGRESS:
-            raise Refused("hss.ngsi_progress: hss keeps its own progress in that table")
         yield target, rows_of(layout, event, ".".join(target))
 
     def commit(self, removed: Records, added: Records, progress: Progress) -> None:
@@ -106,6 +106,11 @@ class PostgresSink(Sink):
 
     def _with_columns(self, target: Target, events: list[Rows], progress: Progress) -> list[Rows]:
         """The events whose table and columns exist or could be made."""
+        # Senders choose the names, and must not reach the tables of another application.
+        if (known := self._columns_of(target)) and "recvtime" not in known:
+            reason = f"{'.'.join(target)}: a table of that name exists and has no column recvtime"
+            progress.refuse(reason, len(events))
+            return []
         reasons = {}
         for columns, types in dict.fromkeys((each.columns, each.types) for each in events):
             try:
@@ -215,7 +220,18 @@ class PostgresSink(Sink):
             WHERE target.ctid = found.place AND target.tableoid = found.part AND found.n <= found.copies
         """)
         parts = {"typed": typed, "columns": _listed(columns), "table": Identifier(*target)}
-        self._cursor.execute(statement.format(rows=Literal(json.dumps(rows, ensure_ascii=False)), **parts))
+        try:
+            self._cursor.execute(
+                statement.format(rows=Literal(json.dumps(rows, ensure_ascii=False)), **parts)
+            )
+        except psycopg2.Error as error:
+            # To pass over these, like a value that the table never took, would write the rows twice.
+            if (error.pgcode or "").startswith(_GUARDED):
+                raise OutageError(
+                    f"{'.'.join(target)} does not let hss delete its rows: {error.diag.message_primary}. "
+                    "Allow that, then re-route again."
+                ) from error
+            raise
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:
