@@ -1,6 +1,7 @@
 """Content mappings: declarative changes to values, chosen by the names that name mapping gave."""
 
 import math
+import re
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -14,6 +15,7 @@ ENTITY_KEYS = ("service", "servicePath", "entityId", "entityType")
 ATTRIBUTE_KEYS = ("attributeName", "attributeType")
 _ACTIONS = ("drop", "pick", "lookup", "default", "scale", "offset", "newAttributeType", "newUnitCode")
 _UNCHANGED = object()
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 
 
 class UnfitValue(InputError):
@@ -26,7 +28,8 @@ class ContentMapping:
     patterns: dict[str, JavaPattern]
     drop: bool
     pick: tuple[str, ...]
-    lookup: dict[str, Any]
+    lookup: dict[str | Decimal | None, Any]
+    """By text, and also by number where the text is one, so that "1.0" finds 1."""
     default: Any
     linear: tuple[Decimal, Decimal] | None
     new_type: str | None
@@ -43,9 +46,8 @@ class ContentMapping:
         for step in self.pick:
             value = _picked(value, step)
         if value is not None and self.lookup:
-            whole = isinstance(value, float) and value.is_integer()
-            otherwise = value if self.default is _UNCHANGED else self.default
-            value = self.lookup.get(as_text(int(value) if whole else value) or "", otherwise)
+            key = Decimal(str(value)) if type(value) in (int, float) else as_text(value)
+            value = self.lookup.get(key, value if self.default is _UNCHANGED else self.default)
         return value if value is None or self.linear is None else _scaled(value, *self.linear)
 
 
@@ -108,7 +110,7 @@ def _read_entry(entry: Any, findings: Findings, place: str) -> ContentMapping:
         patterns={key: findings.pattern(f"{place}.{key}", s) for key, s in sources.items() if s is not None},
         drop=entry.get("drop", False),
         pick=tuple(map(str, steps)),
-        lookup=lookup,
+        lookup=lookup | {Decimal(key): new for key, new in lookup.items() if _NUMBER.fullmatch(key)},
         default=entry.get("default", _UNCHANGED),
         linear=(Decimal(str(scale)), Decimal(str(offset))) if {"scale", "offset"} & entry.keys() else None,
         new_type=text_at(entry, "newAttributeType", place),

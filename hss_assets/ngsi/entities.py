@@ -61,15 +61,11 @@ def load_json(raw: bytes) -> Any:
 
 
 def _nests_too_deep(content: Any) -> bool:
-    level = [content]
-    for _ in range(MAX_NESTING):
+    level = [[content]]
+    for _ in range(MAX_NESTING + 1):
         inner = (item for outer in level for item in (outer.values() if type(outer) is dict else outer))
-        level = (
-            [item for item in inner if type(item) in (dict, list)] if type(content) in (dict, list) else []
-        )
-        if not level:
-            return False
-    return True
+        level = [item for item in inner if type(item) in (dict, list)]
+    return bool(level)
 
 
 def read_body(raw: bytes, attrs_format: str) -> Body:
@@ -112,7 +108,7 @@ def _entity(item: Any, attrs_format: str, linked: bool) -> Entity:
             attributes.append(_bare(name, content))
         elif _is_simple(content):
             attributes.append((name, content["type"], content["value"], _metadata(content.get("metadata"))))
-        elif _is_described(content, linked or attrs_format == "normalized"):
+        elif _is_described(content, normalized=attrs_format == "normalized", linked=linked):
             attributes.append(_described(name, content, linked))
         elif type(content) is list and content and all(_is_instance(each, linked) for each in content):
             attributes += [_described(name, instance, linked) for instance in content]
@@ -137,14 +133,16 @@ def _is_simple(content: Any) -> bool:
     )
 
 
-def _is_described(content: Any, expected: bool) -> bool:
+def _is_described(content: Any, *, normalized: bool, linked: bool) -> bool:
     """Whether this is an attribute with its type and metadata, and not a bare value that is an object."""
     if type(content) is not dict:
         return False
+    stated = normalized or content.get("type") in _LD_TYPES
     if content.keys() <= _V2_KEYS:
-        return expected or "value" in content or "metadata" in content
-    has_value = "value" in content or any(key in content for key in _LD_VALUE_KEYS)
-    return has_value and (expected or content.get("type") in _LD_TYPES)
+        return stated or "value" in content or "metadata" in content
+    if "value" in content:
+        return stated or linked or type(content.get("type")) is str or "observedAt" in content
+    return (stated or linked) and any(key in content for key in _LD_VALUE_KEYS)
 
 
 def _is_instance(content: Any, linked: bool) -> bool:
@@ -175,7 +173,7 @@ def _described(name: str, content: dict[str, Any], linked: bool) -> Attribute:
 def _metadatum(name: str, content: Any) -> dict[str, Any]:
     if _is_simple(content):
         kind, value = content["type"], content["value"]
-    elif _is_described(content, expected=True):
+    elif _is_described(content, normalized=True, linked=False):
         _, kind, value, _ = _described(name, content, linked=False)
     else:
         _, kind, value, _ = _bare(name, content)

@@ -69,6 +69,25 @@ def test_the_header_decides_what_the_shape_leaves_open(site):
     assert rows_of(site, sent, **{"ngsiv2-attrsformat": "keyValues"})[0]["attr_value"] == '{"value":3}'
 
 
+@pytest.mark.parametrize(
+    ("sent", "value"),
+    [
+        ({"type": "Number", "value": 3, "unitCode": "WTT"}, "3"),
+        ({"value": 3, "observedAt": T1}, "3"),
+        ({"value": 3, "currency": "EUR"}, '{"value":3,"currency":"EUR"}'),
+        ({"type": "door", "object": "D1"}, '{"type":"door","object":"D1"}'),
+    ],
+)
+def test_without_the_header_a_type_or_a_time_marks_an_attribute(site, sent, value):
+    assert rows_of(site, {"id": "a", "type": "T", "x": sent})[0]["attr_value"] == value
+
+
+@pytest.mark.parametrize("value", ["{}", '{"type":"heat pump"}'])
+def test_an_object_among_ngsi_ld_key_values_is_not_taken_for_a_null(site, value):
+    sent = {"@context": [], "id": "a", "type": "T", "x": json.loads(value)}
+    assert rows_of(site, sent)[0]["attr_value"] == value
+
+
 def test_ngsi_ld(site):
     sent = {
         "@context": ["https://example.org/context.jsonld"],
@@ -132,6 +151,8 @@ def timed(**metadata):
         ({"a": timed(TimeInstant="soon"), "dateModified": {"value": T2}}, [T2, T2]),
         ({"a": timed(dateModified=T1), "b": timed(dateModified=T2)}, [T1, T2]),
         ({"TimeInstant": {"value": T1}, "readAt": {"value": T3}}, [T3, T3]),
+        ({"a": timed(readAt=T1), "TimeInstant": {"value": T2}}, [T1, T1]),
+        ({"a": timed(readAt=T1), "readAt": {"value": T2}}, [T2, T2]),
     ],
 )
 def test_the_observation_time_follows_the_order_of_preference(site, attributes, expected):
