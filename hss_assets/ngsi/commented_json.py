@@ -4,7 +4,6 @@ import bisect
 import itertools
 import json
 import re
-import textwrap
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -37,22 +36,16 @@ class Document:
         return [entry.value for entry in self.entries]
 
     def text(self) -> str:
-        items = ",\n".join(
-            "\n".join([*entry.comments, textwrap.indent(json.dumps(entry.value, indent=4), " " * 8)])
-            for entry in self.entries
-        )
-        others = [f"    {json.dumps(key)}: {json.dumps(value)}," for key, value in self.other_keys.items()]
-        lines = [
-            *self.head,
-            "{",
-            *others,
-            f'    "{self.key}": [',
-            *items.splitlines(),
-            "    ]",
-            "}",
-            *self.tail,
+        items = ",\n".join("\n".join([*entry.comments, _indented(entry.value, 8)]) for entry in self.entries)
+        others = [
+            f"{_indented(key, 4)}: {_indented(value, 4).lstrip()}," for key, value in self.other_keys.items()
         ]
+        lines = [*self.head, "{", *others, f'    "{self.key}": [', items, "    ]", "}", *self.tail]
         return "\n".join(lines) + "\n"
+
+
+def _indented(value: Any, spaces: int) -> str:
+    return re.sub(r"(?m)^", " " * spaces, json.dumps(value, indent=4, ensure_ascii=False))
 
 
 def read_document(text: str, key: str) -> Document:

@@ -15,6 +15,7 @@ MAX_LENGTH = 100_000
 MAX_NESTING = 30
 # `regex` unrolls the least count of a repeat when it compiles.
 MAX_UNROLLED = 200_000
+_BOUNDARY_SIZE = 40
 
 _CONTROLS = {"t": 9, "n": 10, "f": 12, "r": 13, "a": 7, "e": 27}
 _NOT_INSIDE_CRLF = r"(?!(?<=\r)\n)"
@@ -205,7 +206,7 @@ class _Parser:
                 before = rf"(?<={word}|[\p{{L}}\p{{Nd}}]\p{{Mn}}+)"
                 after = rf"(?={word}|(?<=[\p{{L}}\p{{Nd}}]\p{{Mn}}*)\p{{Mn}})"
             boundary = f"{before}(?!{after})|(?!{before}){after}"
-            return _Piece(f"(?:{boundary})" if edge[0] == "b" else f"(?!{boundary})")
+            return _Piece(f"(?:{boundary})" if edge[0] == "b" else f"(?!{boundary})", _BOUNDARY_SIZE)
         if self.read("k"):
             name = self.require("<([A-Za-z0-9]+)>", r"\k needs a group's <name>")[1]
             return self.back_reference(self.group_numbers.get(name, -1), f"\\k<{name}>")

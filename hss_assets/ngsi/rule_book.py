@@ -6,7 +6,6 @@ import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from hss_assets.errors import InputError
@@ -167,13 +166,14 @@ class RuleBook:
         return RuleState(self._keep(files), RuleSet(files), tuple(errors), tuple(warnings))
 
     def _in_force(self, file: RuleFile, edit: Parsed) -> Parsed:
-        """The edit if it is sound, else the last good one; failing that, its readable rules."""
+        """The edit if it is sound, else the last good one; failing that, the last readable rules."""
         copy = self._kept / file.name
-        last_good = _text_of(copy)
+        last_used = copy.read_text(encoding="utf-8") if copy.exists() else ""
         if edit.findings.errors:
-            earlier = file.parse(last_good)
-            return earlier if earlier.rules else edit
-        if edit.text != last_good:
+            earlier = file.parse(last_used)
+            if earlier.rules and not (earlier.findings.errors and edit.rules):
+                return earlier
+        if edit.text != last_used:
             write_atomically(copy, edit.text.encode())
         return edit
 
@@ -186,7 +186,3 @@ class RuleBook:
         if not (path := self._kept / f"{version}.json").exists():
             write_atomically(path, content)
         return version
-
-
-def _text_of(path: Path) -> str:
-    return path.read_text(encoding="utf-8") if path.exists() else ""

@@ -87,7 +87,8 @@ def test_shared_vectors():
 
 
 @pytest.mark.parametrize(
-    "pattern", ["(a{9999}){9999}", "(" * 31 + ")" * 31, "[" * 5000, "a" * 100_001, r"\X", r"(?i)(a)\1"]
+    "pattern",
+    ["(a{9999}){9999}", r"(\b.){60000}", "(" * 31 + ")" * 31, "[" * 5000, "a" * 100_001, r"\X", r"(?i)(a)\1"],
 )
 def test_what_is_too_large_or_not_understood_is_refused(pattern):
     with pytest.raises(PatternError):

@@ -47,6 +47,15 @@ def test_an_edit_keeps_comments_and_discarded_rules(site, client):
     assert "rule 8" in client.get(RULES).json()["warnings"][0]
 
 
+def test_an_edit_keeps_letters_and_odd_line_separators_as_they_are(site, client):
+    comment = "# page one\fpage two"
+    entry = json.dumps(rule("Kälte\u2028", id=1), ensure_ascii=False)
+    file = site.write("ngsi/grouping_rules.conf", f'{{"grouping_rules": [\n{comment}\n{entry}]}}')
+    assert client.post(RULES, json=rule()).status_code == 200
+    assert comment in file.read_text(encoding="utf-8")
+    assert '"Kälte\u2028"' in file.read_text(encoding="utf-8")
+
+
 def test_wrong_requests_change_nothing(site, client):
     before = write_rules(site, rule()).read_bytes()
     wrong = [

@@ -82,6 +82,10 @@ def test_with_no_good_rules_to_keep_the_readable_ones_apply(site):
     write_rules(site, rule("*"), rule())
     assert destination(site) == "pumps"
     assert "rule 1" in state_of(site).errors[0]
+    write_rules(site, rule("*"), rule(destination="changed"))
+    assert destination(site) == "changed"
+    site.write(FILE, "{a slip")
+    assert destination(site) == "changed"
 
 
 def test_discarded_and_doubtful_rules_are_warnings(site):
