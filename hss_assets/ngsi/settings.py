@@ -1,5 +1,6 @@
 """The `[ngsi]` table. Where Cygnus has a setting, it has the same name here."""
 
+import posixpath
 import re
 from datetime import datetime
 from ipaddress import ip_network
@@ -87,4 +88,9 @@ class NgsiSettings(Section):
             raise ValueError(f"two sinks are named {twice[0]}")
         if odd := [name for name in self.sinks if not re.fullmatch(r"[A-Za-z0-9_-]{1,50}", name)]:
             raise ValueError(f"the sink name {odd[0]!r} must be up to 50 letters, digits, - and _")
+        writers: dict[object, str] = {}
+        for name, sink in self.files.items():
+            place = (sink.s3 and (sink.s3.endpoint_url, sink.s3.bucket), posixpath.normpath(sink.folder))
+            if (first := writers.setdefault(place, name)) != name:
+                raise ValueError(f"the sinks {first} and {name} write to one folder; give each its own")
         return self

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from hss_assets.errors import OutageError
+from hss_assets.errors import OutageError, SettingsError
 from hss_assets.files.s3_store import S3Store
 from hss_assets.files.stores import FolderStore
 from hss_assets.flows import connect_s3
@@ -143,3 +143,9 @@ def test_a_folder_that_is_gone_is_an_outage(site):
     shutil.move(site.data / "unmounted", place.root)
     run(site)
     assert values(place) == {PUMP: [1, 2]}
+
+
+def test_two_sinks_cannot_share_a_folder(site):
+    folder_of(site, '[ngsi.files.csv]\nfolder = "./history/"\nfile_format = "csv-row"')
+    with pytest.raises(SettingsError, match="the sinks out and csv write to one folder"):
+        run(site)
