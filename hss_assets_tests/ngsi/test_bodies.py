@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hss_assets.ngsi.entities import MalformedNotification
+from hss_assets.ngsi.entities import MalformedNotification, load_json
 from hss_assets.ngsi.history import as_table
 from hss_assets.ngsi.history_rows import route_to_rows
 from hss_assets.ngsi.notification import accept
@@ -128,6 +128,13 @@ def test_ngsi_ld(site):
 def test_a_null_is_stored_as_null_beside_the_rest(site, attribute):
     rows = rows_of(site, {**entity(flow=0), "gone": attribute})
     assert [row["attr_value"] for row in rows] == ["0", None]
+
+
+def test_a_hundred_levels_are_the_limit():
+    assert load_json(b"[" * 100 + b"]" * 99 + b",[]]")
+    assert load_json(b'"' + b"[" * 200 + b'"') == "[" * 200
+    with pytest.raises(MalformedNotification, match="100 levels"):
+        load_json(b"[" * 101 + b"]" * 101)
 
 
 def test_long_integers_keep_every_digit(site):
