@@ -44,6 +44,7 @@ def build(settings: Settings) -> dg.Definitions:
         "Each building's footprint, features, type and the provider's attributes.",
         {"sqlite"},
         deps=_after("features"),
+        checks={"floor_areas_are_known": "Every building has a floor area to relate its energy to."},
     )
     tileset = StageAsset(
         "city/tileset",
@@ -59,6 +60,7 @@ def build(settings: Settings) -> dg.Definitions:
         "Tiles and GeoPackage as `city-<country>-lod2.zip`, in the publishing flow's INBOX.",
         {"file"},
         deps=["city/geopackage", "city/tileset"],
+        checks={"archives_hold_buildings": "No archive is empty."},
     )
     postgis = StageAsset(
         "city/postgis",
@@ -69,6 +71,7 @@ def build(settings: Settings) -> dg.Definitions:
             *_after("features"),
             dg.AssetDep(["city", "links"], partition_mapping=dg.AllPartitionMapping()),
         ],
+        checks={"features_are_computed": "The country has features to fill the tables with."},
     )
     return dg.Definitions.merge(
         stage_definitions(FeaturesStage, settings, [features], "Measure the buildings that changed."),
@@ -136,12 +139,15 @@ def _geopackage(attempt: Attempt[ArchiveStage]) -> Report:
     from hss_assets.city.outputs.edition import open_editions
     from hss_assets.city.outputs.geopackage import build_geopackages
 
-    built = attempt.once(build_geopackages)
+    built, editions = attempt.once(build_geopackages), attempt.once(open_editions)
+    unknown = sum(edition.buildings["area_total_floor"].null_count() for edition in editions)
+    found = [f"{unknown:,} buildings have no floor area; see their flags."] if unknown else []
+    problems = {"floor_areas_are_known": found}
     metadata = {
-        "dagster/row_count": sum(len(edition.buildings) for edition in attempt.once(open_editions)),
+        "dagster/row_count": sum(len(edition.buildings) for edition in editions),
         "size_mb": round(sum(one.path.stat().st_size for one in built) / 1e6, 2),
     }
-    return Report(_version(attempt), metadata, reused=all(one.reused for one in built))
+    return Report(_version(attempt), metadata, problems, reused=all(one.reused for one in built))
 
 
 def _tileset(attempt: Attempt[ArchiveStage]) -> Report:
@@ -164,13 +170,17 @@ def _tileset(attempt: Attempt[ArchiveStage]) -> Report:
 
 def _archive(attempt: Attempt[ArchiveStage]) -> Report:
     from hss_assets.city.outputs.archive import build_archives
+    from hss_assets.city.outputs.edition import open_editions
 
     built = build_archives(attempt)
+    empty = [edition.name for edition in attempt.once(open_editions) if edition.buildings.is_empty()]
+    mend = f"To unpublish the country, run `hss withdraw city {attempt.partition}`."
+    problems = {"archives_hold_buildings": [f"{name} has no building left. {mend}" for name in empty]}
     metadata = {
         **{one.path.stem: dg.MetadataValue.path(one.path) for one in built},
         "size_mb": round(sum(one.path.stat().st_size for one in built) / 1e6, 2),
     }
-    return Report(_version(attempt), metadata, reused=all(one.reused for one in built))
+    return Report(_version(attempt), metadata, problems, reused=all(one.reused for one in built))
 
 
 def _postgis(attempt: Attempt[PostgisStage]) -> Report:
@@ -178,4 +188,12 @@ def _postgis(attempt: Attempt[PostgisStage]) -> Report:
 
     done = mirror_country(attempt)
     metadata = {"database": done.address, "rows_written": dg.MetadataValue.json(done.rows_written)}
-    return Report(attempt.observation.fingerprint, metadata, reused=not any(done.rows_written.values()))
+    found = (
+        []
+        if attempt.observation.recipe["features"]
+        else ["The tables are empty until features are asked for."]
+    )
+    problems = {"features_are_computed": found}
+    return Report(
+        attempt.observation.fingerprint, metadata, problems, reused=not any(done.rows_written.values())
+    )

@@ -13,6 +13,7 @@ import shapely
 
 from hss_assets.city import folders, regions
 from hss_assets.city.api.places import buildings_in, buildings_named, details, in_degrees
+from hss_assets.city.countries import load_country
 from hss_assets.city.features.credits import credits_for
 from hss_assets.city.features.rows import scan
 from hss_assets.city.features.schema import links_table
@@ -88,13 +89,13 @@ def buildings(settings: Settings, country: str, found: pl.DataFrame, *, with_lin
 def geometry(
     settings: Settings, country: str, ids: Sequence[str], with_surfaces: bool, srid: int | None
 ) -> Body:
+    own, as_degrees = load_country(settings, country).srid, srid == 4326
+    if srid not in (None, 4326, own):
+        raise InputError(f"srid must be 4326, or left out for the country's own, {own}.")
     found = buildings_named(settings, country, ids)
     if not len(found):
         return {"buildings": [], "attributions": []}
-    rows = details(found, ["dataset_id", "srid", "building_footprint_geom", *["surfaces"] * with_surfaces])
-    own, as_degrees = rows["srid"][0], srid == 4326
-    if srid not in (None, 4326, own):
-        raise InputError(f"srid must be 4326, or left out for the country's own, {own}.")
+    rows = details(found, ["dataset_id", "building_footprint_geom", *["surfaces"] * with_surfaces])
     footprints = shapely.force_2d(shapely.from_wkb(rows["building_footprint_geom"].to_numpy()))
     listed = []
     for row, footprint in zip(rows.iter_rows(named=True), _geojson(footprints, own, as_degrees), strict=True):

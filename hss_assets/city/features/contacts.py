@@ -14,7 +14,8 @@ SHARED_BOUNDARY_M = 1.0
 PART_M = 0.05
 PARALLEL = 0.999
 _SLACK_M = 1e-6
-_PAIRS_AT_ONCE = 500_000
+_LONGEST_EDGES = 12
+_PAIRS_AT_ONCE = 100_000
 
 Pairs = tuple[np.ndarray, np.ndarray]
 
@@ -54,7 +55,9 @@ def _share_an_edge(footprints: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.n
     lengths = np.hypot(*vectors.T)
     edges = np.flatnonzero((ring[1:] == ring[:-1]) & (lengths >= SHARED_BOUNDARY_M))
     counts = np.bincount(owner[ring[edges]], minlength=len(footprints))
-    firsts = starts_of(counts)
+    # Each footprint's longest edges settle nearly every pair, and bound the work for the most ornate.
+    edges = edges[np.lexsort((-lengths[edges], owner[ring[edges]]))]
+    firsts, counts = starts_of(counts), np.minimum(counts, _LONGEST_EDGES)
     pair, own = np.repeat(np.arange(len(a)), counts[a]), edges[ranges(firsts[a], counts[a])]
     found = np.zeros(len(a), bool)
     for row, column in _products(firsts[b[pair]], counts[b[pair]]):
@@ -82,26 +85,27 @@ def facing(shells: Shells, planes: Planes, is_own: np.ndarray, neighbours: Pairs
         np.hstack([low[:, :2], high[:, :2]]), NEIGHBOUR_M + _SLACK_M, np.flatnonzero(is_own[building])
     )
 
-    def close_to(one: np.ndarray, other: np.ndarray, reach_m: float) -> tuple[np.ndarray, np.ndarray]:
+    normals = np.ascontiguousarray(planes.normal.T)
+
+    def close_to(one: np.ndarray, other: np.ndarray, reach_m: float, walls_only: bool) -> Pairs:
         """The faces of each solid that come near the other's box, and the pair that each is for."""
         pair, near = np.repeat(np.arange(len(one)), counts[one]), faces[ranges(firsts[one], counts[one])]
+        if walls_only:
+            pair, near = pair[shells.kind[near] == WALL], near[shells.kind[near] == WALL]
         keep = _meet(planes.low[near], planes.high[near], low[other[pair]], high[other[pair]], reach_m)
         return near[keep], pair[keep]
 
     def between(chosen: np.ndarray, reach_m: float, walls_only: bool) -> Pairs:
-        mine, pair = close_to(a[chosen], b[chosen], reach_m)
-        theirs, their_pair = close_to(b[chosen], a[chosen], reach_m)
+        mine, pair = close_to(a[chosen], b[chosen], reach_m, walls_only)
+        theirs, their_pair = close_to(b[chosen], a[chosen], reach_m, walls_only)
         sizes = np.bincount(their_pair, minlength=chosen.sum())
         found = [np.empty((2, 0), np.int64)]
         for row, column in _products(starts_of(sizes)[pair], sizes[pair]):
             one, other = mine[row], theirs[column]
-            kinds = shells.kind[one], shells.kind[other]
-            keep = (kinds[0] == WALL) & (kinds[1] == WALL)
-            if not walls_only:
-                keep |= kinds[0] + kinds[1] == ROOF + GROUND
-            keep &= np.abs(dot(planes.normal[one], planes.normal[other])) >= PARALLEL
+            keep = np.abs(sum(axis[one] * axis[other] for axis in normals)) >= PARALLEL
             one, other = one[keep], other[keep]
-            keep = _meet(planes.low[one], planes.high[one], planes.low[other], planes.high[other], reach_m)
+            keep = np.isin(shells.kind[one] + shells.kind[other], (WALL + WALL, ROOF + GROUND))
+            keep &= _meet(planes.low[one], planes.high[one], planes.low[other], planes.high[other], reach_m)
             found.append(np.stack([one[keep], other[keep]]))
         one, other = np.concatenate(found, axis=1)
         keep = _overlap(planes, one, other, reach_m)

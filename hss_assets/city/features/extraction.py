@@ -20,17 +20,17 @@ from hss_assets.city.features import schema
 from hss_assets.city.features.batches import Batch, Rewrite, run_task
 from hss_assets.city.features.contacts import NEIGHBOUR_M, Pairs, near_boxes
 from hss_assets.city.features.labels import Labeller, open_labeller
-from hss_assets.city.features.rows import KEY, scan, work_through
+from hss_assets.city.features.rows import KEY, in_batches, scan, with_weights, work_through
 from hss_assets.city.features.shells import scale_at
 from hss_assets.city.features.stages import RECIPE, FeaturesStage
 from hss_assets.city.features.state import wishes_in_force, wishing
 from hss_assets.city.packing import stragglers
 from hss_assets.city.schema import BOUNDS
 from hss_assets.settings import Settings
+from hss_assets.tiles.arrays import ranges
 
 log = logging.getLogger(__name__)
 
-BUILDINGS_PER_BATCH = 2500
 LARGEST_M = 5000
 """A building beyond this, on any axis, has a stray point."""
 
@@ -54,7 +54,7 @@ def extract_features(attempt: Attempt[FeaturesStage]) -> Extracted:
     labeller = open_labeller(attempt, country, wishes.storey_height)
     table = schema.features_table(settings, country.name)
     with table.writer() as writer:
-        stored = scan(table).select(*KEY, "basis", "labelling", DATA_FILE).collect()
+        stored = with_weights(scan(table).select(*KEY, "basis", "labelling", DATA_FILE).collect())
         index = read_index(settings, country).join(
             stored.select(*KEY, stored_basis="basis"), KEY, "left", maintain_order="left"
         )
@@ -79,12 +79,12 @@ def extract_features(attempt: Attempt[FeaturesStage]) -> Extracted:
             def tasks() -> Iterator[Batch | Rewrite]:
                 for part in _batches(index, is_due, pairs):
                     yield Batch(part, country, labeller.for_buildings(part["object_id"]), table.path)
-                for part in _bundles(moved):
+                for part in in_batches(moved.sort(pl.len().over(DATA_FILE)), [DATA_FILE]):
                     files = [Path(file) for file in part[DATA_FILE].unique(maintain_order=True)]
                     own = labeller.for_buildings(part["object_id"])
                     yield Rewrite(files, part.select(KEY), country, own, table.path)
 
-            size = int(is_due.sum()) + len(moved) // 10
+            size = int(index["weight"].filter(is_due).sum()) + len(moved) // 10
             written = list(work_through(run_task, tasks(), size, settings.workers, "Measuring"))
             writer.swap_files(written, map(Path, touched), statistics=BOUNDS)
             writer.vacuum()
@@ -103,7 +103,11 @@ def read_index(settings: Settings, country: Country) -> pl.DataFrame:
     )
     scale = scale_at(country.srid, _typical_north(index))
     sizes = [(pl.col(f"{axis}max") - pl.col(f"{axis}min")) * scale[i] for i, axis in enumerate("xyz")]
-    return index.with_columns(is_sane=pl.max_horizontal(sizes).fill_null(0) <= LARGEST_M).drop("zmin", "zmax")
+    return (
+        with_weights(index)
+        .with_columns(is_sane=pl.max_horizontal(sizes).fill_null(0) <= LARGEST_M)
+        .drop("zmin", "zmax")
+    )
 
 
 def _typical_north(index: pl.DataFrame) -> float:
@@ -148,18 +152,10 @@ def _with_ids(settings: Settings, country: Country, index: pl.DataFrame, is_due:
 
 def _batches(index: pl.DataFrame, is_due: np.ndarray, pairs: Pairs) -> Iterator[pl.DataFrame]:
     """In the order of the files, so that a batch opens few of them."""
-    lod = index["lod"].to_numpy()
     firsts = np.searchsorted(pairs[0], np.arange(len(index) + 1))
-    for level in np.unique(lod[is_due]):
-        due = np.flatnonzero(is_due & (lod == level))
-        for own in np.array_split(due, -(-len(due) // BUILDINGS_PER_BATCH)):
-            span = slice(firsts[own[0]], firsts[own[-1] + 1])
-            rows = np.union1d(own, pairs[1][span][is_due[pairs[0][span]] & (lod[pairs[0][span]] == level)])
+    due = index.select("lod", "weight").with_row_index("row").filter(is_due)
+    for _, level in due.group_by("lod"):
+        for batch in in_batches(level, ["row"]):
+            own = batch["row"].to_numpy().astype(np.int64)
+            rows = np.union1d(own, pairs[1][ranges(firsts[own], firsts[own + 1] - firsts[own])])
             yield index[rows].with_columns(is_own=np.isin(rows, own)).sort("object_id")
-
-
-def _bundles(moved: pl.DataFrame) -> list[pl.DataFrame]:
-    """Whole files, with the small ones put together."""
-    files = moved.group_by(DATA_FILE).len().sort("len", DATA_FILE)
-    bundles = files.select(DATA_FILE, bundle=pl.col("len").cum_sum() // BUILDINGS_PER_BATCH)
-    return moved.join(bundles, DATA_FILE).partition_by("bundle")

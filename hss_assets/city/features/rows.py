@@ -21,6 +21,8 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 KEY = ["lod", "object_id"]
+BUILDINGS_PER_BATCH = 2500
+_USUAL_BYTES = 2000
 _FEW_BUILDINGS = 3000
 _ROWS_PER_GROUP = 1000
 
@@ -30,6 +32,20 @@ def scan(table: Table) -> pl.LazyFrame:
     if files := Snapshot(table).data_files:
         return pl.scan_parquet(files, include_file_paths=DATA_FILE, glob=False, hive_partitioning=False)
     return pl.DataFrame(empty_table(table.schema)).lazy().with_columns(pl.lit("").alias(DATA_FILE))
+
+
+def with_weights(rows: pl.DataFrame) -> pl.DataFrame:
+    """A building that takes more room in its file than is usual, as at LoD3, has a `weight` above 1."""
+    sizes = {file: Path(file).stat().st_size for file in rows[DATA_FILE].unique()}
+    each = pl.col(DATA_FILE).replace_strict(sizes).cast(pl.Int64) / pl.len().over(DATA_FILE)
+    return rows.with_columns(weight=(each / _USUAL_BYTES).clip(1))
+
+
+def in_batches(rows: pl.DataFrame, together: Sequence[str]) -> list[pl.DataFrame]:
+    """Weighted rows in batches that bound a worker's memory, in their order. No group is divided."""
+    groups = rows.group_by(together, maintain_order=True).agg(pl.sum("weight"))
+    numbers = groups.select(*together, batch=(pl.col("weight").cum_sum() - 1) // BUILDINGS_PER_BATCH)
+    return rows.join(numbers, together, maintain_order="left").partition_by("batch") if len(rows) else []
 
 
 def read_buildings(index: pl.DataFrame, columns: Sequence[str]) -> pa.Table:

@@ -183,7 +183,7 @@ def _update(cursor: Any, lake: Any, mirror: _Mirror, columns: dict[str, str]) ->
     query = f"SELECT {texts}, hss_version FROM ({mirror.rows}) JOIN due ON {mirror.key} = hss_key"
     names = SQL(", ").join(map(Identifier, [*columns, "hss_version"]))
     written = 0
-    for batch in lake.execute(query).to_arrow_reader(_ROWS_AT_ONCE):
+    for batch in lake.sql(query).to_arrow_reader(_ROWS_AT_ONCE):
         text = io.BytesIO()
         pl.DataFrame(batch).write_csv(text, include_header=False, quote_style="non_numeric")
         text.seek(0)

@@ -11,8 +11,7 @@ import pyarrow as pa
 from hss_assets.changes.attempt import Attempt
 from hss_assets.changes.stage import fingerprint
 from hss_assets.city.database import DATA_FILE
-from hss_assets.city.features.extraction import BUILDINGS_PER_BATCH
-from hss_assets.city.features.rows import KEY, read_buildings, work_through
+from hss_assets.city.features.rows import KEY, in_batches, read_buildings, work_through
 from hss_assets.city.features.shells import scale_at
 from hss_assets.city.outputs.edition import Edition, open_editions
 from hss_assets.city.outputs.meshes import to_meshes
@@ -107,17 +106,16 @@ def _build(edition: Edition, folder: Path, settings: TilesSettings, workers: int
         *KEY,
         "digest",
         "building_feature_id",
+        "weight",
         DATA_FILE,
         east=(pl.col("xmin") + pl.col("xmax")) // (2 * size),
         north=(pl.col("ymin") + pl.col("ymax")) // (2 * size),
         **PROPERTIES,
     )
-    cells = buildings.group_by("east", "north", maintain_order=True).len()
-    bundles = cells.select("east", "north", bundle=pl.col("len").cum_sum() // BUILDINGS_PER_BATCH)
     recipe = fingerprint(edition.recipe, srid)
     tasks = (
         _Cells(part.sort("object_id"), srid, edition.geoid_grid, recipe, store, settings)
-        for _, part in buildings.join(bundles, ["east", "north"]).group_by("bundle")
+        for part in in_batches(buildings, ["east", "north"])
     )
     built = work_through(_Cells.build, tasks, len(buildings), workers, "Tiling")
     branches = sorted((branch for bundle in built for branch in bundle), key=lambda branch: branch.folder)

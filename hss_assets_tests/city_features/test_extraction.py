@@ -1,0 +1,129 @@
+import numpy as np
+import pytest
+import shapely
+from pyproj import Geod
+
+from hss_assets.city.features import batches, rows
+from hss_assets.city.features.findings import summarise
+from hss_assets.city.features.rows import scan
+from hss_assets.city.features.schema import features_table
+from hss_assets.city.features.state import wishing
+from hss_assets.city.requests import Box
+from hss_assets_tests.city import files
+from hss_assets_tests.city.files import EAST, NORTH, block
+from hss_assets_tests.city_features.towns import Town, gable, moved
+
+
+def terrace(first, count, **size):
+    return {f"H{number:02}": block(10 * number, **size) for number in range(first, first + count)}
+
+
+def test_a_corrected_tile_and_its_neighbours_are_computed_again_and_nothing_else(town):
+    town.put("west.gml", terrace(0, 4))
+    town.put("east.gml", terrace(4, 2))
+    assert town.extract().computed == 6
+    before = town.features()
+    assert (before["H03"]["attached_neighbour_id"], before["H03"]["area_party_wall"]) == (["H02", "H04"], 96)
+    assert town.extract().computed == 0
+
+    town.put("east.gml", terrace(4, 2, height=3))
+    assert town.extract().computed == 3
+    after = town.features()
+    assert [name for name in sorted(after) if after[name] != before[name]] == ["H03", "H04", "H05"]
+    assert after["H03"]["area_party_wall"] == 72
+    assert after["H04"]["building_feature_id"] == before["H04"]["building_feature_id"]
+
+    town.put("east.gml", terrace(5, 1, height=3))
+    done = town.extract()
+    assert (done.computed, done.removed, town.column("area_party_wall")["H03"]) == (2, 1, 48)
+    assert town.site.sql("SELECT count(*), count(DISTINCT id) FROM surfaces") == [(30, 30)]
+
+
+def test_an_import_only_imports_and_a_region_sees_its_neighbours_outside(unasked):
+    unasked.put("t.gml", terrace(0, 4))
+    unasked.update()
+    assert not unasked.site.status("city")["city_features", "germany"].due
+    with wishing(unasked.site.settings, "germany") as wishes:
+        wishes.features.add(Box(EAST + 1, NORTH, EAST + 15, NORTH + 8))
+    assert unasked.site.status("city")["city_features", "germany"].due
+    unasked.extract()
+    assert unasked.column("area_party_wall") == {"H00": 48, "H01": 96}
+
+    unasked.put("t.gml", {**terrace(0, 2), "new": block(0, 8), "far": block(900)})
+    unasked.extract()
+    assert unasked.column("area_party_wall") == {"H00": 108, "H01": 48, "new": 60}
+    assert unasked.extract(manual=True).computed == 1
+
+
+def test_the_result_is_the_same_in_many_batches_and_processes(town, monkeypatch):
+    town.put("t.gml", terrace(0, 12))
+    town.put("t.gml", terrace(0, 1, height=9), lod=3)
+    monkeypatch.setattr(rows, "BUILDINGS_PER_BATCH", 1)
+    monkeypatch.setattr(rows, "_FEW_BUILDINGS", 0)
+    town.site.variables["HSS_WORKERS"] = "2"
+    town.extract()
+    query = "SELECT area_party_wall FROM building_features WHERE lod = 2 ORDER BY object_id"
+    assert town.site.sql(query) == [(48,), *[(96,)] * 10, (48,)]
+
+    monkeypatch.undo()
+    town.put("u.gml", terrace(20, 1))
+    town.extract()
+    assert town.site.sql(query) == [(48,), *[(96,)] * 10, (48,), (0,)]
+    assert scan(features_table(town.site.settings, "germany")).collect()["data_file"].n_unique() == 2
+
+
+def test_storeys_follow_the_storey_height_without_measuring_again(town):
+    town.put("t.gml", {"A": gable(), "B": block(20, height=7), "C": block(40, height=1)})
+    town.extract()
+    names = "[full_storeys, attic_storey::INT, number_of_storeys, area_total_floor]"
+    assert town.column(names) == {"A": [2, 1, 3, 200], "B": [3, 0, 3, 240], "C": [1, 0, 1, 80]}
+    town.site.variables["STOREY_HEIGHT"] = "2"
+    done = town.extract()
+    assert (done.computed, done.relabelled, town.column("full_storeys")) == (0, 3, {"A": 3, "B": 4, "C": 1})
+
+
+def test_bad_buildings_are_flagged_and_counted_and_stop_no_other(town, monkeypatch):
+    stray = moved(block(10), lambda x, y, z: (0, 0, z) if (x, y, z) == (EAST + 20, NORTH, 6) else (x, y, z))
+    town.put("t.gml", {"good": block(), "stray": stray, "slab": block(40)[:1], "hard": block(60), "no": []})
+    measure = batches.measure
+
+    def failing(buildings, is_own, scale):
+        if "hard" in buildings.filter(is_own)["object_id"].to_pylist():
+            raise shapely.errors.GEOSException("TopologyException")
+        return measure(buildings, is_own, scale)
+
+    monkeypatch.setattr(batches, "measure", failing)
+    town.extract()
+    assert town.column("flags") == {"good": [], "stray": ["unmeasurable"], "hard": ["unmeasurable"]}
+    assert town.column("solid_volume") == {"good": 480, "stray": None, "hard": None}
+    assert town.column("number_of_storeys") == {"good": 2, "stray": None, "hard": None}
+    unmeasurable, hidden = summarise(town.site.settings, "germany").bad_geometry
+    assert unmeasurable.startswith("2 of 5") and unmeasurable.endswith("hard, stray.")
+    assert hidden.endswith("no features: no, slab.")
+    assert town.extract().computed == 0
+    assert town.pack()[0].path.exists()
+
+
+def test_a_country_in_degrees_is_measured_in_metres(site):
+    site.write("hss.toml", '[city]\ncompute_all = true\n[city.countries.japan]\niso = "JP"\nsrid = 6697')
+    geod = Geod(ellps="GRS80")
+
+    def place(x, y, z):
+        """The two houses lie on either side of 35.01°, where one scale gives way to the next."""
+        east, north = x - EAST, y - NORTH
+        longitude, latitude, _ = geod.fwd(
+            139.6, 35.01, np.degrees(np.arctan2(east, north)), np.hypot(east, north)
+        )
+        return latitude, longitude, z
+
+    town = Town(site, "japan")
+    town.put(
+        "t.gml", files.gml({"A": moved(gable(), place), "B": moved(gable(y=-8), place)}, crs="EPSG:6697")
+    )
+    town.extract()
+    expected = pytest.approx([80, 600, 60, 139.6], rel=2e-4)
+    assert town.column("[footprint_area, solid_volume, area_party_wall, longitude]") == {
+        "A": expected,
+        "B": expected,
+    }
+    assert len(town.pack()) == 1

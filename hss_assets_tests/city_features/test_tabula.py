@@ -1,0 +1,147 @@
+import json
+import math
+
+import pytest
+
+from hss_assets.city.features.tabula import read_typology
+from hss_assets.city.features.uses import classify
+from hss_assets.errors import InputError
+from hss_assets_tests.city import files
+from hss_assets_tests.city.files import block
+from hss_assets_tests.city_features.towns import TABULA, house
+from hss_assets_tests.support import needs
+
+SFH, TH, MFH = (f"DE.N.{kind}.Gen.ReEx.001.001" for kind in ("SFH.01", "TH.02", "MFH.02"))
+
+
+def types(tmp_path, content):
+    (tmp_path / "t.csv").write_bytes(content.encode() if isinstance(content, str) else content)
+    return read_typology(tmp_path / "t.csv", "t.csv", "DE").types.to_dicts()
+
+
+def test_the_nearest_type_wins_and_a_huge_hall_changes_no_other(town):
+    town.site.write("tabula/Germany.csv", TABULA)
+    row = {name: block(x, 50) for name, x in (("W", 0), ("M", 10), ("E", 20))}
+    town.put("t.gml", {"A": block(), "B": block(100, 0, 20, 14, 17), **row})
+    town.extract()
+    before = town.column("(tabula_variant_code, tabula_distance)")
+    # Of nine dimensions only the volume differs, by 29.5 in a range of 4,000.
+    assert before["A"] == (SFH, pytest.approx(math.sqrt((29.5 / 4000) ** 2 / 9), abs=1e-6))
+    assert (before["M"][0], before["B"][0]) == (TH, MFH)
+    town.put("hall.gml", {"hall": block(500, 0, 400, 300, 30)})
+    town.extract()
+    after = town.column("(tabula_variant_code, tabula_distance)")
+    assert after.pop("hall")[1] > 100 and after == before
+
+
+def test_a_tie_goes_to_the_lowest_id(town):
+    twin = TABULA.splitlines()[1].replace("1,DE.N.SFH.01", "0,DE.N.SFH.99")
+    town.site.write("tabula/germany.csv", TABULA + twin)
+    town.put("t.gml", {"A": block()})
+    town.extract()
+    assert town.column("tabula_variant_code_id") == {"A": 0}
+
+
+def test_a_contradicting_year_and_another_use_are_flagged_and_a_setting_heeds_the_year(town):
+    town.site.write("tabula/germany.csv", TABULA)
+    old = house("old", block(), yearOfConstruction=1948, function="31001_1010")
+    new = house("new", block(20), yearOfConstruction=1949, function="31001_2463")
+    town.put("t.gml", files.document(old, new, house("plain", block(40))))
+    town.extract()
+    names = "(tabula_type, construction_year, year_mismatch, not_residential, use_type)"
+    assert town.column(names) == {
+        "old": ("SFH", 1948, False, False, "residential"),
+        "new": ("SFH", 1949, True, True, "ancillary"),
+        "plain": ("SFH", 0, None, None, None),
+    }
+    town.site.variables["HSS_CITY_MATCH_YEAR"] = "true"
+    assert town.extract().computed == 0
+    assert town.column("tabula_type") == {"old": "SFH", "new": "TH", "plain": "SFH"}
+
+
+def test_the_table_may_come_late_go_bad_or_be_cleared_out(town):
+    town.put("t.gml", {"A": block()})
+    assert "no building has a TABULA type" in town.extract().labeller.notes["tabula"][0]
+    assert town.column("(tabula_type, solid_volume)") == {"A": (None, 480)}
+    table = town.site.write("tabula/germany.csv", TABULA)
+    assert town.site.status("city")["city_features", "germany"].due
+    assert town.extract().labeller.notes["tabula"] == []
+    table.write_text(TABULA.replace("450.5", "many"))
+    with pytest.raises(InputError, match=r'tabula/germany.csv, line 2: V_C is "many"'):
+        town.extract()
+    table.unlink()
+    assert "its last copy" in town.extract().labeller.notes["tabula"][0]
+    assert town.column("tabula_type") == {"A": "SFH"}
+    town.site.write("tabula/attribution.json", json.dumps(files.attribution("other")))
+    with pytest.raises(InputError, match='must be "tabula-episcope"'):
+        town.extract()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        TABULA.replace(",", ";").replace("450.5", "450,5"),
+        TABULA.replace(",", ";")
+        .replace("4450.5", "4.450,5")
+        .replace(";450.5", ";450,5")
+        .replace("1560", "1.560"),
+        TABULA.replace("4450.5", '"4,450.5"'),
+        "\ufeffTABULA types\n\n" + TABULA.replace(",", "\t").replace("\n", "\r\n\r\n"),
+        TABULA.replace("V_C", " v c ").replace("Simple", "SIMPLE ") + ",,,\n" + TABULA.splitlines()[0],
+        TABULA + TABULA.splitlines()[1].replace("DE.", "AT."),
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(tmp_path, content):
+    found = types(tmp_path, content)
+    assert found == types(tmp_path, TABULA)
+    names = ("min_volume", "footprint_area", "footprint_complexity", "area_total_wall")
+    expected = [[450.5, 80, 0, 216], [500, None, None, 120], [4450.5, 260, 1, 1120]]
+    assert [[row[name] for name in names] for row in found] == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (TABULA.replace("n_Storey", "floors"), "no column n_Storey"),
+        (TABULA.replace("DE.", "NL."), "none of DE"),
+        (TABULA.replace(",450.5", ",450,5"), "line 2: a field past the header"),
+        (TABULA.replace("450.5", "450").replace("1560", '"1,560"'), "line 5: A_C_ExtDim .* thousands marks"),
+        (TABULA.replace(",500,", ",-500,"), "line 4: V_C"),
+        (TABULA.encode("utf-16"), "UTF-8"),
+        (TABULA.splitlines()[0], "no row whose"),
+        ("", "no column"),
+    ],
+)
+def test_a_table_that_cannot_be_trusted_is_refused(tmp_path, content, message):
+    with pytest.raises(InputError, match=message):
+        types(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    ("name", "iso", "count"), [("germany", "DE", 59), ("austria", "AT", 55), ("netherlands", "NL", 47)]
+)
+def test_the_published_tables(name, iso, count):
+    assert len(read_typology(needs.shared(f"data/tabula/{name}.csv"), name, iso).types) == count
+
+
+def test_function_codes():
+    expected = {
+        "31001_1312": ("residential", True),
+        "31001_2310": ("commercial", True),
+        "31001_2463": ("ancillary", False),
+        "31001_3065": ("education", False),
+        "51009_1610": ("ancillary", False),
+        "53001_1800": ("other", False),
+        **dict.fromkeys(("31001_2000", "31001_9998", "1000", ""), (None, None)),
+    }
+    assert {code: classify(code) for code in expected} == expected
+
+
+def test_the_use_with_most_floor_area_wins_and_any_dwelling_makes_it_residential(town):
+    town.put("t.gml", {"A": block(), "B": block(20)})
+    town.site.write("attributes/germany/bag/attribution.json", json.dumps(files.attribution("bag")))
+    units = "A,woonfunctie,70\nA,winkelfunctie,40\nA,Winkelfunctie,40.5\nB,zwembad,9\n"
+    town.site.write("attributes/germany/bag/building_use.csv", f"object_id,use_code,floor_area\n{units}")
+    assert '"zwembad"' in town.extract().labeller.notes["attributes"][0]
+    found = town.column("(use_type, residential, use_dataset_id)")
+    assert found == {"A": ("retail", True, "bag"), "B": (None, None, None)}
