@@ -1,13 +1,17 @@
 """A Delta Lake table with a format version and one writer at a time."""
 
+import itertools
+import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
 
 from hss_assets.errors import InputError
+from hss_assets.files.atomic import flush_to_disk
 from hss_assets.files.locks import hold
 
 if TYPE_CHECKING:
@@ -66,17 +70,22 @@ class Table:
                 "Rename that folder."
             )
         with hold(self.path.with_name(f".{self.path.name}.lock")):
-            yield Writer(
-                self.path,
-                self.snapshot()
-                or DeltaTable.create(
+            snapshot = self.snapshot()
+            first = snapshot.version() + 1 if snapshot else 0
+            try:
+                yield Writer(
                     self.path,
-                    self.schema,
-                    partition_by=list(self.partition_by),
-                    configuration={**_HISTORY, _FORMAT_KEY: str(self.format_version)},
-                    raise_if_key_not_exists=False,
-                ),
-            )
+                    snapshot
+                    or DeltaTable.create(
+                        self.path,
+                        self.schema,
+                        partition_by=list(self.partition_by),
+                        configuration={**_HISTORY, _FORMAT_KEY: str(self.format_version)},
+                        raise_if_key_not_exists=False,
+                    ),
+                )
+            finally:
+                _flush_commits(self.path, first)
 
 
 class Writer:
@@ -134,6 +143,22 @@ class Writer:
         from deltalake import write_deltalake
 
         write_deltalake(self.delta, rows, schema_mode="merge", **options)
+
+
+def _flush_commits(table: Path, first: int) -> None:
+    """Delta Lake flushes nothing, so a power cut could leave a receipt for a commit that is empty."""
+    log = table / "_delta_log"
+    files = []
+    for version in itertools.count(first):
+        commit = log / f"{version:020}.json"
+        if not commit.exists():
+            break
+        actions = map(json.loads, commit.read_bytes().splitlines())
+        files += [table / unquote(action["add"]["path"]) for action in actions if "add" in action]
+        files += [commit, commit.with_suffix(".checkpoint.parquet"), log / "_last_checkpoint"]
+    for path in dict.fromkeys([*files, *(file.parent for file in files)]):
+        with suppress(FileNotFoundError):
+            flush_to_disk(path)
 
 
 def empty_table(schema: "pa.Schema") -> "pa.Table":

@@ -1,4 +1,5 @@
 import datetime as dt
+import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -82,6 +83,17 @@ def test_writers_take_turns_from_look_up_to_commit(table):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(add_next, range(8)))
     assert query(table, "SELECT list(n ORDER BY n) FROM v") == [(list(range(8)),)]
+
+
+def test_each_commit_and_its_files_are_flushed_to_disk(table, monkeypatch):
+    flushed = set()
+    monkeypatch.setattr(os, "fsync", lambda descriptor: flushed.add(os.fstat(descriptor).st_ino))
+    for name in ("a", "a b,é%20"):
+        with table.writer() as writer:
+            writer.append(rows(name, 1))
+    files = [file for file in table.path.rglob("*") if file.is_file()]
+    assert len(files) == 5
+    assert [file for file in files if file.stat().st_ino not in flushed] == []
 
 
 def test_a_path_that_delta_lake_cannot_write_is_refused(tmp_path):
