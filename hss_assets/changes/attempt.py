@@ -15,7 +15,7 @@ from hss_assets.changes.ledger import Ledger, Record
 from hss_assets.changes.listing import Changes, Listing
 from hss_assets.changes.settling import settle
 from hss_assets.changes.stage import Observation, Stage, fingerprint
-from hss_assets.errors import HssError, InputError, OutageError
+from hss_assets.errors import HssError, InputError, OutageError, SettingsError
 from hss_assets.files.locks import hold
 
 log = logging.getLogger(__name__)
@@ -128,7 +128,10 @@ class Attempt(Generic[S]):
         self._ledger.remember("tried", self.listing.entries)
         shutil.rmtree(self._ledger.scratch, ignore_errors=True)
         if mark := self._ledger.withdrawn():
-            self.withdrawn = content_digest(self._ledger, self.observation) == mark.content
+            self.withdrawn = (
+                self.observation.input_digest == mark.input_digest
+                or content_digest(self._ledger, self.observation) == mark.content
+            )
             self._ledger.mark_withdrawn(
                 replace(mark, input_digest=self.observation.input_digest) if self.withdrawn else None
             )
@@ -137,7 +140,8 @@ class Attempt(Generic[S]):
         shutil.rmtree(self._ledger.scratch, ignore_errors=True)
         record = replace(self._record, at=time.time(), warnings=tuple(self._warnings))
         if self._error:
-            refused = isinstance(self._error, InputError)
+            # A setting's mend (a secret, a missing program) may show in no fingerprint, so it is retried.
+            refused = isinstance(self._error, InputError) and not isinstance(self._error, SettingsError)
             record = replace(record, outcome="refused" if refused else "failed", error=describe(self._error))
         elif self._finished and self._complete and not self.withdrawn:
             self._ledger.remember("built", self.listing.entries)

@@ -23,7 +23,7 @@ def settle(
     if not seconds or not listing.entries or (last and last.listing_digest == listing.digest):
         return Settled(observation)
     if observation.file_by_file:
-        return _settle_each(ledger, observation, seconds, now)
+        return _settle_each(ledger, observation, last, seconds, now)
     key = _key(listing)
     rest_at = _first_seen(ledger, [key], now)[key] + seconds
     return Settled(observation) if rest_at <= now else Settled(None, rest_at)
@@ -34,15 +34,23 @@ def vouch_for(ledger: Ledger, listing: Listing) -> None:
     ledger.remember("seen", {_key(listing): 0})
 
 
-def _settle_each(ledger: Ledger, observation: Observation, seconds: float, now: float) -> Settled:
-    tried = set(ledger.listing("tried").entries)
+def _settle_each(
+    ledger: Ledger, observation: Observation, last: Record | None, seconds: float, now: float
+) -> Settled:
+    earlier = ledger.listing("tried")
+    tried = set(earlier.entries)
     new = {entry: repr(tuple(entry)) for entry in observation.listing.entries if entry not in tried}
     seen = _first_seen(ledger, list(new.values()), now)
     moving = {entry for entry, key in new.items() if seen[key] + seconds > now}
     if not moving:
         return Settled(observation)
     settled = replace(observation, listing=observation.listing.only(lambda entry: entry not in moving))
-    return Settled(settled if len(moving) < len(new) else None, max(seen.values()) + seconds)
+    # A file that never rests must not hold up a retry, new settings, or input that is not in files.
+    owed = last is not None and (
+        last.outcome in ("started", "failed", "refused")
+        or last.fingerprint != replace(observation, listing=earlier).fingerprint
+    )
+    return Settled(settled if owed or len(moving) < len(new) else None, max(seen.values()) + seconds)
 
 
 def _key(listing: Listing) -> str:

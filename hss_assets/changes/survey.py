@@ -6,12 +6,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from hss_assets.changes.attempt import describe
 from hss_assets.changes.decision import Action, decide
 from hss_assets.changes.ledger import Ledger, Record, recorded_partitions, scratch_root
 from hss_assets.changes.listing import Listing
 from hss_assets.changes.settling import settle, vouch_for
 from hss_assets.changes.stage import Stage, fingerprint
-from hss_assets.errors import HssError, OutageError
+from hss_assets.errors import OutageError
 from hss_assets.files.locks import hold_if_free, is_held
 from hss_assets.files.names import slug
 
@@ -31,6 +32,8 @@ class Status:
     """It failed for an outside cause, so another run may succeed with no change."""
     settles_at: float | None = None
     last: Record | None = None
+    idle: bool = False
+    """Nothing is to be built unless someone asks."""
 
 
 def survey(stage: Stage, *, with_vanished: bool = False) -> list[Status]:
@@ -43,16 +46,21 @@ def survey(stage: Stage, *, with_vanished: bool = False) -> list[Status]:
         if with_vanished:
             vanished = set(recorded_partitions(stage.settings, stage.name)) - set(present)
             statuses += [_vanished(stage, partition) for partition in sorted(vanished)]
-    except (HssError, OSError) as error:
-        return [Status(None, "failed", "its input cannot be listed", str(error))]
+    except Exception as error:
+        return [_unlisted(None, error)]
     return statuses
 
 
 def status_of(stage: Stage, partition: str) -> Status:
     try:
         return _status_of(stage, partition)
-    except (HssError, OSError) as error:
-        return Status(partition, "failed", "its input cannot be listed", str(error))
+    except Exception as error:
+        return _unlisted(partition, error)
+
+
+def _unlisted(partition: str | None, error: Exception) -> Status:
+    """Whatever one flow raises, such as a database's own error, the others go on."""
+    return Status(partition, "failed", "its input cannot be listed", describe(error))
 
 
 def _status_of(stage: Stage, partition: str) -> Status:
@@ -73,11 +81,14 @@ def _status_of(stage: Stage, partition: str) -> Status:
     if decision.action is Action.EQUAL:
         return Status(partition, "fresh", decision.reason, last=last)
     if observation.idle:
-        return Status(partition, "fresh", f"nothing to do: {observation.idle}", last=last)
+        return Status(partition, "fresh", f"nothing to do: {observation.idle}", last=last, idle=True)
+    settled = settle(ledger, observation, last, stage.settings.settle_seconds, now)
+    if settled.ready and settled.rest_at is not None:
+        # A run would be given the settled files alone, and those may have failed before.
+        decision = decide(settled.ready.fingerprint, outputs, last, running=False, now=now)
     if decision.error:
         due, retry = decision.action is Action.RUN, decision.action is not Action.PARKED
-        return Status(partition, "failed", decision.reason, decision.error, due, retry, last=last)
-    settled = settle(ledger, observation, last, stage.settings.settle_seconds, now)
+        return Status(partition, "failed", decision.reason, decision.error, due, retry, settled.rest_at, last)
     if observation.hold:
         return Status(partition, "waiting", observation.hold, last=last)
     reason = _reason(ledger, observation.listing, last) or decision.reason
@@ -118,7 +129,7 @@ def hand_over(stage: Stage, partition: str, followers: Iterable[Stage]) -> None:
         try:
             for name, listing in fed_by(follower, stage, partition).items():
                 vouch_for(Ledger(follower.settings, follower.name, name), listing)
-        except (HssError, OSError):
+        except Exception:
             # The follower's own survey reports it.
             continue
 

@@ -1,5 +1,6 @@
 """Removing what was built from a partition, and what was built from that in turn."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -9,6 +10,8 @@ from hss_assets.changes.stage import Stage, Withdrawal
 from hss_assets.changes.survey import fed_by
 from hss_assets.files.locks import hold
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Step:
@@ -16,6 +19,8 @@ class Step:
     partition: str
     file: str | None
     withdrawal: Withdrawal
+    downstream: bool = False
+    """Its input is the output of another step. Should that be built again, even the same, this follows."""
 
 
 def plan_withdrawal(stages: Sequence[Stage], stage: Stage, partition: str, file: str | None) -> list[Step]:
@@ -25,7 +30,7 @@ def plan_withdrawal(stages: Sequence[Stage], stage: Stage, partition: str, file:
         return []
     followers = [] if file else [other for other in stages if stage.name in other.follows]
     downstream = [
-        step
+        replace(step, downstream=True)
         for follower in followers
         for name in fed_by(follower, stage, partition)
         for step in plan_withdrawal(stages, follower, name, None)
@@ -36,12 +41,16 @@ def plan_withdrawal(stages: Sequence[Stage], stage: Stage, partition: str, file:
 def withdraw(step: Step) -> None:
     stage = step.stage
     ledger = Ledger(stage.settings, stage.name, step.partition)
-    with hold(ledger.lock):
+    with hold(ledger.lock, lambda: log.info("Waiting for the run of %s to end.", step.partition)):
         if last := ledger.last():
             ledger.record(replace(last, outcome="incomplete", error=None, warnings=()))
+        mark = None
         if step.file is None:
             seen = stage.observe(step.partition) if step.partition in stage.partitions() else None
-            digest = seen.input_digest if seen else ""
-            ledger.mark_withdrawn(Withdrawn(step.partition, content_digest(ledger, seen), digest))
+            content = "" if step.downstream else content_digest(ledger, seen)
+            mark = Withdrawn(step.partition, content, seen.input_digest if seen else "")
         # Asked again, because a run may have ended while the user was reading the list.
         (stage.withdrawal(step.partition, step.file) or step.withdrawal).carry_out()
+        # Last, so that what a server refused to remove is never called withdrawn.
+        if mark:
+            ledger.mark_withdrawn(mark)

@@ -86,12 +86,15 @@ def _synchronise(stage: Stage, statuses: list[Status]) -> list[Result]:
     results: list[Result] = []
     give_up_at = time.time() + SETTLE_PATIENCE * stage.settings.settle_seconds
     announced = set()
+    first_rest: dict[str | None, float] = {}
     while True:
         requests, awaited = [], []
         for status in statuses:
-            # A folder that never rests is waited for once; then the files that did settle are taken.
-            taken = status.due and status.partition in announced
-            settling = status.settles_at is not None and time.time() < give_up_at and not taken
+            settling = False
+            if status.settles_at is not None:
+                # A folder that never rests is waited for once; then the files that did settle are taken.
+                once = first_rest.setdefault(status.partition, status.settles_at)
+                settling = time.time() < (once if status.due or status.error else give_up_at)
             if status.partition is None:
                 results.append(Result(stage, None, status.error, ran=False))
             elif status.state == "running" or settling:

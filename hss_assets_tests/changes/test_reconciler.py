@@ -20,13 +20,15 @@ from hss_assets.changes.listing import list_file, list_folder, list_names
 from hss_assets.changes.stage import Observation, Stage, Withdrawal
 from hss_assets.changes.survey import hand_over, status_of, survey, sweep_scratch, wants_daemon_run
 from hss_assets.changes.withdrawal import plan_withdrawal, withdraw
-from hss_assets.errors import InputError, OutageError
+from hss_assets.cli import running
+from hss_assets.errors import InputError, OutageError, SettingsError
 from hss_assets_tests.support.site import Site
 
 
 class Join(Stage):
     flow = name = "join"
     file_by_file = False
+    token = ""
 
     def input_folder(self):
         return self.settings.data / "in"
@@ -35,7 +37,8 @@ class Join(Stage):
         return list_names(self.input_folder(), folders=True)
 
     def observe(self, partition):
-        return Observation(list_folder(self.input_folder() / partition), file_by_file=self.file_by_file)
+        listing = list_folder(self.input_folder() / partition)
+        return Observation(listing, token=self.token, file_by_file=self.file_by_file)
 
     def output_files(self, partition):
         return [self.settings.data / f"{self.name}ed" / partition]
@@ -120,6 +123,54 @@ def test_a_folder_that_never_rests_settles_file_by_file(site, stage):
     time.sleep(5)
     build(stage)
     assert ((site.data / "joined/p").read_text(), status_of(stage, "p").state) == ("AB", "fresh")
+
+
+def grow(site, seconds):
+    """Let time pass while a log is appended to."""
+    time.sleep(seconds)
+    with (site.data / "in/p/log").open("a") as log:
+        log.write(".")
+
+
+def test_a_file_that_never_rests_hides_no_failure_and_holds_up_no_retry(site, stage):
+    stage.file_by_file = True
+    assert not due(stage)
+    grow(site, 5)
+    build(stage, error=OutageError("down"))
+    grow(site, 4)
+    assert (status_of(stage, "p").error, due(stage)) == ("down", False)
+    grow(site, 1)
+    assert due(stage)
+    build(stage)
+    grow(site, 100)
+    assert (status_of(stage, "p").error, due(stage)) == (None, False)
+    stage.token = "a posted reading"
+    assert due(stage)
+
+
+def test_sync_waits_for_each_partitions_own_files(site, stage, monkeypatch):
+    stage.file_by_file = True
+    site.write("in/q/a", "A")
+    build(stage, "q", OutageError("down"))
+    assert not due(stage)
+    time.sleep(2)
+    site.write("in/q/b", "B")
+    monkeypatch.setattr(running, "run", lambda asked: [build(stage, request.partition) for request in asked])
+    running.synchronise([stage])
+    assert [(site.data / "joined" / name).read_text() for name in "pq"] == ["A", "AB"]
+
+
+def test_a_wrong_setting_is_tried_again_since_its_mend_may_be_a_secret(stage):
+    build(stage, error=SettingsError("no password"))
+    time.sleep(5)
+    assert (status_of(stage, "p").error, due(stage)) == ("no password", True)
+
+
+def test_an_error_of_any_kind_in_a_listing_is_a_failure_not_a_crash(stage):
+    stage.observe = lambda partition: {}["lost"]
+    assert [(s.partition, s.error) for s in survey(stage)] == [("p", "Unexpected KeyError: 'lost'")]
+    stage.partitions = lambda: {}["all"]
+    assert [(s.partition, s.error) for s in survey(stage)] == [(None, "Unexpected KeyError: 'all'")]
 
 
 def test_an_outage_backs_off_up_to_a_cap_for_ever(stage):
@@ -211,6 +262,26 @@ def test_a_withdrawal_follows_the_chain_and_lasts_until_the_content_changes(site
     build(stage)
     build(mirror)
     assert (site.data / "mirrored/p").read_text() == "B"
+
+
+def test_an_output_that_is_built_again_the_same_is_followed_again(site, stage):
+    mirror = Mirror(stage.settings, None)
+    build(stage)
+    build(mirror)
+    for step in plan_withdrawal([stage, mirror], stage, "p", None):
+        withdraw(step)
+    site.write("in/p/empty", "")
+    build(stage)
+    build(mirror)
+    assert (site.data / "mirrored/p").read_text() == "A"
+
+
+def test_what_could_not_be_removed_is_not_called_withdrawn(site, stage):
+    build(stage)
+    stage.withdrawal = lambda partition, file: Withdrawal(["it"], (site.data / "away").unlink)
+    with pytest.raises(FileNotFoundError):
+        withdraw(*plan_withdrawal([stage], stage, "p", None))
+    assert status_of(stage, "p").state == "waiting"
 
 
 def test_a_record_from_a_newer_release_is_refused(stage):
