@@ -8,8 +8,9 @@ import dagster as dg
 
 from hss_assets.changes.stage import Stage
 from hss_assets.definitions import build_definitions
+from hss_assets.defs.history import PARTITION_TAG, partitions_in_flight
 from hss_assets.defs.home import open_instance
-from hss_assets.defs.runs import OPTIONS_TAG, PARTITION_TAG, add_partitions, partitions_in_flight, run_tags
+from hss_assets.defs.runs import OPTIONS_TAG, add_partitions, run_tags
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
@@ -40,9 +41,12 @@ def execute(
 
 
 def _first_error(result: dg.ExecuteInProcessResult) -> str:
-    for event in result.all_events:
-        if error := getattr(event.event_specific_data, "error", None):
-            if error.cls_name == "Failure":
-                return error.message.partition(": ")[2].strip()
-            return f"Unexpected {(error.cause or error).message.strip()}"
-    return "The run was cancelled before it finished."
+    errors = [e for event in result.all_events if (e := getattr(event.event_specific_data, "error", None))]
+    if any(error.cls_name in ("KeyboardInterrupt", "DagsterExecutionInterruptedError") for error in errors):
+        # Dagster takes Ctrl-C for the end of one run, and the command would go on to the next.
+        raise KeyboardInterrupt
+    if not errors:
+        return "The run was cancelled before it finished."
+    if errors[0].cls_name == "Failure":
+        return errors[0].message.partition(": ")[2].strip()
+    return f"Unexpected {(errors[0].cause or errors[0]).message.strip()}"

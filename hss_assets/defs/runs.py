@@ -2,10 +2,8 @@
 
 import json
 import logging
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 import dagster as dg
 
@@ -13,24 +11,20 @@ from hss_assets.changes.attempt import Attempt, begin
 from hss_assets.changes.keys import from_key, to_key
 from hss_assets.changes.stage import Stage
 from hss_assets.changes.survey import hand_over, survey, wants_daemon_run
+from hss_assets.defs.history import PARTITION_TAG, alive_lock, forget_old_runs, partitions_in_flight
 from hss_assets.errors import InputError, OutageError
-from hss_assets.files.locks import hold, is_held
+from hss_assets.files.locks import hold
 from hss_assets.flows import connect_s3, followers_of
 from hss_assets.settings import Settings
 
 log = logging.getLogger(__name__)
 
-PARTITION_TAG = "dagster/partition"
 STAGE_TAG = "hss/stage"
 OPTIONS_TAG = "hss/options"
 REASON_TAG = "hss/reason"
 
 MOST_REQUESTS = 25
 """How many runs of one stage may be queued at once, so that its backlog does not hold up other flows."""
-
-_START_PATIENCE_SECONDS = 90
-_LAUNCHED = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
-_UNFINISHED = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.NOT_STARTED, *_LAUNCHED]
 
 
 def partitions_of(stage: type[Stage]) -> dg.DynamicPartitionsDefinition:
@@ -66,6 +60,12 @@ class RunScope:
             attempt.fail(OutageError("Its last run was cancelled before it finished."))
             raise
 
+    def end(self, run: dg.DagsterRun) -> None:
+        """A run that Dagster cut short between two assets must back off too. A person may ask for a part."""
+        is_whole = STAGE_TAG in run.tags and not run.parent_run_id
+        if self.attempt and is_whole and self._unbuilt and not self.attempt.withdrawn:
+            self.attempt.fail(OutageError(f"Its last run ended before {min(self._unbuilt)} was built."))
+
     def _begin(self, context: dg.AssetExecutionContext) -> Attempt[Stage]:
         partition = from_key(context.partition_key)
         # Anyone can add a key in the UI, so only a name that the stage itself lists gets near a path.
@@ -85,60 +85,25 @@ def scope_resource(
         stage = stage_type(settings.reload(), connect_s3)
         run, instance = context.run, context.instance
         assert run and instance
-        alive = _alive_lock(settings, run.run_id)
+        alive = alive_lock(settings, run.run_id)
         with hold(alive):
             try:
                 with ExitStack() as stack:
                     held = RunScope(stage, assets, stack)
                     yield held
+                    held.end(run)
                 if held.attempt:
                     _ask_for_followers(instance, run, stage, held.attempt.partition)
+                forget_old_runs(instance, run)
             finally:
                 alive.unlink()
 
     return scope
 
 
-def partitions_in_flight(instance: dg.DagsterInstance, stage: Stage) -> set[str]:
-    """The partitions with a queued or live run. Runs whose process has died are marked as failed."""
-    flying = set()
-    for record in instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED)):
-        run = record.dagster_run
-        if run.job_name != stage.name and stage.flow not in {
-            key.path[0] for key in run.asset_selection or ()
-        }:
-            continue
-        if _is_dead(instance, stage.settings, record):
-            instance.report_run_failed(run, "The run's process died. What it was building is built again.")
-            _alive_lock(stage.settings, run.run_id).unlink(missing_ok=True)
-        elif PARTITION_TAG in run.tags:
-            flying.add(from_key(run.tags[PARTITION_TAG]))
-    return flying
-
-
 def add_partitions(instance: dg.DagsterInstance, stage: Stage, partitions: Iterable[str]) -> None:
     if keys := [to_key(partition) for partition in partitions]:
         instance.add_dynamic_partitions(stage.name, keys)
-
-
-def _is_dead(instance: dg.DagsterInstance, settings: Settings, record: dg.RunRecord) -> bool:
-    run = record.dagster_run
-    alive = _alive_lock(settings, run.run_id)
-    if is_held(alive) or run.status is dg.DagsterRunStatus.QUEUED:
-        return False
-    if alive.exists():
-        # A run removes this file before it lets go, so one that is left over means a kill. It is
-        # looked at twice because a run that is just starting makes the file, then locks it.
-        time.sleep(0.1)
-        return not is_held(alive) and alive.exists()
-    # It is starting or ending, or died doing so.
-    latest = instance.get_records_for_run(run.run_id, limit=1, ascending=False).records
-    heard_at = latest[0].timestamp if latest else record.update_timestamp.timestamp()
-    return time.time() - heard_at > _START_PATIENCE_SECONDS
-
-
-def _alive_lock(settings: Settings, run_id: str) -> Path:
-    return settings.locks / "runs" / f"{run_id}.lock"
 
 
 def _ask_for_followers(

@@ -1,5 +1,6 @@
 """The sensor of a stage: a survey, turned into run requests."""
 
+import time
 from typing import Any
 
 import dagster as dg
@@ -8,7 +9,8 @@ from hss_assets.changes.keys import to_key
 from hss_assets.changes.ledger import Ledger
 from hss_assets.changes.stage import Stage, fingerprint
 from hss_assets.changes.survey import Status, survey, sweep_scratch, wants_daemon_run
-from hss_assets.defs.runs import MOST_REQUESTS, add_partitions, partitions_in_flight, run_tags
+from hss_assets.defs.history import failing_to_start, partitions_in_flight
+from hss_assets.defs.runs import MOST_REQUESTS, add_partitions, run_tags
 from hss_assets.flows import SECTIONS, connect_s3
 from hss_assets.settings import Settings
 
@@ -33,8 +35,9 @@ def _tick(context: dg.SensorEvaluationContext, stage: Stage) -> dg.SensorResult:
     sweep_scratch(stage)
     statuses = survey(stage)
     # Opening Dagster's databases costs more than all the rest of an idle tick. The cursor names the
-    # partitions that Dagster was last seen to know, and is lost along with them.
-    cursor = fingerprint([status.partition for status in statuses])[:16]
+    # partitions that Dagster was last seen to know, and is lost along with them. It also names the
+    # minute, so that a dead run is found even when no partition is the worse for it.
+    cursor = fingerprint([status.partition for status in statuses], time.time() // 60)[:16]
     requests: list[dg.RunRequest] = []
     if context.cursor != cursor or any(
         status.state == "running" or status.due or status.retry for status in statuses
@@ -56,15 +59,17 @@ def _requests(
     """The runs to ask for now, and whether those are all."""
     flying = partitions_in_flight(instance, stage)
     known = set(instance.get_dynamic_partitions(stage.name))
+    spared = flying | failing_to_start(instance, stage, statuses)
     wanted = {}
-    for status in statuses:
-        if status.partition is None or status.partition in flying:
+    # The longest since its last run goes first, so that busy or failing partitions starve no other.
+    for status in sorted(statuses, key=lambda status: status.last.at if status.last else 0):
+        if status.partition is None or status.partition in spared:
             continue
         if wants_daemon_run(stage, status):
             # A run that ended since the survey has left a newer record.
             if Ledger(stage.settings, stage.name, status.partition).last() == status.last:
                 wanted[status.partition] = status.reason
-        elif status.last and status.state in ("fresh", "failed") and to_key(status.partition) not in known:
+        elif _has_run(status) and to_key(status.partition) not in known:
             # Dagster's home was lost. The run reuses every output, and gives the UI its history back.
             wanted[status.partition] = "Dagster has no record of it"
     chosen = list(wanted)[: max(0, MOST_REQUESTS - len(flying))]
@@ -76,3 +81,8 @@ def _requests(
     # With no run key: a key is spent for ever, and each request here names a new attempt.
     requests = [dg.RunRequest(partition_key=to_key(n), tags=run_tags(stage, n, wanted[n])) for n in chosen]
     return requests, len(chosen) == len(wanted)
+
+
+def _has_run(status: Status) -> bool:
+    """Whether another run would only repeat the last one."""
+    return status.last is not None and status.state in ("fresh", "failed") and not status.idle

@@ -1,12 +1,14 @@
 import csv
 import io
 import json
+import signal
 import subprocess
 import sys
 
 import pytest
 import yaml
 
+from hss_assets.changes.attempt import Attempt
 from hss_assets.cli.main import main
 from hss_assets.defs.home import instance_config
 from hss_assets.demo.buildings import pump_plant
@@ -57,6 +59,14 @@ def test_sync_reports_each_run_and_keeps_reporting_a_failure(site, hss):
     ]
     assert states == [("bim", "bad", "failed"), ("bim", "good", "fresh"), ("publish", "good", "fresh")]
     assert "cut.ifc" in hss("status")[1]
+
+
+def test_ctrl_c_ends_the_whole_sync(site, hss, monkeypatch):
+    for group in "ab":
+        site.write(f"inbox/{group}/model.ifc", "")
+    monkeypatch.setattr(Attempt, "once", lambda *_: signal.raise_signal(signal.SIGINT))
+    assert hss("sync")[0] == 130
+    assert [status.state for status in site.status("bim").values()] == ["failed", "waiting"]
 
 
 def test_withdraw_asks_first_and_takes_the_publication_along(site, hss, monkeypatch):

@@ -1,0 +1,138 @@
+"""A sensor's tick against a real Dagster home, with runs that no process stands behind."""
+
+import shutil
+import time
+from pathlib import Path
+
+import dagster as dg
+import pytest
+
+from hss_assets.bim.stage import BimStage
+from hss_assets.changes.attempt import begin
+from hss_assets.changes.survey import status_of
+from hss_assets.defs import history, sensors
+from hss_assets.defs.home import open_instance
+from hss_assets.defs.runs import run_tags
+from hss_assets.defs.stages import Report, StageAsset, stage_definitions
+from hss_assets.errors import OutageError
+
+State = dg.DagsterRunStatus
+
+
+class Flow:
+    """The bim stage, with assets that convert nothing."""
+
+    def __init__(self, site, instance):
+        self.site, self.instance, self.cursor = site, instance, None
+        self.stage = BimStage(site.settings, None)
+        self.first = lambda: Report("1")
+        assets = [
+            StageAsset("bim/first", lambda _: self.first(), "", set()),
+            StageAsset("bim/second", lambda _: Report("1"), "", set(), ["bim/first"]),
+        ]
+        self.definitions = stage_definitions(BimStage, site.settings, assets, "")
+
+    def drop(self, *groups):
+        for group in groups:
+            self.site.write(f"inbox/{group}/model.ifc", str(time.time()))
+
+    def tick(self):
+        context = dg.build_sensor_context(self.instance, self.cursor)
+        result = self.definitions.resolve_sensor_def("bim_sensor")(context)
+        self.cursor = result.cursor
+        return [request.partition_key for request in result.run_requests or ()]
+
+    def run(self, group):
+        self.instance.add_dynamic_partitions("bim", [group])
+        tags = run_tags(self.stage, group, "")
+        job = self.definitions.resolve_job_def("bim")
+        return job.execute_in_process(
+            instance=self.instance, partition_key=group, tags=tags, raise_on_error=False
+        ).run_id
+
+    def add_run(self, job, group, status):
+        tags = {history.PARTITION_TAG: group}
+        return self.instance.add_run(dg.DagsterRun(job, tags=tags, status=status))
+
+    def receipt(self, group):
+        with begin(self.stage, group) as attempt:
+            attempt.finish()
+
+
+@pytest.fixture
+def flow(site):
+    with open_instance(site.settings) as instance:
+        yield Flow(site, instance)
+
+
+def skip_ahead(monkeypatch, seconds):
+    now = time.time() + seconds
+    monkeypatch.setattr(time, "time", lambda: now)
+
+
+def test_a_dead_run_is_found_when_nothing_is_due_and_a_strangers_is_left(flow, monkeypatch):
+    flow.drop("a")
+    assert flow.tick() == ["a"]
+    flow.receipt("a")
+    assert flow.tick() == []
+    runs = [flow.add_run(job, "a", State.STARTED) for job in ("bim", "publish", "another_project")]
+    skip_ahead(monkeypatch, 100)
+    assert flow.tick() == []
+    statuses = [flow.instance.get_run_by_id(run.run_id).status for run in runs]
+    assert statuses == [State.FAILURE, State.FAILURE, State.STARTED]
+
+
+def test_runs_that_fail_before_they_leave_a_record_back_off(flow, monkeypatch):
+    flow.drop("a", "b")
+    for _ in range(7):
+        flow.instance.report_run_failed(flow.add_run("bim", "a", State.STARTING))
+    assert flow.tick() == ["b"]
+    skip_ahead(monkeypatch, 301)
+    assert flow.tick() == ["a", "b"]
+
+
+def test_a_run_that_dagster_cuts_short_backs_off(flow):
+    flow.drop("a")
+    flow.first = lambda: Report("1", {"not storable": object()})
+    flow.run("a")
+    status = status_of(flow.stage, "a")
+    assert (status.error, status.retry) == ("Its last run ended before bim/second was built.", True)
+
+
+def test_the_longest_wait_goes_first(flow, monkeypatch):
+    monkeypatch.setattr(sensors, "MOST_REQUESTS", 2)
+    flow.drop("a", "b")
+    flow.receipt("b")
+    flow.receipt("a")
+    flow.drop("a", "b", "c")
+    assert flow.tick() == ["c", "b"]
+
+
+def test_a_lost_home_starts_no_run_for_a_partition_with_nothing_to_do(flow):
+    flow.drop("built", "emptied")
+    flow.receipt("built")
+    flow.receipt("emptied")
+    (flow.site.data / "inbox/emptied/model.ifc").unlink()
+    assert flow.tick() == ["built"]
+    assert sorted(flow.instance.get_dynamic_partitions("bim")) == ["built", "emptied"]
+
+
+def test_an_input_that_cannot_be_listed_fails_the_tick(flow):
+    flow.drop("a")
+    flow.receipt("a")
+    shutil.rmtree(flow.site.data / "inbox")
+    with pytest.raises(dg.Failure, match="inbox is gone"):
+        flow.tick()
+
+
+def test_old_runs_are_forgotten_but_not_a_quiet_partitions_or_the_last_good_one(flow, monkeypatch):
+    def down():
+        raise OutageError("down")
+
+    monkeypatch.setattr(history, "KEPT_RUNS", 1)
+    flow.drop("quiet", "busy")
+    quiet, _, good = map(flow.run, ["quiet", "busy", "busy"])
+    flow.first = down
+    _, *failed = map(flow.run, ["busy"] * 3)
+    files = Path(flow.instance.root_directory, "history/runs").glob("*-*.db")
+    assert set(flow.instance.get_run_ids()) == {file.stem for file in files} == {quiet, good, *failed}
