@@ -32,11 +32,16 @@ class Section(Group):
     table: ClassVar[str]
 
 
+def _usable_cores() -> int:
+    """In a container, fewer than the machine has."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 class General(Group):
     """The keys that stand above every table."""
 
     settle_seconds: float = Field(5, ge=0)
-    workers: int = Field(default_factory=lambda: os.cpu_count() or 1, ge=1)
+    workers: int = Field(default_factory=_usable_cores, ge=1)
 
 
 G = TypeVar("G", bound=Group)

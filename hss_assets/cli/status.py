@@ -26,7 +26,9 @@ def _status(options: argparse.Namespace, settings: Settings) -> int:
     if options.json:
         print(json.dumps({"partitions": rows}))
     elif rows:
-        print_table(["flow", "partition", "state", "why"], [line for row in rows for line in _lines(row)])
+        print_table(
+            ["flow", "job", "partition", "state", "why"], [line for row in rows for line in _lines(row)]
+        )
     else:
         print(f"Nothing has been dropped in {settings.data} yet. Building models go in inbox/<group>/.")
     return 0
@@ -56,6 +58,6 @@ def _row(stage: Stage, status: Status) -> dict[str, Any]:
 def _lines(row: dict[str, Any]) -> list[list[str]]:
     details = [*(row["error"] or "").splitlines(), *(f"warning: {text}" for text in row["warnings"])]
     return [
-        [row["flow"], row["partition"], row["state"], row["reason"]],
-        *(["", "", "", text] for text in details),
+        [row["flow"], row["job"], row["partition"], row["state"], row["reason"]],
+        *(["", "", "", "", text] for text in details),
     ]

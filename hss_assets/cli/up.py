@@ -66,13 +66,14 @@ def _up(options: argparse.Namespace, settings: Settings) -> int:
             print(f"Dagster UI   http://{_LOOPBACK}:{ui_port}")
             print("Stop with Ctrl-C.", flush=True)
 
-        return Supervisor(_services(Path(folder), server, ui_port), environment).run(announce)
+        return Supervisor(_services(settings, Path(folder), server, ui_port), environment).run(announce)
 
 
-def _services(folder: Path, server: ServerSettings, ui_port: int) -> list[Service]:
+def _services(settings: Settings, folder: Path, server: ServerSettings, ui_port: int) -> list[Service]:
     """One code server for the UI and the daemon, on a socket in a folder that only this user can open."""
     code = str(folder / "code")
-    workspace = folder / "workspace.yaml"
+    # Dagster reads this again and again, and systems clear old files out of the temporary folder.
+    workspace = dagster_home(settings) / "workspace.yaml"
     workspace.write_text(
         json.dumps({"load_from": [{"grpc_server": {"socket": code, "location_name": "hss"}}]})
     )
