@@ -11,9 +11,11 @@ from zoneinfo import ZoneInfo
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field
 
+from hss_assets.changes.stage import fingerprint
 from hss_assets.flows import all_views
 from hss_assets.lake.views import View, connect
 from hss_assets.measurements.settings import MeasurementsSettings
+from hss_assets.measurements.store.index import usage_folder
 from hss_assets.measurements.store.schema import usage_table
 from hss_assets.measurements.usage.question import Question, ask
 from hss_assets.measurements.usage.report import Report, answer
@@ -84,6 +86,9 @@ def build_router(settings: Settings) -> APIRouter:
         # The map asks this on opening, so the first click finds the links already read.
         links()
         return {
+            "version": fingerprint(
+                [latest_commit(t) for t in (usage_folder(current), links_folder(current))]
+            ),
             "time_zone": zone.key,
             "first_day": first,
             "last_day": last,

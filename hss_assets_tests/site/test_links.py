@@ -12,8 +12,7 @@ FLATS = "DEMO_north_06"
 IN_FLATS, BESIDE_FLATS = lonlat(513132, 5403020), lonlat(513131, 5403020)
 LATE_WALL = "1b00000000000000000000"
 
-METERS = f"""providerId;meterId;purpose;location;carrier;direction;parent;supplemental.Building;\
-supplemental.serves;supplemental.Longitude;supplemental.lat
+METERS = f"""providerId;meterId;purpose;location;carrier;direction;parent;Building ID;serves;Longitude;lat
 p;grid;mains;site:x;;;;;;;
 p;flats;mains;site:x/Building: {FLATS};;;grid;;;;
 p;lift;lift;building:{FLATS}/element:{WALL};;;flats;;;;
@@ -94,7 +93,7 @@ def test_building_energy_has_imports_by_month_and_counts_a_sub_meter_once(linked
 
 
 def test_energy_per_area_divides_by_the_floors_of_the_building(linked):
-    query = f"SELECT floor_area_m2, kwh_per_m2 FROM building_energy WHERE object_id = '{FLATS}' AND carrier = 'gas'"
+    query = "SELECT floor_area_m2, kwh_per_m2 FROM building_energy WHERE carrier = 'gas'"
     four_floors = 4 * 11 * 24
     assert linked.sql(query) == [pytest.approx((four_floors, 7 / four_floors))]
 

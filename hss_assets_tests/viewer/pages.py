@@ -63,6 +63,8 @@ def click_middle(page):
 
 
 def colour_in_middle(page):
+    # With the focus, the map has a cross there.
+    page.locator("#map").blur()
     drawn(page)
     box = page.locator("#map").bounding_box()
     middle = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2, "width": 1, "height": 1}

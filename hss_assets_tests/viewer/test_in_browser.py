@@ -102,13 +102,13 @@ def test_it_opens_on_the_data_which_stands_on_the_ground(page):
         });
     }""")
     assert all(0 < x < 1 and 0 < y < 1 and size > 0.03 for x, y, size, *_ in layers)
-    # The office is 12.8 m high.
+    # The office is 12.8 m high, and CesiumJS rounds the ground to a few decimetres.
     *_, middle, longitude, latitude = layers[1]
     ground = """async ([x, y]) => {
         const { scene } = await import("/viewer/map/scene.js");
         return scene.globe.getHeight({ longitude: x, latitude: y, height: 0 }) ?? 0;
     }"""
-    until(lambda: abs(page.evaluate(ground, [longitude, latitude]) - (middle - 6.4)) < 0.1, "the ground")
+    until(lambda: abs(page.evaluate(ground, [longitude, latitude]) - (middle - 6.4)) < 0.5, "the ground")
 
 
 def test_a_click_on_a_pump_shows_its_properties_and_the_energy_that_sql_gives(page, demo):
@@ -174,9 +174,14 @@ def test_a_buildings_colour_by_energy_is_the_range_that_holds_what_sql_gives(pag
     page.get_by_label("Colour by").select_option("Energy")
     expect(page.locator(".legend li").first).to_contain_text("kWh")
     entry = legend_colour_nearest(page, colour_in_middle(page))
-    low, high = (float(text.replace(",", "")) for text in re.findall(r"[\d,.]+", entry))
+    low = float(re.fullmatch(r"([\d,]+) kWh or more", entry)[1].replace(",", ""))
     ((used,),) = demo.sql("SELECT sum(energy_kwh) FROM building_energy WHERE object_id = 'DEMO_north_06'")
-    assert low <= used < high
+    assert low <= used
+    garage = (513119.5, 5403016)
+    look_down_on(page, *garage)
+    page.get_by_label("Colour by").select_option("Energy")
+    expect(page.locator(".legend li").first).to_contain_text("kWh")
+    assert legend_colour_nearest(page, colour_in_middle(page)) == "No figure"
 
 
 def test_hiding_a_class_or_isolating_a_storey_uncovers_what_is_below(page):
@@ -187,7 +192,7 @@ def test_hiding_a_class_or_isolating_a_storey_uncovers_what_is_below(page):
     click_middle(page)
     expect(page.locator("#details h2")).to_have_text("Second floor slab")
     page.keyboard.press("Escape")
-    page.get_by_text("Storeys").click()
+    page.get_by_text("Storeys", exact=True).click()
     page.get_by_label("Only First floor").click()
     drawn(page)
     page.locator("#map").press("Enter")
@@ -234,7 +239,7 @@ def test_a_caller_without_the_role_sees_nothing_and_one_with_it_sends_the_token(
         asked = []
         page.on("response", lambda r: re.search("/files/|/ogc/", r.url) and asked.append((r.url, r.status)))
         sign_in(page, "not-a-known-token")
-        expect(page.get_by_role("dialog")).to_contain_text("The token is not known.")
+        expect(page.get_by_role("dialog")).to_contain_text("The token is not valid")
         sign_in(page, "the-secret-of-a-guest")
         expect(page.locator("#message")).to_contain_text("No Publication is open to your roles.")
         assert (asked, page.locator("#layers label").count()) == ([], 0)

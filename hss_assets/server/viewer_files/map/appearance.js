@@ -7,10 +7,11 @@ import { scene } from "./scene.js";
 import { placeFloor, shade } from "./shading.js";
 import { shownLayers, state, watch } from "./state.js";
 
-const WHITE = "#fff";
+// CesiumJS takes pure white to mean no style.
+const OWN_COLOUR = "#fff";
 const GAMMA = 2.2;
-const SEEN_THROUGH_ALPHA = 0.16;
-const SELECTION_STRENGTH = 0.5;
+// A real building puts twenty faces in front of a stair.
+const SEEN_THROUGH_ALPHA = 0.04;
 
 const parsed = new Map();
 
@@ -40,7 +41,7 @@ function dress(layer) {
   const isSelected = (feature) =>
     holdsSelection && String(featureIdOf(layer, feature)) === selection.featureId;
   const alpha = selection && state.seeThrough ? SEEN_THROUGH_ALPHA : 1;
-  const colourOf = (feature) => (colouring ? (colouring.colourOf(layer, feature) ?? NO_VALUE) : WHITE);
+  const colourOf = (feature) => (colouring ? (colouring.colourOf(layer, feature) ?? NO_VALUE) : OWN_COLOUR);
 
   const style = new Cesium.Cesium3DTileStyle();
   // Tiles with no features are styled with none.
@@ -53,13 +54,10 @@ function dress(layer) {
   style.color = {
     evaluateColor: (feature, result) =>
       feature && isSelected(feature)
-        ? colour(SELECTED, 1, result)
-        : colour(feature ? colourOf(feature) : WHITE, alpha, result),
+        ? colour(colouring?.selected ?? SELECTED, 1, result)
+        : colour(feature ? colourOf(feature) : OWN_COLOUR, alpha, result),
   };
-  // Mixing pales the rest of the layer, and shows the selection even on a black part.
-  const { REPLACE, MIX, HIGHLIGHT } = Cesium.Cesium3DTileColorBlendMode;
-  tileset.colorBlendMode = colouring ? REPLACE : holdsSelection ? MIX : HIGHLIGHT;
-  tileset.colorBlendAmount = SELECTION_STRENGTH;
+  tileset.colorBlendMode = Cesium.Cesium3DTileColorBlendMode.REPLACE;
   tileset.show = !state.hiddenLayers.has(layer.key);
   tileset.style = style;
   shade(tileset, Boolean(colouring?.banded));

@@ -1,6 +1,6 @@
 import { byId } from "../shared/dom.js";
 import { Cesium } from "./cesium.js";
-import { sphereAround } from "./extent.js";
+import { clustersOf, sphereAround } from "./extent.js";
 import { camera, canvas, scene } from "./scene.js";
 import { layerOf, shownLayers } from "./state.js";
 import { getFeature } from "./wfs.js";
@@ -11,22 +11,16 @@ const { toDegrees, toRadians } = Cesium.Math;
 const HEADING = toRadians(20);
 const PITCH = toRadians(-30);
 const NEAREST_M = 8;
-const ONE_SITE_M = 5000;
 
 const flightSeconds = () => (matchMedia("(prefers-reduced-motion: reduce)").matches ? 0 : 1.2);
 
 export const middleOfMap = () => new Cartesian2(canvas.clientWidth / 2, canvas.clientHeight / 2);
 
-/** Layers may be countries apart, and a view of them all would show none. So: the largest cluster of them. */
+/** A view of layers that are countries apart would show none, so this shows the largest cluster. */
 export function flyHome(seconds = flightSeconds()) {
-  const spheres = shownLayers().map(({ tileset }) => tileset.boundingSphere);
-  const clusters = spheres.map((one) =>
-    spheres.filter(
-      (other) => Cartesian3.distance(one.center, other.center) < one.radius + other.radius + ONE_SITE_M,
-    ),
-  );
-  const [largest] = clusters.sort((a, b) => b.length - a.length);
-  if (largest) flyTo(BoundingSphere.fromBoundingSpheres(largest), HEADING, 0.95, seconds);
+  const [largest] = clustersOf(shownLayers()).sort((a, b) => b.length - a.length);
+  const spheres = largest?.map(({ tileset }) => tileset.boundingSphere);
+  if (spheres) flyTo(BoundingSphere.fromBoundingSpheres(spheres), HEADING, 0.95, seconds);
 }
 
 export const flyToLayer = (layer) => flyTo(layer.tileset.boundingSphere, HEADING, 1.15);
@@ -35,13 +29,14 @@ export async function flyToFeature(selection) {
   const layer = layerOf(selection.layer);
   // The selection's panel reports a failure.
   const feature = await getFeature(layer, selection.featureId).catch(() => null);
-  if (feature && layer.tileset && !layer.tileset.isDestroyed())
-    flyTo(sphereAround(layer, feature), camera.heading, 2.4);
+  if (!feature || !layer.tileset || layer.tileset.isDestroyed()) return;
+  flyTo(sphereAround(layer, feature), camera.heading, 2.4);
 }
 
 /** `margin` 1 fits the sphere to the map's width. */
 function flyTo(sphere, heading, margin, duration = flightSeconds()) {
-  const halfAngle = Math.min(camera.frustum.fov, 1.5 * camera.frustum.fovy) / 2;
+  const { fovy, aspectRatio } = camera.frustum;
+  const halfAngle = Math.min(Math.atan(Math.tan(fovy / 2) * aspectRatio), 0.75 * fovy);
   const range = Math.max(NEAREST_M, (margin * sphere.radius) / Math.sin(halfAngle));
   const aside = range * Math.tan(halfAngle) * coveredShare();
   const frame = Cesium.Transforms.eastNorthUpToFixedFrame(sphere.center);

@@ -1,13 +1,13 @@
 // The ways to colour the map. Each makes `colourOf(layer, feature)`, a `legend` of colours and their
-// meanings, and perhaps a `note`.
+// meanings, and perhaps a `note` and a colour for what is `selected`.
 
 import { getJson } from "../shared/api.js";
 import { number } from "../shared/format.js";
-import { DEPTH, HEAT, NO_VALUE, categoryColour } from "../shared/palette.js";
+import { DEPTH, HEAT, NO_VALUE, SELECTED_IN_HEAT, categoryColour } from "../shared/palette.js";
 import { periodParameters } from "../shared/period.js";
 import { featureIdOf } from "./appearance.js";
 import { chosenPeriod } from "./meters.js";
-import { HEIGHT_BREAKS_M } from "./shading.js";
+import { BY_LEVEL, HEIGHT_BREAKS_M } from "./shading.js";
 import { state } from "./state.js";
 
 const TABULA_TYPES = {
@@ -59,7 +59,7 @@ function byHeight() {
     banded: true,
     colourOf(_, feature) {
       const height = feature.getProperty("Height");
-      return Number.isFinite(height) ? DEPTH[binOf(height, HEIGHT_BREAKS_M)] : "#fff";
+      return Number.isFinite(height) ? DEPTH[binOf(height, HEIGHT_BREAKS_M)] : BY_LEVEL;
     },
     legend: binLegend(HEIGHT_BREAKS_M, DEPTH, "m"),
     note: "A city's buildings by their ridge; models by the level above their lowest point.",
@@ -82,6 +82,7 @@ async function byEnergy(unit, valueOf) {
     (_, bin) => HEAT[Math.round((bin * (HEAT.length - 1)) / (breaks.length || 1))],
   );
   return {
+    selected: SELECTED_IN_HEAT,
     colourOf(layer, feature) {
       const value =
         values.get(keyOf(feature.getProperty("GlobalId"))) ??

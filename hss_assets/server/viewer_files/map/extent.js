@@ -4,6 +4,20 @@ import { Cesium } from "./cesium.js";
 
 const { Cartesian3, Cartographic, OrientedBoundingBox } = Cesium;
 
+const ONE_SITE_M = 2000;
+
+/** Layers that stand near each other, in lists. */
+export function clustersOf(layers) {
+  const isNear = ({ tileset: { boundingSphere: a } }, { tileset: { boundingSphere: b } }) =>
+    Cartesian3.distance(a.center, b.center) < a.radius + b.radius + ONE_SITE_M;
+  let clusters = [];
+  for (const layer of layers) {
+    const near = clusters.filter((cluster) => cluster.some((other) => isNear(layer, other)));
+    clusters = [...clusters.filter((cluster) => !near.includes(cluster)), [...near.flat(), layer]];
+  }
+  return clusters;
+}
+
 /** The corners of a tile's box or region, lowest first; for a sphere, its centre. */
 export function cornersOf(tile) {
   const volume = tile.boundingVolume.boundingVolume;

@@ -2,7 +2,7 @@
 
 import { config } from "../shared/config.js";
 import { Cesium } from "./cesium.js";
-import { cornersOf, heightsOf } from "./extent.js";
+import { clustersOf, cornersOf, heightsOf } from "./extent.js";
 import { gridAround } from "./grid.js";
 import { showTerrainProblem } from "./message.js";
 import { scene } from "./scene.js";
@@ -17,6 +17,8 @@ const MARGIN = toRadians(0.008);
 export async function startGround() {
   if (config.terrain_url) {
     try {
+      // Where this file is missing, CesiumJS would guess a format and show no ground at all.
+      await new Cesium.Resource(`${config.terrain_url.replace(/\/$/, "")}/layer.json`).fetchJson();
       scene.terrainProvider = await Cesium.CesiumTerrainProvider.fromUrl(config.terrain_url);
       scene.globe.depthTestAgainstTerrain = true;
       return;
@@ -25,15 +27,17 @@ export async function startGround() {
     }
   }
   let shapedFor = "[]";
-  let grid;
+  const grids = scene.primitives.add(new Cesium.PrimitiveCollection());
   const shape = () => {
-    const points = (state.layers ?? []).filter((layer) => layer.tileset).flatMap(groundPoints);
+    const layers = (state.layers ?? []).filter((layer) => layer.tileset);
+    const points = layers.flatMap(groundPoints);
     if (JSON.stringify(points) === shapedFor) return;
     shapedFor = JSON.stringify(points);
     scene.terrainProvider = points.length ? terrainThrough(points) : new Cesium.EllipsoidTerrainProvider();
-    scene.primitives.remove(grid);
-    if (points.length && !config.imagery_url) {
-      grid = scene.primitives.add(gridAround(points, (x, y) => heightAt(x, y, points)));
+    grids.removeAll();
+    for (const cluster of config.imagery_url ? [] : clustersOf(layers)) {
+      const own = cluster.flatMap(groundPoints);
+      if (own.length) grids.add(gridAround(own, (x, y) => heightAt(x, y, own)));
     }
   };
   watch(["layers"], shape);

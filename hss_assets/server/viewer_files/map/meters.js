@@ -22,7 +22,11 @@ export async function refreshMeters() {
 export function sharedPeriodPicker() {
   const holder = h("div");
   let picker = null;
+  let days;
   watch(["meters"], () => {
+    const span = `${state.meters?.first_day} ${state.meters?.last_day}`;
+    if (span === days) return;
+    days = span;
     picker = state.meters && periodPicker(state.meters, (period) => update({ period }));
     fill(holder, picker?.node);
   });

@@ -6,12 +6,13 @@ import { heightsOf } from "./extent.js";
 import { camera } from "./scene.js";
 
 export const HEIGHT_BREAKS_M = [5, 10, 15, 30];
+/** A model's elements carry no height. Those styled in this colour are banded by their level instead. */
+export const BY_LEVEL = "#fefefe";
 
 const { Cartesian3, Cartesian4, Cartographic, Matrix4, UniformType } = Cesium;
 
 const glslColour = (css) => `vec3(${Cesium.Color.fromCssColorString(css).toBytes().slice(0, 3)}) / 255.0`;
 
-// A model's elements carry no height, so what the style leaves white is banded by its level instead.
 const FRAGMENT = `
   void fragmentMain(FragmentInput fsInput, inout czm_modelMaterial material) {
     vec3 position = fsInput.attributes.positionEC;
@@ -19,7 +20,7 @@ const FRAGMENT = `
     #ifdef HAS_NORMALS
     normal = material.normalEC;
     #endif
-    if (u_banded && all(greaterThan(material.diffuse, vec3(0.99)))) {
+    if (u_banded && all(greaterThan(material.diffuse, vec3(0.98)))) {
       float height = dot(u_floor.xyz, position) + u_floor.w;
       vec3 band = ${HEIGHT_BREAKS_M.map((top, index) => `height < ${top}.0 ? ${glslColour(DEPTH[index])} :`).join(" ")}
         ${glslColour(DEPTH.at(-1))};

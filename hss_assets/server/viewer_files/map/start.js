@@ -14,7 +14,7 @@ import { refreshMeters } from "./meters.js";
 import { startSearch } from "./search.js";
 
 const LAYERS_EVERY_SECONDS = 4;
-const METERS_EVERY_SECONDS = 60;
+const METERS_EVERY_SECONDS = 30;
 
 export function start() {
   byId("tools").hidden = matchMedia("(max-width: 900px)").matches;

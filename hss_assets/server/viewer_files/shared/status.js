@@ -20,14 +20,14 @@ export const getStatus = () => getJson("api/v1/status");
 export function statusButton() {
   const button = h("button", { class: "status", popovertarget: "status", hidden: true });
   const panel = h("div", { id: "status", class: "card", popover: true });
-  let shown = null;
   poll(EVERY_SECONDS, async () => {
     const status = await getStatus().catch((error) => ({ error }));
     button.hidden = Boolean(status.error && isRefusal(status.error));
     const [state, words] = status.error ? ["failed", "No status"] : summary(status.partitions);
     fill(button, dot(state), words);
     const content = h("div", {}, status.error ? problem(status.error) : report(status.partitions));
-    if (!content.isEqualNode(shown)) fill(panel, (shown = content));
+    // Drawing the same again would close what the reader has opened.
+    if (content.textContent !== panel.textContent) fill(panel, content);
   });
   return [button, panel];
 }
@@ -67,7 +67,13 @@ const entry = (row) =>
     ),
     BUSY.includes(row.state) && h("p", {}, `${capitalised(row.state)}: ${row.reason}.`),
     row.error && h("p", { class: "problem" }, row.error),
-    row.warnings.map((text) => h("p", { class: "warning" }, text)),
+    row.warnings.length > 0 &&
+      h(
+        "details",
+        {},
+        h("summary", { class: "warning" }, "Warnings"),
+        row.warnings.map((text) => note(text)),
+      ),
     row.last_run_at &&
       note(
         `Last run ${age(row.last_run_at)}. `,
