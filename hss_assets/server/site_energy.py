@@ -138,5 +138,5 @@ def _answer(settings: Settings, links: Sequence[Json], period: Period, step: str
     zone = settings.section(MeasurementsSettings).time_zone
     question = ask([step] if step else [], zone, period.start, period.to)
     targets = {(link["provider_id"], link["meter_id"], link["location"]): link["target_id"] for link in links}
-    fields = vars(question) | {"dimensions": ("target_id", *question.dimensions)}
+    fields: Json = vars(question) | {"dimensions": ("target_id", *question.dimensions)}
     return answer(settings, _Linked(**fields, targets=targets))

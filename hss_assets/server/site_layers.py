@@ -125,7 +125,7 @@ def _search(features: FeatureType, text: str) -> list[tuple[int, Json]]:
     naming = [column for name in _NAMING if (column := _column(layer, name))]
     others = [column for column in layer.columns if column.kind not in ("json", "base64Binary", "double")]
     kind = _column(layer, "class")
-    label = f"coalesce({''.join(f'nullif({column.sql}, char()), ' for column in naming)}NULL, NULL)"
+    label = "coalesce(NULL, {})".format(", ".join(f"nullif({column.sql}, '')" for column in naming) or "NULL")
     select = f"SELECT {layer.feature_id.sql}, {label}, {kind.sql if kind else 'NULL'}"
     table = f"{quoted(layer.table)} f"
     # SQLite's LIKE is quick, but folds ASCII letters only.

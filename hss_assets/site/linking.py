@@ -67,7 +67,7 @@ def _by_name(
 def _by_position(meter: Meter, housed: Mapping[LonLat, Target], dead_ends: list[str]) -> list[Target]:
     assert meter.position
     place = _place(meter)
-    if place in housed:
+    if place and place in housed:
         return [housed[place]]
     fault = "is in no imported building" if place else "is not a place in decimal degrees"
     longitude, latitude = meter.position

@@ -44,9 +44,10 @@ def buildings_at(connection: "DuckDBPyConnection", places: Sequence[LonLat]) -> 
     import shapely
     from pyproj import Transformer
 
+    longitudes, latitudes = zip(*places, strict=True)
     found = []
     for (srid,) in connection.sql("SELECT DISTINCT srid FROM buildings").fetchall():
-        x, y = Transformer.from_crs(4326, srid, always_xy=True).transform(*zip(*places, strict=True))
+        x, y = Transformer.from_crs(4326, srid, always_xy=True).transform(longitudes, latitudes)
         connection.register("_places", pa.table({"place": range(len(places)), "x": x, "y": y}))
         candidates = connection.execute(
             "SELECT place, x, y, object_id, country, ST_AsWKB(footprint) FROM buildings JOIN _places "
