@@ -11,7 +11,7 @@ from hss_assets.city.features.state import wishing
 from hss_assets.city.requests import Box
 from hss_assets_tests.city import files
 from hss_assets_tests.city.files import EAST, NORTH, block
-from hss_assets_tests.city_features.towns import Town, gable, moved
+from hss_assets_tests.city_features.towns import Town, gable, in_parts, moved
 
 
 def terrace(first, count, **size):
@@ -127,3 +127,28 @@ def test_a_country_in_degrees_is_measured_in_metres(site):
         "B": expected,
     }
     assert len(town.pack()) == 1
+
+
+def test_no_jumble_of_faces_stops_a_run_or_yields_a_negative_size(town):
+    random = np.random.default_rng(1)
+
+    def jumble(x):
+        def ring():
+            corners = random.integers(0, 3, (random.integers(3, 7), 3)) * 2.0
+            corners[:, random.integers(3)] *= random.integers(2)
+            return [(EAST + x + a, NORTH + b, c) for a, b, c in corners.tolist()]
+
+        kinds = random.choice(["WallSurface", "RoofSurface", "GroundSurface"], random.integers(1, 6))
+        return [(kind, [ring() for _ in range(random.integers(1, 3))]) for kind in kinds]
+
+    line = [("WallSurface", [[(EAST + x, NORTH, 0) for x in (0, 1, 2)]])]
+    town.put("t.gml", {"line": line})
+    assert (town.extract().computed, town.features()) == (1, {})
+    town.put("t.gml", files.document(*(in_parts(f"J{i}", jumble(2 * i), jumble(2 * i)) for i in range(400))))
+    assert town.extract().computed == 400
+    sizes = (
+        "least(footprint_area, area_total_wall, area_party_wall, solid_volume, min_height, area_total_floor)"
+    )
+    assert min(size for size in town.column(sizes).values() if size is not None) == 0
+    assert town.site.sql("SELECT count(*) FROM building_features WHERE len(flags) = 0") == [(0,)]
+    assert town.pack()[0].path.exists()

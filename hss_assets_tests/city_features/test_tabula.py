@@ -89,6 +89,7 @@ def test_the_table_may_come_late_go_bad_or_be_cleared_out(town):
         "\ufeffTABULA types\n\n" + TABULA.replace(",", "\t").replace("\n", "\r\n\r\n"),
         TABULA.replace("V_C", " v c ").replace("Simple", "SIMPLE ") + ",,,\n" + TABULA.splitlines()[0],
         TABULA + TABULA.splitlines()[1].replace("DE.", "AT."),
+        TABULA.replace(",0,", ",,").replace(",0\n", ",\n"),
     ],
 )
 def test_a_table_reads_the_same_however_it_was_saved(tmp_path, content):
@@ -122,6 +123,11 @@ def test_a_table_that_cannot_be_trusted_is_refused(tmp_path, content, message):
 )
 def test_the_published_tables(name, iso, count):
     assert len(read_typology(needs.shared(f"data/tabula/{name}.csv"), name, iso).types) == count
+
+
+def test_a_table_without_ids_is_numbered_by_its_rows(tmp_path):
+    content = "\n".join(line.partition(",")[2] for line in TABULA.splitlines())
+    assert types(tmp_path, content) == types(tmp_path, TABULA)
 
 
 def test_function_codes():

@@ -49,7 +49,7 @@ class CsvTable:
                 unclear = "," if self.separator == "," else "[.,]"
                 self.refuse(text.str.contains(unclear), name, "Save the numbers without thousands marks.")
             number = text.str.replace_all(group, "").str.replace(",", ".").cast(pl.Float64, strict=False)
-            is_good = text.str.contains(shape) & number.is_finite().fill_null(False)
+            is_good = text.is_null() | (text.str.contains(shape) & number.is_finite().fill_null(False))
             self.refuse(
                 ~is_good, name, "It must be a number of 0 or more, with the decimal mark of the rest."
             )
