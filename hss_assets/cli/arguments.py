@@ -1,13 +1,17 @@
 """What every subcommand is made of."""
 
 import argparse
+import logging
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, TypeAlias
 
-from hss_assets.errors import InputError
+from hss_assets.errors import HssError, InputError
 
 if TYPE_CHECKING:
     from hss_assets.settings import Settings
+
+log = logging.getLogger(__name__)
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 Handler: TypeAlias = "Callable[[argparse.Namespace, Settings], int]"
@@ -27,3 +31,17 @@ def require_data_folder(settings: "Settings") -> None:
             f"There is no data folder at {settings.data}. Name yours with --data or HSS_DATA, "
             "or make one with `hss init`."
         )
+
+
+def warn_of_loose_models(settings: "Settings") -> None:
+    """A model that lies in INBOX itself is in no partition, so nothing else would speak of it."""
+    from hss_assets.bim.formats import BINZ, FORMATS, suffix_of
+    from hss_assets.bim.settings import BimSettings
+    from hss_assets.changes.listing import list_names
+
+    # The survey reports an INBOX that cannot be read.
+    with suppress(HssError):
+        inbox = settings.path(settings.section(BimSettings).inbox)
+        for name in list_names(inbox, folders=False):
+            if suffix_of(name) in (*FORMATS, BINZ):
+                log.warning("%s is in no group, and is not read. Move it into a folder there.", inbox / name)

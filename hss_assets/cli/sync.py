@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from hss_assets.changes.stage import Stage
 from hss_assets.changes.survey import survey
-from hss_assets.cli.arguments import Commands, add_command, require_data_folder
+from hss_assets.cli.arguments import Commands, add_command, require_data_folder, warn_of_loose_models
 from hss_assets.cli.output import print_table
 from hss_assets.cli.running import synchronise
 from hss_assets.flows import open_stages
@@ -25,6 +25,7 @@ def register(commands: Commands) -> None:
 
 def _sync(options: argparse.Namespace, settings: Settings) -> int:
     require_data_folder(settings)
+    warn_of_loose_models(settings)
     stages = open_stages(settings)
     if options.dry_run:
         rows = _planned(stages)

@@ -10,7 +10,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from hss_assets.cli.arguments import Commands, add_command, require_data_folder
+from hss_assets.cli.arguments import Commands, add_command, require_data_folder, warn_of_loose_models
 from hss_assets.cli.supervisor import Service, Supervisor
 from hss_assets.defs.home import dagster_home, open_instance
 from hss_assets.errors import InputError
@@ -27,17 +27,24 @@ _IMPORT_ROOT = Path(__file__).resolve().parents[2]
 
 def register(commands: Commands) -> None:
     parser = add_command(commands, "up", "watch the data folder and serve the results, until stopped", _up)
-    parser.add_argument("--port", type=int, help="the server's port (default: the `server.port` setting)")
+    parser.add_argument("--port", type=port, help="the server's port (default: the `server.port` setting)")
     parser.add_argument(
         "--dagster-port",
-        type=int,
+        type=port,
         default=os.environ.get("HSS_DAGSTER_PORT") or None,
         help=f"the Dagster UI's port (default: HSS_DAGSTER_PORT, else {_DAGSTER_PORT} or any free one)",
     )
 
 
+def port(text: str) -> int:
+    if not 0 < int(text) < 65536:
+        raise ValueError(text)
+    return int(text)
+
+
 def _up(options: argparse.Namespace, settings: Settings) -> int:
     require_data_folder(settings)
+    warn_of_loose_models(settings)
     overrides = {"HSS_SERVER_PORT": str(options.port)} if options.port else {}
     settings = replace(settings, environment={**settings.environment, **overrides})
     for section in SECTIONS:

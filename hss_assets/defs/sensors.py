@@ -1,5 +1,6 @@
 """The sensor of a stage: a survey, turned into run requests."""
 
+import math
 import time
 from typing import Any
 
@@ -11,11 +12,16 @@ from hss_assets.changes.stage import Stage, fingerprint
 from hss_assets.changes.survey import Status, survey, sweep_scratch, wants_daemon_run
 from hss_assets.defs.history import failing_to_start, partitions_in_flight
 from hss_assets.defs.runs import MOST_REQUESTS, add_partitions, run_tags
+from hss_assets.errors import HssError
 from hss_assets.flows import SECTIONS, connect_s3
 from hss_assets.settings import Settings
 
+_SECONDS_BETWEEN_FAILURES = 300
+
 
 def build_sensor(stage_type: type[Stage], settings: Settings, job: Any) -> dg.SensorDefinition:
+    failed_at = -math.inf
+
     @dg.sensor(
         name=f"{stage_type.name}_sensor",
         job=job,
@@ -24,9 +30,17 @@ def build_sensor(stage_type: type[Stage], settings: Settings, job: Any) -> dg.Se
         description="Compares what is built with what is there, and runs the partitions that differ.",
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        current = settings.reload()
-        current.refuse_unknown_tables(SECTIONS)
-        return _tick(context, stage_type(current, connect_s3))
+        nonlocal failed_at
+        try:
+            current = settings.reload()
+            current.refuse_unknown_tables(SECTIONS)
+            return _tick(context, stage_type(current, connect_s3))
+        except HssError as error:
+            # Each failed tick is logged with its traceback, and kept for a month.
+            if time.monotonic() - failed_at < _SECONDS_BETWEEN_FAILURES:
+                return dg.SensorResult(skip_reason=str(error), cursor=context.cursor)
+            failed_at = time.monotonic()
+            raise dg.Failure(str(error)) from None
 
     return sensor
 
@@ -47,7 +61,7 @@ def _tick(context: dg.SensorEvaluationContext, stage: Stage) -> dg.SensorResult:
     if requests:
         return dg.SensorResult(run_requests=requests, cursor=cursor)
     if unlisted := [status.error for status in statuses if status.error and status.last is None]:
-        raise dg.Failure(" ".join(unlisted[:10]))
+        raise HssError(" ".join(unlisted[:10]))
     unfresh = [f"{s.partition}: {s.error or s.reason}" for s in statuses if s.state != "fresh"]
     summary = "; ".join(unfresh[:10]) or f"All {len(statuses)} partitions are up to date."
     return dg.SensorResult(skip_reason=summary, cursor=cursor)

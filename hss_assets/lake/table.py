@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
-from hss_assets.errors import InputError
+from hss_assets.errors import InputError, OutageError
 from hss_assets.files.atomic import flush_to_disk
 from hss_assets.files.locks import hold
 
@@ -41,10 +41,17 @@ class Table:
     def snapshot(self) -> "DeltaTable | None":
         """The table as of now, which later commits do not disturb; None before the first write."""
         from deltalake import DeltaTable
+        from deltalake.exceptions import DeltaError
 
         if not table_exists(self.path):
             return None
-        snapshot = DeltaTable(self.path)
+        try:
+            snapshot = DeltaTable(self.path)
+        except DeltaError as error:
+            raise OutageError(
+                f"The table {self.path} cannot be read: {error}. If it is damaged, restore it from a "
+                "back-up; or, under var/derived/, remove it and hss builds it again."
+            ) from error
         found = int(snapshot.metadata().configuration.get(_FORMAT_KEY, 1))
         if found > self.format_version:
             raise InputError(

@@ -61,6 +61,18 @@ def test_sync_reports_each_run_and_keeps_reporting_a_failure(site, hss):
     assert "cut.ifc" in hss("status")[1]
 
 
+def test_a_model_in_no_group_is_pointed_out(site):
+    site.write("inbox/Hall.IFC", "")
+    site.write("inbox/README.md", "")
+    done = site.hss("sync")
+    assert (done.returncode, done.stderr.count("is in no group"), "Hall.IFC" in done.stderr) == (0, 1, True)
+
+
+def test_a_port_out_of_range_is_a_mistake_in_the_command_line(hss):
+    with pytest.raises(SystemExit, match="2"):
+        hss("up", "--dagster-port", "99999")
+
+
 def test_ctrl_c_ends_the_whole_sync(site, hss, monkeypatch):
     for group in "ab":
         site.write(f"inbox/{group}/model.ifc", "")

@@ -117,12 +117,15 @@ def test_a_lost_home_starts_no_run_for_a_partition_with_nothing_to_do(flow):
     assert sorted(flow.instance.get_dynamic_partitions("bim")) == ["built", "emptied"]
 
 
-def test_an_input_that_cannot_be_listed_fails_the_tick(flow):
+def test_an_input_that_cannot_be_listed_fails_a_tick_but_not_each_one(flow):
     flow.drop("a")
     flow.receipt("a")
     shutil.rmtree(flow.site.data / "inbox")
     with pytest.raises(dg.Failure, match="inbox is gone"):
         flow.tick()
+    assert flow.tick() == []
+    flow.drop("a")
+    assert flow.tick() == ["a"]
 
 
 def test_old_runs_are_forgotten_but_not_a_quiet_partitions_or_the_last_good_one(flow, monkeypatch):

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from hss_assets.errors import InputError
+from hss_assets.errors import InputError, OutageError
 from hss_assets.lake.table import Table
 from hss_assets.lake.views import View, connect
 
@@ -94,6 +94,14 @@ def test_each_commit_and_its_files_are_flushed_to_disk(table, monkeypatch):
     files = [file for file in table.path.rglob("*") if file.is_file()]
     assert len(files) == 5
     assert [file for file in files if file.stat().st_ino not in flushed] == []
+
+
+def test_a_damaged_table_is_named_with_its_mend(table):
+    with table.writer() as writer:
+        writer.append(rows("a", 1))
+    max((table.path / "_delta_log").glob("*.json")).write_text('{"add": {"pa')
+    with pytest.raises(OutageError, match=r"(?s)table cannot be read.*back-up"):
+        table.scan()
 
 
 def test_a_path_that_delta_lake_cannot_write_is_refused(tmp_path):
