@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from hss_assets.changes.stage import Observation, Stage, fingerprint
+from hss_assets.files.locks import is_held
 from hss_assets.settings import Settings
 from hss_assets.site.table import links_folder
 
@@ -13,6 +14,7 @@ RECIPE = 1
 """Raise it when the same tables give other links."""
 
 _REST_SECONDS = 30
+_BUILDING_THINGS = ("bim", "city_dataset", "city")
 
 
 class SiteStage(Stage):
@@ -32,7 +34,14 @@ class SiteStage(Stage):
             *sorted((settings.kept / "city").glob("*/buildings")),
         ]
         token = fingerprint(_stamp(_meter_index(settings)), [latest_commit(table) for table in tables])
-        return Observation(token=token, recipe={"recipe": RECIPE})
+        return Observation(token=token, recipe={"recipe": RECIPE}, hold=self._awaited())
+
+    def _awaited(self) -> str | None:
+        """Or the check would report buildings as unknown that are being imported just now."""
+        for stage in _BUILDING_THINGS:
+            if any(map(is_held, (self.settings.locks / stage).glob("*.lock"))):
+                return f"waiting for {stage}"
+        return None
 
     def rest_seconds(self) -> float:
         return _REST_SECONDS

@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 
+from hss_assets.changes.attempt import begin
 from hss_assets_tests.bim.ifc_files import box_model
 from hss_assets_tests.site.places import WALL, build_things, lonlat, readings
 from hss_assets_tests.support.http import client_for
@@ -120,7 +121,10 @@ def test_the_links_follow_a_new_model_and_are_rebuilt_when_lost(linked, tmp_path
     early = "SELECT group_name FROM meter_links WHERE meter_id = 'early'"
     assert site.sync("site") == {}
     site.write("inbox/annex/annex.ifc", box_model(seed="b"))
-    site.sync("bim", "site")
+    site.sync("bim")
+    with begin(*site.stages("bim"), "hall"):
+        assert site.status("site")["site", "site"].reason == "waiting for bim"
+    site.sync("site")
     assert site.sql(early) == [("annex",)]
     shutil.rmtree(site.settings.derived / "site")
     assert site.sync("site") == {("site", "site"): None}
