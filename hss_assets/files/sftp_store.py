@@ -175,8 +175,7 @@ class SftpStore(Store):
                 file, passphrase.get_secret_value().encode() if passphrase else None
             )
         except (OSError, ValueError, TypeError, paramiko.UnknownKeyType) as cause:
-            # An outage, because mending the file changes no setting.
-            raise OutageError(f"The private key {file} cannot be read: {cause}") from cause
+            raise SettingsError(f"The private key {file} cannot be read: {cause}") from cause
 
 
 class _RefuseUnknownHost(paramiko.MissingHostKeyPolicy):
@@ -216,7 +215,21 @@ def _rename(sftp: paramiko.SFTPClient, source: str, target: str) -> None:
     except TimeoutError:
         raise
     except OSError:
-        # The server lacks OpenSSH's extension, and plain SFTP cannot rename over a file.
-        with suppress(FileNotFoundError):
-            sftp.remove(target)
+        _rename_in_steps(sftp, source, target)
+
+
+def _rename_in_steps(sftp: paramiko.SFTPClient, source: str, target: str) -> None:
+    """Plain SFTP cannot rename over a file. The old one is kept until the new one is in its place."""
+    if not _exists(sftp, target):
         sftp.rename(source, target)
+        return
+    aside = f"{source}.old"
+    with suppress(FileNotFoundError):
+        sftp.remove(aside)
+    sftp.rename(target, aside)
+    try:
+        sftp.rename(source, target)
+    except OSError:
+        sftp.rename(aside, target)
+        raise
+    sftp.remove(aside)

@@ -97,19 +97,34 @@ def test_a_private_key_may_have_a_passphrase(sshd, tmp_path):
         assert store.size("key") == key.stat().st_size
     with (
         sftp_store(sshd, tmp_path, key_file=str(key)) as store,
-        pytest.raises(OutageError, match="private key"),
+        pytest.raises(SettingsError, match="private key"),
     ):
         store.list()
 
 
-def test_a_server_without_posix_rename_is_written_to_all_the_same(tmp_path):
-    class Plain(Sshd):
+def sshd_without(requests):
+    class Limited(Sshd):
         def __init__(self, folder):
             super().__init__(folder)
             config = folder / "config"
-            config.write_text(config.read_text().replace("internal-sftp", "internal-sftp -P posix-rename"))
+            config.write_text(config.read_text().replace("internal-sftp", f"internal-sftp -P {requests}"))
 
-    with running(Plain) as server, sftp_store(server, tmp_path) as store:
+    return running(Limited)
+
+
+def test_a_file_stays_if_the_server_refuses_to_rename_its_successor(tmp_path):
+    (tmp_path / "a").write_bytes(b"old")
+    with (
+        sshd_without("posix-rename,rename") as server,
+        sftp_store(server, tmp_path) as store,
+        pytest.raises(OutageError, match="Cannot write"),
+    ):
+        store.put("a", b"new")
+    assert (tmp_path / "a").read_bytes() == b"old"
+
+
+def test_a_server_without_posix_rename_is_written_to_all_the_same(tmp_path):
+    with sshd_without("posix-rename") as server, sftp_store(server, tmp_path) as store:
         store.put("a", b"old")
         store.put("a", b"new")
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"a": b"new"}
