@@ -49,7 +49,7 @@ class Publisher:
     def publish_tiles(self, archive: Archive) -> Upload:
         with self._tile_folder() as folder:
             upload = folder.publish(
-                archive.tileset_folder, archive.tileset_files, time.time(), self._config.grace_seconds
+                archive.tileset_folder, archive.tileset_files, time.time, self._config.grace_seconds
             )
             note_retired(self._settings, self._name, upload.oldest_retired_at)
         return upload

@@ -2,7 +2,7 @@
 
 import hashlib
 import posixpath
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,7 @@ import orjson
 from hss_assets import progress
 from hss_assets.errors import OutageError
 from hss_assets.files.archives import UnpackedFile
-from hss_assets.files.stores import UNFINISHED_NAME, Store
+from hss_assets.files.stores import UNFINISHED_NAME, Store, folders_of
 from hss_assets.publish.tile_names import ROOT, IsFree, PlannedFile, plan_names
 
 INDEX = ".hss-tiles.json"
@@ -49,7 +49,9 @@ class TileFolder:
         self._saved = store.read(self._key(INDEX))
         self._base, self._records = self._parse(self._saved) if self._saved else ("", {})
 
-    def publish(self, source: Path, files: Mapping[str, UnpackedFile], now: float, grace_s: float) -> Upload:
+    def publish(
+        self, source: Path, files: Mapping[str, UnpackedFile], clock: Callable[[], float], grace_s: float
+    ) -> Upload:
         present = self._store.list(self._folder)
         plan = plan_names(source, files, self._base, self._freedom(present))
         missing = {key: file for key, file in sorted(plan.files.items()) if present.get(key) != file.size}
@@ -61,6 +63,8 @@ class TileFolder:
         if self._store.read(self._key(ROOT)) != plan.root:
             self._store.put(self._key(ROOT), plan.root)
             uploaded[ROOT] = len(plan.root)
+        # Viewers could open the last version until this moment, however long the upload took.
+        now = clock()
         for key, record in self._records.items():
             if key not in plan.files and record.retired_at is None:
                 self._records[key] = record._replace(retired_at=now)
@@ -85,7 +89,7 @@ class TileFolder:
 
     def lost_files(self) -> list[str]:
         """The files in use that are no longer in the store."""
-        needed = {ROOT, *(key for key, record in self._records.items() if record.retired_at is None)}
+        needed = {ROOT, INDEX, *(key for key, record in self._records.items() if record.retired_at is None)}
         return sorted(needed - self._store.list(self._folder).keys())
 
     def own_files(self) -> list[str]:
@@ -100,13 +104,15 @@ class TileFolder:
     def _freedom(self, present: Mapping[str, int]) -> IsFree:
         # A name whose content once changed is not used again: a browser may still have it cached.
         spent = {record.original for record in self._records.values()}
+        folders = set(folders_of(present))
 
         def is_free(key: str, sha256: str) -> bool:
             if record := self._records.get(key):
                 return record.sha256 == sha256
             if key in present:
                 return hashlib.sha256(self._store.read(self._key(key)) or b"").hexdigest() == sha256
-            return key not in spent
+            in_the_way = key in folders or any(folder in present for folder in folders_of([key]))
+            return key not in spent and not in_the_way
 
         return is_free
 

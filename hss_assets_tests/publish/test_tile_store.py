@@ -21,6 +21,7 @@ class Watched(FolderStore):
 
     parallel_puts = 1
     puts_left = None
+    seconds_per_put = 0
 
     def __init__(self, root):
         super().__init__(root / "store")
@@ -39,7 +40,10 @@ class Watched(FolderStore):
             (self.sources / path).parent.mkdir(parents=True, exist_ok=True)
             (self.sources / path).write_bytes(content)
         listed = {path: UnpackedFile(len(c), hashlib.sha256(c).hexdigest()) for path, c in files.items()}
-        return TileFolder(self, "m").publish(self.sources, listed, now, GRACE)
+        folder = TileFolder(self, "m")
+        return folder.publish(
+            self.sources, listed, lambda: now + self.seconds_per_put * len(self.puts), GRACE
+        )
 
     def get(self, path):
         return self.read(f"m/{path}")
@@ -86,6 +90,13 @@ def test_old_tiles_go_when_the_grace_period_has_passed_since_they_went_out_of_us
     assert store.names() == ["b.glb", "tileset.json"]
 
 
+def test_a_slow_upload_does_not_use_up_the_grace_period(store):
+    store.publish(flat(a="1"))
+    store.seconds_per_put = GRACE
+    assert store.publish(flat(b="2")).oldest_retired_at == 3 * GRACE
+    assert store.puts[:3] == [INDEX, "b.glb", "tileset.json"]
+
+
 def test_a_changed_tile_with_an_old_name_does_not_disturb_an_open_viewer(store):
     store.publish(nested("top", "old"))
     opened = store.get("tileset.json")
@@ -123,6 +134,14 @@ def test_an_implicit_tileset_keeps_its_templates(store):
     assert len(validate_tileset(store.root / "m").files) == 3
 
 
+@pytest.mark.parametrize("paths", [("0", "0/1"), ("0/1", "0")])
+def test_a_name_may_be_a_file_in_one_version_and_a_folder_in_the_next(store, tmp_path, paths):
+    for number, path in enumerate(paths):
+        store.sources = tmp_path / f"version {number}"
+        store.publish({"tileset.json": tileset(path), path: glb(path)})
+        assert seen(store.get) == [path]
+
+
 def test_a_tile_in_a_format_of_its_own_is_stored_as_it_is(store):
     store.publish({"tileset.json": tileset("a.xyz"), "a.xyz": b"\0\xff"})
     assert store.get("a.xyz") == b"\0\xff"
@@ -134,6 +153,17 @@ def test_a_lost_or_cut_tile_is_uploaded_again(store):
     (store.root / "m" / "b.glb").write_bytes(b"glTF")
     assert TileFolder(store, "m").lost_files() == ["a.glb"]
     assert store.publish(flat(a="1", b="2", c="3")).uploaded == ("a.glb", "b.glb")
+
+
+def test_a_damaged_index_that_is_deleted_is_made_anew(store):
+    store.publish(flat(a="1"))
+    store.put(f"m/{INDEX}", b"{")
+    with pytest.raises(OutageError, match=r"damaged\. Delete it"):
+        store.publish(flat(a="1"))
+    store.delete([f"m/{INDEX}"])
+    assert TileFolder(store, "m").lost_files() == [INDEX]
+    assert store.publish(flat(a="1")).uploaded == ()
+    assert TileFolder(store, "m").own_files() == ["tileset.json", "a.glb"]
 
 
 def test_files_that_someone_else_put_there_are_never_changed_or_removed(store):
