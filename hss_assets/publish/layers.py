@@ -191,7 +191,8 @@ def _geometry(connection: sqlite3.Connection, table: str, bounds: tuple, names: 
         crs = wkt
     rtree = f"rtree_{table}_{column}"
     indexed = _is_table(connection, rtree)
-    if None in bounds and indexed:
+    if indexed:
+        # The extent in gpkg_contents is only informative, and editing leaves it stale.
         extent = f"SELECT min(minx), min(miny), max(maxx), max(maxy) FROM {quoted(rtree)}"
         bounds = connection.execute(extent).fetchone()
     return Geometry(

@@ -1,4 +1,6 @@
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 from lxml import etree
@@ -79,6 +81,16 @@ def test_a_box_around_the_world_finds_every_footprint_and_one_elsewhere_none(cli
     assert ids(as_json(client, bbox="100,0,110,10,EPSG:4326")) == []
 
 
+def test_a_stale_extent_in_the_geopackage_hides_no_feature(site, tmp_path):
+    file = tmp_path / "stale.gpkg"
+    file.write_bytes(contents()["model.gpkg"])
+    with closing(sqlite3.connect(file)) as connection, connection:
+        connection.execute("UPDATE gpkg_contents SET min_x = 0, min_y = 0, max_x = 0, max_y = 0")
+    publish(site, files={**contents(), "model.gpkg": file.read_bytes()})
+    with client_for(site.settings) as client:
+        assert ids(as_json(client, bbox="9,48,10,49,EPSG:4326")) == [101, 102, 103, 104]
+
+
 def test_a_system_with_no_epsg_code_is_served_as_wgs_84(client):
     position = as_xml(client, "odd ones", typeNames="local").find(".//{*}Point")
     assert position.get("srsName") == "urn:ogc:def:crs:EPSG::4326"
@@ -157,6 +169,9 @@ def test_the_stored_query_answers_with_the_bare_feature(client):
         ({"sortBy": "Name; --"}, "InvalidParameterValue", "sortBy"),
         ({"propertyName": "none"}, "InvalidParameterValue", "propertyName"),
         ({"outputFormat": "csv"}, "InvalidParameterValue", "outputFormat"),
+        ({"outputFormat": "GML2"}, "InvalidParameterValue", "outputFormat"),
+        ({"outputFormat": "text/xml; subtype=gml/2.1.2"}, "InvalidParameterValue", "outputFormat"),
+        ({"outputFormat": "application/vnd.google-earth.kml+xml"}, "InvalidParameterValue", "outputFormat"),
         ({"cql_filter": "FeatureID=1"}, "OptionNotSupported", "cql_filter"),
         ({"filter": "FeatureID=1"}, "OperationParsingFailed", "filter"),
         (

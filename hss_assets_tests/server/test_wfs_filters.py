@@ -83,6 +83,8 @@ TRIANGLE = (
             [102, 104],
         ),
         (f"<And>{like('*p*')}<Not>{compare('LessThan', 'Height', 3)}</Not></And>", [102]),
+        (f"<Not>{compare('LessThan', 'Height', 3)}</Not>", [102, 103, 104]),
+        (f"<Not>{like('*P-10*', 'false')}</Not>", [103, 104, 105]),
         (f"<BBOX>{FIRST_AND_HALF}</BBOX>", [101, 102]),
         (f"<BBOX>{envelope(EAST + 10.5, NORTH + 0.5, EAST + 10.5, NORTH + 0.5)}</BBOX>", [102]),
         (spatial("Within", FIRST_AND_HALF), [101]),

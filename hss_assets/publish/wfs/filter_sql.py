@@ -64,7 +64,8 @@ class Condition:
             case ast.Combination():
                 return f"({self._condition(node.lhs)} {node.op.value} {self._condition(node.rhs)})"
             case ast.Not():
-                return f"NOT ({self._condition(node.sub_node)})"
+                # A filter is true or false, where SQL's NOT would leave out the rows that lack the value.
+                return f"NOT coalesce({self._condition(node.sub_node)}, 0)"
             case ast.Comparison():
                 return self._comparison(node.lhs, node.op.value, node.rhs)
             case IgnoringCase(comparison=inner):

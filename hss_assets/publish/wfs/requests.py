@@ -127,7 +127,7 @@ def _get_feature(
     if result_type not in ("results", "hits"):
         raise invalid("resultType", "resultType is results or hits.")
     output = given.get("outputformat", "gml").lower()
-    if not re.search("json|gml|xml", output):
+    if not re.search("json|gml|xml", output) or re.search(r"kml|gml\D*2", output):
         raise invalid("outputFormat", f"The formats are {version.gml_format} and application/json.")
     return WfsRequest(
         "GetFeature",
