@@ -11,7 +11,7 @@ import ifcopenshell
 import ifcopenshell.guid
 
 Point = tuple[float, float, float]
-Properties = Mapping[str, Mapping[str, str | float | bool]]
+Properties = Mapping[str, Mapping[str, object]]
 
 _VALUE_TYPES = {str: "IfcLabel", bool: "IfcBoolean", int: "IfcInteger", float: "IfcReal"}
 
