@@ -3,12 +3,17 @@
 import dagster as dg
 
 from hss_assets.defs import bim, city, measurements, ngsi, publish, site
+from hss_assets.defs.sensors import build_sensors
 from hss_assets.settings import Settings, load_settings
 
 
 def build_definitions(settings: Settings) -> dg.Definitions:
+    flows = dg.Definitions.merge(
+        *(flow.build(settings) for flow in (bim, publish, city, measurements, ngsi, site))
+    )
     return dg.Definitions.merge(
-        *(flow.build(settings) for flow in (bim, publish, city, measurements, ngsi, site)),
+        flows,
+        dg.Definitions(sensors=build_sensors(settings, flows.jobs or ())),
         # A process for each asset costs seconds. Partitions run side by side instead.
         dg.Definitions(executor=dg.in_process_executor),
     )

@@ -1,11 +1,19 @@
-"""The sensor of a stage: a survey, turned into run requests."""
+"""The sensor of a flow: a survey of each of its stages, turned into run requests.
 
+A tick costs Dagster more than a survey costs hss, so the stages of a flow share one.
+"""
+
+import functools
 import math
 import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import dagster as dg
+from dagster._core.instance import InstanceRef
 
+from hss_assets.changes.attempt import describe
 from hss_assets.changes.keys import to_key
 from hss_assets.changes.ledger import Ledger
 from hss_assets.changes.stage import Stage, fingerprint
@@ -13,18 +21,38 @@ from hss_assets.changes.survey import Status, survey, sweep_scratch, wants_daemo
 from hss_assets.defs.history import failing_to_start, partitions_in_flight
 from hss_assets.defs.runs import MOST_REQUESTS, add_partitions, run_tags
 from hss_assets.errors import HssError
-from hss_assets.flows import SECTIONS, connect_s3
+from hss_assets.flows import SECTIONS, STAGES, connect_s3
 from hss_assets.settings import Settings
 
 _SECONDS_BETWEEN_FAILURES = 300
+_MOST_NAMED = 10
 
 
-def build_sensor(stage_type: type[Stage], settings: Settings, job: Any) -> dg.SensorDefinition:
+@dataclass
+class _Tick:
+    cursors: list[str] = field(default_factory=list)
+    """One for each stage."""
+    requests: list[dg.RunRequest] = field(default_factory=list)
+    statuses: list[Status] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+
+
+def build_sensors(settings: Settings, jobs: Iterable[Any]) -> list[dg.SensorDefinition]:
+    """For the stages that have a job among `jobs`."""
+    named = {job.name: job for job in jobs}
+    flows: dict[str, dict[type[Stage], Any]] = {}
+    for stage in STAGES:
+        if stage.name in named:
+            flows.setdefault(stage.flow, {})[stage] = named[stage.name]
+    return [_sensor(flow, stages, settings) for flow, stages in flows.items()]
+
+
+def _sensor(flow: str, jobs: Mapping[type[Stage], Any], settings: Settings) -> dg.SensorDefinition:
     failed_at = -math.inf
 
     @dg.sensor(
-        name=f"{stage_type.name}_sensor",
-        job=job,
+        name=f"{flow}_sensor",
+        jobs=list(jobs.values()),
         minimum_interval_seconds=1,
         default_status=dg.DefaultSensorStatus.RUNNING,
         description="Compares what is built with what is there, and runs the partitions that differ.",
@@ -34,37 +62,60 @@ def build_sensor(stage_type: type[Stage], settings: Settings, job: Any) -> dg.Se
         try:
             current = settings.reload()
             current.refuse_unknown_tables(SECTIONS)
-            return _tick(context, stage_type(current, connect_s3))
+            tick = _tick(context, [stage(current, connect_s3) for stage in jobs])
         except HssError as error:
-            # Each failed tick is logged with its traceback, and kept for a month.
-            if time.monotonic() - failed_at < _SECONDS_BETWEEN_FAILURES:
-                return dg.SensorResult(skip_reason=str(error), cursor=context.cursor)
+            tick = _Tick(errors=[str(error)])
+        cursor = " ".join(tick.cursors)
+        if tick.requests:
+            return dg.SensorResult(run_requests=tick.requests, cursor=cursor)
+        errors = " ".join(list(dict.fromkeys(tick.errors))[:_MOST_NAMED])
+        # Each failed tick is logged with its traceback, and kept for a month.
+        if errors and time.monotonic() - failed_at >= _SECONDS_BETWEEN_FAILURES:
             failed_at = time.monotonic()
-            raise dg.Failure(str(error)) from None
+            raise dg.Failure(errors)
+        return dg.SensorResult(skip_reason=errors or _summary(tick.statuses), cursor=cursor)
 
     return sensor
 
 
-def _tick(context: dg.SensorEvaluationContext, stage: Stage) -> dg.SensorResult:
-    sweep_scratch(stage)
-    statuses = survey(stage)
-    # Opening Dagster's databases costs more than all the rest of an idle tick. The cursor names the
-    # partitions that Dagster was last seen to know, and is lost along with them. It also names the
-    # minute, so that a dead run is found even when no partition is the worse for it.
-    cursor = fingerprint([status.partition for status in statuses], time.time() // 60)[:16]
-    requests: list[dg.RunRequest] = []
-    if context.cursor != cursor or any(
-        status.state == "running" or status.due or status.retry for status in statuses
-    ):
-        requests, complete = _requests(context.instance, stage, statuses)
-        cursor = cursor if complete else "backlog"
-    if requests:
-        return dg.SensorResult(run_requests=requests, cursor=cursor)
-    if unlisted := [status.error for status in statuses if status.error and status.last is None]:
-        raise HssError(" ".join(unlisted[:10]))
+def _tick(context: dg.SensorEvaluationContext, stages: Sequence[Stage]) -> _Tick:
+    tick = _Tick()
+    for stage in stages:
+        statuses = survey(stage)
+        tick.statuses += statuses
+        tick.errors += [status.error for status in statuses if status.error and status.last is None]
+        # Asking Dagster's databases costs more than all the rest of an idle tick. The cursor names the
+        # partitions that Dagster was last seen to know, and is lost along with them. It also names the
+        # minute, so that a dead run is found even when no partition is the worse for it.
+        names = [status.partition for status in statuses]
+        cursor = fingerprint(stage.name, names, time.time() // 60)[:16]
+        stirring = any(status.state == "running" or status.due or status.retry for status in statuses)
+        try:
+            sweep_scratch(stage)
+            if stirring or cursor not in (context.cursor or ""):
+                requests, complete = _requests(_instance(context), stage, statuses)
+                tick.requests += requests
+                cursor = cursor if complete else "backlog"
+        except (HssError, OSError) as error:
+            tick.errors.append(describe(error))
+            cursor = "failed"
+        tick.cursors.append(cursor)
+    return tick
+
+
+def _summary(statuses: Sequence[Status]) -> str:
     unfresh = [f"{s.partition}: {s.error or s.reason}" for s in statuses if s.state != "fresh"]
-    summary = "; ".join(unfresh[:10]) or f"All {len(statuses)} partitions are up to date."
-    return dg.SensorResult(skip_reason=summary, cursor=cursor)
+    return "; ".join(unfresh[:_MOST_NAMED]) or f"All {len(statuses)} partitions are up to date."
+
+
+def _instance(context: dg.SensorEvaluationContext) -> dg.DagsterInstance:
+    """Kept between ticks, since opening one reads every migration that Dagster has."""
+    return _opened(dg.serialize_value(context.instance_ref)) if context.instance_ref else context.instance
+
+
+@functools.cache
+def _opened(reference: str) -> dg.DagsterInstance:
+    return dg.DagsterInstance.from_ref(dg.deserialize_value(reference, InstanceRef))
 
 
 def _requests(
@@ -93,7 +144,12 @@ def _requests(
         instance, stage, [name for name in (*chosen, *sorted(listed)) if to_key(name) not in known]
     )
     # With no run key: a key is spent for ever, and each request here names a new attempt.
-    requests = [dg.RunRequest(partition_key=to_key(n), tags=run_tags(stage, n, wanted[n])) for n in chosen]
+    requests = [
+        dg.RunRequest(
+            job_name=stage.name, partition_key=to_key(name), tags=run_tags(stage, name, wanted[name])
+        )
+        for name in chosen
+    ]
     return requests, len(chosen) == len(wanted)
 
 

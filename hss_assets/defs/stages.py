@@ -1,4 +1,4 @@
-"""A stage as Dagster sees it: partitioned assets with checks, one job and one sensor."""
+"""A stage as Dagster sees it: partitioned assets with checks, and one job."""
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,7 +10,6 @@ import dagster as dg
 from hss_assets.changes.attempt import Attempt, describe
 from hss_assets.changes.stage import Stage
 from hss_assets.defs.runs import RunScope, partitions_of, scope_resource
-from hss_assets.defs.sensors import build_sensor
 from hss_assets.errors import HssError
 from hss_assets.settings import Settings
 
@@ -57,7 +56,6 @@ def stage_definitions(
     return dg.Definitions(
         assets=definitions,
         jobs=[job],
-        sensors=[build_sensor(stage, settings, job)],
         resources={
             resource_key: scope_resource(stage, settings, [asset.key for asset in assets]),
             **resources,

@@ -2,7 +2,6 @@
 
 import shutil
 import time
-from pathlib import Path
 
 import dagster as dg
 import pytest
@@ -31,6 +30,7 @@ class Flow:
             StageAsset("bim/second", lambda _: Report("1"), "", set(), ["bim/first"]),
         ]
         self.definitions = stage_definitions(BimStage, site.settings, assets, "")
+        (self.sensor,) = sensors.build_sensors(site.settings, self.definitions.jobs)
 
     def drop(self, *groups):
         for group in groups:
@@ -38,7 +38,7 @@ class Flow:
 
     def tick(self):
         context = dg.build_sensor_context(self.instance, self.cursor)
-        result = self.definitions.resolve_sensor_def("bim_sensor")(context)
+        result = self.sensor(context)
         self.cursor = result.cursor
         return [request.partition_key for request in result.run_requests or ()]
 
@@ -134,8 +134,9 @@ def test_old_runs_are_forgotten_but_not_a_quiet_partitions_or_the_last_good_one(
 
     monkeypatch.setattr(history, "KEPT_RUNS", 1)
     flow.drop("quiet", "busy")
-    quiet, _, good = map(flow.run, ["quiet", "busy", "busy"])
+    quiet, forgotten, good = map(flow.run, ["quiet", "busy", "busy"])
     flow.first = down
     _, *failed = map(flow.run, ["busy"] * 3)
-    files = Path(flow.instance.root_directory, "history/runs").glob("*-*.db")
-    assert set(flow.instance.get_run_ids()) == {file.stem for file in files} == {quiet, good, *failed}
+    assert set(flow.instance.get_run_ids()) == {quiet, good, *failed}
+    assert flow.instance.all_logs(good)
+    assert not flow.instance.all_logs(forgotten)
