@@ -1,11 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt
-TEST_PACKAGES := openssh-server postgresql postgresql-postgis cgi-mapserver mapserver-bin gdal-bin python3-gdal mdbtools chromium
+TEST_PACKAGES := openssh-server redis-server postgresql postgresql-postgis cgi-mapserver mapserver-bin gdal-bin python3-gdal mdbtools chromium
 VIEWER := hss_assets/server/viewer_files
 CESIUM := cesium-$(shell sed -n 's/.*"cesium": "\(.*\)".*/\1/p' package.json)
 
-.PHONY: run install wheel test lint test-tools constraints
+.PHONY: run install wheel test test-long bench lint test-tools constraints
 
 run: install
 	$(BIN)/hss --data data up
@@ -21,6 +21,13 @@ wheel: $(BIN)/uv $(VIEWER)/$(CESIUM)
 
 test: lint test-tools
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-long: test-tools
+	$(BIN)/pytest -m long --timeout 0 --capture no
+
+# Rewrites docs/benchmarks.md. For a part: make bench ONLY="city viewer"
+bench: test-tools
+	$(BIN)/python benchmarks/everything.py $(ONLY)
 
 lint: .venv/installed-for-tests node_modules/installed
 	$(BIN)/ruff check .

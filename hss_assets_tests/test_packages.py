@@ -1,0 +1,65 @@
+"""hss as users install it: in an environment of its own, run in a folder outside the checkout."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import pytest
+
+from hss_assets_tests.support.daemon import hss_up
+from hss_assets_tests.support.site import Site
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def uv(*arguments):
+    subprocess.run([sys.executable, "-m", "uv", "--quiet", *map(str, arguments)], cwd=ROOT, check=True)
+
+
+class Installed(Site):
+    def __init__(self, folder, requirement):
+        super().__init__(folder / "data")
+        self.bin = folder / "environment" / "bin"
+        uv("venv", "--python", sys.executable, self.bin.parent)
+        uv("pip", "install", "--python", self.bin / "python", "--constraint", "constraints.txt", requirement)
+        # Empty is as good as unset: modules are compiled as they are first used.
+        self.variables |= {"PYTHONPATH": "", "PYTHONDONTWRITEBYTECODE": ""}
+
+    def command(self, *arguments):
+        return [str(self.bin / "hss"), *map(str, arguments)]
+
+
+def run_the_demo(site):
+    """Returns the address from which the map loads CesiumJS, if that is not the server itself."""
+    assert site.hss("init", "--demo").returncode == 0
+    synced = site.hss("sync", "--json")
+    assert synced.returncode == 0, synced.stderr
+    flows = {run["flow"] for run in json.loads(synced.stdout)["runs"]}
+    assert flows >= {"bim", "publish", "city", "measurements", "site"}
+    assert subprocess.run([site.bin / "c2t", "-version"], capture_output=True, check=False).returncode == 0
+    with hss_up(site) as up:
+        assert httpx.get(f"{up.url}/files/office/tileset.json").json()["asset"]["version"] == "1.1"
+        assets = up.ask("{ assetNodes { assetKey { path } } }")
+        assert {"assetKey": {"path": ["bim", "archive"]}} in assets
+        cesium = httpx.get(f"{up.url}/viewer/config.json").json()["cesium_url"]
+        is_own = not cesium.startswith("https:")
+        if is_own:
+            assert httpx.get(f"{up.url}/{cesium}index.js").status_code == 200
+        assert up.stop() == (0, [])
+    return None if is_own else cesium
+
+
+def test_a_wheel_runs_the_demo_and_carries_cesium(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    uv("build", "--wheel", "--out-dir", tmp_path)
+    assert run_the_demo(Installed(tmp_path, next(tmp_path.glob("*.whl")))) is None
+
+
+@pytest.mark.long
+def test_an_install_from_git_runs_the_demo_and_names_the_same_cesium(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pinned = re.search(r'"cesium": "(.*)"', (ROOT / "package.json").read_text())[1]
+    assert f"cesium@{pinned}/" in run_the_demo(Installed(tmp_path, f"git+{ROOT.as_uri()}"))
