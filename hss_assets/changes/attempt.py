@@ -17,6 +17,7 @@ from hss_assets.changes.settling import settle
 from hss_assets.changes.stage import Observation, Stage, fingerprint
 from hss_assets.errors import HssError, InputError, OutageError, SettingsError
 from hss_assets.files.locks import hold
+from hss_assets.secrecy import redact
 
 log = logging.getLogger(__name__)
 
@@ -174,6 +175,10 @@ def begin(
 
 
 def describe(error: Exception) -> str:
+    return redact(_in_words(error))
+
+
+def _in_words(error: Exception) -> str:
     if isinstance(error, HssError):
         return str(error)
     if isinstance(error, OSError) and error.strerror:

@@ -22,6 +22,7 @@ from hss_assets.defs.history import failing_to_start, partitions_in_flight
 from hss_assets.defs.runs import MOST_REQUESTS, add_partitions, run_tags
 from hss_assets.errors import HssError
 from hss_assets.flows import SECTIONS, STAGES, connect_s3
+from hss_assets.operations import webhook
 from hss_assets.settings import Settings
 
 _SECONDS_BETWEEN_FAILURES = 300
@@ -63,7 +64,9 @@ def _sensor(flow: str, jobs: Mapping[type[Stage], Any], settings: Settings) -> d
             current = settings.reload()
             current.refuse_unknown_tables(SECTIONS)
             tick = _tick(context, [stage(current, connect_s3) for stage in jobs])
+            webhook.report_problem(settings, "settings", None)
         except HssError as error:
+            webhook.report_problem(settings, "settings", str(error))
             tick = _Tick(errors=[str(error)])
         cursor = " ".join(tick.cursors)
         if tick.requests:
@@ -82,6 +85,7 @@ def _tick(context: dg.SensorEvaluationContext, stages: Sequence[Stage]) -> _Tick
     tick = _Tick()
     for stage in stages:
         statuses = survey(stage)
+        webhook.report_failures(stage, statuses)
         tick.statuses += statuses
         tick.errors += [status.error for status in statuses if status.error and status.last is None]
         # Asking Dagster's databases costs more than all the rest of an idle tick. The cursor names the

@@ -11,6 +11,7 @@ from hss_assets.changes.attempt import Attempt, describe
 from hss_assets.changes.stage import Stage
 from hss_assets.defs.runs import RunScope, partitions_of, scope_resource
 from hss_assets.errors import HssError
+from hss_assets.secrecy import scrub
 from hss_assets.settings import Settings
 
 
@@ -101,8 +102,11 @@ def _define(
                 report = asset.build(attempt)
                 for found in report.problems.values():
                     attempt.warn(found)
-        except (HssError, OSError) as error:
-            raise dg.Failure(describe(error), allow_retries=False) from error
+        except Exception as error:
+            scrub(error)
+            if isinstance(error, HssError | OSError):
+                raise dg.Failure(describe(error), allow_retries=False) from error
+            raise
         if key in context.selected_asset_keys:
             yield dg.MaterializeResult(
                 asset_key=key,
