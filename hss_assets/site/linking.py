@@ -1,5 +1,6 @@
 """Links each meter to at most one building and one element, and says which claims lead nowhere."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 
@@ -10,8 +11,9 @@ from hss_assets.site.targets import LonLat, Target, buildings_at, find_buildings
 
 _UNKNOWN = {
     "building": "is neither the object id of an imported building nor the name of a group",
-    "element": "is the GlobalId of no element in any group",
+    "element": "is the GlobalId of no element in any group (letter case counts)",
 }
+_DEGREES = re.compile(r"([NESW]?)\s*([+-]?\d+(?:[.,]\d*)?)\s*°?\s*([NESW]?)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,9 @@ def link_meters(views: Iterable[View]) -> Linked:
     links: list[Link] = []
     dead_ends: list[str] = []
     for meter in meters:
+        place = _place(meter)
         for kind in KINDS:
-            targets, source = _by_name(meter, kind, known[kind], dead_ends)
+            targets, source = _by_name(meter, kind, known[kind], place and housed.get(place), dead_ends)
             if kind == "building" and not targets and meter.position:
                 targets, source = _by_position(meter, housed, dead_ends), "position"
             links += [
@@ -45,16 +48,18 @@ def link_meters(views: Iterable[View]) -> Linked:
 
 
 def _by_name(
-    meter: Meter, kind: Kind, known: Mapping[str, list[Target]], dead_ends: list[str]
+    meter: Meter, kind: Kind, known: Mapping[str, list[Target]], around: Target | None, dead_ends: list[str]
 ) -> tuple[list[Target], str]:
     chosen: tuple[list[Target], str] = [], ""
     for mention in (mention for mention in meter.mentions if mention.kind == kind):
         claim, targets = f"{meter} names {kind}:{mention.target_id}", known.get(mention.target_id, [])
+        if around and around in targets:
+            targets = [around]
         if not targets:
             dead_ends.append(f"{claim}, which {_UNKNOWN[kind]}. Correct the id, or add the model.")
         elif kind == "building" and len(targets) > 1:
-            countries = " and ".join(str(target.country) for target in targets)
-            dead_ends.append(f"{claim}, which is in {countries}. Give the meter a longitude and latitude.")
+            namesakes = " and ".join(f"{t.target_id} ({t.country or 'a group'})" for t in targets)
+            dead_ends.append(f"{claim}, which fits {namesakes}. Give the meter a longitude and latitude.")
         elif not chosen[0]:
             chosen = targets, mention.source
         elif targets != chosen[0]:
@@ -76,10 +81,18 @@ def _by_position(meter: Meter, housed: Mapping[LonLat, Target], dead_ends: list[
 
 
 def _place(meter: Meter) -> LonLat | None:
-    try:
-        longitude, latitude = (
-            float(text.replace(",", ".").removesuffix("°")) for text in meter.position or ()
-        )
-    except ValueError:
+    if not meter.position:
         return None
-    return (longitude, latitude) if abs(longitude) <= 180 and abs(latitude) <= 90 else None
+    longitude, latitude = _degrees(meter.position[0], "E", "W"), _degrees(meter.position[1], "N", "S")
+    if longitude is None or latitude is None or abs(longitude) > 180 or abs(latitude) > 90:
+        return None
+    return longitude, latitude
+
+
+def _degrees(text: str, ahead: str, behind: str) -> float | None:
+    """Such as `-9.17`, `9,17°` or `9.17 W`."""
+    found = _DEGREES.fullmatch(text.replace("\N{MINUS SIGN}", "-"))
+    if not found or (side := (found[1] + found[3]).upper()) not in ("", ahead, behind):
+        return None
+    degrees = float(found[2].replace(",", "."))
+    return -abs(degrees) if side == behind else degrees

@@ -17,8 +17,10 @@ Key = tuple[str, str]
 _NOT_SUPPLEMENTAL = {"provider_id", "meter_id", "purpose", "location", "parent", "collector", "source_file"}
 _NAMED = re.compile(rf"\s*({'|'.join(KINDS)})\s*:\s*(\S.*?)\s*", re.IGNORECASE | re.DOTALL)
 _ID_COLUMNS: dict[str, Kind] = {name: kind for kind in KINDS for name in (kind, f"{kind}id")}
-_LONGITUDE = ("longitude", "lon", "lng", "long")
-_LATITUDE = ("latitude", "lat")
+_LONGITUDE, _LATITUDE = (
+    re.compile(rf"(gps|geo|wgs84|meter|location|position)*({names})(gps|wgs84|decimal|deg|degrees|dd)*")
+    for names in ("longitude|lon|lng|long", "latitude|lat")
+)
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,11 @@ def read_meters(connection: "DuckDBPyConnection") -> list[Meter]:
     meters = []
     for provider, meter_id, location in sorted([*reporting, *silent], key=str):
         key = (provider, meter_id)
-        values = _supplemental(records.get(family.identity(key), {}))
-        mentions = (*_in_path(location or "", "location"), *_in_values(values))
+        record = records.get(family.identity(key), {})
+        values = _supplemental(record)
+        # Readings often carry a coarse location, such as the country, and leave the rest to the record.
+        by_path = [*_in_path(location, "location")] or _in_path(record.get("location"), "location")
+        mentions = (*by_path, *_in_values(values))
         meters.append(Meter(key, location, mentions, _position(values), family.above(key)))
     return meters
 
@@ -107,8 +112,8 @@ def _supplemental(record: Mapping[str, Any]) -> dict[str, str]:
     }
 
 
-def _in_path(path: str, source: str) -> Iterator[Mention]:
-    for part in reversed(path.split("/")):
+def _in_path(path: str | None, source: str) -> Iterator[Mention]:
+    for part in reversed((path or "").split("/")):
         if found := _NAMED.fullmatch(part):
             yield Mention(_ID_COLUMNS[found[1].lower()], found[2], source)
 
@@ -123,6 +128,7 @@ def _in_values(values: Mapping[str, str]) -> Iterator[Mention]:
 
 def _position(values: Mapping[str, str]) -> tuple[str, str] | None:
     longitude, latitude = (
-        next(filter(None, map(values.get, names)), "") for names in (_LONGITUDE, _LATITUDE)
+        next((value for name, value in values.items() if names.fullmatch(name)), "")
+        for names in (_LONGITUDE, _LATITUDE)
     )
     return (longitude, latitude) if longitude or latitude else None

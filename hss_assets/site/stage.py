@@ -1,16 +1,18 @@
 """The flow's one partition. Its inputs are other flows' tables, watched without opening them."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from hss_assets.changes.ledger import Ledger
 from hss_assets.changes.stage import Observation, Stage, fingerprint
-from hss_assets.files.locks import is_held
+from hss_assets.changes.survey import Status, survey
 from hss_assets.settings import Settings
 from hss_assets.site.table import links_folder
 
 SITE = "site"
-RECIPE = 1
+RECIPE = 2
 """Raise it when the same tables give other links."""
 
 _REST_SECONDS = 30
@@ -34,13 +36,19 @@ class SiteStage(Stage):
             *sorted((settings.kept / "city").glob("*/buildings")),
         ]
         token = fingerprint(_stamp(_meter_index(settings)), [latest_commit(table) for table in tables])
-        return Observation(token=token, recipe={"recipe": RECIPE}, hold=self._awaited())
+        observation = Observation(token=token, recipe={"recipe": RECIPE})
+        last = Ledger(settings, self.name, partition).last()
+        if last and last.fingerprint == observation.fingerprint:
+            return observation
+        return replace(observation, hold=self._awaited())
 
     def _awaited(self) -> str | None:
-        """Or the check would report buildings as unknown that are being imported just now."""
-        for stage in _BUILDING_THINGS:
-            if any(map(is_held, (self.settings.locks / stage).glob("*.lock"))):
-                return f"waiting for {stage}"
+        """Or the check would report buildings as unknown that are about to be imported."""
+        # By name, since flows do not import each other.
+        stages = {getattr(stage, "name", None): stage for stage in Stage.__subclasses__()}
+        for name in _BUILDING_THINGS:
+            if any(map(_is_coming, survey(stages[name](self.settings, self.s3)))):
+                return f"waiting for {name}"
         return None
 
     def rest_seconds(self) -> float:
@@ -48,7 +56,14 @@ class SiteStage(Stage):
 
     def output_state(self, partition: str) -> Any:
         folder = links_folder(self.settings)
-        return [latest_commit(folder), sorted(file.name for file in folder.glob("*.parquet"))]
+        # The older files are retired, and may be cleared away.
+        live = max(folder.glob("*.parquet"), key=lambda file: _stamp(file) or 0, default=None)
+        return [latest_commit(folder), live and live.name]
+
+
+def _is_coming(status: Status) -> bool:
+    """Not a folder that was built before and is being written to, which may never rest."""
+    return status.state == "running" or (status.state == "waiting" and (status.due or status.last is None))
 
 
 def latest_commit(table: Path) -> tuple[str, int | None] | None:

@@ -10,6 +10,15 @@ if TYPE_CHECKING:
 
 LonLat = tuple[float, float]
 
+_AS_TYPED = r"regexp_replace(lower(nfc_normalize({})), '[\s\pZ_-]+', ' ', 'g')"
+_CITY = "SELECT object_id AS id, country, NULL FROM buildings"
+_GROUPS = "SELECT DISTINCT group_name AS id, NULL, group_name FROM elements"
+_ELEMENTS = "SELECT global_id AS id, NULL, group_name, feature_id FROM elements"
+_FLOORS_AND_ROOFS = """
+    SELECT group_name, footprint FROM elements
+    WHERE (class LIKE 'IfcSlab%' OR class = 'IfcRoof') AND footprint IS NOT NULL
+"""
+
 
 @dataclass(frozen=True)
 class Target:
@@ -20,24 +29,30 @@ class Target:
 
 
 def find_buildings(connection: "DuckDBPyConnection", ids: Collection[str]) -> dict[str, list[Target]]:
-    """A city model's building of that id; failing that, the group of that name."""
-    groups = (
-        "SELECT DISTINCT group_name, NULL, group_name FROM elements WHERE group_name IN (SELECT unnest(?))"
-    )
-    city = "SELECT DISTINCT object_id, country FROM buildings WHERE object_id IN (SELECT unnest(?))"
-    return _find(connection, groups, ids) | _find(connection, city, ids)
+    """A city model's building of that id; failing that, the group of that name.
+
+    Failing both, letter case and the choice between spaces, `-` and `_` are disregarded.
+    """
+    found: dict[str, list[Target]] = {}
+    for form in ("{}", _AS_TYPED):
+        for things in (_CITY, _GROUPS):
+            found |= _find(connection, things, set(ids) - found.keys(), form)
+    return found
 
 
 def find_elements(connection: "DuckDBPyConnection", ids: Collection[str]) -> dict[str, list[Target]]:
-    """A GlobalId has several where a model is in several groups."""
-    query = (
-        "SELECT global_id, NULL, group_name, feature_id FROM elements WHERE global_id IN (SELECT unnest(?))"
-    )
-    return _find(connection, query, ids)
+    """A GlobalId has several where a model is in several groups. In another letter case it is another id."""
+    return _find(connection, _ELEMENTS, ids, "{}")
 
 
 def buildings_at(connection: "DuckDBPyConnection", places: Sequence[LonLat]) -> dict[LonLat, Target]:
-    """The building that each place is in. Where footprints overlap, it is the smallest."""
+    """The city building that each place is in; failing that, the group with a floor or a roof there."""
+    housed = _in_city(connection, places)
+    return housed | _in_models(connection, [place for place in places if place not in housed])
+
+
+def _in_city(connection: "DuckDBPyConnection", places: Sequence[LonLat]) -> dict[LonLat, Target]:
+    """Where footprints overlap, it is the smallest."""
     if not places:
         return {}
     import pyarrow as pa
@@ -61,8 +76,27 @@ def buildings_at(connection: "DuckDBPyConnection", places: Sequence[LonLat]) -> 
     return {place: Target(object_id, country) for _, object_id, country, place in sorted(found, reverse=True)}
 
 
-def _find(connection: "DuckDBPyConnection", query: str, ids: Collection[str]) -> dict[str, list[Target]]:
+def _in_models(connection: "DuckDBPyConnection", places: Sequence[LonLat]) -> dict[LonLat, Target]:
+    """Where groups overlap, it is the first by name."""
+    rows = connection.sql(_FLOORS_AND_ROOFS).fetchall() if places else []
+    if not rows:
+        return {}
+    import shapely
+
+    groups, outlines = zip(*rows, strict=True)
+    pairs = shapely.STRtree(shapely.from_wkt(outlines)).query(shapely.points(places), "intersects")
+    found = sorted(((groups[row], places[place]) for place, row in pairs.T), reverse=True)
+    return {place: Target(group, group_name=group) for group, place in found}
+
+
+def _find(
+    connection: "DuckDBPyConnection", things: str, ids: Collection[str], form: str
+) -> dict[str, list[Target]]:
+    """`things` selects a `Target`'s fields, and `form` is the SQL that both ids go through."""
+    query = f"""
+        SELECT DISTINCT * FROM (SELECT unnest(?) AS wanted)
+        JOIN ({things}) ON {form.format("wanted")} = {form.format("id")} ORDER BY ALL"""
     found = defaultdict(list)
-    for row in connection.execute(f"{query} ORDER BY ALL", [list(ids)]).fetchall() if ids else ():
-        found[row[0]].append(Target(*row))
+    for wanted, *fields in connection.execute(query, [list(ids)]).fetchall() if ids else ():
+        found[wanted].append(Target(*fields))
     return dict(found)

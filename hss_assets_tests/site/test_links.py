@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 from hss_assets.changes.attempt import begin
+from hss_assets.demo.city import DATASET
 from hss_assets_tests.bim.ifc_files import box_model
 from hss_assets_tests.site.places import WALL, build_things, lonlat, readings
 from hss_assets_tests.support.http import client_for
@@ -11,9 +12,12 @@ from hss_assets_tests.support.site import Site
 # The block of flats is 11 m by 24 m, from easting 513131.5 and northing 5403013.
 FLATS = "DEMO_north_06"
 IN_FLATS, BESIDE_FLATS = lonlat(513132, 5403020), lonlat(513131, 5403020)
+IN_CLOISTER, IN_COURTYARD = lonlat(513205, 5403015), lonlat(513215, 5403015)
+ON_SLAB = lonlat(513025, 5403005)
 LATE_WALL = "1b00000000000000000000"
 
-METERS = f"""providerId;meterId;purpose;location;carrier;direction;parent;Building ID;serves;Longitude;lat
+METERS = f"""\
+providerId;meterId;purpose;location;carrier;direction;parent;Building ID;serves;Longitude (deg);GPS lat
 p;grid;mains;site:x;;;;;;;
 p;flats;mains;site:x/Building: {FLATS};;;grid;;;;
 p;lift;lift;building:{FLATS}/element:{WALL};;;flats;;;;
@@ -27,6 +31,18 @@ p;hall;mains;building:hall;;;;;;;
 p;typo;mains;building:DEMO_nord_06;;;;;;;
 p;torn;mains;building:DEMO_south_01;;;;DEMO_south_02;;;
 p;early;mains;element:{LATE_WALL};;;;;;;
+p;typed;mains; BUILDING : demo North-01 ;;;;;;;
+p;boiler;mains;;;;;boiler_house;;;
+p;shouted;mains;element:{WALL.upper()};;;;;;;
+p;exact;mains;building:Cloister;;;;;;;
+p;either;mains;building:CLOISTER;;;;;;;
+p;settled;mains;building:CLOISTER;;;;;;{IN_CLOISTER[0]}° E;N {IN_CLOISTER[1]}
+p;west;mains;;;;;;;{IN_CLOISTER[0]} W;{IN_CLOISTER[1]}
+p;yard;mains;;;;;;;{IN_COURTYARD[0]};{IN_COURTYARD[1]}
+p;slab;mains;;;;;;;{ON_SLAB[0]};{ON_SLAB[1]}
+p;coarse;mains;country:de/building:DEMO_south_06;;;;;;;
+p;sold;grid;building:{FLATS};;Export;;;;;
+p;annex;mains;building:DEMO_south_07;;;flats;;;;
 other;loose;mains;;;;;DEMO_south_05;;;
 """
 READINGS = readings(
@@ -38,6 +54,9 @@ READINGS = readings(
     ("flats", "2024-02-01T00", 20),
     ("gas", "2024-01-31T22", 7),
     ("roof", "2024-01-31T22", 50),
+    ("sold", "2024-01-31T22", 30),
+    ("annex", "2024-01-31T22", 1),
+    ("coarse", "2024-01-31T22", 8, "country:de"),
     ("loose", "2024-01-31T22", 4),
     ("moved", "2024-01-31T22", 5, "building:DEMO_south_03"),
     ("moved", "2024-01-31T23", 6, "building:DEMO_south_04"),
@@ -66,6 +85,14 @@ def test_a_meter_is_linked_by_its_location_its_values_or_its_position(linked):
         ("served", "element", WALL, "supplemental"),
         ("hall", "building", "hall", "location"),
         ("torn", "building", "DEMO_south_01", "location"),
+        ("typed", "building", "DEMO_north_01", "location"),
+        ("boiler", "building", "Boiler House", "supplemental"),
+        ("exact", "building", "Cloister", "location"),
+        ("settled", "building", "cloister", "location"),
+        ("slab", "building", "Boiler House", "position"),
+        ("coarse", "building", "DEMO_south_06", "location"),
+        ("sold", "building", FLATS, "location"),
+        ("annex", "building", "DEMO_south_07", "location"),
         ("loose", "building", "DEMO_south_05", "supplemental"),
         ("moved", "building", "DEMO_south_03", "location"),
         ("moved", "building", "DEMO_south_04", "location"),
@@ -74,7 +101,18 @@ def test_a_meter_is_linked_by_its_location_its_values_or_its_position(linked):
 
 def test_the_check_names_each_claim_that_leads_nowhere(linked):
     warnings = {text.split()[1]: text for text in linked.status("site")["site", "site"].last.warnings}
-    assert warnings.keys() == {"typo", "outside", "half", "torn", "early"}
+    assert warnings.keys() == {
+        "typo",
+        "outside",
+        "half",
+        "torn",
+        "early",
+        "shouted",
+        "either",
+        "west",
+        "yard",
+    }
+    assert "fits Cloister (germany) and cloister (germany)" in warnings["either"]
     assert "building:DEMO_nord_06" in warnings["typo"]
     assert "in no imported building" in warnings["outside"]
     assert "decimal degrees" in warnings["half"]
@@ -90,6 +128,8 @@ def test_building_energy_has_imports_by_month_and_counts_a_sub_meter_once(linked
         ("DEMO_south_03", 1, "electricity", 5, None),
         ("DEMO_south_04", 1, "electricity", 6, None),
         ("DEMO_south_05", 1, "electricity", 4, None),
+        ("DEMO_south_06", 1, "electricity", 8, None),
+        ("DEMO_south_07", 1, "electricity", 1, None),
     ]
 
 
@@ -109,6 +149,7 @@ def test_the_routes_give_the_same_energy(linked):
     assert {(total["carrier"], total["direction"]): total["energy_kwh"] for total in usage["totals"]} == {
         ("electricity", "import"): 12,
         ("electricity", "generation"): 50,
+        ("electricity", "export"): 30,
         ("gas", "import"): 7,
     }
     by_view = dict(linked.sql("SELECT object_id, sum(energy_kwh) FROM building_energy GROUP BY 1"))
@@ -124,11 +165,22 @@ def test_the_links_follow_a_new_model_and_are_rebuilt_when_lost(linked, tmp_path
     site.sync("bim")
     with begin(*site.stages("bim"), "hall"):
         assert site.status("site")["site", "site"].reason == "waiting for bim"
-    site.sync("site")
+    site.sync("bim", "city", "site")
     assert site.sql(early) == [("annex",)]
     shutil.rmtree(site.settings.derived / "site")
     assert site.sync("site") == {("site", "site"): None}
     assert site.sql(early) == [("annex",)]
+
+
+@pytest.mark.parametrize(
+    ("path", "stage"), [("inbox/annex/annex.ifc", "bim"), (f"{DATASET}/gml/late.gml", "city_dataset")]
+)
+def test_the_links_wait_for_buildings_that_have_arrived_and_are_not_yet_imported(site, path, stage):
+    site.write("measurements/m/meters.csv", "providerId,meterId,purpose,location\np,m,mains,building:annex")
+    site.sync("measurements")
+    site.write(path, "not read")
+    status = site.status("site")["site", "site"]
+    assert (status.reason, status.due) == (f"waiting for {stage}", False)
 
 
 def test_a_site_without_meters_has_nothing_to_do(site):
