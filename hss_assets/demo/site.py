@@ -4,7 +4,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from hss_assets.demo import buildings, city, meters
+from hss_assets.demo import buildings, city, meters, typology
 from hss_assets.settings import SETTINGS_FILE
 
 _SETTINGS = """\
@@ -17,7 +17,7 @@ compute_all = true
 
 
 def write_demo(data: Path) -> None:
-    for part in (buildings, city, meters):
+    for part in (buildings, city, meters, typology):
         part.write(data)
     (data / SETTINGS_FILE).write_text(_SETTINGS, encoding="utf-8")
 
