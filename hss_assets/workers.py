@@ -96,8 +96,11 @@ _spares: list["_Worker"] = []
 
 @contextmanager
 def warm_worker(prepare: Callable[[], object]) -> Iterator[None]:
-    """Start a worker now for the next `map_in_processes`, so that its imports overlap the caller's."""
-    spare = _Worker()
+    """Start a worker now for the next `map_in_processes`, so that its imports overlap the caller's.
+
+    Where that is safe it is a copy of this process, and has all that the caller has imported so far.
+    """
+    spare = _Worker(fork=sys.platform == "linux" and threading.active_count() == 1)
     spare.send(operator.call, prepare)
     _spares.append(spare)
     try:
@@ -115,14 +118,47 @@ def _take_spare() -> "_Worker | None":
     return None
 
 
-class _Worker:
+class _Fork:
+    """A copy of this process that serves as a worker, with what `_Worker` needs of a `Popen`."""
+
     def __init__(self) -> None:
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, str(os.getpid())],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-        )
+        (tasks_in, tasks_out), (replies_in, replies_out), parent = os.pipe(), os.pipe(), os.getpid()
+        sys.stdout.flush()
+        self.returncode: int | None = None
+        self.pid = os.fork()
+        if not self.pid:
+            try:
+                os.dup2(tasks_in, 0)
+                os.dup2(replies_out, 1)
+                _serve(parent)
+            finally:
+                os._exit(1)
+        os.close(tasks_in)
+        os.close(replies_out)
+        self.stdin, self.stdout = os.fdopen(tasks_out, "wb"), os.fdopen(replies_in, "rb")
+
+    def kill(self) -> None:
+        if self.returncode is None:
+            os.kill(self.pid, signal.SIGKILL)
+
+    def wait(self) -> int:
+        if self.returncode is None:
+            self.returncode = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+        return self.returncode
+
+
+def _spawn() -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", __name__, str(os.getpid())],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+    )
+
+
+class _Worker:
+    def __init__(self, fork: bool = False) -> None:
+        self.process = _Fork() if fork else _spawn()
         self.tasks = cast(IO[bytes], self.process.stdin)
         self.replies = cast(IO[bytes], self.process.stdout)
 

@@ -9,15 +9,18 @@ from pathlib import Path
 from typing import Any
 
 import orjson
+from pydantic import BaseModel, ValidationError
 
 from hss_assets.bim.geopackage import BuiltGeoPackage
 from hss_assets.bim.group import Group, Member
 from hss_assets.bim.notices import Notice
 from hss_assets.bim.tileset import BuiltTileset
 from hss_assets.files.atomic import replacing, write_atomically
+from hss_assets.files.formats import refuse_newer
 from hss_assets.tiles.validation import validate_tileset
 
 FORMAT_VERSION = 1
+SIZE_FORMAT = 1
 _MANIFEST = "manifest.json"
 _SHARP_LOSS = 0.3
 
@@ -29,13 +32,20 @@ class BuiltArchive:
     reused: bool
 
 
+class _Size(BaseModel):
+    format: int = SIZE_FORMAT
+    models: list[str] = []
+    elements: int = 0
+    elements_before: int = 0
+
+
 def build_archive(
     group: Group, tileset: BuiltTileset, geopackage: BuiltGeoPackage, target: Path
 ) -> BuiltArchive:
     """An archive that already holds this version is left untouched, so that nothing downstream runs again."""
     size_file = group.workspace.kept / "size.json"
     size = _size_record(group, size_file)
-    notices = (*group.notices, *_shrinkage(size["elements_before"], group.elements))
+    notices = (*group.notices, *_shrinkage(size.elements_before, size.elements))
     reused = _version_in(target) == (group.version, tileset.version)
     if not reused:
         files = validate_tileset(tileset.folder).files
@@ -50,7 +60,7 @@ def build_archive(
             for file in files:
                 archive.write(tileset.folder / file, f"3dtiles/{file}")
             archive.write(geopackage.path, f"{group.name}.gpkg")
-    write_atomically(size_file, orjson.dumps(size))
+    write_atomically(size_file, size.model_dump_json().encode())
     return BuiltArchive(target, notices, reused)
 
 
@@ -63,12 +73,17 @@ def _version_in(archive: Path) -> tuple[str, str] | None:
         return None
 
 
-def _size_record(group: Group, file: Path) -> dict[str, Any]:
+def _size_record(group: Group, file: Path) -> _Size:
     """The warning stands until the models change again, however often the archive is made meanwhile."""
-    last = orjson.loads(file.read_bytes()) if file.exists() else {}
+    try:
+        last = _Size.model_validate_json(file.read_bytes())
+    except (FileNotFoundError, ValidationError):
+        last = _Size()
+    refuse_newer(file, last.format, SIZE_FORMAT)
     models = sorted(group.hashes[member.file] for member in group.members)
-    before = last.get("elements_before" if last.get("models") == models else "elements", 0)
-    return {"format": 1, "models": models, "elements": group.elements, "elements_before": before}
+    before = last.elements_before if last.models == models else last.elements
+    # Removing a revision's original, as the other warning advises, is no loss.
+    return _Size(models=models, elements=group.elements - group.drawn_twice, elements_before=before)
 
 
 def _shrinkage(before: int, now: int) -> list[Notice]:

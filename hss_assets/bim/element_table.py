@@ -35,6 +35,12 @@ def has_rows(settings: Settings, name: str) -> bool:
     return table_exists(_path(settings)) and any((_path(settings) / slug(name)).glob("*.parquet"))
 
 
+def shows_rows(settings: Settings, name: str) -> bool:
+    """Exactly: removed rows stay on disk for as long as the table's history."""
+    snapshot = _table(settings).snapshot() if has_rows(settings, name) else None
+    return snapshot is not None and any(Path(uri).parent.name == slug(name) for uri in snapshot.file_uris())
+
+
 def store_rows(settings: Settings, group: "Group") -> None:
     import pyarrow.parquet as pq
 

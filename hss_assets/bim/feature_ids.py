@@ -2,19 +2,25 @@
 
 GlobalIds cannot serve: they repeat, between files and within one. A number is never given to another
 element, so a link to an element that was removed finds nothing, and works again if the element returns.
+
+A revision that is put beside its original needs numbers of its own while both are drawn. Those are stand-ins:
+once the original has gone, its elements have their old numbers again.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from itertools import product
 from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
 import orjson
 import pyarrow as pa
+from pydantic import BaseModel, ValidationError
 
 from hss_assets.errors import InputError
 from hss_assets.files.atomic import write_atomically
+from hss_assets.files.formats import refuse_newer
 
 FORMAT_VERSION = 1
 
@@ -22,30 +28,56 @@ Identity = tuple[str, str, str]
 """GlobalId, file and name."""
 
 
-def assign_feature_ids(register: Path, elements: Mapping[str, pa.Table]) -> dict[str, np.ndarray]:
-    """The FeatureIDs of each file's elements. The register is on disk before they are used anywhere."""
-    known = _load(register)
+class _Versioned(BaseModel):
+    format: int
+
+
+class _Register(_Versioned):
+    elements: list[Identity]  # the element whose FeatureID is 1 comes first
+    stand_ins: set[int] = set()  # rows of `elements`
+
+
+def assign_feature_ids(
+    register: Path, elements: Mapping[str, pa.Table], revisions: Collection[str] = ()
+) -> dict[str, np.ndarray]:
+    """The FeatureIDs of each file's elements. The register is on disk before they are used anywhere.
+
+    `revisions` are the files that hold much the same elements as another.
+    """
+    stored = _load(register)
+    known = stored.elements
     wanted: list[Identity] = [
         (global_id or f"name:{name}", file, name or "")
         for file, table in elements.items()
         for global_id, name in zip(table["global_id"].to_pylist(), table["name"].to_pylist(), strict=True)
     ]
-    rows = _match(wanted, known)
+    rows = _match(wanted, known, stored.stand_ins)
     if any(row >= len(known) or known[row] != identity for row, identity in zip(rows, wanted, strict=True)):
         updated = dict(enumerate(known)) | dict(zip(rows, wanted, strict=True))
-        document = {"format": FORMAT_VERSION, "elements": [updated[row] for row in range(len(updated))]}
+        earlier = {global_id for global_id, _, _ in known}
+        stand_ins = stored.stand_ins | {
+            row
+            for row, (global_id, file, _) in zip(rows, wanted, strict=True)
+            if row >= len(known) and file in revisions and global_id in earlier
+        }
+        document = {
+            "format": FORMAT_VERSION,
+            "elements": [updated[row] for row in range(len(updated))],
+            "stand_ins": sorted(stand_ins),
+        }
         write_atomically(register, orjson.dumps(document))
     ends = np.cumsum([len(table) for table in elements.values()])
     return dict(zip(elements, np.split(np.array(rows, np.int64) + 1, ends[:-1]), strict=True))
 
 
-def _match(wanted: list[Identity], known: list[Identity]) -> list[int]:
+def _match(wanted: list[Identity], known: list[Identity], stand_ins: set[int]) -> list[int]:
     """Each element's row in the register: as it was, else renamed, else moved to another file, else new."""
     rows: dict[int, int] = {}
-    for compared in (itemgetter(0, 1, 2), itemgetter(0, 1), itemgetter(0, 2), itemgetter(0)):
+    likenesses = (itemgetter(0, 1, 2), itemgetter(0, 1), itemgetter(0, 2), itemgetter(0))
+    for barred, compared in product((stand_ins, set()) if stand_ins else (stand_ins,), likenesses):
         if len(rows) in (len(wanted), len(known)):
             break
-        taken = set(rows.values())
+        taken = barred.union(rows.values())
         free: dict[object, list[int]] = defaultdict(list)
         for row in reversed(range(len(known))):
             if row not in taken:
@@ -64,16 +96,14 @@ def _match(wanted: list[Identity], known: list[Identity]) -> list[int]:
     return matched
 
 
-def _load(register: Path) -> list[Identity]:
-    """The element whose FeatureID is 1 comes first."""
+def _load(register: Path) -> _Register:
     if not register.exists():
-        return []
+        return _Register(format=FORMAT_VERSION, elements=[])
+    text = register.read_bytes()
     try:
-        document = orjson.loads(register.read_bytes())
-    except orjson.JSONDecodeError as error:
+        refuse_newer(register, _Versioned.model_validate_json(text).format, FORMAT_VERSION)
+        return _Register.model_validate_json(text)
+    except ValidationError as error:
         raise InputError(
             f"{register} is damaged. Restore it from a back-up, or delete it to number the elements afresh."
         ) from error
-    if document["format"] > FORMAT_VERSION:
-        raise InputError(f"{register} was written by a later release. Upgrade hss to use this data folder.")
-    return list(map(tuple, document["elements"]))

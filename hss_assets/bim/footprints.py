@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 import shapely
 
-from hss_assets.tiles.arrays import ranges
+from hss_assets.tiles.arrays import ranges, starts_of
 from hss_assets.tiles.meshes import Meshes
 
 _TRIANGLES_AT_ONCE = 250_000
@@ -17,6 +17,7 @@ _SMALL_M2 = 0.5
 _NARROW_M = 0.25
 _UNITED_AT_MOST = 8_000
 _TOLERANCE_M = 0.002
+_DECIMALS = 5
 
 
 @dataclass(frozen=True)
@@ -57,10 +58,15 @@ def _batches(meshes: Meshes) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarra
         triangles = meshes.triangles[ranges(meshes.shape_starts[shapes[parts]] + skipped, sizes)]
         corners = meshes.positions.take(triangles, axis=0).astype(np.float64, copy=False)
         if meshes.part_matrices is not None:
-            matrices = np.repeat(meshes.part_matrices[parts, :3], sizes, axis=0)
-            corners = corners @ matrices[:, :, :3].transpose(0, 2, 1) + matrices[:, None, :, 3]
+            _move(corners.reshape(-1, 3), meshes.part_matrices[parts], 3 * sizes)
         rows, firsts = np.unique(meshes.part_features[parts], return_index=True)
         yield rows, np.add.reduceat(sizes, firsts), corners
+
+
+def _move(points: np.ndarray, matrices: np.ndarray, counts: np.ndarray) -> None:
+    """In place, each run of points by its matrix."""
+    for matrix, (first, end) in zip(matrices, pairwise(starts_of(counts).tolist()), strict=True):
+        points[first:end] = points[first:end] @ matrix[:3, :3].T + matrix[:3, 3]
 
 
 def _cuts(counts: np.ndarray) -> np.ndarray:
@@ -106,11 +112,29 @@ def _outlines(corners: np.ndarray, counts: np.ndarray, starts: np.ndarray) -> np
 
 
 def _unite(corners: np.ndarray) -> shapely.Geometry | None:
+    """The cells between the free edges that some triangle covers: far faster than uniting triangles."""
     try:
-        united = shapely.union_all(shapely.polygons(corners))
+        edges = shapely.union_all(shapely.multilinestrings(_free_edges(corners)))
+        cells = shapely.get_parts(shapely.polygonize([edges]))
+        triangles = shapely.STRtree(shapely.polygons(corners))
+        covered = np.unique(triangles.query(shapely.point_on_surface(cells), "intersects")[0])
+        return _close_cracks(shapely.coverage_union_all(cells[covered]))
     except shapely.errors.GEOSException:
         return None
-    return _close_cracks(united)
+
+
+def _free_edges(corners: np.ndarray) -> np.ndarray:
+    """(n, 2, 2): all but the edges that have as many triangles to their left as to their right."""
+    plan = corners[:, :, 0] + 1j * corners[:, :, 1]
+    turns = np.sign(((plan[:, 1] - plan[:, 0]).conj() * (plan[:, 2] - plan[:, 0])).imag)
+    points, starts = np.unique(plan.round(_DECIMALS), return_inverse=True)
+    ends = np.roll(starts, -1, axis=1)
+    edges, numbers = np.unique(
+        np.minimum(starts, ends) * len(points) + np.maximum(starts, ends), return_inverse=True
+    )
+    balance = np.bincount(numbers.ravel(), (np.sign(ends - starts) * turns[:, None]).ravel())
+    free = points[np.column_stack(np.divmod(edges[balance != 0], len(points)))]
+    return np.stack([free.real, free.imag], axis=2)
 
 
 def _close_cracks(outline: shapely.Geometry) -> shapely.Geometry:

@@ -36,7 +36,7 @@ class Format:
 
 _IFC = Format(
     "hss_assets.bim.ifc.reader:read_ifc",
-    recipe=2,
+    recipe=3,
     libraries=("ifclite-geom", "ifcopenshell"),
     second_reader="hss_assets.bim.ifc.reader:read_ifc_slowly",
 )
@@ -106,6 +106,8 @@ BINZ, MDB2 = ".binz", ".mdb2"
 
 PRJ_FILE = "directory.prj"
 GROUP_FILE = "group.toml"
+# Notepad adds .txt, which Windows then hides.
+POSITION_FILES = {f"{name}{added}": name for name in (PRJ_FILE, GROUP_FILE) for added in ("", ".txt")}
 
 _COMPANIONS = {suffix for known in FORMATS.values() for suffix in known.companion_suffixes}
 _ENDINGS = (
@@ -114,7 +116,7 @@ _ENDINGS = (
     *_COMPANIONS,
     BINZ,
     ".prj",
-    f"/{GROUP_FILE}",
+    *(f"/{name}" for name in POSITION_FILES),
 )
 
 

@@ -17,7 +17,13 @@ class MapConversion:
     scale: float | None = None
     axis_factors: tuple[float, float, float] = (1.0, 1.0, 1.0)
     map_unit_m: float | None = None  # None where the file names no map unit
+    means_any_foot: bool = False  # the unit is the mere word, which does not say whose foot
     vertical_datum: str | None = None
+    is_crs_alone: bool = False  # the file names a CRS and has no conversion to it
+
+    @property
+    def has_ellipsoidal_heights(self) -> bool:
+        return "ellips" in (self.vertical_datum or "").lower()
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,9 @@
 """A group made ready for its outputs: its models read, placed and numbered."""
 
 import hashlib
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import combinations
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -13,8 +12,9 @@ import pyarrow as pa
 import shapely
 
 from hss_assets.bim import settings
+from hss_assets.bim.duplicates import find_duplicates
 from hss_assets.bim.feature_ids import assign_feature_ids
-from hss_assets.bim.formats import FORMATS, GROUP_FILE, MDB2, PRJ_FILE, UNREADABLE, suffix_of
+from hss_assets.bim.formats import FORMATS, GROUP_FILE, MDB2, POSITION_FILES, PRJ_FILE, UNREADABLE, suffix_of
 from hss_assets.bim.model_cache import CachedModel, prune_models, read_models
 from hss_assets.bim.notices import Notice, count_elements
 from hss_assets.bim.placement.frame import Placement, Subject, level_frame
@@ -73,6 +73,8 @@ class Group:
     workspace: Workspace
     vendor: VendorGroup | None = None
     """Set for a group of BINZ files, whose tiles a converter makes."""
+    drawn_twice: int = 0
+    """How many of its elements a revision repeats."""
 
     @property
     def elements(self) -> int:
@@ -150,14 +152,17 @@ def prepare_group(
     elements = {
         file: model.elements().select(["global_id", "name", "footprint"]) for file, model in models.items()
     }
-    notices += _duplicates(elements)
-    ids = assign_feature_ids(workspace.kept / "feature_ids.json", elements) if elements else {}
+    duplicates = find_duplicates(elements)
+    notices += [duplicate.notice for duplicate in duplicates]
+    revisions = {file for duplicate in duplicates for file in (duplicate.first, duplicate.second)}
+    ids = assign_feature_ids(workspace.kept / "feature_ids.json", elements, revisions) if elements else {}
     if vendor:
         ids = {file: own + UNLINKED_ID_OFFSET for file, own in ids.items()}
     undrawn = Placement(level_frame((0.0, 0.0), 0.0, (0.0, 0.0, 0.0), 0.0), "nothing to place")
     members = tuple(Member(file, models[file], placements.get(file, undrawn), ids[file]) for file in models)
     recipe = options.recipe(set(map(suffix_of, hashes)))
-    return Group(name, members, hashes, recipe, tuple(notices), options, workspace, vendor)
+    twice = sum(duplicate.elements for duplicate in duplicates)
+    return Group(name, members, hashes, recipe, tuple(notices), options, workspace, vendor, twice)
 
 
 def _sources(folder: Path, file: str, hashes: Mapping[str, str]) -> list[str]:
@@ -187,8 +192,8 @@ def _unused_files(files: Mapping[str, str]) -> Iterator[Notice]:
         if suffix in UNREADABLE and suffix not in FORMATS:
             mend = "Unpack it" if suffix == ".zip" else "Export it as IFC"
             yield Notice("formats", f"is a {UNREADABLE[suffix]} file, which hss cannot read. {mend}.", file)
-        elif file not in used and (name in (PRJ_FILE, GROUP_FILE) or (suffix == ".prj" and not used[0])):
-            wanted = GROUP_FILE if name == GROUP_FILE else PRJ_FILE
+        elif file not in used and (name in POSITION_FILES or (suffix == ".prj" and not used[0])):
+            wanted = POSITION_FILES.get(name, PRJ_FILE)
             yield Notice(
                 "placement", f"is not used: only {wanted} at the top of the group's folder is.", file
             )
@@ -199,31 +204,3 @@ def _labels_without_model(models: Mapping[str, CachedModel]) -> Iterator[Notice]
         if suffix_of(file) == MDB2 and (count := model.summary.elements):
             message = f"has no .glb, .gltf or .obj of the same name beside it, so {count_elements(count)}"
             yield Notice("labels", f"{message} cannot be drawn or picked.", file)
-
-
-def _duplicates(elements: Mapping[str, pa.Table]) -> Iterator[Notice]:
-    """Discipline models share a few elements, such as an origin marker. A revision shares most."""
-    holders: dict[str | int, list[str]] = defaultdict(list)
-    sizes = {}
-    for file, table in elements.items():
-        distinct = table["global_id"].drop_null().unique().to_pylist()
-        if FORMATS[suffix_of(file)].local_ids:
-            pairs = zip(table["global_id"].to_pylist(), table["footprint"].to_pylist(), strict=True)
-            distinct = {hash(pair) for pair in pairs if any(pair)}
-        sizes[file] = len(distinct)
-        for global_id in distinct:
-            holders[global_id].append(file)
-    shared: Counter[tuple[str, str]] = Counter()
-    for files, count in Counter(map(tuple, holders.values())).items():
-        shared.update(dict.fromkeys(combinations(files, 2), count))
-    told = set()
-    for (first, second), count in sorted(shared.items()):
-        smaller, larger = sorted((sizes[first], sizes[second]))
-        if second not in told and (count >= larger / 2 or count >= max(smaller / 2, 10)):
-            told.add(second)
-            yield Notice(
-                "duplicates",
-                f"holds {count:,} of the same elements as {first}, and both are drawn. If one is a "
-                "revision of the other, remove the older.",
-                second,
-            )

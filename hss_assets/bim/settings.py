@@ -14,7 +14,7 @@ from hss_assets.geo.settings import find_geoid_grid
 from hss_assets.settings import Section, Settings
 from hss_assets.tiles.settings import TilesSettings
 
-RECIPE = 1
+RECIPE = 2
 """Raise it with any change to placing, footprints, tiles or the archive, and every group is built again."""
 
 

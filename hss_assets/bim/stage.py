@@ -75,5 +75,10 @@ class BimStage(Stage):
             element_table.remove_rows(self.settings, partition)
             shutil.rmtree(cache, ignore_errors=True)
 
-        items = [str(archive), f"the rows of {partition} in elements and element_properties", str(cache)]
-        return Withdrawal(items, carry_out)
+        rows = f"the rows of {partition} in elements and element_properties"
+        there = {
+            str(archive): archive.exists(),
+            rows: element_table.shows_rows(self.settings, partition),
+            str(cache): cache.exists(),
+        }
+        return Withdrawal([item for item, exists in there.items() if exists], carry_out)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hss_assets.bim.notices import count_elements
-from hss_assets.bim.warm_up import load_reader
+from hss_assets.bim.warm_up import load_reader, load_shared
 from hss_assets.cli.arguments import Commands, add_command
 from hss_assets.workers import warm_worker
 
@@ -25,15 +25,28 @@ def register(commands: Commands) -> None:
 def _convert(arguments: argparse.Namespace, settings: "Settings") -> int:
     # Nothing here gains from NumPy's threads, and starting them costs a small model a tenth of its time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    with warm_worker(load_reader):
+    # Imports make many objects and no garbage, so neither they nor the exit should wait for collections.
+    gc.disable()
+    load_shared()
+    with warm_worker(_prepare_reader):
         import pyogrio  # noqa: F401  (needed last, but this is when there is time)
 
         from hss_assets.bim.convert import convert
         from hss_assets.bim.settings import Options
 
+        _collect_from_now_on()
         group, archive = convert(arguments.source, arguments.output, Options.of(settings))
-    gc.freeze()  # spares the exit a collection of everything that was imported
     for notice in archive.notices:
         print(f"warning: {notice}", file=sys.stderr)
     print(f"{archive.path}: {count_elements(group.elements)}, {archive.path.stat().st_size / 1e6:.1f} MB")
     return 0
+
+
+def _prepare_reader() -> None:
+    load_reader()
+    _collect_from_now_on()
+
+
+def _collect_from_now_on() -> None:
+    gc.freeze()
+    gc.enable()

@@ -18,6 +18,8 @@ LonLat = tuple[float, float]
 
 _WGS84 = Geod(ellps="WGS84")
 _EPSG_CODE = re.compile(r"\bEPSG[\s:_/-]*(?:[\d.]+[:/])?(\d{4,6})\b", re.IGNORECASE)
+# As EPSG, Esri ("ETRS_1989_UTM_Zone_32N") and Autodesk ("ETRS89.UTM-32N", "UTM84-32N") write it.
+_UTM_ZONE = re.compile(r"(?:(ETRS(?:19)?89)UTM|WGS(?:19)?84UTM|UTM84)(?:ZONE)?(\d\d?)(?(1)N?|([NS]))")
 # Countries stretch one zone over their whole territory, as Germany does UTM 32 and Norway UTM 33.
 _MARGIN_DEG = (8.0, 1.5)
 
@@ -38,6 +40,15 @@ class MapSystem:
         self.name: str = self._crs.name
         self.is_geographic: bool = self._crs.is_geographic
         self.unit_m: float = 1.0 if self.is_geographic else self._crs.axis_info[0].unit_conversion_factor
+        # A compound system has a vertical datum. Any other with a third axis counts from its ellipsoid.
+        self.has_ellipsoidal_heights: bool = (
+            "ellipsoid" in whole.sub_crs_list[-1].name.lower()
+            if whole.is_compound
+            else any(axis.name.lower() == "ellipsoidal height" for axis in whole.axis_info)
+        )
+
+    def from_lonlat(self, longitude: float, latitude: float) -> tuple[float, float]:
+        return self._to_wgs84.transform(longitude, latitude, direction="INVERSE")
 
     def to_lonlat(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self._to_wgs84.transform(x, y)
@@ -54,7 +65,7 @@ class MapSystem:
         if self.is_geographic:
             return _within(place, self._area, (0, 0))
         # Far outside its area, a projection wraps round and may land inside again.
-        if not math.dist(self._to_wgs84.transform(*place, direction="INVERSE"), (x, y)) < 100:
+        if not math.dist(self.from_lonlat(*place), (x, y)) < 100:
             return False
         reach_m = math.hypot(x, y) * self.unit_m
         if reach_m < 5_000 and self._has_false_origin:
@@ -128,12 +139,12 @@ def map_system(definition: str) -> MapSystem:
 def recognise(text: str) -> MapSystem | None:
     """The system that a free text in a model names, such as "EPSG 25832 - ETRS89 / UTM zone 32N"."""
     text = text.strip()
-    if "[" in text or text.startswith("+") or text.isdigit():
+    if "[" in text or text.startswith(("+", "{")) or text.isdigit():
         definition = text
     elif code := _EPSG_CODE.search(text):
         definition = f"EPSG:{code[1]}"
-    elif zone := re.fullmatch(r"(ETRS89|WGS ?84)\W*UTM\W*(?:zone)?\W*(\d\d?) ?([NS])", text, re.IGNORECASE):
-        first = 25800 if zone[1].upper() == "ETRS89" else 32600 if zone[3].upper() == "N" else 32700
+    elif zone := _UTM_ZONE.fullmatch(re.sub(r"[\W_]", "", text.upper())):
+        first = 25800 if zone[1] else 32600 if zone[3] == "N" else 32700
         definition = f"EPSG:{first + int(zone[2])}"
     elif " / " in text or re.fullmatch(r"\w+:\w+", text):
         definition = text
@@ -145,9 +156,14 @@ def recognise(text: str) -> MapSystem | None:
         return None
 
 
+def named_system(text: str) -> MapSystem:
+    """The system that a user names, in any of the ways of `recognise` and `map_system`."""
+    return recognise(text) or map_system(text.strip())
+
+
 def read_prj(file: Path) -> MapSystem:
     try:
-        return map_system(file.read_text(encoding="utf-8-sig", errors="replace").strip())
+        return named_system(file.read_text(encoding="utf-8-sig", errors="replace"))
     except InputError as error:
         raise InputError(
             f"{file.name} cannot be read: {error} Save it as UTF-8 text that holds WKT, or a code such as "

@@ -20,6 +20,7 @@ _FAULTS_SHOWN = 20
 _VOLUME_LENGTHS = {"box": 12, "region": 6, "sphere": 4}
 _VERSIONS = {b"glTF": b"\2\0\0\0", **dict.fromkeys((b"b3dm", b"i3dm", b"pnts", b"cmpt"), b"\1\0\0\0")}
 _HEADER_BYTES = {b"b3dm": 28, b"i3dm": 32}
+_KINDS: dict[type, str] = {dict: "an object", list: "an array", str: "text"}
 _COORDINATE = re.compile(r"\{(?:level|x|y|z)\}")
 
 
@@ -138,40 +139,43 @@ class _Walk:
             self.unrecognised.add(name)
 
     def _read_gltf(self, name: str, document: dict[str, Any]) -> None:
-        for item in (*document.get("buffers", ()), *document.get("images", ())):
-            if "uri" in item:
-                self._follow(name, item["uri"])
-        if uri := document.get("extensions", {}).get("EXT_structural_metadata", {}).get("schemaUri"):
+        for item in (*_objects(document, "buffers"), *_objects(document, "images")):
+            if uri := _member(item, "uri", str):
+                self._follow(name, uri)
+        if uri := _member(_extension(document, "EXT_structural_metadata"), "schemaUri", str):
             self._follow(name, uri)
 
     def _read_tileset(self, name: str, document: dict[str, Any]) -> None:
-        version = document.get("asset", {}).get("version")
+        version = _member(document, "asset", dict).get("version")
         if not isinstance(version, str):
             raise _Fault("has no asset.version")
         if not isinstance(document.get("root"), dict):
             raise _Fault("has no root tile")
         self.versions[name] = version
-        if "schemaUri" in document:
-            self._follow(name, document["schemaUri"])
+        if uri := _member(document, "schemaUri", str):
+            self._follow(name, uri)
         tiles = [document["root"]]
         while tiles:
             tile = tiles.pop()
-            tiles.extend(tile.get("children") or ())
+            tiles.extend(_objects(tile, "children"))
             self.faults.extend(f"{name} has a tile {fault}" for fault in _tile_faults(tile))
-            extensions = tile.get("extensions", {})
-            implicit = tile.get("implicitTiling") or extensions.get("3DTILES_implicit_tiling")
-            several = tile.get("contents") or extensions.get("3DTILES_multiple_contents", {}).get(
-                "contents", []
+            implicit = _member(tile, "implicitTiling", dict) or _extension(tile, "3DTILES_implicit_tiling")
+            several = _objects(tile, "contents") or _objects(
+                _extension(tile, "3DTILES_multiple_contents"), "contents"
             )
-            for content in [tile["content"]] if tile.get("content") else several:
-                uri = content["uri"] if "uri" in content else content["url"]
-                if implicit:
+            for content in [one] if (one := _member(tile, "content", dict)) else several:
+                uri = _member(content, "uri", str) or _member(content, "url", str)
+                if not uri:
+                    self.faults.append(f"{name} has a tile whose content has no uri")
+                elif implicit:
                     self._follow_template(name, uri, content=True)
                 else:
                     self._follow(name, uri, content=True)
             if implicit:
-                self._follow(name, _COORDINATE.sub("0", implicit["subtrees"]["uri"]))
-                self._follow_template(name, implicit["subtrees"]["uri"], content=False)
+                if not (subtrees := _member(_member(implicit, "subtrees", dict), "uri", str)):
+                    raise _Fault("has implicit tiling with no subtrees.uri")
+                self._follow(name, _COORDINATE.sub("0", subtrees))
+                self._follow_template(name, subtrees, content=False)
 
     def _follow(self, name: str, uri: str, content: bool = False) -> None:
         if uri.startswith("data:") or (target := self._resolve(name, uri)) is None:
@@ -242,10 +246,30 @@ def _parse(file: BinaryIO, start: int, length: int) -> dict[str, Any]:
     return document
 
 
+def _member(parent: dict[str, Any], key: str, kind: type) -> Any:
+    """Empty where it is missing or null, which viewers take alike."""
+    value = parent.get(key)
+    if value is not None and not isinstance(value, kind):
+        raise _Fault(f'has "{key}" that is not {_KINDS[kind]}')
+    return value or kind()
+
+
+def _objects(parent: dict[str, Any], key: str) -> list[dict[str, Any]]:
+    items = _member(parent, key, list)
+    if not all(isinstance(item, dict) for item in items):
+        raise _Fault(f'has an item of "{key}" that is not an object')
+    return items
+
+
+def _extension(parent: dict[str, Any], name: str) -> dict[str, Any]:
+    return _member(_member(parent, "extensions", dict), name, dict)
+
+
 def _tile_faults(tile: dict[str, Any]) -> Iterator[str]:
-    volume = tile.get("boundingVolume") or {}
+    volume = _member(tile, "boundingVolume", dict)
     if not volume.get("extensions") and not any(
-        len(volume.get(kind, ())) == length and all(isinstance(value, int | float) for value in volume[kind])
+        len(_member(volume, kind, list)) == length
+        and all(isinstance(value, int | float) for value in volume[kind])
         for kind, length in _VOLUME_LENGTHS.items()
     ):
         yield "with no valid boundingVolume"

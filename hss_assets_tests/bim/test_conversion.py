@@ -3,14 +3,23 @@
 import hashlib
 import operator
 import os
+import tempfile
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import psutil
 import pytest
 
 from hss_assets.bim import formats, model_cache
+from hss_assets.bim.archive import build_archive
+from hss_assets.bim.geopackage import build_geopackage
+from hss_assets.bim.group import Workspace, prepare_group
+from hss_assets.bim.settings import Options
+from hss_assets.bim.tileset import build_tileset
+from hss_assets.changes.listing import list_folder
 from hss_assets.errors import InputError
+from hss_assets.settings import load_settings
 from hss_assets.workers import map_in_processes, warm_worker
 from hss_assets_tests.bim.archives import Archive, converted
 from hss_assets_tests.bim.ifc_files import Ifc, box_model
@@ -54,11 +63,32 @@ def test_warnings_reach_the_manifest(site, tmp_path):
     site.write("g/house_v2.ifc", box_model(5))
     site.write("g/nothing.ifc", box_model(0))
     site.write("g/sub/directory.prj", "EPSG:25832")
+    site.write("g/group.toml.txt", "height_offset_m = 1")
     warnings = "\n".join(converted(site.data / "g", tmp_path).manifest["warnings"])
     assert "house_v2.ifc: holds 4 of the same elements as house.ifc" in warnings
     assert "nothing.ifc: has nothing to draw" in warnings
     assert "sub/directory.prj: is not used" in warnings
+    assert "group.toml.txt: is not used: only group.toml" in warnings
     assert "No geoid grid" in warnings
+
+
+def test_replacing_a_model_by_way_of_a_revision_changes_no_number_and_is_no_loss(site, tmp_path):
+    options = Options.of(load_settings(tmp_path, {"HSS_GEO_GEOID_GRID": "none"}))
+
+    def build():
+        listing = list_folder(site.data / "g", formats.matters)
+        hashes = {entry.path: entry.path for entry in listing.entries}
+        workspace = Workspace(tmp_path / "kept", tmp_path / "cache", Path(tempfile.mkdtemp(dir=tmp_path)))
+        group = prepare_group("g", listing, hashes, options, workspace)
+        archive = build_archive(group, build_tileset(group), build_geopackage(group), tmp_path / "g.zip")
+        return group.members[-1].feature_ids.tolist(), {notice.topic for notice in archive.notices}
+
+    original = site.write("g/house.ifc", box_model(2))
+    assert build() == ([1, 2], {"heights"})
+    site.write("g/house_v2.ifc", box_model(3))
+    assert build() == ([3, 4, 5], {"heights", "duplicates"})
+    original.unlink()
+    assert build() == ([1, 2, 5], {"heights"})
 
 
 def test_one_error_names_every_bad_file_and_the_last_archive_stays(site, tmp_path):

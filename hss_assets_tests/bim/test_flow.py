@@ -105,3 +105,4 @@ def test_groups_fail_and_are_withdrawn_alone(site, tmp_path):
     assert result.returncode == 0, result.stderr
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["it's 100%.zip"]
     assert site.sql("SELECT group_name FROM elements") == [("it's 100%",)]
+    assert "nothing to withdraw" in site.hss("withdraw", "bim", "north", "--yes").stderr

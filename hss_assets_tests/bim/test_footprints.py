@@ -1,4 +1,8 @@
+import numpy as np
 import pytest
+import shapely
+from hypothesis import assume, given
+from hypothesis import strategies as st
 
 from hss_assets.bim import footprints
 from hss_assets.bim.ifc.reader import read_ifc
@@ -31,3 +35,13 @@ def test_an_element_larger_than_a_batch_is_outlined_in_pieces(tmp_path, monkeypa
     found = footprints.find_footprints(read_ifc(ifc.save(tmp_path / "a.ifc")).meshes, 1)
     assert (found.outlines[0].area, found.triangles) == (pytest.approx(6, abs=0.05), 12)
     assert found.high_m.tolist() == [[3, 2, 1]]
+
+
+@given(st.lists(st.tuples(*[st.integers(0, 6)] * 6), min_size=1, max_size=12))
+def test_triangles_unite_as_geos_unites_them(triangles):
+    corners = np.array(triangles, float).reshape(-1, 3, 2)
+    polygons = shapely.polygons(corners)
+    has_area = shapely.area(polygons) > 0
+    assume(has_area.any())
+    difference = footprints._unite(corners[has_area]) ^ shapely.union_all(polygons[has_area])
+    assert difference.buffer(-0.005).is_empty

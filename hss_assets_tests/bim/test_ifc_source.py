@@ -79,7 +79,7 @@ REFUSED = {
     "is not an IFC file: it does not begin": b"<?xml version='1.0'?><ifcXML/>",
     "its schema is AUTOMOTIVE_DESIGN": GOOD.replace(b"'IFC4'", b"'AUTOMOTIVE_DESIGN'"),
     "is damaged": GOOD[:900] + bytes(200) + GOOD[1100:],
-    "is truncated, damaged or encrypted": zipped(**{"a.ifc": GOOD})[:-30],
+    "is damaged, half copied": zipped(**{"a.ifc": GOOD})[:-30],
     "holds a.ifc, b.ifc": zipped(**{"a.ifc": GOOD, "b.ifc": GOOD}),
     "holds notes.txt": zipped(**{"notes.txt": b"x"}),
 }

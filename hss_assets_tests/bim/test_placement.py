@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pyproj import CRS
 
 from hss_assets.bim.georeference import Axes, Georeference, MapConversion, SitePosition
 from hss_assets.bim.ifc.reader import read_ifc
@@ -50,9 +51,20 @@ def utm(easting, northing, height=0):
     return pytest.approx(ecef(*from_utm(32, easting, northing), height), abs=0.002)
 
 
-def from_file(ifc, tmp_path, **options):
+def from_file(ifc, tmp_path, centre=(5.0, 5.0, 1.0), **options):
     ifc.element([ifc.box()])
-    return Placed(subject(**vars(read_ifc(ifc.save(tmp_path / "a.ifc")).georeference)), **options)
+    model = read_ifc(ifc.save(tmp_path / "a.ifc"))
+    placed = Placed(subject(centre, **vars(model.georeference)), **options)
+    placed.warnings = "\n".join(filter(None, [*map(str, model.notices), placed.warnings]))
+    return placed
+
+
+def typed_in(crs=UTM, unit=None, **values):
+    """IFC2x3's property sets, with every value as text."""
+    ifc = Ifc("IFC2X3")
+    ifc.pset("ePSet_MapConversion", **{key: f"IFCLABEL('{value}')" for key, value in values.items()})
+    ifc.pset("ePSet_ProjectedCRS", Name=f"IFCLABEL('{crs}')", MapUnit=f"IFCLABEL('{unit or ''}')")
+    return ifc
 
 
 @given(st.floats(-180, 180), st.floats(-3000, 3000), st.floats(-3000, 3000))
@@ -275,6 +287,8 @@ def test_group_toml_overrides_all():
         ("height_ofset_m = 1", "did you mean `height_offset_m`"),
         ("origin = [9.18, 48.78]", "name the numbers"),
         ("origin = { latitude = 48.78 }", "needs `latitude` and `longitude`"),
+        ("origin = { easting = 513000, northing = 5403000 }", "with `crs`"),
+        ("crs = 25832\norigin = { latitude = 9.18, longitude = 48.78 }", "outside the area"),
         ("rotation_deg = 3", "needs an `origin`"),
         ("crs = 25832\norigin = { easting = 5403000, northing = 513000 }", "outside the area"),
     ],
@@ -283,3 +297,104 @@ def test_mistakes_in_group_toml(tmp_path, text, message):
     (tmp_path / "group.toml").write_text(text)
     with pytest.raises(InputError, match=f"group.toml.*{message}"):
         read_overrides(tmp_path / "group.toml")
+
+
+def test_an_origin_in_degrees_may_come_with_a_crs():
+    origin = {"longitude": STUTTGART[0], "latitude": STUTTGART[1]}
+    assert Placed(subject(), crs=UTM, origin=origin).at(0, 100, 0) == utm(E, N + 100)
+    in_degrees = Placed(subject(), crs="EPSG:4326", origin=origin).at(0, 100, 0)
+    assert east_north_up(in_degrees, *STUTTGART, 0) == pytest.approx((0, 100, 0), abs=0.002)
+
+
+@pytest.mark.parametrize("eastings", ["513000,5", " 513000.5 ", "5.130005E5"])
+def test_numbers_typed_in_as_text(tmp_path, eastings):
+    ifc = typed_in(Eastings=eastings, Northings=N, XAxisAbscissa="0,000", XAxisOrdinate="1,0")
+    placed = from_file(ifc, tmp_path)
+    assert (placed.at(10, 0, 0), placed.warnings) == (utm(E + 0.5, N + 10), "")
+
+
+@pytest.mark.parametrize("eastings", ["513,000", "513.000,5", "tbd", "nan"])
+def test_a_conversion_that_cannot_be_read_is_named_and_yields(tmp_path, eastings):
+    ifc = typed_in(Eastings=eastings, Northings=N)
+    ifc.site((48, 0, 0), (9, 0, 0))
+    placed = from_file(ifc, tmp_path)
+    assert placed.at(0, 0, 0) == pytest.approx(ecef(9, 48, 0), abs=0.001)
+    assert f"=IFCPROPERTYSET: eastings is '{eastings}'" in placed.warnings
+
+
+def test_a_site_that_is_not_on_earth_is_told(tmp_path):
+    ifc = Ifc()
+    ifc.site((151, 0, 0), (-33, 0, 0))
+    assert "=IFCSITE: latitude 151" in from_file(ifc, tmp_path).warnings
+
+
+@pytest.mark.parametrize(
+    ("unit", "unit_m"),
+    [("US survey foot", US_FOOT), ("Foot_US", US_FOOT), ("FEET", US_FOOT), ("ft", US_FOOT), ("Meters", 1),
+     ("international foot", 0.3048), (".MILLI.METRE.", 0.001)],
+)  # fmt: skip
+def test_a_map_unit_in_words(tmp_path, unit, unit_m):
+    numbers = {"Eastings": 700_000, "Northings": 400_000, "OrthogonalHeight": 100}
+    placed = from_file(typed_in(GEORGIA, unit, **{k: v / unit_m for k, v in numbers.items()}), tmp_path)
+    assert placed.placements["a.ifc"].frame.position == pytest.approx(
+        (700_000 / US_FOOT, 400_000 / US_FOOT, 100), abs=0.001
+    )
+    assert not placed.warnings
+
+
+def test_feet_on_a_map_in_metres(tmp_path):
+    placed = from_file(typed_in(UTM, "FOOT", Eastings=E / 0.3048, Northings=N / 0.3048), tmp_path)
+    assert (placed.at(0, 0, 0), placed.warnings) == (utm(E, N), "")
+
+
+def test_a_crs_named_by_its_datum_and_zone(tmp_path):
+    ifc = Ifc()
+    target = ifc.ProjectedCRS("Site survey", None, "ETRS89", None, "UTM", "32N", None)
+    ifc.MapConversion(ifc.context, target, E, N, 0.0, None, None, None)
+    assert from_file(ifc, tmp_path).at(0, 0, 0) == utm(E, N)
+
+
+@pytest.mark.parametrize(
+    ("named", "prj", "warning"),
+    [(UTM, None, ""), (UTM, UTM, ""), ("EPSG:25833", UTM, "names ETRS89 / UTM zone 33N as its CRS")],
+)
+def test_a_crs_with_no_conversion_yields_to_the_prj(tmp_path, named, prj, warning):
+    ifc = Ifc()
+    ifc.ProjectedCRS(named, *[None] * 6)
+    placed = from_file(ifc, tmp_path, (E, N, 0), prj=prj)
+    assert placed.at(E, N, 0) == utm(E, N)
+    assert warning in placed.warnings if warning else not placed.warnings
+
+
+def test_a_crs_with_no_conversion_does_not_hide_the_property_set(tmp_path):
+    ifc = Ifc()
+    ifc.ProjectedCRS(UTM, *[None] * 6)
+    ifc.pset("ePSet_MapConversion", Eastings=f"IFCREAL({E})", Northings=f"IFCREAL({N})")
+    assert from_file(ifc, tmp_path).at(0, 0, 0) == utm(E, N)
+
+
+@pytest.mark.parametrize(
+    ("crs", "is_raised"),
+    [(UTM, True), ("EPSG:25832+7837", True), ("EPSG:5555", True), (CRS(UTM).to_3d().to_wkt(), False),
+     (CRS(UTM).to_3d().to_wkt("WKT1_ESRI"), False)],
+    ids=["2D", "compound", "compound code", "3D", "3D by Esri"],
+)  # fmt: skip
+def test_ellipsoidal_heights_are_not_raised_by_the_geoid(crs, is_raised):
+    for placed in (
+        Placed(subject((E, N, 0)), prj=crs),
+        Placed(subject(conversion=conversion(crs=crs))),
+        Placed(subject(), crs=crs, origin={"easting": E, "northing": N}),
+    ):
+        assert placed.placements["a.ifc"].frame.above_sea_level == is_raised
+    assert Placed(subject((E, N, 0)), prj=crs, heights="sea level").placements["a.ifc"].frame.above_sea_level
+
+
+def test_a_height_in_the_wrong_unit_is_told():
+    assert "height of 250,001 m" in Placed(subject(conversion=conversion(height=250_000))).warnings
+
+
+def test_models_of_one_site_that_do_not_line_up_are_told():
+    site = SitePosition(STUTTGART[1] + 0.003, STUTTGART[0])
+    exact = subject(file="b.ifc", conversion=conversion(), site=site)
+    assert "a.ifc: has the same site as b.ifc" in Placed(subject(site=site), exact).warnings
+    assert not Placed(subject(site=SitePosition(site.latitude, site.longitude + 0.001)), exact).warnings

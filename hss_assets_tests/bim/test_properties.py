@@ -131,3 +131,60 @@ def test_relations_with_missing_ends_cost_nothing_else(ifc, wall, read):
     )
     ifc.relate("DefinesByProperties", [wall], ifc.pset("P", a="IFCINTEGER(1)"))
     assert ("P", "a", "1", None) in rows(read())
+
+
+def test_sets_of_one_name_keep_every_distinct_value(ifc, wall, read):
+    of_type = [ifc.pset("P", Fire=f"IFCLABEL('{value}')", Cost=f"IFCLABEL('{value}')") for value in "12"]
+    ifc.relate(
+        "DefinesByType", [wall], ifc.WallType(ifc.guid(), None, None, None, None, of_type, *[None] * 4)
+    )
+    for value in "343":
+        ifc.relate("DefinesByProperties", [wall], ifc.pset("P", Fire=f"IFCLABEL('{value}')"))
+    assert [row[1:3] for row in rows(read()) if row[0] == "P"] == [
+        ("Fire", "3"), ("Fire", "4"), ("Cost", "1"), ("Cost", "2")
+    ]  # fmt: skip
+
+
+def test_two_codes_of_one_system_and_two_material_associations(ifc, wall, read):
+    system = ifc.Classification(None, None, None, "Uniclass", None, None, None)
+    for code, material in (("EF_25", "Brick"), ("Ss_25", "Plaster")):
+        reference = ifc.ClassificationReference(None, code, None, system, None, None)
+        ifc.relate("AssociatesClassification", [wall], reference)
+        ifc.relate("AssociatesMaterial", [wall], ifc.material(material))
+    assert [row[1:3] for row in rows(read())] == [
+        ("Material 1", "Brick"), ("Material 2", "Plaster"), ("Uniclass", "EF_25"), ("Uniclass", "Ss_25")
+    ]  # fmt: skip
+
+
+def test_a_material_sets_name_and_fractions(ifc, wall, read):
+    core = ifc.MaterialConstituent(None, None, ifc.material("Brick"), 0.8, None)
+    ifc.relate("AssociatesMaterial", [wall], ifc.MaterialConstituentSet("Cavity 300", None, [core]))
+    assert [row[1:3] for row in rows(read())] == [
+        ("Set", "Cavity 300"), ("Material", "Brick"), ("Material fraction", "0.8")
+    ]  # fmt: skip
+
+
+def test_assemblies_within_assemblies_are_told_apart(ifc, wall, read):
+    part = wall
+    for name in ("Truss", "Roof frame"):
+        whole = ifc.element(None, "ElementAssembly", name)
+        ifc.relate("Aggregates", whole, [part])
+        ifc.relate("DefinesByProperties", [whole], ifc.pset("Tekla", Mark=f"IFCLABEL('{name[0]}1')"))
+        part = whole
+    assert [row[:3] for row in rows(read()) if row[1] != "GlobalId"] == [
+        ("Part of IfcElementAssembly", "Name", "Truss"),
+        ("Part of IfcElementAssembly: Tekla", "Mark", "T1"),
+        ("Part of IfcElementAssembly (2)", "Name", "Roof frame"),
+        ("Part of IfcElementAssembly (2): Tekla", "Mark", "R1"),
+    ]
+
+
+def test_a_malformed_property_costs_only_itself_and_is_named(ifc, wall, read):
+    broken = ifc.PropertySingleValue("Width", None, Raw("IFCREAL(1.)"), "mm")
+    numbered = ifc.PropertySingleValue(7, None, Raw("IFCREAL(2.)"), None)
+    ifc.relate(
+        "DefinesByProperties", [wall], ifc.PropertySet(ifc.guid(), None, "P", None, [broken, numbered])
+    )
+    model = read()
+    assert rows(model) == [("P", "7", "2", None)]
+    assert f"#{broken}=IFCPROPERTYSINGLEVALUE" in model.notices[0].message

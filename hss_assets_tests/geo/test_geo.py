@@ -19,7 +19,7 @@ from hss_assets_tests.support import needs
     "name",
     ["EPSG:25832", "epsg 25832", "25832", "EPSG:25832 - ETRS89 / UTM zone 32N", "urn:ogc:def:crs:EPSG::25832",
      "http://www.opengis.net/def/crs/EPSG/0/25832", "ETRS89 / UTM zone 32N", "ETRS89.UTM-32N", "EPSG:5555",
-     "EPSG:25832+7837"],
+     "EPSG:25832+7837", "ETRS_1989_UTM_Zone_32N", "ETRS89_UTM32", "UTM84-32N"],
 )  # fmt: skip
 def test_names_of_one_system(name):
     assert recognise(name).locate(513_000, 5_403_000) == pytest.approx(

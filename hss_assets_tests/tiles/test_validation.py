@@ -85,7 +85,10 @@ def test_every_kind_of_reference_is_followed(tmp_path):
         ({"tileset.json": b'{"root": {}}'}, "tileset.json has no asset.version"),
         ({"tileset.json": tileset({"geometricError": 1})}, "no valid boundingVolume"),
         ({"tileset.json": tileset(tile(geometricError="1"))}, "no valid geometricError"),
-        ({"tileset.json": tileset(tile(children=[3]))}, "tileset.json is not laid out as"),
+        ({"tileset.json": tileset(tile(children=[3]))}, 'an item of "children" that is not an object'),
+        ({"tileset.json": tileset(tile(extensions=[]))}, 'has "extensions" that is not an object'),
+        ({"tileset.json": tileset(tile(content={"uri": 3}))}, 'has "uri" that is not text'),
+        ({"tileset.json": tileset(tile(content={"uri": None}))}, "content has no uri"),
         ({"tileset.json": tileset(tile("a.glb")), "a.glb": GLB[:-1]}, "a.glb is cut short"),
         ({"tileset.json": tileset(tile("a.b3dm")), "a.b3dm": b3dm(GLB[:-4])}, "a.b3dm is cut short"),
         ({"tileset.json": tileset(tile("a.glb")), "a.glb": b""}, "a.glb is empty"),
@@ -129,3 +132,10 @@ def test_content_of_an_unknown_format_is_listed_and_not_refused(tmp_path):
         "b.glb": GLB,
     }
     assert validate_tileset(lay_out(tmp_path, files)).unrecognised == ("a.splat",)
+
+
+def test_null_is_the_same_as_absent(tmp_path):
+    nulls = dict.fromkeys(("extensions", "children", "contents", "implicitTiling"))
+    glb = pack_glb({"asset": {}, "extensions": None, "buffers": None, "images": [{"uri": None}]})
+    files = {"a.glb": glb, "tileset.json": tileset(tile("a.glb", **nulls))}
+    assert validate_tileset(lay_out(tmp_path, files)).files == tuple(files)

@@ -6,7 +6,7 @@ import numpy as np
 
 from hss_assets.bim.ifc.matrices import IDENTITY, Matrices
 from hss_assets.bim.ifc.relations import Relations
-from hss_assets.bim.ifc.source import Entity
+from hss_assets.bim.ifc.source import Entity, optional
 from hss_assets.bim.ifc.styles import Colour, Styles
 
 _NOT_A_BODY = {
@@ -99,7 +99,7 @@ def _body_representations(product: Entity) -> list[Entity]:
     """Those called Body; failing that, a stand-in such as Body-FallBack, Facetation or an unnamed one."""
     shape = product.Representation
     ranked = [
-        ((name != "body", getattr(context, "TargetView", "MODEL_VIEW") != "MODEL_VIEW"), name, candidate)
+        ((name != "body", (optional(context, "TargetView") or "MODEL_VIEW") != "MODEL_VIEW"), name, candidate)
         for candidate in (shape.Representations or () if shape else ())
         if candidate.is_a("IfcShapeRepresentation")
         for context in [candidate.ContextOfItems]

@@ -40,7 +40,7 @@ class _Part:
 def read_geometry(
     source: Source, relations: Relations, matrices: Matrices, unit_m: float, *, fast: bool
 ) -> Geometry:
-    styles = Styles(source.file, relations)
+    styles = Styles(source, relations)
     plan = _Plan(source, relations, matrices, styles)
     faults: dict[str, list[Entity]] = defaultdict(list)
     planned: list[tuple[Entity, list[_Part]]] = []

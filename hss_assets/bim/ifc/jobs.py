@@ -49,7 +49,7 @@ class StepWriter:
         self._placement = self.add(f"IFCLOCALPLACEMENT($,#{self._origin})")
         contexts = file.by_type("IfcGeometricRepresentationContext", include_subtypes=False)
         self._context = next(
-            (context.id() for context in contexts if (context.ContextType or "").lower() == "model"), None
+            (context.id() for context in contexts if str(context.ContextType).lower() == "model"), None
         ) or self.add(f"IFCGEOMETRICREPRESENTATIONCONTEXT($,'Model',3,1.E-5,#{self._origin},$)")
 
     def add(self, record: str) -> int:

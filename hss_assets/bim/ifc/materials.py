@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from hss_assets.bim.ifc.source import Entity
+from hss_assets.bim.ifc.source import Entity, optional
 
 
 @dataclass(frozen=True)
@@ -11,6 +11,7 @@ class MaterialUse:
     role: str  # Material, Layer, Constituent or Profile
     name: str | None = None  # of the layer, constituent or profile
     thickness: float | None = None
+    fraction: float | None = None
 
 
 def flatten(association: Entity | None) -> list[MaterialUse]:
@@ -20,10 +21,12 @@ def flatten(association: Entity | None) -> list[MaterialUse]:
         case "IfcMaterial":
             return [MaterialUse(association, "Material")]
         case "IfcMaterialLayer" | "IfcMaterialLayerWithOffsets":
-            name = getattr(association, "Name", None)
+            name = optional(association, "Name")
             return [MaterialUse(association.Material, "Layer", name, association.LayerThickness)]
         case "IfcMaterialConstituent":
-            return [MaterialUse(association.Material, "Constituent", association.Name)]
+            return [
+                MaterialUse(association.Material, "Constituent", association.Name, None, association.Fraction)
+            ]
         case "IfcMaterialProfile" | "IfcMaterialProfileWithOffsets":
             name = getattr(association.Profile, "ProfileName", None) or association.Name
             return [MaterialUse(association.Material, "Profile", name)]
@@ -36,3 +39,11 @@ def flatten(association: Entity | None) -> list[MaterialUse]:
         case _:
             members = []
     return [use for member in members or () for use in flatten(member)]
+
+
+def name_of_set(association: Entity) -> str | None:
+    """Such as "Cavity wall 300", for a set of layers, constituents or profiles."""
+    whole = association[0] if "Usage" in association.is_a() else association
+    if whole is None or not whole.is_a().endswith("Set"):
+        return None
+    return whole.LayerSetName if whole.is_a("IfcMaterialLayerSet") else whole.Name

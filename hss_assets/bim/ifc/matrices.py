@@ -7,7 +7,7 @@ import ifcopenshell.geom
 import numpy as np
 
 from hss_assets.bim.ifc.grids import grid_of, place_on_grid
-from hss_assets.bim.ifc.source import Entity
+from hss_assets.bim.ifc.source import Entity, optional
 
 IDENTITY = np.eye(4)
 
@@ -49,7 +49,7 @@ class Matrices:
             mapped: Entity = ifcopenshell.geom.map_shape(ifcopenshell.geom.settings(), placement)
             matrix = np.array(mapped.components)
         except (RuntimeError, AttributeError):
-            if stated := getattr(placement, "CartesianPosition", None):
+            if stated := optional(placement, "CartesianPosition"):
                 return self.of(placement.PlacementRelTo) @ self.of(stated)
             raise
         matrix[:3, 3] /= self._length_unit_m
@@ -62,11 +62,11 @@ def is_rigid(matrix: np.ndarray) -> bool:
 
 
 def _operator(operator: Entity) -> np.ndarray:
-    x, y, z = _axes(getattr(operator, "Axis3", None), operator.Axis1)
+    x, y, z = _axes(optional(operator, "Axis3"), operator.Axis1)
     mirrored = operator.Axis2 is not None and _dot(_triple(operator.Axis2[0]), y) < 0
     scale = operator.Scale or 1.0
-    scale_y = getattr(operator, "Scale2", None) or scale
-    scale_z = (getattr(operator, "Scale3", None) or scale) if "3D" in operator.is_a() else 1.0
+    scale_y = optional(operator, "Scale2") or scale
+    scale_z = (optional(operator, "Scale3") or scale) if "3D" in operator.is_a() else 1.0
     return _matrix((x, y, z), operator.LocalOrigin) * (scale, -scale_y if mirrored else scale_y, scale_z, 1.0)
 
 

@@ -1,6 +1,10 @@
 """What an IFC file says about its place on Earth."""
 
 import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import ifcopenshell
@@ -8,76 +12,117 @@ import numpy as np
 
 from hss_assets.bim.georeference import Axes, Georeference, MapConversion, SitePosition
 from hss_assets.bim.ifc.matrices import Matrices
-from hss_assets.bim.ifc.source import Entity, instances
+from hss_assets.bim.ifc.source import MALFORMED, Entity, as_text, instances, label, optional
 from hss_assets.bim.ifc.units import size_in_si
+from hss_assets.bim.notices import Notice
 
-_UNIT_NAMES = {"metre": 1.0, "meter": 1.0, "m": 1.0, "millimetre": 0.001, "millimeter": 0.001, "mm": 0.001}
+Values = dict[str, Any]
+"""A record's attributes or a set's properties, by their names in lower case."""
+
+_FOOT_M = 0.3048
+_UNIT_NAMES = {
+    r"m|met(re|er)s?": 1.0,
+    r"mm|millimet(re|er)s?": 0.001,
+    r"cm|centimet(re|er)s?": 0.01,
+    r"(int(l|ernational))?(ft|foot|feet)": _FOOT_M,
+    r"(us|ussurvey|survey)(ft|foot|feet)|(ft|foot|feet)us": 1200 / 3937,
+    r"in|inch(es)?": 0.0254,
+}
+# 513,000 could be either number.
+_DECIMAL_COMMA = re.compile(r"[+-]?(?![1-9]\d{0,2},\d{3}$)\d+,\d+")
 
 
-def read_georeference(file: ifcopenshell.file, matrices: Matrices, unit_m: float) -> Georeference:
+class _WrongValue(ValueError):
+    """Its text is fit for the user."""
+
+
+def read_georeference(
+    file: ifcopenshell.file, matrices: Matrices, unit_m: float
+) -> tuple[Georeference, list[Notice]]:
+    """A statement that cannot be read is left out and reported, so that another can place the model."""
+    found, notices = Georeference(unit_m), []
+
+    @contextmanager
+    def reading(what: str, record: Entity) -> Iterator[None]:
+        try:
+            yield
+        except MALFORMED as error:
+            cause = f": {error}" if isinstance(error, _WrongValue) else ""
+            message = f"has {what} that cannot be read, and was ignored ({label(record)}{cause})."
+            notices.append(Notice("placement", f"{message} Correct it and export the file again."))
+
     contexts = file.by_type("IfcGeometricRepresentationContext", include_subtypes=False)
-    context = min(contexts, key=lambda context: not _is_model(context), default=None)
-    north = context.TrueNorth.DirectionRatios if context and context.TrueNorth else (0.0, 1.0)
-    world = matrices.of(context.WorldCoordinateSystem if context else None)
-    sites = file.by_type("IfcSite")
-    site = next((site for site in sites if _position(site, unit_m)), sites[0] if sites else None)
-    return Georeference(
-        length_unit_m=unit_m,
-        conversion=_stated_conversion(file) or _conversion_in_property_sets(file),
-        site=_position(site, unit_m) if site else None,
-        site_axes=_axes(matrices.of(site.ObjectPlacement if site else None), unit_m),
-        true_north_deg=math.degrees(math.atan2(-north[0], north[1])),
-        world_axes=_axes(world, unit_m),
-    )
+    if context := min(contexts, key=lambda context: not _is_model(context), default=None):
+        with reading("a true north", context):
+            north = context.TrueNorth.DirectionRatios if context.TrueNorth else (0.0, 1.0)
+            found = replace(found, true_north_deg=math.degrees(math.atan2(-north[0], north[1])))
+        with reading("a world coordinate system", context):
+            found = replace(found, world_axes=_axes(matrices.of(context.WorldCoordinateSystem), unit_m))
+    for number, site in enumerate(file.by_type("IfcSite")):
+        with reading("a site position", site):
+            position = _position(site, unit_m)
+            if not number or (position and not found.site):
+                axes = _axes(matrices.of(site.ObjectPlacement), unit_m)
+                found = replace(found, site=position, site_axes=axes)
+    for record, crs in _statements(file):
+        with reading("a map conversion", record or crs):
+            return replace(found, conversion=_conversion(record, crs)), notices
+    return found, notices
 
 
 def _is_model(context: Entity) -> bool:
-    return (getattr(context, "ContextType", None) or "").lower() == "model"
+    return str(optional(context, "ContextType")).lower() == "model"
 
 
-def _stated_conversion(file: ifcopenshell.file) -> MapConversion | None:
-    operations = instances(file, "IfcMapConversion", "IfcRigidOperation")
-    operation = min(operations, key=lambda operation: not _is_model(operation.SourceCRS), default=None)
-    if operation is None:
-        # Some exporters name the CRS of their coordinates and leave the conversion out.
-        systems = instances(file, "IfcProjectedCRS")
-        return _conversion({}, _attributes(systems[0])) if systems else None
-    values = _attributes(operation)
-    if operation.is_a("IfcRigidOperation"):
-        values |= {"eastings": values["firstcoordinate"], "northings": values["secondcoordinate"]}
-        values["orthogonalheight"] = values["height"]
-    crs = _attributes(operation.TargetCRS) if operation.TargetCRS else {}
-    for text in getattr(operation.TargetCRS, "WellKnownText", ()):
-        crs["wellknowntext"] = text.WellKnownText
-    return _conversion(values, crs)
-
-
-def _conversion_in_property_sets(file: ifcopenshell.file) -> MapConversion | None:
-    sets: dict[str, dict[str, Any]] = {}
+def _statements(file: ifcopenshell.file) -> Iterator[tuple[Entity | None, Entity | None]]:
+    """Each conversion with its CRS, the likeliest first. Some exporters name a CRS and give no conversion."""
+    sets: dict[str, Entity] = {}
     for pset in file.by_type("IfcPropertySet"):
-        name = (pset[2] or "").lower()
-        if name in ("epset_mapconversion", "epset_projectedcrs"):
-            single = [member for member in pset.HasProperties if member.is_a("IfcPropertySingleValue")]
-            sets.setdefault(name, {member.Name.lower(): _plain(member.NominalValue) for member in single})
-    if not sets:
-        return None
-    return _conversion(sets.get("epset_mapconversion", {}), sets.get("epset_projectedcrs", {}))
+        sets.setdefault(str(pset[2]).lower(), pset)
+    crs = sets.get("epset_projectedcrs") or next(iter(instances(file, "IfcProjectedCRS")), None)
+    operations = instances(file, "IfcMapConversion", "IfcRigidOperation")
+    if operation := min(operations, key=lambda operation: not _is_model(operation[0]), default=None):
+        yield operation, operation[1]
+    if stand_in := sets.get("epset_mapconversion"):
+        yield stand_in, crs
+    if crs:
+        yield None, crs
 
 
-def _attributes(entity: Entity) -> dict[str, Any]:
-    return {name.lower(): _plain(value) for name, value in entity.get_info().items()}
+def _values(record: Entity | None) -> Values:
+    if record is None:
+        return {}
+    if record.is_a("IfcPropertySet"):
+        members = record.HasProperties or ()
+        pairs = [(member[0], member[2]) for member in members if member.is_a("IfcPropertySingleValue")]
+    else:
+        pairs = [(record.attribute_name(index), record[index]) for index in range(len(record))]
+    return {str(name).lower(): _plain(value) for name, value in pairs}
 
 
 def _plain(value: Any) -> Any:
     return value[0] if isinstance(value, ifcopenshell.entity_instance) and not value.id() else value
 
 
-def _conversion(values: dict[str, Any], crs: dict[str, Any]) -> MapConversion:
-    def number(name: str, default: float = 0.0) -> float:
-        return default if values.get(name) in (None, "") else float(values[name])
+def _conversion(operation: Entity | None, target: Entity | None) -> MapConversion:
+    values, crs = _values(operation), _values(target)
+    if "firstcoordinate" in values:
+        values |= {"eastings": values["firstcoordinate"], "northings": values["secondcoordinate"]}
+        values["orthogonalheight"] = values["height"]
 
-    unit = crs.get("mapunit")
-    names = (crs.get("name"), values.get("targetcrs"), crs.get("wellknowntext"), crs.get("description"))
+    def number(name: str) -> float:
+        return _number(name, values.get(name))
+
+    names = (
+        crs.get("name"),
+        values.get("targetcrs"),
+        *(text.WellKnownText for text in optional(target, "WellKnownText") or ()),
+        crs.get("wellknowntext"),
+        crs.get("description"),
+        crs.get("mapzone")
+        and f"{crs.get('geodeticdatum') or crs.get('name')} {crs.get('mapprojection')} {crs['mapzone']}",
+    )
+    unit = crs.get("mapunit") or None
     return MapConversion(
         crs_names=tuple(dict.fromkeys(str(name) for name in names if isinstance(name, str | int) and name)),
         eastings=number("eastings"),
@@ -86,16 +131,42 @@ def _conversion(values: dict[str, Any], crs: dict[str, Any]) -> MapConversion:
         rotation_deg=math.degrees(math.atan2(number("xaxisordinate"), number("xaxisabscissa"))),
         scale=number("scale") or None,
         axis_factors=(number("factorx") or 1.0, number("factory") or 1.0, number("factorz") or 1.0),
-        map_unit_m=_UNIT_NAMES.get(unit.lower()) if isinstance(unit, str) else unit and size_in_si(unit),
-        vertical_datum=crs.get("verticaldatum") or None,
+        map_unit_m=_named_unit_m(unit) if isinstance(unit, str) else unit and size_in_si(unit),
+        means_any_foot=isinstance(unit, str) and unit.strip().lower() in ("ft", "foot", "feet"),
+        vertical_datum=as_text(crs.get("verticaldatum")) or None,
+        is_crs_alone=operation is None,
     )
+
+
+def _named_unit_m(name: str) -> float | None:
+    letters = re.sub("[^a-z]", "", name.lower())
+    return next((size for pattern, size in _UNIT_NAMES.items() if re.fullmatch(pattern, letters)), None)
+
+
+def _number(name: str, value: Any) -> float:
+    """IFC2x3 has these typed in by hand, often as text."""
+    text = (as_text(value) or "").strip() or "0"
+    try:
+        number = value if isinstance(value, float) else float(_with_point(text))
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise _WrongValue(f"{name} is {text[:40]!r}, not a plain number such as 513000.5")
+    return number
+
+
+def _with_point(text: str) -> str:
+    return text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text
 
 
 def _position(site: Entity, unit_m: float) -> SitePosition | None:
     latitude, longitude = _degrees(site.RefLatitude), _degrees(site.RefLongitude)
-    if (latitude or longitude) and abs(latitude) <= 90 and abs(longitude) <= 360:
-        return SitePosition(latitude, (longitude + 180) % 360 - 180, (site.RefElevation or 0.0) * unit_m)
-    return None
+    if not (latitude or longitude):
+        return None
+    if abs(latitude) > 90 or abs(longitude) > 360:
+        raise _WrongValue(f"latitude {latitude:g} and longitude {longitude:g} are not on Earth")
+    elevation_m = _number("its elevation", site.RefElevation) * unit_m
+    return SitePosition(latitude, (longitude + 180) % 360 - 180, elevation_m)
 
 
 def _axes(matrix: np.ndarray, unit_m: float) -> Axes:

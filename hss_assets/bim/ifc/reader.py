@@ -9,7 +9,7 @@ from hss_assets.bim.ifc.matrices import Matrices
 from hss_assets.bim.ifc.position import read_georeference
 from hss_assets.bim.ifc.properties import read_properties
 from hss_assets.bim.ifc.relations import Relations
-from hss_assets.bim.ifc.source import MALFORMED, Source, open_source
+from hss_assets.bim.ifc.source import MALFORMED, Source, as_text, open_source
 from hss_assets.bim.ifc.units import ProjectUnits
 from hss_assets.bim.model import ELEMENTS, Model
 from hss_assets.bim.notices import Notice
@@ -32,23 +32,20 @@ def read_ifc_slowly(path: Path, folder: Path | None = None) -> Model:
 
 def _read(source: Source, fast: bool) -> Model:
     units = ProjectUnits(source.file)
-    relations = Relations(source.file)
+    relations = Relations(source)
     matrices = Matrices(units.length_m)
     geometry = read_geometry(source, relations, matrices, units.length_m, fast=fast)
     products = geometry.products
-    notices = [*source.notices, *geometry.notices]
+    properties = read_properties(source, products, relations, units)
+    georeference, doubts = read_georeference(source.file, matrices, units.length_m)
+    notices = [*source.notices(), *geometry.notices, *doubts]
     if products and not units.has_length:
         notices.append(Notice("placement", "names no unit of length, so its lengths were taken as metres."))
     columns = [
-        [product[0] for product in products],
-        [product[2] for product in products],
+        [as_text(product[0]) for product in products],
+        [as_text(product[2]) for product in products],
         [product.is_a() for product in products],
         [relations.storey_of(product) for product in products],
     ]
-    return Model(
-        elements=pa.table(columns, schema=ELEMENTS),
-        properties=read_properties(products, relations, units),
-        meshes=geometry.meshes,
-        georeference=read_georeference(source.file, matrices, units.length_m),
-        notices=tuple(notices),
-    )
+    elements = pa.table(columns, schema=ELEMENTS)
+    return Model(elements, properties, geometry.meshes, georeference, tuple(notices))

@@ -3,32 +3,31 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-import ifcopenshell
-
-from hss_assets.bim.ifc.source import Entity, instances
+from hss_assets.bim.ifc.source import Entity, Source, as_text, instances
 
 
 class Relations:
     """Each table is keyed by the object's STEP id."""
 
-    def __init__(self, file: ifcopenshell.file) -> None:
-        self.definitions = _gather(file, "IfcRelDefinesByProperties", objects=4, target=5)
-        self.types = _gather(file, "IfcRelDefinesByType", objects=4, target=5)
-        self.materials = _gather(file, "IfcRelAssociatesMaterial", objects=4, target=5)
-        self.classifications = _gather(file, "IfcRelAssociatesClassification", objects=4, target=5)
-        self.groups = _gather(file, "IfcRelAssignsToGroup", objects=4, target=6)
-        self.openings = _gather(file, "IfcRelVoidsElement", objects=4, target=5)
+    def __init__(self, source: Source) -> None:
+        self.definitions = _gather(source, "IfcRelDefinesByProperties", objects=4, target=5)
+        self.types = _gather(source, "IfcRelDefinesByType", objects=4, target=5)
+        self.materials = _gather(source, "IfcRelAssociatesMaterial", objects=4, target=5)
+        self.classifications = _gather(source, "IfcRelAssociatesClassification", objects=4, target=5)
+        self.groups = _gather(source, "IfcRelAssignsToGroup", objects=4, target=6)
+        self.openings = _gather(source, "IfcRelVoidsElement", objects=4, target=5)
         self.material_sets: dict[int, list[Entity]] = defaultdict(list)
-        for pset in file.by_type("IfcMaterialProperties"):
-            if pset.Material:
-                self.material_sets[pset.Material.id()].append(pset)
-        self._wholes = _gather(file, "IfcRelAggregates", objects=5, target=4)
+        for pset in source.file.by_type("IfcMaterialProperties"):
+            with source.reading(pset):
+                if pset.Material:
+                    self.material_sets[pset.Material.id()].append(pset)
+        self._wholes = _gather(source, "IfcRelAggregates", objects=5, target=4)
         self._holders = [
-            _gather(file, "IfcRelContainedInSpatialStructure", objects=4, target=5),
+            _gather(source, "IfcRelContainedInSpatialStructure", objects=4, target=5),
             self._wholes,
-            _gather(file, "IfcRelNests", objects=5, target=4),
-            _gather(file, "IfcRelFillsElement", objects=5, target=4),
-            _gather(file, "IfcRelVoidsElement", objects=5, target=4),
+            _gather(source, "IfcRelNests", objects=5, target=4),
+            _gather(source, "IfcRelFillsElement", objects=5, target=4),
+            _gather(source, "IfcRelVoidsElement", objects=5, target=4),
         ]
 
     def type_of(self, product: Entity) -> Entity | None:
@@ -48,19 +47,20 @@ class Relations:
         part = None
         for holder in _climb(product, self._holders):
             if holder.is_a("IfcBuildingStorey"):
-                return holder.Name or holder.LongName
+                return as_text(holder.Name or holder.LongName)
             if part is None and holder.is_a("IfcFacilityPart"):
-                part = holder.Name
+                part = as_text(holder.Name)
         return part
 
 
-def _gather(file: ifcopenshell.file, relation: str, objects: int, target: int) -> dict[int, list[Entity]]:
+def _gather(source: Source, relation: str, objects: int, target: int) -> dict[int, list[Entity]]:
     # By position, since attribute look-ups by name take four times as long.
     table: dict[int, list[Entity]] = defaultdict(list)
-    for link in instances(file, relation):
-        targets = _each(link[target])
-        for related in _each(link[objects]):
-            table[related.id()] += targets
+    for link in instances(source.file, relation):
+        with source.reading(link):
+            targets = _each(link[target])
+            for related in _each(link[objects]):
+                table[related.id()] += targets
     return dict(table)
 
 
@@ -68,9 +68,9 @@ def _each(value: Entity | tuple[Entity, ...] | None) -> tuple[Entity, ...]:
     if value is None:
         return ()
     if isinstance(value, tuple):
-        return tuple(filter(None, value))
+        return tuple(member for member in value if member and member.id())
     # A value without an id is an IfcPropertySetDefinitionSet.
-    return (value,) if value.id() else tuple(value[0])
+    return (value,) if value.id() else _each(value[0])
 
 
 def _climb(product: Entity, tables: list[dict[int, list[Entity]]]) -> Iterator[Entity]:

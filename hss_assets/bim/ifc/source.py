@@ -2,8 +2,8 @@
 
 import re
 import tempfile
-import zipfile
-import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import ifcopenshell
 
 from hss_assets.bim.notices import Notice, first_few
 from hss_assets.errors import InputError
+from hss_assets.files.archives import opened_zip
 
 Entity = Any
 """An `ifcopenshell.entity_instance`, whose attributes exist only at run time."""
@@ -21,6 +22,7 @@ MALFORMED = (AttributeError, TypeError, IndexError, ValueError, RuntimeError)
 
 MAX_BYTES = 2 << 30
 
+_STORED_OR_INVERSE = (1, 2)
 _SCHEMA = re.compile(rb"FILE_SCHEMA\s*\(\s*\(\s*'([^']*)'", re.IGNORECASE)
 # IfcOpenShell knows one name for each generation, and exporters write many: IFC4X3, IFC4X3_RC4, IFC4X1.
 _GENERATIONS = {b"IFC2X": b"IFC2X3", b"IFC4X": b"IFC4X3_ADD2", b"IFC4": b"IFC4"}
@@ -32,20 +34,56 @@ _SURROGATES = re.compile(rb"\\X2\\(?=(?:[0-9A-F]{4})*?D[89AB])((?:[0-9A-F]{4})+)
 class Source:
     text: bytes
     file: ifcopenshell.file
-    notices: tuple[Notice, ...]
+    faults: list[str]
+    """The records that could not be read so far."""
+
+    @contextmanager
+    def reading(self, record: Entity) -> Iterator[None]:
+        """A malformed record costs only what was to be read from it, and is reported."""
+        try:
+            yield
+        except MALFORMED:
+            self.faults.append(label(record))
+
+    def notices(self) -> list[Notice]:
+        if not (faults := list(dict.fromkeys(self.faults))):
+            return []
+        count = "1 record" if len(faults) == 1 else f"{len(faults):,} records"
+        message = f"{count} could not be read, so elements, colours or properties may be missing."
+        return [Notice("meshing", f"{message} Export the file again. {first_few(faults, 3)}")]
 
 
 def open_source(path: Path) -> Source:
     text = _make_standard(_read_text(path))
-    file, faults = _parse(text)
-    if not faults:
-        return Source(text, file, ())
-    damaged = Notice(
-        "meshing",
-        f"{len(faults):,} records could not be read, so elements or properties may be missing. Export the "
-        f"file again. {first_few(faults, 3)}",
-    )
-    return Source(text, file, (damaged,))
+    return Source(text, *_parse(text))
+
+
+def optional(entity: Entity | None, name: str) -> Any:
+    """An attribute that only some classes or schemas have. `getattr` would load all the schema's rules."""
+    if entity is None or entity.get_attribute_category(name) not in _STORED_OR_INVERSE:
+        return None
+    return getattr(entity, name)
+
+
+def label(record: Entity) -> str:
+    """As a text editor finds it in the file."""
+    return f"#{record.id()}={record.is_a().upper()}" if hasattr(record, "is_a") else repr(record)[:40]
+
+
+def as_text(value: Any) -> str | None:
+    """Exporters also write a number or a typed value where a plain name belongs."""
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, float):
+        return f"{value + 0.0:.15g}"
+    if isinstance(value, int):
+        return str(value)
+    if isinstance(value, tuple):
+        return ", ".join(filter(None, map(as_text, value)))
+    if not value.id():
+        return as_text(value[0])
+    name = optional(value, "Name")
+    return name if name and isinstance(name, str) else value.is_a()
 
 
 def _parse(text: bytes) -> tuple[ifcopenshell.file, list[str]]:
@@ -84,22 +122,19 @@ def _read_text(path: Path) -> bytes:
 
 
 def _unzip(path: Path) -> bytes:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            members = [
-                member
-                for member in archive.infolist()
-                if member.filename.lower().endswith(".ifc") and not Path(member.filename).name.startswith(".")
-            ]
-            if len(members) != 1:
-                raise InputError(
-                    f"must hold one .ifc file, but holds {first_few(archive.namelist()) or 'nothing'}. "
-                    "Put each model in the group as a .ifc or .ifczip file of its own."
-                )
-            _refuse_oversize(members[0].file_size)
-            return archive.read(members[0])
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-        raise InputError(f"is truncated, damaged or encrypted ({error}). Copy or zip it again.") from error
+    with opened_zip(path, "") as archive:
+        members = [
+            member
+            for member in archive.infolist()
+            if member.filename.lower().endswith(".ifc") and not Path(member.filename).name.startswith(".")
+        ]
+        if len(members) != 1:
+            raise InputError(
+                f"must hold one .ifc file, but holds {first_few(archive.namelist()) or 'nothing'}. "
+                "Put each model in the group as a .ifc or .ifczip file of its own."
+            )
+        _refuse_oversize(members[0].file_size)
+        return archive.read(members[0])
 
 
 def _refuse_oversize(size: int) -> None:

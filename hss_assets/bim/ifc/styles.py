@@ -4,11 +4,9 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-import ifcopenshell
-
 from hss_assets.bim.ifc.materials import flatten
 from hss_assets.bim.ifc.relations import Relations
-from hss_assets.bim.ifc.source import Entity, instances
+from hss_assets.bim.ifc.source import Entity, Source, instances, optional
 
 Colour = tuple[float, float, float, float]
 """Red, green, blue and opacity, from 0 to 1."""
@@ -45,32 +43,44 @@ class Palette:
 
 
 class Styles:
-    def __init__(self, file: ifcopenshell.file, relations: Relations) -> None:
+    def __init__(self, source: Source, relations: Relations) -> None:
+        self._reading = source.reading
         self._relations = relations
         self._of_styles: dict[int, Colour | None] = {}
         self._of_items: dict[int, Colour] = {}
         self._palettes: dict[tuple[str | int, ...], Palette] = {}
         self.styled_faces: set[int] = set()
-        for styled in file.by_type("IfcStyledItem"):
-            if (item := styled[0]) and (colour := self._first(styled[1])):
-                self._of_items.setdefault(item.id(), colour)
-                if item.is_a("IfcFace"):
-                    self.styled_faces.add(item.id())
-        self.colour_maps = {
-            colours.MappedTo.id(): colours for colours in instances(file, "IfcIndexedColourMap") if colours[0]
-        }
-        self._of_materials = {
-            definition.RepresentedMaterial.id(): colour
-            for definition in file.by_type("IfcMaterialDefinitionRepresentation")
-            for representation in definition.Representations or ()
-            if definition.RepresentedMaterial and (colour := self._first(representation.Items))
-        }
-        self._aspect_names = {
-            item.id(): aspect.Name
-            for aspect in file.by_type("IfcShapeAspect")
-            for representation in aspect.ShapeRepresentations or ()
-            for item in representation.Items or ()
-        }
+        self.colour_maps: dict[int, Entity] = {}
+        self._of_materials: dict[int, Colour] = {}
+        self._aspect_names: dict[int, str] = {}
+        for kind, note in (
+            ("IfcStyledItem", self._note_item),
+            ("IfcIndexedColourMap", self._note_colour_map),
+            ("IfcMaterialDefinitionRepresentation", self._note_material),
+            ("IfcShapeAspect", self._note_aspect),
+        ):
+            for record in instances(source.file, kind):
+                with source.reading(record):
+                    note(record)
+
+    def _note_item(self, styled: Entity) -> None:
+        if (item := styled[0]) and (colour := self._first(styled[1])):
+            self._of_items.setdefault(item.id(), colour)
+            if item.is_a("IfcFace"):
+                self.styled_faces.add(item.id())
+
+    def _note_colour_map(self, colours: Entity) -> None:
+        if colours.MappedTo:
+            self.colour_maps[colours.MappedTo.id()] = colours
+
+    def _note_material(self, definition: Entity) -> None:
+        for representation in definition.Representations or ():
+            if definition.RepresentedMaterial and (colour := self._first(representation.Items)):
+                self._of_materials[definition.RepresentedMaterial.id()] = colour
+
+    def _note_aspect(self, aspect: Entity) -> None:
+        for representation in aspect.ShapeRepresentations or ():
+            self._aspect_names |= {item.id(): aspect.Name for item in representation.Items or ()}
 
     def of_item(self, item: Entity) -> Colour | None:
         """What is cut keeps the style of what it was cut from."""
@@ -91,7 +101,9 @@ class Styles:
         associations = self._relations.materials_of(product)
         key = (product.is_a(), *(association.id() for association in associations))
         if key not in self._palettes:
-            self._palettes[key] = self._choose_palette(product, associations)
+            self._palettes[key] = Palette(_GREY)
+            with self._reading(associations[0] if associations else product):
+                self._palettes[key] = self._choose_palette(product, associations)
         return self._palettes[key]
 
     def _choose_palette(self, product: Entity, associations: list[Entity]) -> Palette:
@@ -122,7 +134,7 @@ class Styles:
         if key not in self._of_styles:
             self._of_styles[key] = None
             if style.is_a("IfcSurfaceStyleShading") and (rgb := style.SurfaceColour):
-                opacity = 1 - (getattr(style, "Transparency", None) or 0.0)
+                opacity = 1 - (optional(style, "Transparency") or 0.0)
                 self._of_styles[key] = make_colour((rgb.Red, rgb.Green, rgb.Blue), opacity)
             elif style.is_a() in ("IfcStyledItem", "IfcPresentationStyleAssignment", "IfcSurfaceStyle"):
                 self._of_styles[key] = self._first(style.Styles)

@@ -2,7 +2,8 @@
 
 import ifcopenshell
 
-from hss_assets.bim.ifc.source import Entity
+from hss_assets.bim.ifc.source import MALFORMED, Entity, label, optional
+from hss_assets.errors import InputError
 
 _PREFIXES = {
     "GIGA": ("G", 1e9),
@@ -45,7 +46,9 @@ def size_in_si(unit: Entity) -> float:
         seen.add(unit.id())
         factor *= unit.ConversionFactor.ValueComponent.wrappedValue
         unit = unit.ConversionFactor.UnitComponent
-    return factor * _PREFIXES.get(getattr(unit, "Prefix", ""), ("", 1.0))[1]
+    if not factor > 0:
+        raise ValueError("a unit has no size")
+    return factor * _PREFIXES.get((optional(unit, "Prefix") or ""), ("", 1.0))[1]
 
 
 def symbol(unit: Entity) -> str | None:
@@ -55,7 +58,7 @@ def symbol(unit: Entity) -> str | None:
         powers = sorted(unit.Elements or (), key=lambda power: -power.Exponent)
         return "·".join(_power(symbol(power.Unit), power.Exponent) for power in powers)
     if unit.is_a("IfcMonetaryUnit"):
-        return unit.Currency
+        return str(unit.Currency)
     return (unit.Name or "").lower() or None
 
 
@@ -67,14 +70,19 @@ class ProjectUnits:
     def __init__(self, file: ifcopenshell.file) -> None:
         assignments = [project.UnitsInContext for project in file.by_type("IfcProject")]
         assigned = next(filter(None, assignments + list(file.by_type("IfcUnitAssignment"))), None)
-        self._units = {
-            getattr(unit, "UnitType", "MONETARYUNIT"): unit
-            for unit in reversed(assigned.Units or () if assigned else ())
-            if unit
-        }
         self._symbols: dict[str, str | None] = {}
-        self.has_length = "LENGTHUNIT" in self._units
-        self.length_m = size_in_si(self._units["LENGTHUNIT"]) if self.has_length else 1.0
+        try:
+            self._units = {
+                (optional(unit, "UnitType") or "MONETARYUNIT"): unit
+                for unit in reversed(assigned.Units or () if assigned else ())
+                if unit
+            }
+            self.has_length = "LENGTHUNIT" in self._units
+            self.length_m = size_in_si(self._units["LENGTHUNIT"]) if self.has_length else 1.0
+        except MALFORMED as error:
+            raise InputError(
+                f"has units that cannot be read ({label(assigned)}). Export it again."
+            ) from error
 
     def symbol_for(self, measure: str) -> str | None:
         """The unit of a measure or quantity class, such as IfcPositiveLengthMeasure or IfcQuantityArea."""

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -60,6 +61,9 @@ class Frame:
         heights_m = self.position[2] + (points[:, 2] - self.pivot_m[2]) * self.scale[2]
         return heights.to_ecef(longitudes, latitudes, heights_m, geoid_grid if self.above_sea_level else None)
 
+    def height_m(self, point: Point) -> float:
+        return self.position[2] + (point[2] - self.pivot_m[2]) * self.scale[2]
+
     def on_map(self, point: Point) -> tuple[float, float]:
         x, y = self.to_map(np.array(point))
         return float(x), float(y)
@@ -82,6 +86,13 @@ class Frame:
         height_m = self.position[2] + anchor_m[2] - self.pivot_m[2]
         level = level_frame(place, height_m, anchor_m, self.rotation_deg + self.system.grid_north_deg(*at))
         return replace(level, above_sea_level=self.above_sea_level)
+
+
+def map_frame(system: MapSystem, position: Point, pivot_m: Point = (0.0, 0.0, 0.0), **more: Any) -> Frame:
+    """Its heights count from where the system's do."""
+    return Frame(
+        system.definition, position, pivot_m, above_sea_level=not system.has_ellipsoidal_heights, **more
+    )
 
 
 def level_frame(place: LonLat, height_m: float, pivot_m: Point, rotation_deg: float) -> Frame:

@@ -39,7 +39,7 @@ def convert_as_stated(subject: Subject, conversion: MapConversion, system: MapSy
     return frame.at_true_size(frame.pivot_m) if frame.locate(subject.centre_m) else None
 
 
-def contradiction(subject: Subject, frame: Frame) -> str | None:
+def contradiction(subject: Subject, frame: Frame, statement: str) -> str | None:
     site = subject.georeference.site
     if site is None:
         return None
@@ -49,8 +49,8 @@ def contradiction(subject: Subject, frame: Frame) -> str | None:
     if apart_m < _CONTRADICTION_M:
         return None
     return (
-        f"has a map conversion that contradicts its site's latitude and longitude ({site.latitude:.5f}, "
-        f"{site.longitude:.5f}) by {apart_m / 1000:,.0f} km. The map conversion was used."
+        f"has a {statement} that contradicts its site's latitude and longitude ({site.latitude:.5f}, "
+        f"{site.longitude:.5f}) by {apart_m / 1000:,.0f} km. The {statement} was used."
     )
 
 
@@ -58,6 +58,8 @@ def _readings(
     subject: Subject, conversion: MapConversion, system: MapSystem
 ) -> Iterator[tuple[Frame, list[str]]]:
     stated = conversion.map_unit_m
+    if stated and conversion.means_any_foot and math.isclose(stated, system.unit_m, rel_tol=1e-5):
+        stated = system.unit_m
     project_unit_m = subject.georeference.length_unit_m
     # With no map unit, the standard means the project's unit, and most exporters mean the system's.
     expected = [stated] if stated else [system.unit_m, project_unit_m]
@@ -99,7 +101,7 @@ def _frame(
         (conversion.eastings * to_crs, conversion.northings * to_crs, height_m),
         rotation_deg=conversion.rotation_deg,
         scale=(scale * factor_x, scale * factor_y, factor_z),
-        above_sea_level="ellips" not in (conversion.vertical_datum or "").lower(),
+        above_sea_level=not (system.has_ellipsoidal_heights or conversion.has_ellipsoidal_heights),
     )
     offset_m, (centre_x, centre_y, centre_z) = math.hypot(x_m, y_m), subject.centre_m
     if offset_m < 2 * _LOCAL_REACH_M or math.dist((centre_x, centre_y), (x_m, y_m)) > offset_m / 10:

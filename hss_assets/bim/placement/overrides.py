@@ -7,7 +7,7 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 
 from hss_assets.bim.plant.settings import Axes
 from hss_assets.errors import InputError
-from hss_assets.geo.crs import map_system
+from hss_assets.geo.crs import MapSystem, map_system, named_system
 from hss_assets.settings import Group, describe_mistakes, read_toml
 
 
@@ -19,6 +19,11 @@ class Origin(Group):
     easting: float | None = None
     northing: float | None = None
     height_m: float = Field(0.0, ge=-12_000, le=12_000)
+
+    def on_map(self, system: MapSystem) -> tuple[float, float]:
+        if self.longitude is None or self.latitude is None:
+            return self.easting or 0.0, self.northing or 0.0
+        return system.from_lonlat(self.longitude, self.latitude)
 
 
 class Overrides(Group):
@@ -34,7 +39,7 @@ class Overrides(Group):
     @classmethod
     def _know_the_crs(cls, crs: Any) -> str:
         try:
-            return map_system(str(crs).strip()).definition
+            return named_system(str(crs)).definition
         except InputError as error:
             raise ValueError(f'{error} Write a code such as "EPSG:25832".') from error
 
@@ -51,14 +56,13 @@ class Overrides(Group):
             if self.rotation_deg is not None:
                 raise ValueError("`rotation_deg` needs an `origin` to turn about")
             return self
-        wanted = {"easting", "northing"} if self.crs else {"latitude", "longitude"}
-        if self.origin.model_fields_set - {"height_m"} != wanted:
+        given = self.origin.model_fields_set - {"height_m"}
+        if given != {"latitude", "longitude"} and not (self.crs and given == {"easting", "northing"}):
             raise ValueError(
                 "`origin` needs `latitude` and `longitude`; or, with `crs`, `easting` and `northing`"
             )
-        east, north = self.origin.easting or 0.0, self.origin.northing or 0.0
-        if self.crs and not map_system(self.crs).covers(east, north):
-            raise ValueError(f"`origin` lies outside the area of {map_system(self.crs).name}")
+        if self.crs and not (system := map_system(self.crs)).covers(*self.origin.on_map(system)):
+            raise ValueError(f"`origin` lies outside the area of {system.name}")
         return self
 
 

@@ -1,7 +1,7 @@
 """Which statement about a model's position is believed, and what the user is told about the others.
 
-In order: `group.toml`, the model's map conversion, `directory.prj`, its site's latitude and longitude, and
-the frame of the group's other models.
+In order: `group.toml`, the model's map conversion, `directory.prj`, a CRS that the model names, its site's
+latitude and longitude, and the frame of the group's other models.
 """
 
 import math
@@ -11,13 +11,14 @@ from dataclasses import replace
 from hss_assets.bim.formats import GROUP_FILE, PRJ_FILE
 from hss_assets.bim.georeference import Point, SitePosition
 from hss_assets.bim.notices import Notice
-from hss_assets.bim.placement.frame import Frame, Placement, Subject, level_frame
+from hss_assets.bim.placement.frame import Frame, Placement, Subject, level_frame, map_frame
 from hss_assets.bim.placement.map_conversion import contradiction, convert, convert_as_stated, is_placeholder
 from hss_assets.bim.placement.overrides import Origin, Overrides
 from hss_assets.errors import InputError
 from hss_assets.geo.crs import MapSystem, distance_m, map_system, recognise
 
 _SAME_SITE_M = 20_000
+_BY_SITE = "site latitude and longitude"
 _REVIT_DEFAULT_SITES = ((-71.05674, 42.35866), (-71.25807, 42.41486), (-71.03300, 42.21300))
 _HOW_TO_PLACE = (
     f"To place it, add a {PRJ_FILE} that names the CRS of its coordinates, or a {GROUP_FILE} with "
@@ -66,6 +67,7 @@ class _Placer:
             self._by_overrides(subject)
             or self._by_conversion(subject)
             or self._by_prj(subject)
+            or self._by_named_crs(subject)
             or (None if site is None or _is_revit_default(site) else self._by_site(subject))
         )
 
@@ -89,10 +91,9 @@ class _Placer:
 
     def _by_conversion(self, subject: Subject) -> Placement | None:
         conversion = subject.georeference.conversion
-        if conversion is None:
+        if conversion is None or conversion.is_crs_alone:
             return None
-        named = next(filter(None, map(recognise, conversion.crs_names)), None)
-        system = named or self._prj
+        system = _named_system(subject) or self._prj
         if is_placeholder(subject, conversion):
             if system and (frame := self._by_world_axes(subject, system)):
                 return Placement(frame, f"world coordinate system, {system.name}")
@@ -116,7 +117,7 @@ class _Placer:
             )
             return None
         frame, remarks = converted
-        self._say(subject, *remarks, contradiction(subject, frame))
+        self._say(subject, *remarks, contradiction(subject, frame, "map conversion"))
         return Placement(frame, f"map conversion, {system.name}")
 
     def _by_prj(self, subject: Subject) -> Placement | None:
@@ -125,7 +126,25 @@ class _Placer:
         frame = self._in_map_coordinates(subject, self._prj)
         if frame is None and subject.georeference.site:
             self._say(subject, f"{_outside(subject, self._prj)}, so {PRJ_FILE} was not applied to it.")
-        return Placement(frame, f"{PRJ_FILE}, {self._prj.name}") if frame else None
+        if frame is None:
+            return None
+        if named := _crs_alone(subject):
+            x, y = (value / named.unit_m for value in subject.centre_m[:2])
+            here, there = frame.locate(subject.centre_m), named.locate(x, y)
+            if not (here and there and distance_m(here, there) < 10):
+                self._say(subject, f"names {named.name} as its CRS, but was placed by {PRJ_FILE}.")
+        return Placement(frame, f"{PRJ_FILE}, {self._prj.name}")
+
+    def _by_named_crs(self, subject: Subject) -> Placement | None:
+        if (system := _crs_alone(subject)) is None:
+            return None
+        if frame := self._in_map_coordinates(subject, system):
+            self._say(subject, contradiction(subject, frame, "CRS"))
+            if (conversion := subject.georeference.conversion) and conversion.has_ellipsoidal_heights:
+                frame = replace(frame, above_sea_level=False)
+            return Placement(frame, f"its own CRS, {system.name}")
+        self._say(subject, f"{_outside(subject, system)}, which it names with no map conversion.")
+        return None
 
     def _in_map_coordinates(self, subject: Subject, system: MapSystem) -> Frame | None:
         if system.is_geographic:
@@ -135,7 +154,7 @@ class _Placer:
         # The two kinds of foot differ by two parts in a million, which is metres at map coordinates.
         ratio = system.unit_m / subject.georeference.length_unit_m
         scale = ratio if abs(ratio - 1) < 1e-5 else 1.0
-        frame = Frame(system.definition, (0.0, 0.0, 0.0), scale=(scale, scale, 1.0))
+        frame = map_frame(system, (0.0, 0.0, 0.0), scale=(scale, scale, 1.0))
         if frame.covers(subject.centre_m):
             if math.hypot(*subject.centre_m[:2]) < 1_000:
                 self._say(
@@ -148,7 +167,7 @@ class _Placer:
             self._say(
                 subject, f"fits {system.name} only if its position is in that system's unit, as was assumed."
             )
-            return Frame(system.definition, (x, y, anchor_m[2]), anchor_m).at_true_size(anchor_m)
+            return map_frame(system, (x, y, anchor_m[2]), anchor_m).at_true_size(anchor_m)
         return None
 
     def _by_world_axes(self, subject: Subject, system: MapSystem) -> Frame | None:
@@ -157,7 +176,7 @@ class _Placer:
         if math.hypot(x_m, y_m) < _SAME_SITE_M or math.hypot(*subject.centre_m[:2]) > _SAME_SITE_M:
             return None
         position = (x_m / system.unit_m, y_m / system.unit_m, z_m)
-        frame = Frame(system.definition, position, rotation_deg=axes.rotation_deg)
+        frame = map_frame(system, position, rotation_deg=axes.rotation_deg)
         return frame.at_true_size(frame.pivot_m) if frame.covers(subject.centre_m) else None
 
     def _shared_anchor(self, subject: Subject) -> Point:
@@ -187,7 +206,7 @@ class _Placer:
         frame = level_frame(
             (site.longitude, site.latitude), height_m, pivot_m, -subject.georeference.true_north_deg
         )
-        return Placement(frame, "site latitude and longitude")
+        return Placement(frame, _BY_SITE)
 
     def beside(self, subject: Subject, donors: dict[Subject, Placement]) -> Placement:
         donor = min(donors, key=lambda other: _gap_m(subject, other))
@@ -232,6 +251,14 @@ class _Placer:
                     f"is in {frame.system.name}, whose datum has no known shift to WGS 84, so it may be some "
                     f"hundred metres off. Name an EPSG code as `crs` in {GROUP_FILE}.",
                 )
+            if not -12_000 < (height_m := frame.height_m(subject.centre_m)) < 9_000:
+                self._say(subject, f"stands at a height of {height_m:,.0f} m. Check the unit of its height.")
+            if placement.method == _BY_SITE and (other := _same_site_elsewhere(subject, placed)):
+                self._say(
+                    subject,
+                    f"has the same site as {other.file}, but the two were placed differently and do not line "
+                    f"up. Export both with the same georeference, or give the group a {GROUP_FILE}.",
+                )
             first = first or (subject.file, place)
             if (apart_m := distance_m(first[1], place)) > _SAME_SITE_M:
                 self._say(subject, f"stands {apart_m / 1000:,.0f} km from {first[0]}. Check both positions.")
@@ -246,14 +273,25 @@ def _origin_frame(origin: Origin, crs: str | None, rotation_deg: float) -> Frame
         return level_frame(
             (origin.longitude or 0.0, origin.latitude or 0.0), origin.height_m, zero, rotation_deg
         )
-    position = (origin.easting or 0.0, origin.northing or 0.0, origin.height_m)
-    return Frame(crs, position, zero, rotation_deg).at_true_size(zero)
+    system = map_system(crs)
+    position = (*origin.on_map(system), origin.height_m)
+    return map_frame(system, position, rotation_deg=rotation_deg).at_true_size(zero)
+
+
+def _named_system(subject: Subject) -> MapSystem | None:
+    conversion = subject.georeference.conversion
+    return next(filter(None, map(recognise, conversion.crs_names if conversion else ())), None)
+
+
+def _crs_alone(subject: Subject) -> MapSystem | None:
+    conversion = subject.georeference.conversion
+    return _named_system(subject) if conversion and conversion.is_crs_alone else None
 
 
 def _in_degrees(subject: Subject, system: MapSystem) -> Frame | None:
     """Any small model's metres would pass for degrees, but then it would span countries."""
     per_m = 1 / subject.georeference.length_unit_m
-    frame = Frame(system.definition, (0.0, 0.0, 0.0), scale=(per_m, per_m, 1.0))
+    frame = map_frame(system, (0.0, 0.0, 0.0), scale=(per_m, per_m, 1.0))
     span_deg = math.dist(subject.low_m[:2], subject.high_m[:2]) * per_m
     return frame if span_deg < 0.1 and frame.covers(subject.centre_m) else None
 
@@ -273,6 +311,19 @@ def _adjusted(placement: Placement, overrides: Overrides) -> Placement:
 
 def _is_revit_default(site: SitePosition) -> bool:
     return any(distance_m((site.longitude, site.latitude), place) < 10 for place in _REVIT_DEFAULT_SITES)
+
+
+def _same_site_elsewhere(subject: Subject, placed: dict[Subject, Placement]) -> Subject | None:
+    """A model of the same building, to judge by its site and coordinates, that has a more exact position."""
+    for other, placement in placed.items():
+        if (
+            placement.method != _BY_SITE
+            and other.georeference.site == subject.georeference.site
+            and not _gap_m(subject, other)
+            and _disagree(placed[subject].frame, placement.frame, subject.centre_m)
+        ):
+            return other
+    return None
 
 
 def _disagree(a: Frame, b: Frame, point: Point) -> bool:
