@@ -11,6 +11,7 @@ import shapely
 from hss_assets.city import schema
 from hss_assets.city.database import DATA_FILE, Held, Snapshot
 from hss_assets.files.atomic import write_atomically
+from hss_assets.files.formats import refuse_newer
 
 SAME_GROUND = 0.5
 """Two footprints are the same ground when they share over this part of the larger."""
@@ -25,8 +26,11 @@ class Clash(msgspec.Struct, frozen=True, order=True):
     """An example."""
 
 
-class Clashes(msgspec.Struct):
+class _Format(msgspec.Struct):
     format: int = FORMAT
+
+
+class Clashes(_Format):
     examined: dict[str, str] = msgspec.field(default_factory=dict)
     """The state of each file when it was last looked at."""
     same_ground: list[Clash] = msgspec.field(default_factory=list)
@@ -35,16 +39,16 @@ class Clashes(msgspec.Struct):
     def overlaps(self) -> list[str]:
         return [
             f"{c.files[0]} and {c.files[1]} have {c.count} buildings on the same ground under different "
-            "ids, such as "
-            f"{c.ids[0]} and {c.ids[1]}. If one is an older edition, remove it and run `c2t -prune`."
+            f"ids, such as {c.ids[0]} and {c.ids[1]}. If one is an older edition, remove it and run "
+            "`c2t -prune`."
             for c in self.same_ground
         ]
 
     def reused_ids(self) -> list[str]:
         return [
             f"{c.files[0]} and {c.files[1]} use {c.count} ids, such as {c.ids[0]}, for buildings in "
-            "different "
-            "places. Only those of the first file are in the database. Give the others ids of their own."
+            "different places. Only those of the first file are in the database. Give the others ids of "
+            "their own."
             for c in self.same_id
         ]
 
@@ -52,10 +56,11 @@ class Clashes(msgspec.Struct):
 def find_clashes(snapshot: Snapshot, held: Mapping[str, Held], memory: Path) -> Clashes:
     """Only the files that changed since the findings in `memory` are examined."""
     try:
-        known = msgspec.json.decode(memory.read_bytes(), type=Clashes)
+        text = memory.read_bytes()
+        refuse_newer(memory, msgspec.json.decode(text, type=_Format).format, FORMAT)
+        known = msgspec.json.decode(text, type=Clashes)
     except (FileNotFoundError, msgspec.DecodeError):
         known = Clashes()
-    known = known if known.format == FORMAT else Clashes()
     states = {name: f"{file.version}:{file.copies}:{file.buildings}" for name, file in held.items()}
     if states == known.examined:
         return known

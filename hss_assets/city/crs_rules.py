@@ -37,6 +37,7 @@ class CrsRules:
         """The EPSG code of the coordinates of a file that declares these names."""
         if self.given:
             return self.given
+        names = [name for name in names if name.strip()]
         if not names:
             raise BadFile(
                 "it declares no CRS (an srsName, or metadata.referenceSystem). Give it one, or name the CRS "

@@ -41,7 +41,9 @@ class Polygons:
     def only(self, faces: np.ndarray) -> "Polygons":
         rings = np.repeat(faces, self.ring_counts)
         return Polygons(
-            self.points[np.repeat(rings, self.ring_sizes)], self.ring_sizes[rings], self.ring_counts[faces]
+            self.points.compress(np.repeat(rings, self.ring_sizes), axis=0),
+            self.ring_sizes[rings],
+            self.ring_counts[faces],
         )
 
     def turned(self, faces: np.ndarray) -> "Polygons":
@@ -63,15 +65,16 @@ def clean(raw: Polygons) -> tuple[Polygons, np.ndarray, np.ndarray]:
     following = np.arange(1, len(points) + 1)
     is_filled = raw.ring_sizes > 0
     following[raw.ring_offsets[1:][is_filled] - 1] = raw.ring_offsets[:-1][is_filled]
-    is_new = (points != points[following]).any(axis=1)
+    differs = points != points.take(following, axis=0)
+    is_new = differs[:, 0] | differs[:, 1] | differs[:, 2]
     sizes = np.bincount(ring[is_new], minlength=len(raw.ring_sizes))
     is_sound = sizes >= 3
-    is_sound[ring[~np.isfinite(points).all(axis=1)]] = False
+    is_sound[ring[np.flatnonzero(~np.isfinite(points)) // 3]] = False
     face = owners_of(raw.ring_counts)
     remains = is_sound[raw.face_offsets[:-1]]
     is_kept = is_sound & remains[face]
     counts = np.bincount(face[is_kept], minlength=len(remains))
-    cleaned = Polygons(points[is_new & is_kept[ring]], sizes[is_kept], counts[remains])
+    cleaned = Polygons(points.compress(is_new & is_kept[ring], axis=0), sizes[is_kept], counts[remains])
     return cleaned, remains, np.bincount(face[~is_sound], minlength=len(remains))
 
 

@@ -11,8 +11,8 @@ from typing import Any
 import msgspec
 
 from hss_assets.city.folders import country_of
-from hss_assets.errors import InputError
 from hss_assets.files.atomic import write_atomically
+from hss_assets.files.formats import refuse_newer
 from hss_assets.files.locks import hold, hold_if_free
 from hss_assets.files.names import slug
 from hss_assets.settings import Settings
@@ -75,10 +75,7 @@ class ParseCache:
             index = _Index(json.loads(text).get("format", FORMAT), {})
         except msgspec.DecodeError:
             return {}
-        if index.format > FORMAT:
-            raise InputError(
-                f"{self.index} was written by a newer release of hss. Upgrade hss, or delete it."
-            )
+        refuse_newer(self.index, index.format, FORMAT)
         return index.files
 
     def write(self, files: Mapping[str, FileState]) -> None:

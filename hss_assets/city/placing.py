@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 
 import numpy as np
 from pyproj import CRS, Transformer
@@ -17,6 +18,9 @@ from hss_assets.errors import SettingsError
 MARGIN_EAST_DEGREES = 8
 MARGIN_NORTH_DEGREES = 2
 METRES_PER_DEGREE = 111_320
+
+_WITH_ZONE: dict[tuple[int | None, float], int] = {(25832, 32): 4647, (25833, 33): 5650}
+"""German files may put the UTM zone before each easting, under the same name. EPSG has codes for that."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,7 @@ def place(
         return Placing(source, rules.srid, False)
     if not (rules.given or is_same_system(source, rules.srid)):
         _refuse_mislabelled(rules, source, sample, is_gml)
+    source = _WITH_ZONE.get((horizontal_code(source), sample[0] // 1e6), source)
     placing = Placing(source, rules.srid, _is_north_first(rules, source, sample, is_gml))
     placed = placing.apply(np.array([[*sample, 0.0]]))[0]
     at = f"its coordinates, such as {sample[0]:.10g} {sample[1]:.10g},"
@@ -85,14 +90,19 @@ def _refuse_mislabelled(rules: CrsRules, declared: int, sample: tuple[float, flo
 
 
 def _is_north_first(rules: CrsRules, code: int, sample: tuple[float, float], is_gml: bool) -> bool:
-    """Files in a north-first system come in both orders, so the order that lands in its area is taken."""
+    """Files in a north-first system come in both orders, so the order that lands in its area is taken.
+
+    Where both do, as in a system for the whole world, the country's area decides.
+    """
     if rules.axis_order:
         return rules.axis_order == "north_first"
     crs = system(code)
     if crs.axis_info[0].direction != "north":
         return False
-    for margin in (0.05, 1):
-        as_written, swapped = fits(code, *sample, margin), fits(code, *sample[::-1], margin)
+    for area, margin in product((code, rules.srid), (0.05, 1)):
+        as_written, swapped = (
+            fits(area, *transformer(code, area).transform(*point), margin) for point in (sample, sample[::-1])
+        )
         if as_written != swapped:
             return swapped
     return is_gml and crs.is_geographic and abs(sample[0]) <= 90

@@ -1,9 +1,9 @@
 """A batch of buildings, as a reader gives them, turned into stored rows."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import compress
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress, pairwise, starmap
 from typing import Any
 
 import msgspec
@@ -34,6 +34,8 @@ class _Faces:
     type: np.ndarray
 
     def only(self, keep: np.ndarray, polygons: Polygons | None = None) -> "_Faces":
+        if keep.all():
+            return replace(self, polygons=polygons or self.polygons)
         given = list(compress(self.given, keep.tolist()))
         arrays = self.building[keep], self.part[keep], self.surface[keep], self.type[keep]
         return _Faces(polygons or self.polygons.only(keep), given, *arrays)
@@ -63,15 +65,13 @@ def to_rows(
     addresses = [_encode(building.addresses) for building in buildings]
 
     digests = []
-    for index, building in enumerate(buildings):
-        digest = hashlib.sha256(
-            faces.polygons.points[point_offsets[index] : point_offsets[index + 1]].tobytes()
-        )
-        own_faces = slice(face_offsets[index], face_offsets[index + 1])
-        rings = faces.polygons.face_offsets[[own_faces.start, own_faces.stop]]
-        digest.update(faces.polygons.ring_sizes[rings[0] : rings[1]].astype("<i8").tobytes())
-        own_parts = part_rows[part_offsets[index] : part_offsets[index + 1]]
-        digest.update(_encode([building.lod, building.issues, own_parts, face_texts[own_faces]]))
+    sizes = faces.polygons.ring_sizes.astype("<i8")
+    ring_offsets = faces.polygons.face_offsets[face_offsets]
+    spans = zip(*map(_slices, (point_offsets, ring_offsets, face_offsets, part_offsets)), strict=True)
+    for index, (own_points, own_rings, own_faces, own_parts) in enumerate(spans):
+        building = buildings[index]
+        digest = hashlib.sha256(faces.polygons.points[own_points].tobytes() + sizes[own_rings].tobytes())
+        digest.update(_encode([building.lod, building.issues, part_rows[own_parts], face_texts[own_faces]]))
         digest.update(attributes[index] + addresses[index])
         digests.append(digest.hexdigest()[:32])
 
@@ -168,6 +168,10 @@ def _bounds(points: np.ndarray, offsets: np.ndarray) -> dict[str, pa.Array]:
         values[~is_empty] = extreme.reduceat(points, offsets[:-1][~is_empty])
         columns |= {f"{axis}{end}": pa.array(values[:, i], mask=is_empty) for i, axis in enumerate("xyz")}
     return columns
+
+
+def _slices(offsets: np.ndarray) -> Iterator[slice]:
+    return starmap(slice, pairwise(offsets.tolist()))
 
 
 def _lists(offsets: np.ndarray, values: pa.Array) -> pa.ListArray:

@@ -1,12 +1,15 @@
 """The two stages of the import: each dataset's files are parsed, then applied to its country's database."""
 
 import os
-from dataclasses import astuple
+from collections.abc import Sequence
+from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any
 
+from hss_assets.changes.ledger import Ledger
 from hss_assets.changes.listing import list_names
 from hss_assets.changes.stage import Observation, Stage, Withdrawal
+from hss_assets.changes.survey import status_of
 from hss_assets.city import folders
 from hss_assets.city.countries import databases_folder, load_country, read_pins
 from hss_assets.city.crs_rules import CrsRules
@@ -92,7 +95,23 @@ class DatabaseStage(Stage):
             "resets": read_pins(self.settings, partition).resets,
         }
         is_unasked = country.on_request and not (has_database or any(parsed.values()))
-        return Observation(recipe=recipe, idle=ON_REQUEST if is_unasked else None)
+        observation = Observation(recipe=recipe, idle=ON_REQUEST if is_unasked else None)
+        last = Ledger(self.settings, self.name, partition).last()
+        if last and last.fingerprint == observation.fingerprint:
+            return observation
+        return replace(observation, hold=self._awaited(datasets, last.at if last else 0))
+
+    def _awaited(self, datasets: Sequence[Dataset], applied_at: float) -> str | None:
+        """Wait for files that are about to be parsed, unless others are ready.
+
+        So a delivery is applied in one run, and a folder that never rests holds up no other.
+        """
+        stage = DatasetStage(self.settings, self.s3)
+        statuses = [status_of(stage, dataset.name) for dataset in datasets]
+        if any(s.last and s.last.at > applied_at and s.state != "running" for s in statuses):
+            return None
+        busy = [status.partition for status in statuses if status.state in ("waiting", "running")]
+        return f"waiting for {busy[0]} to be parsed" if busy else None
 
     def output_state(self, partition: str) -> Any:
         database = databases_folder(self.settings) / partition

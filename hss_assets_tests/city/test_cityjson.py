@@ -209,3 +209,12 @@ def test_a_file_cut_within_a_value_is_refused_with_its_last_line(tmp_path, data,
 def test_a_bad_file_is_refused_with_the_line(tmp_path, content, message):
     with pytest.raises(Refused, match=message):
         read(tmp_path, content, "a.jsonl")
+
+
+@pytest.mark.parametrize(
+    ("given", "stored", "issues"),
+    [("WALLSURFACE ", "Wall", 0), ("Wall", "Wall", 0), ("+PartyWall", "+PartyWall", 0), ("Wand", "Wand", 1)],
+)
+def test_a_surface_type_in_another_spelling_is_understood_or_noted(tmp_path, given, stored, issues):
+    row = read(tmp_path, LINES.replace("WallSurface", given), "a.jsonl")[1]["A"]
+    assert (areas(row)[stored], len(row["issues"])) == (216, issues)

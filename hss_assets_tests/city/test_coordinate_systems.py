@@ -115,3 +115,26 @@ def test_coordinates_far_from_the_country_are_imported_with_a_warning(tmp_path):
 def test_metres_declared_as_degrees_are_refused(tmp_path):
     with pytest.raises(Refused, match="cannot be in EPSG:6697"):
         read(tmp_path, gml({"B": block()}, crs="EPSG:6697"), srid=6697)
+
+
+@pytest.mark.parametrize("write", [gml, cityjson])
+@pytest.mark.parametrize("arrange", [list, swapped])
+def test_the_country_decides_the_order_of_degrees_that_fit_the_world_either_way(tmp_path, write, arrange):
+    shape = arrange(block(width=0.001, depth=0.001, origin=(9, 48)))
+    parsed, rows = read(tmp_path, write({"B": shape}, crs="EPSG:4326"), reproject=True)
+    # On the zone's central meridian: 0.9996 times the length of the meridian from the equator.
+    assert (rows["B"]["xmin"], rows["B"]["ymin"]) == pytest.approx((500_000, 5_316_300), abs=1)
+    assert parsed.notes == ()
+
+
+@pytest.mark.parametrize(("zone", "srid"), [(32, 25832), (33, 25833)])
+def test_the_utm_zone_before_an_easting_is_taken_off(tmp_path, zone, srid):
+    shape = block(origin=(zone * 1_000_000 + 400_000, 5_700_000))
+    content = gml({"B": shape}, crs=f"urn:adv:crs:ETRS89_UTM{zone}*DE_DHHN92_NH")
+    parsed, rows = read(tmp_path, content, srid=srid)
+    assert (footprint(rows["B"]).bounds, parsed.notes) == ((400_000, 5_700_000, 400_010, 5_700_008), ())
+
+
+def test_an_empty_name_is_no_name(tmp_path):
+    content = gml({"B": block()}).replace("<gml:MultiSurface>", '<gml:MultiSurface srsName="">')
+    assert read(tmp_path, content)[0].buildings == 1

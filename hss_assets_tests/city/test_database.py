@@ -6,9 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hss_assets.changes.attempt import begin
+from hss_assets.changes.survey import status_of
 from hss_assets.changes.withdrawal import plan_withdrawal, withdraw
 from hss_assets.city import packing
 from hss_assets.city.applying import Counts
+from hss_assets.city.importing import parse_dataset
 from hss_assets.errors import InputError, OutageError
 from hss_assets_tests.city.driving import City
 from hss_assets_tests.city.files import block, building, document, gml, solid
@@ -337,3 +340,20 @@ def test_what_is_withdrawn_stays_so_until_its_content_changes(city, file, left):
         city.put("t.gml", houses(A=height, B=3))
         city.update()
         assert city.heights() == {"A": height, "B": 3, "C": 3}
+
+
+def test_the_database_waits_for_a_delivery_to_be_parsed_but_not_for_the_next(city):
+    datasets, database = city.site.stages("city")[:2]
+    city.put("t.gml", houses(A=3))
+    status = status_of(database, "germany")
+    assert (status.due, status.reason) == (False, "waiting for lod2/germany/a to be parsed")
+    with begin(datasets, "lod2/germany/a") as attempt:
+        parse_dataset(attempt)
+        assert not status_of(database, "germany").due
+        attempt.finish()
+    city.put("late.gml", houses(B=3))
+    city.put("t.gml", houses(C=3), dataset="b")
+    assert status_of(database, "germany").due
+    city.update()
+    city.credit(credit="Another")
+    assert status_of(database, "germany").due

@@ -302,3 +302,14 @@ def test_a_building_without_geometry_is_kept_and_noted(one):
         [],
         ["it has no geometry"],
     )
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_part_at_the_top_of_the_file_joins_the_building_that_refers_to_it_or_stands_alone(tmp_path, order):
+    loose = [building(name, surfaces(block())).replace(":Building", ":BuildingPart") for name in "PQ"]
+    whole = building("B", '<bldg:consistsOfBuildingPart xlink:href="#P"/>')
+    rows = read(tmp_path, document(*[whole, *loose][::order]))[1]
+    assert {name: (areas(row), len(row["parts"]), len(row["issues"])) for name, row in rows.items()} == {
+        "B": (BLOCK, 2, 0),
+        "Q": (BLOCK, 1, 1),
+    }

@@ -9,7 +9,7 @@ from lxml import etree
 
 from hss_assets.city.readers.gml_building import BuildingReader
 from hss_assets.city.readers.gml_rings import to_points
-from hss_assets.city.readers.model import Building
+from hss_assets.city.readers.model import ORPHAN, VOLUMES, Building
 from hss_assets.city.readers.xml_stream import HREF, LOCAL, Element, finished_elements, fragment, gml_id
 
 MAX_REFERENCE_PASSES = 4
@@ -29,21 +29,27 @@ class CityGmlReader:
         self._targets: dict[str, bytes] = {}
 
     def buildings(self) -> Iterator[Building]:
-        """A building that refers to something outside itself comes last: that takes further passes."""
+        """A building that refers to something outside itself comes last: that takes further passes.
+
+        So does a part that stands alone, and counts as a building unless one refers to it.
+        """
         waiting: set[int] = set()
         missing: set[str] = set()
         for position, element in enumerate(self._elements(is_first_pass=True)):
             building, unresolved = self._read(element)
-            if unresolved:
+            if unresolved or _is_part(element):
                 waiting.add(position)
                 missing |= unresolved
             else:
                 yield building
         if waiting:
-            self._collect(missing)
+            if missing:
+                self._collect(missing)
             for position, element in enumerate(self._elements(is_first_pass=False)):
-                if position in waiting:
-                    yield self._read(element)[0]
+                if position in waiting and not (_is_part(element) and gml_id(element) in self._targets):
+                    building = self._read(element)[0]
+                    building.issues += [ORPHAN] * _is_part(element)
+                    yield building
 
     def coordinates(self, buildings: Sequence[Building]) -> tuple[np.ndarray, np.ndarray]:
         return to_points(buildings)
@@ -97,7 +103,12 @@ class CityGmlReader:
 
 
 def _is_building(element: Element) -> bool:
-    return LOCAL[element.tag] == "Building" and ("citygml" in element.tag or element.tag == "Building")
+    tag = element.tag
+    return LOCAL[tag] in VOLUMES and ("citygml" in tag or tag in VOLUMES)
+
+
+def _is_part(element: Element) -> bool:
+    return LOCAL[element.tag] == "BuildingPart"
 
 
 def _is_kept_whole(element: Element) -> bool:
@@ -110,7 +121,7 @@ def _buildings_in(piece: Element) -> Iterator[Element]:
     elif len(piece) == 1 and _is_building(piece[0]):
         yield piece[0]
     else:
-        found = filter(_is_building, piece.iter("{*}Building"))
+        found = filter(_is_building, piece.iter("{*}Building", "{*}BuildingPart"))
         yield from [element for element in found if not any(map(_is_building, element.iterancestors()))]
 
 

@@ -12,15 +12,16 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from itertools import chain
+from itertools import chain, groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import IO, Any
 
 import msgspec
 import numpy as np
 
-from hss_assets.city.readers import model
-from hss_assets.city.readers.json_building import CityObject, read_building
+from hss_assets.city.readers import model, templates
+from hss_assets.city.readers.json_building import CityObject, Geometry, read_building
 from hss_assets.city.readers.json_index import JsonIndex
 from hss_assets.city.readers.model import Building
 from hss_assets.city.readers.source import BadFile, opened
@@ -39,10 +40,18 @@ class _Transform(msgspec.Struct):
     translate: tuple[float, float, float]
 
 
+class _Templates(msgspec.Struct):
+    shapes: list[Geometry] = msgspec.field(name="templates", default_factory=list)
+    vertices: list[tuple[float, float, float]] = msgspec.field(
+        name="vertices-templates", default_factory=list
+    )
+
+
 class _Document(msgspec.Struct):
     type: str = ""
     transform: _Transform | None = None
     metadata: dict[str, Any] | None = None
+    templates: _Templates | None = msgspec.field(name="geometry-templates", default=None)
     objects: dict[str, msgspec.Raw] | None = msgspec.field(name="CityObjects", default=None)
     vertices: msgspec.Raw = msgspec.Raw(b"[]")
 
@@ -69,6 +78,8 @@ class CityJsonReader:
         self.crs_names: set[str] = set()
         self.skipped: Counter[str] = Counter()
         self._header: _Document | None = None
+        self._shapes: list[Geometry] = []
+        self._shape_vertices = np.empty((0, 3))
         self._points: list[np.ndarray] = []
 
     def buildings(self) -> Iterator[Building]:
@@ -103,7 +114,6 @@ class CityJsonReader:
 
     def _read(self, text: bytes | mmap.mmap, line: int) -> Iterator[Building]:
         document = self._decode(text, line)
-        transform = self._header.transform if self._header else None
         objects = document.objects or {}
 
         def load(key: str) -> CityObject | None:
@@ -127,11 +137,10 @@ class CityJsonReader:
                 roots, children = _family_tree(links, self.skipped)
                 for count, name in enumerate(roots, 1):
                     place = f"building {name}"
-                    building = read_building(name, load, children, self.lod)
+                    building = read_building(name, load, children, self._shapes, self.lod)
                     if links[name].type != model.BUILDING:
-                        building.issues.append("it is a BuildingPart whose Building is not in the file")
-                    points = look_up([i for face in building.faces for ring in face.rings for i in ring])
-                    self._points.append(_scaled(points, transform))
+                        building.issues.append(model.ORPHAN)
+                    self._points += self._points_of(building, look_up)
                     if count % 1024 == 0:
                         release()
                     yield building
@@ -140,6 +149,19 @@ class CityJsonReader:
             found = re.search(re.escape(key) + rb"\s*:", text)
             line += _lines_before(text, found.start() if found else 0)
             raise BadFile(f"line {line}: {place} cannot be read: {_reason(error)}") from error
+
+    def _points_of(
+        self, building: Building, look_up: Callable[[list[int]], np.ndarray]
+    ) -> Iterator[np.ndarray]:
+        transform = self._header.transform if self._header else None
+        for placement, faces in groupby(building.faces, attrgetter("placement")):
+            numbers = [number for face in faces for ring in face.rings for number in ring]
+            if placement is None:
+                yield _scaled(look_up(numbers), transform)
+            else:
+                anchor, matrix = placement
+                points = self._shape_vertices[_checked(numbers, len(self._shape_vertices))]
+                yield templates.placed(building, points, matrix, _scaled(look_up([anchor]), transform)[0])
 
     def _decode(self, text: bytes | mmap.mmap, line: int) -> _Document:
         try:
@@ -160,6 +182,8 @@ class CityJsonReader:
             ) from error
         if document.type == "CityJSON":
             self._header = document
+            given = document.templates or _Templates()
+            self._shapes, self._shape_vertices = given.shapes, np.reshape(given.vertices, (-1, 3))
             if name := (document.metadata or {}).get("referenceSystem"):
                 self.crs_names.add(str(name))
         elif document.type != "CityJSONFeature":
@@ -205,9 +229,8 @@ class CityJsonReader:
 def _indexed(text: mmap.mmap) -> _Document:
     try:
         index = JsonIndex(text, SLICE_BYTES)
-        small = {
-            key.decode(): index.raw(key) for key in (b"type", b"transform", b"metadata") if key in index.spans
-        }
+        keys = (b"type", b"transform", b"metadata", b"geometry-templates")
+        small = {key.decode(): index.raw(key) for key in keys if key in index.spans}
         document = _DOCUMENT.decode(msgspec.json.encode(small))
         document.objects, document.vertices = index.members(b"CityObjects"), index.raw(b"vertices")
     except (ValueError, KeyError, msgspec.DecodeError):

@@ -61,8 +61,8 @@ def add_attribute(attributes: dict[str, Any], element: Element, name: str) -> No
     value: Any = None
     if name in _GENERICS:
         convert = _GENERICS[name]
-        name = element.get("name", name)
-        for child in element:
+        name = element.get(b"name", name)
+        for child in element[:]:
             field = LOCAL[child.tag]
             if field == "value":
                 value = convert((child.text or "").strip())
@@ -97,7 +97,7 @@ def _nested(element: Element) -> dict[str, Any] | None:
         if name[0].isupper() and name not in _NOT_ATTRIBUTES and name not in _GENERICS:
             element = element[0]
     fields: dict[str, Any] = {}
-    for child in element:
+    for child in element[:]:
         add_attribute(fields, child, LOCAL[child.tag])
     return fields or None
 

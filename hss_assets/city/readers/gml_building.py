@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any
 
-from hss_assets.city.readers import model
+from hss_assets.city.readers import gml_templates, model
 from hss_assets.city.readers.gml_attributes import add_attribute, read_address
 from hss_assets.city.readers.gml_faces import FLAT_TYPES, FaceCollector, Geometry, limit_depth
 from hss_assets.city.readers.model import NO_SURFACE, Building, Part, Surface
@@ -16,23 +17,23 @@ _SUBFEATURES = frozenset(
         "buildingConstructiveElement",
     )
 )
-_BOUNDARIES = frozenset(("boundedBy", "boundary"))
-_OPENINGS = frozenset(("opening", "fillingSurface", "filling"))
+_SURFACES = frozenset(("boundedBy", "boundary", "opening", "fillingSurface", "filling"))
 _OPENING_TYPES = {"WindowSurface": "Window", "DoorSurface": "Door"}
 _LINES = frozenset(("TerrainIntersection", "TerrainIntersectionCurve", "MultiCurve", "Point"))
-_KINDS = frozenset(("Solid", "MultiSurface", "Geometry", "ImplicitRepresentation", *FLAT_TYPES, *_LINES))
+_KINDS = frozenset(("Solid", "MultiSurface", "Geometry", gml_templates.KIND, *FLAT_TYPES, *_LINES))
 
 
-class _GeometryProperties(dict[str, tuple[float, str] | None]):
-    """The level and the kind of a property such as `lod2Solid`; None for any other name."""
-
-    def __missing__(self, name: str) -> tuple[float, str] | None:
-        match = re.fullmatch(r"lod(\d)(\w+)", name)
-        self[name] = (float(match[1]), match[2]) if match and match[2] in _KINDS else None
-        return self[name]
-
-
-_GEOMETRY_PROPERTIES = _GeometryProperties()
+@cache
+def _role_of(tag: str) -> tuple[str, str, float]:
+    """What a property is for, and its name; of one such as `lod2Solid`, its kind and its level."""
+    name = LOCAL[tag]
+    if (match := re.fullmatch(r"lod(\d)(\w+)", name)) and match[2] in _KINDS:
+        return "line" if match[2] in _LINES else "geometry", match[2], float(match[1])
+    if name in _SURFACES:
+        return "surface", name, 0
+    if name in _SUBFEATURES:
+        return "part", name, 0
+    return "address" if name == "address" else "attribute", name, 0
 
 
 class BuildingReader:
@@ -54,12 +55,24 @@ class BuildingReader:
         levels = [{geometry.level for geometry in own} for own in self._geometries]
         chosen = model.choose_levels(building.parts, levels, wanted_lod)
         building.lod = model.level_name(building.parts, chosen)
-        FaceCollector(building, self._target).collect(
-            [
-                [g for g in own if g.level == level]
-                for own, level in zip(self._geometries, chosen, strict=True)
-            ]
-        )
+        drawn: list[list[Geometry]] = [[] for _ in chosen]
+        instances = []
+        for part, own in enumerate(self._geometries):
+            for geometry in own:
+                if geometry.level == chosen[part]:
+                    if geometry.kind == gml_templates.KIND:
+                        instances.append((part, geometry))
+                    else:
+                        drawn[part].append(geometry)
+        FaceCollector(building, self._target).collect(drawn)
+        if instances:
+            # Beside geometry of its own, a feature's template is a second description.
+            described = {
+                (part, s) for part, own in enumerate(drawn) for g in own for s in (g.surface, NO_SURFACE)
+            }
+            for part, geometry in instances:
+                if (part, geometry.surface) not in described:
+                    gml_templates.add_instance(building, part, geometry, self._target)
         building.issues += self._issues
         return building
 
@@ -78,20 +91,19 @@ class BuildingReader:
         self, feature: Element, attributes: dict[str, Any], part: int, surface: int, depth: int
     ) -> None:
         limit_depth(self.building, feature, depth)
-        for child in feature:
-            name = LOCAL[child.tag]
-            if geometry := _GEOMETRY_PROPERTIES[name]:
-                level, kind = geometry
-                if kind == "ImplicitRepresentation":
-                    self._issues["geometry given by a template (ImplicitGeometry) is not read"] = None
-                elif kind not in _LINES and (len(child) or child.get(HREF)):
-                    self._geometries[part].append(Geometry(level, kind, child, surface))
-            elif name in _BOUNDARIES or name in _OPENINGS:
+        for child in feature[:]:
+            role, name, level = _role_of(child.tag)
+            if role == "attribute":
+                add_attribute(attributes, child, name)
+            elif role == "geometry":
+                if len(child) or child.get(HREF):
+                    self._geometries[part].append(Geometry(level, name, child, surface))
+            elif role == "surface":
                 for member in self._members(child, part):
                     if (kind := LOCAL[member.tag]) not in ("Envelope", "Null", "Box"):
                         host = surface if surface != NO_SURFACE else None
                         self._read_surface(member, kind, part, host, depth + 1)
-            elif name in _SUBFEATURES:
+            elif role == "part":
                 for member in self._members(child, part):
                     if member not in self._features and not _is_indoors(member):
                         self._features.add(member)
@@ -99,17 +111,15 @@ class BuildingReader:
                         self._read_part(
                             member, model.PART if kind == model.BUILDING else kind, part, depth + 1
                         )
-            elif name == "address":
+            elif role == "address":
                 for member in self._members(child, part):
                     if (address := read_address(member)) and address not in self.building.addresses:
                         self.building.addresses.append(address)
-            else:
-                add_attribute(attributes, child, name)
 
     def _members(self, holder: Element, part: int) -> Iterable[Element]:
         """What a property holds or links to. A part follows each link once, so a loop ends."""
-        if len(holder):
-            return holder
+        if members := holder[:]:
+            return members
         href = holder.get(HREF)
         if href is None or (part, href) in self._linked:
             return ()

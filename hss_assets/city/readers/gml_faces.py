@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+import msgspec
+
 from hss_assets.city.readers import model
 from hss_assets.city.readers.gml_rings import ring_texts
 from hss_assets.city.readers.model import NO_SURFACE, Building, Face, Surface
@@ -22,8 +24,7 @@ _NO_AREA = frozenset(
 )
 
 
-@dataclass(slots=True)
-class Geometry:
+class Geometry(msgspec.Struct, gc=False):
     """A property such as `lod2Solid`, of a part or of one of its surfaces."""
 
     level: float
@@ -67,9 +68,7 @@ class FaceCollector:
             start = len(faces)
             for geometry in own:
                 if geometry.surface != NO_SURFACE:
-                    self._descend(
-                        geometry.holder, _Walk(part, geometry.surface, geometry.level == 0), False, 0
-                    )
+                    self._add_described(part, geometry)
             described.append(faces[start:])
         for part in reversed(range(len(geometries))):
             plain = [geometry for geometry in geometries[part] if geometry.surface == NO_SURFACE]
@@ -79,6 +78,21 @@ class FaceCollector:
                 )
             if (parent := self.building.parts[part].parent) is not None:
                 described[parent] += described[part]
+
+    def _add_described(self, part: int, geometry: Geometry) -> None:
+        """Nearly every surface is one polygon that nothing has referred to yet, and needs no walk."""
+        holder, is_flat = geometry.holder, geometry.level == 0
+        if (
+            len(holder) == 1
+            and len(aggregate := holder[0]) == 1
+            and len(member := aggregate[0]) == 1
+            and LOCAL[aggregate.tag] == "MultiSurface"
+            and LOCAL[(polygon := member[0]).tag] == "Polygon"
+            and polygon not in self._by_element
+        ):
+            self._by_element[polygon] = [self._add_face(polygon, part, geometry.surface, is_flat)]
+        else:
+            self._descend(holder, _Walk(part, geometry.surface, is_flat), False, 0)
 
     def _add_plain(self, part: int, geometries: list[Geometry], described: list[Face]) -> list[Face]:
         """Geometry without semantics refers to the faces described so far, repeats them or adds to them."""
@@ -115,7 +129,7 @@ class FaceCollector:
         if count == 0:
             self._follow(element, walk, is_reversed, depth)
             return
-        for child in element:
+        for child in element[:]:
             if len(child):
                 self._visit(child, walk, is_reversed, depth + 1)
             else:
@@ -164,12 +178,17 @@ class FaceCollector:
                 walk.shares_faces = True
                 return
         surface = known[0].surface if known and walk.surface == NO_SURFACE else walk.surface
-        name, rings = gml_id(polygon), ring_texts(polygon, walk.is_flat)
-        face = Face(walk.part, surface, rings, name, polygon.sourceline or 0, walk.in_solid, is_reversed)
+        face = self._add_face(polygon, walk.part, surface, walk.is_flat)
+        face.in_solid, face.is_reversed = walk.in_solid, is_reversed
         known.append(face)
+
+    def _add_face(self, polygon: Element, part: int, surface: int, is_flat: bool) -> Face:
+        name = gml_id(polygon)
+        face = Face(part, surface, ring_texts(polygon, is_flat), name, polygon.sourceline or 0)
         if name:
             self._by_id.setdefault(name, face)
         self.building.faces.append(face)
+        return face
 
     def _add_surface(self, kind: str) -> int:
         self.building.surfaces.append(Surface(None, kind, {}))

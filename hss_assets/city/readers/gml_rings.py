@@ -18,7 +18,7 @@ _POINT_HOLDERS = ("{*}posList", "{*}pos", "{*}coordinates", "{*}coord")
 def ring_texts(polygon: Element, is_flat: bool = False) -> list[str]:
     """The outer ring and the holes, each as x y z x y z. A polygon with no outer ring has an empty one."""
     rings = [""]
-    for boundary in polygon:
+    for boundary in polygon[:]:
         name = LOCAL[boundary.tag]
         if name in _OUTER:
             rings[0] = _ring_text(boundary, is_flat)
@@ -34,13 +34,18 @@ def _ring_text(boundary: Element, is_flat: bool) -> str:
             name = LOCAL[(first := ring[0]).tag]
         except IndexError:
             return ""
-        if name == "posList" and first.get("srsDimension") != "2":
+        if name == "posList" and first.get(b"srsDimension") != "2":
             return first.text or ""
         if name == "pos":
-            texts = [point.text for point in ring]
+            texts = [point.text for point in ring[:]]
             if None not in texts and len(texts[0].split()) == 3:
                 return " ".join(texts)
-    return " ".join([_points(holder) for holder in boundary.iter(*_POINT_HOLDERS)])
+    return point_text(boundary)
+
+
+def point_text(element: Element) -> str:
+    """All points within an element as x y z x y z, however they are written."""
+    return " ".join([_points(holder) for holder in element.iter(*_POINT_HOLDERS)])
 
 
 def _points(holder: Element) -> str:

@@ -1,11 +1,11 @@
 """One CityJSON building: its parts, surfaces and faces at one level of detail."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import msgspec
 
-from hss_assets.city.readers import model
+from hss_assets.city.readers import model, templates
 from hss_assets.city.readers.addresses import plain_address
 from hss_assets.city.readers.model import NO_SURFACE, Building, Face, Part, Surface
 
@@ -19,6 +19,22 @@ _NESTING: dict[str, tuple[int, msgspec.json.Decoder[Any]]] = {
     "MultiSolid": (2, msgspec.json.Decoder(list[list[_Polygons]])),
     "CompositeSolid": (2, msgspec.json.Decoder(list[list[_Polygons]])),
 }
+_SURFACE_KINDS = (
+    "Wall",
+    "Roof",
+    "Ground",
+    "Closure",
+    "OuterCeiling",
+    "OuterFloor",
+    "InteriorWall",
+    "Ceiling",
+    "Floor",
+)
+_SURFACE_TYPES = {
+    **{f"{kind}{end}".lower(): f"{kind}Surface" for kind in _SURFACE_KINDS for end in ("", "Surface")},
+    **{f"{kind}{end}".lower(): kind for kind in ("Window", "Door") for end in ("", "Surface")},
+}
+_INSTANCE = "GeometryInstance"
 _LINKS = frozenset(("type", "parent", "children"))
 
 
@@ -34,6 +50,8 @@ class Geometry(msgspec.Struct, gc=False):
     lod: str | float | None = None
     boundaries: msgspec.Raw = msgspec.Raw(b"[]")
     semantics: msgspec.Raw = msgspec.Raw(b"null")
+    template: int | None = None
+    matrix: tuple[float, ...] | None = msgspec.field(name="transformationMatrix", default=None)
 
 
 class CityObject(msgspec.Struct, gc=False):
@@ -44,12 +62,17 @@ class CityObject(msgspec.Struct, gc=False):
 
 
 _SEMANTICS = msgspec.json.Decoder(Semantics | None)
+_ANCHOR = msgspec.json.Decoder(tuple[int])
 
 
 def read_building(
-    name: str, load: Callable[[str], CityObject | None], children: dict[str, list[str]], wanted_lod: int
+    name: str,
+    load: Callable[[str], CityObject | None],
+    children: dict[str, list[str]],
+    shapes: Sequence[Geometry],
+    wanted_lod: int,
 ) -> Building:
-    """Raises `ValueError` for what breaks the format's rules."""
+    """`shapes` are the file's templates. Raises `ValueError` for what breaks the format's rules."""
     building = Building(name)
     held: list[list[tuple[float, Geometry]]] = []
     pending: list[tuple[str, int | None]] = [(name, None)]
@@ -65,25 +88,51 @@ def read_building(
                 Part(key, model.BUILDING if parent is None else kind, parent, member.attributes or {})
             )
             building.addresses += [a for a in _addresses(member.address) if a not in building.addresses]
-            held.append(_with_levels(member.geometry or [], wanted_lod, building.issues))
+            held.append(_with_levels(member.geometry or [], shapes, wanted_lod))
             fresh = [child for child in dict.fromkeys(children.get(key, ())) if child not in seen]
             seen.update(fresh)
             pending += [(child, len(building.parts) - 1) for child in reversed(fresh)]
     chosen = model.choose_levels(building.parts, [{level for level, _ in own} for own in held], wanted_lod)
     building.lod = model.level_name(building.parts, chosen)
     for part, (own, level) in enumerate(zip(held, chosen, strict=True)):
-        _read_part(building, part, [geometry for at, geometry in own if at == level], level == 0)
+        geometries = [geometry for at, geometry in own if at == level]
+        if drawn := [geometry for geometry in geometries if geometry.type != _INSTANCE]:
+            _read_part(building, part, drawn, level == 0)
+        else:
+            for instance in geometries:
+                _read_instance(building, part, instance, _shape_of(instance, shapes), level == 0)
     return building
 
 
-def _with_levels(geometries: list[Geometry], wanted: int, issues: list[str]) -> list[tuple[float, Geometry]]:
-    if any(geometry.type == "GeometryInstance" for geometry in geometries):
-        issues.append("geometry given by a template (GeometryInstance) is not read")
+def _with_levels(
+    geometries: list[Geometry], shapes: Sequence[Geometry], wanted: int
+) -> list[tuple[float, Geometry]]:
     return [
-        (float(wanted if geometry.lod in (None, "") else geometry.lod), geometry)
+        (float(wanted if shape.lod in (None, "") else shape.lod), geometry)
         for geometry in geometries
-        if geometry.type in _NESTING and len(geometry.boundaries) > 2
+        if (shape := _shape_of(geometry, shapes)).type in _NESTING and len(shape.boundaries) > 2
     ]
+
+
+def _shape_of(geometry: Geometry, shapes: Sequence[Geometry]) -> Geometry:
+    if geometry.type != _INSTANCE:
+        return geometry
+    if geometry.template is None or not 0 <= geometry.template < len(shapes):
+        raise ValueError(f"it uses template {geometry.template}, and there are {len(shapes)}")
+    return shapes[geometry.template]
+
+
+def _read_instance(
+    building: Building, part: int, instance: Geometry, shape: Geometry, is_footprint: bool
+) -> None:
+    matrix = instance.matrix or templates.IDENTITY
+    if len(matrix) != 16:
+        raise ValueError("its transformationMatrix must have 16 numbers")
+    placement, is_mirrored = (*_ANCHOR.decode(instance.boundaries), matrix), templates.is_mirroring(matrix)
+    for face in _faces(building, part, shape, is_footprint):
+        face.placement, face.is_reversed = placement, is_mirrored
+        building.faces.append(face)
+    templates.limit_faces(building)
 
 
 def _addresses(given: Any) -> list[dict[str, Any]]:
@@ -139,8 +188,7 @@ def _faces(building: Building, part: int, geometry: Geometry, is_footprint: bool
                 default = len(building.surfaces) - 1
             for rings, value in _paired(shell, shell_values):
                 if value is not None and (not isinstance(value, int) or value not in numbers):
-                    issue = "a face's semantic value names no surface"
-                    building.issues += [issue] * (issue not in building.issues)
+                    building.note("a face's semantic value names no surface")
                     value = None
                 yield Face(
                     part, default if value is None else numbers[value], rings or [[]], in_solid=nesting > 0
@@ -163,7 +211,17 @@ def _add_surfaces(building: Building, surfaces: list[dict[str, Any] | None]) -> 
         attributes = {key: value for key, value in surface.items() if key not in _LINKS}
         name = attributes.pop("id", None)
         host = numbers.get(surface.get("parent", hosts.get(index, -1)))
-        building.surfaces.append(
-            Surface(None if name is None else str(name), str(surface["type"]), attributes, host)
-        )
+        kind = _surface_type(building, str(surface["type"]))
+        building.surfaces.append(Surface(None if name is None else str(name), kind, attributes, host))
     return numbers
+
+
+def _surface_type(building: Building, given: str) -> str:
+    """A wall under another name would count as nothing, so that is mended or noted."""
+    if known := _SURFACE_TYPES.get(given.strip().lower()):
+        return known
+    if not given.startswith("+"):
+        building.note(
+            f'"{given[:40]}" is no type of surface in CityJSON, so its faces are no wall, roof or ground'
+        )
+    return given

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+import msgspec
 import numpy as np
 
 WALL = "WallSurface"
@@ -20,9 +21,10 @@ VOLUMES = frozenset((BUILDING, PART))
 
 NO_SURFACE = -1
 
+ORPHAN = "it is a BuildingPart whose Building is not in the file"
 
-@dataclass(slots=True)
-class Part:
+
+class Part(msgspec.Struct, gc=False):
     """The building itself, one of its parts, or an installation such as a dormer."""
 
     id: str | None
@@ -31,8 +33,7 @@ class Part:
     attributes: dict[str, Any]
 
 
-@dataclass(slots=True)
-class Surface:
+class Surface(msgspec.Struct, gc=False):
     id: str | None
     type: str
     attributes: dict[str, Any]
@@ -40,8 +41,7 @@ class Surface:
     """For an opening, the surface that it is in."""
 
 
-@dataclass(slots=True)
-class Face:
+class Face(msgspec.Struct, gc=False):
     part: int
     surface: int
     rings: list[Any]
@@ -52,6 +52,8 @@ class Face:
     is_reversed: bool = False
     is_spare: bool = False
     """From a second description of the same part. It counts only if the first lacks its type."""
+    placement: tuple[int, tuple[float, ...]] | None = None
+    """Of a face of a CityJSON template: the vertex that it is anchored at, and its matrix."""
 
 
 @dataclass(slots=True)
@@ -63,6 +65,11 @@ class Building:
     addresses: list[dict[str, Any]] = field(default_factory=list)
     lod: str | None = None
     issues: list[str] = field(default_factory=list)
+
+    def note(self, issue: str) -> None:
+        """For one that may come up many times, and is listed once."""
+        if issue not in self.issues:
+            self.issues.append(issue)
 
 
 class Reader(Protocol):

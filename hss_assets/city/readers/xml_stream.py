@@ -10,8 +10,10 @@ from hss_assets.city.readers.source import BadFile, opened
 
 Element: TypeAlias = etree._Element
 
-HREF = "{http://www.w3.org/1999/xlink}href"
-CHUNK_BYTES = 1 << 18
+# lxml looks an attribute up sooner by bytes than by text.
+HREF = b"{http://www.w3.org/1999/xlink}href"
+_ID, _ID_3_2 = b"{http://www.opengis.net/gml}id", b"{http://www.opengis.net/gml/3.2}id"
+CHUNK_BYTES = 1 << 17
 ROOT_WITHIN_BYTES = 1 << 20
 ROOTS = ("{*}CityModel", "{*}FeatureCollection")
 
@@ -27,7 +29,7 @@ LOCAL = _LocalNames()
 
 
 def gml_id(element: Element) -> str | None:
-    return element.get("{http://www.opengis.net/gml}id") or element.get("{http://www.opengis.net/gml/3.2}id")
+    return element.get(_ID) or element.get(_ID_3_2)
 
 
 def fragment(text: bytes) -> Element:
