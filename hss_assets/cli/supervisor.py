@@ -27,6 +27,7 @@ class Service:
     is_ready: Callable[[], bool] = lambda: True
     after: str | None = None
     """The service that must be ready before this one first starts."""
+    on_restart: Callable[[], None] = lambda: None
     process: "subprocess.Popen[bytes] | None" = None
     relay: threading.Thread | None = None
     started_at: float = 0
@@ -106,6 +107,10 @@ class Supervisor:
         _signal_group(service.process, signal.SIGKILL)
         steady = lived > 2 * _LONGEST_PAUSE_SECONDS
         service.pause_seconds = 0 if steady else min(2 * service.pause_seconds + 2, _LONGEST_PAUSE_SECONDS)
+        try:
+            service.on_restart()
+        except Exception as error:
+            log.warning("What %s left behind is cleared later: %s", service.name, error)
         self._start(service)
 
     def _stop_all(self) -> None:

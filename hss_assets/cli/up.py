@@ -8,13 +8,15 @@ import socket
 import sys
 import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from hss_assets.cli.arguments import Commands, add_command, require_data_folder, warn_of_loose_models
 from hss_assets.cli.supervisor import Service, Supervisor
-from hss_assets.defs.home import dagster_home, open_instance
+from hss_assets.cluster.broker import check_broker
+from hss_assets.defs.home import dagster_home, open_instance, write_config
 from hss_assets.errors import InputError
-from hss_assets.files.locks import hold_if_free
+from hss_assets.files.locks import claim
 from hss_assets.flows import SECTIONS
 from hss_assets.server.settings import ServerSettings
 from hss_assets.settings import Settings
@@ -51,7 +53,7 @@ def _up(options: argparse.Namespace, settings: Settings) -> int:
         settings.section(section)
     server = settings.section(ServerSettings)
     with (
-        hold_if_free(settings.locks / "up.lock") as alone,
+        claim(settings.locks / "up.lock") as alone,
         tempfile.TemporaryDirectory(prefix="hss-") as folder,
     ):
         if not alone:
@@ -59,7 +61,9 @@ def _up(options: argparse.Namespace, settings: Settings) -> int:
         if not _is_free(server.host, server.port):
             raise InputError(f"Port {server.port} is in use. Choose another with --port or `server.port`.")
         ui_port = _ui_port(options.dagster_port)
-        open_instance(settings).dispose()
+        check_broker(settings)
+        write_config(settings)
+        _clear_abandoned_runs(settings)
         environment = {
             **settings.environment,
             "HSS_DATA": str(settings.data),
@@ -99,10 +103,16 @@ def _services(settings: Settings, folder: Path, server: ServerSettings, ui_port:
         "hss",
     ]
     host = {"0.0.0.0": _LOOPBACK, "::": "::1"}.get(server.host, server.host)
+    clear = partial(_clear_abandoned_runs, settings)
     return [
         Service("the server", [*python, "hss_assets", "serve"], lambda: _accepts(host, server.port)),
-        Service("the code server", [*python, "dagster", "api", "grpc", *grpc, *quiet], Path(code).exists),
-        Service("the Dagster daemon", [*daemon, "run", *load], after="the code server"),
+        Service(
+            "the code server",
+            [*python, "dagster", "api", "grpc", *grpc, *quiet],
+            Path(code).exists,
+            on_restart=clear,
+        ),
+        Service("the Dagster daemon", [*daemon, "run", *load], after="the code server", on_restart=clear),
         Service(
             "the Dagster UI",
             [
@@ -120,6 +130,13 @@ def _services(settings: Settings, folder: Path, server: ServerSettings, ui_port:
             after="the code server",
         ),
     ]
+
+
+def _clear_abandoned_runs(settings: Settings) -> None:
+    from hss_assets.defs.history import fail_abandoned_runs
+
+    with open_instance(settings) as instance:
+        fail_abandoned_runs(instance, settings)
 
 
 def _ui_port(wanted: int | None) -> int:

@@ -1,6 +1,7 @@
 """Runs that a command starts and waits for. They need no daemon, and show in the UI like any other."""
 
 import json
+import uuid
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +9,7 @@ import dagster as dg
 
 from hss_assets.changes.stage import Stage
 from hss_assets.definitions import build_definitions
-from hss_assets.defs.history import PARTITION_TAG, partitions_in_flight
+from hss_assets.defs.history import PARTITION_TAG, alive, partitions_in_flight
 from hss_assets.defs.home import open_instance
 from hss_assets.defs.runs import OPTIONS_TAG, add_partitions, run_tags
 
@@ -22,7 +23,8 @@ def execute(
     tags = run_tags(stage, partition, reason)
     if options:
         tags[OPTIONS_TAG] = json.dumps(options)
-    with open_instance(stage.settings) as instance:
+    run_id = str(uuid.uuid4())
+    with open_instance(stage.settings) as instance, alive(stage.settings, run_id):
         # Where no sensor runs, this is what marks killed runs as failed.
         partitions_in_flight(instance, stage)
         add_partitions(instance, stage, [partition])
@@ -32,6 +34,7 @@ def execute(
             .execute_in_process(
                 run_config=_QUIET,
                 instance=instance,
+                run_id=run_id,
                 partition_key=tags.pop(PARTITION_TAG),
                 tags=tags,
                 raise_on_error=False,

@@ -3,7 +3,8 @@
 import datetime as dt
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import dagster as dg
@@ -12,22 +13,40 @@ from hss_assets.changes.decision import retry_delay
 from hss_assets.changes.keys import from_key
 from hss_assets.changes.stage import Stage
 from hss_assets.changes.survey import Status
-from hss_assets.files.locks import is_held
+from hss_assets.files.locks import hold, is_held
 from hss_assets.flows import STAGES
 from hss_assets.settings import Settings
 
 PARTITION_TAG = "dagster/partition"
+WORKERS_TAG = "hss/on_workers"
 
 KEPT_RUNS = 100
-"""For each job, partition and outcome. A stream makes thousands of runs a day, of 150 kB each."""
+"""For each job, partition and outcome. A stream makes thousands of runs a day."""
 
 _START_PATIENCE_SECONDS = 90
 _State = dg.DagsterRunStatus
 _UNFINISHED = [_State.QUEUED, _State.NOT_STARTED, _State.STARTING, _State.STARTED, _State.CANCELING]
+_ours: set[str] = set()
 
 
 def alive_lock(settings: Settings, run_id: str) -> Path:
     return settings.locks / "runs" / f"{run_id}.lock"
+
+
+@contextmanager
+def alive(settings: Settings, run_id: str) -> Iterator[None]:
+    """Hold the sign that a run is alive. Whoever starts the run may have taken it already."""
+    if run_id in _ours:
+        yield
+        return
+    lock = alive_lock(settings, run_id)
+    with hold(lock):
+        _ours.add(run_id)
+        try:
+            yield
+        finally:
+            _ours.discard(run_id)
+            lock.unlink(missing_ok=True)
 
 
 def partitions_in_flight(instance: dg.DagsterInstance, stage: Stage) -> set[str]:
@@ -36,18 +55,28 @@ def partitions_in_flight(instance: dg.DagsterInstance, stage: Stage) -> set[str]
     Dead runs of any stage are marked as failed, since each holds a place that the queue waits for.
     """
     flying = set()
-    for record in instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED)):
+    for record in _unfinished(instance):
         run = record.dagster_run
-        flows = {key.path[0] for key in run.asset_selection or ()}
-        if not any(run.job_name == other.name or other.flow in flows for other in STAGES):
-            # `dagster dev` may share its home with other projects.
-            continue
-        if _is_dead(instance, stage.settings, record):
-            instance.report_run_failed(run, "The run's process died. What it was building is built again.")
-            alive_lock(stage.settings, run.run_id).unlink(missing_ok=True)
-        elif PARTITION_TAG in run.tags and (run.job_name == stage.name or stage.flow in flows):
-            flying.add(from_key(run.tags[PARTITION_TAG]))
+        if _is_dead(instance, stage.settings, record, _START_PATIENCE_SECONDS):
+            _report_death(instance, stage.settings, run)
+        elif _belongs_to(run, stage):
+            if PARTITION_TAG in run.tags:
+                flying.add(from_key(run.tags[PARTITION_TAG]))
+            if _awaits_worker(instance, run) and not alive_lock(stage.settings, run.run_id).exists():
+                instance.run_launcher.send_again_if_lost(record)  # type: ignore[attr-defined]
     return flying
+
+
+def fail_abandoned_runs(instance: dg.DagsterInstance, settings: Settings) -> None:
+    """For when whatever launches runs has died: one that has not begun by now never will."""
+    for record in _unfinished(instance):
+        if _is_dead(instance, settings, record, patience_seconds=0):
+            _report_death(instance, settings, record.dagster_run)
+
+
+def last_heard_at(instance: dg.DagsterInstance, record: dg.RunRecord) -> float:
+    latest = instance.get_records_for_run(record.dagster_run.run_id, limit=1, ascending=False).records
+    return latest[0].timestamp if latest else record.update_timestamp.timestamp()
 
 
 def failing_to_start(instance: dg.DagsterInstance, stage: Stage, statuses: Iterable[Status]) -> set[str]:
@@ -77,22 +106,44 @@ def forget_old_runs(instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
         alike = dg.RunsFilter(job_name=run.job_name, tags=tags, statuses=statuses)
         for run_id in instance.get_run_ids(alike, limit=KEPT_RUNS + 10)[KEPT_RUNS:]:
             instance.delete_run(run_id)
-            # Dagster empties a run's own SQLite file, and leaves it.
-            for suffix in ("db", "db-wal", "db-shm"):
-                Path(instance.root_directory, "history", "runs", f"{run_id}.{suffix}").unlink(missing_ok=True)
 
 
-def _is_dead(instance: dg.DagsterInstance, settings: Settings, record: dg.RunRecord) -> bool:
+def _unfinished(instance: dg.DagsterInstance) -> list[dg.RunRecord]:
+    """Ours alone: `dagster dev` may share its home with other projects."""
+    records = instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED))
+    return [r for r in records if any(_belongs_to(r.dagster_run, stage) for stage in STAGES)]
+
+
+def _belongs_to(run: dg.DagsterRun, stage: Stage | type[Stage]) -> bool:
+    return run.job_name == stage.name or any(key.path[0] == stage.flow for key in run.asset_selection or ())
+
+
+def _awaits_worker(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
+    is_sent = run.status is _State.STARTING and WORKERS_TAG in run.tags
+    # The launcher's class is not named, since its module loads Celery.
+    return is_sent and hasattr(instance.run_launcher, "send_again_if_lost")
+
+
+def _is_dead(
+    instance: dg.DagsterInstance, settings: Settings, record: dg.RunRecord, patience_seconds: float
+) -> bool:
     run = record.dagster_run
-    alive = alive_lock(settings, run.run_id)
-    if run.status is _State.QUEUED or is_held(alive):
+    lock = alive_lock(settings, run.run_id)
+    if run.status is _State.QUEUED or is_held(lock):
         return False
-    if alive.exists():
+    if lock.exists():
         # A run removes this file before it lets go, so one that is left over means a kill. It is
         # looked at twice because a run that is just starting makes the file, then locks it.
         time.sleep(0.1)
-        return not is_held(alive) and alive.exists()
+        return not is_held(lock) and lock.exists()
+    if _awaits_worker(instance, run):
+        return False
     # It is starting or ending, or died doing so.
-    latest = instance.get_records_for_run(run.run_id, limit=1, ascending=False).records
-    heard_at = latest[0].timestamp if latest else record.update_timestamp.timestamp()
-    return time.time() - heard_at > _START_PATIENCE_SECONDS
+    return time.time() - last_heard_at(instance, record) > patience_seconds
+
+
+def _report_death(instance: dg.DagsterInstance, settings: Settings, run: dg.DagsterRun) -> None:
+    # It may have ended, or another may have reported it, since it was looked at.
+    if (latest := instance.get_run_by_id(run.run_id)) and not latest.is_finished:
+        instance.report_run_failed(latest, "The run's process died. What it was building is built again.")
+    alive_lock(settings, run.run_id).unlink(missing_ok=True)

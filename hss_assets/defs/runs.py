@@ -11,7 +11,8 @@ from hss_assets.changes.attempt import Attempt, begin
 from hss_assets.changes.keys import from_key, to_key
 from hss_assets.changes.stage import Stage
 from hss_assets.changes.survey import hand_over, survey, wants_daemon_run
-from hss_assets.defs.history import PARTITION_TAG, alive_lock, forget_old_runs, partitions_in_flight
+from hss_assets.defs.disagreement import refuse_disagreement
+from hss_assets.defs.history import PARTITION_TAG, alive, forget_old_runs, partitions_in_flight
 from hss_assets.errors import InputError, OutageError
 from hss_assets.files.locks import hold
 from hss_assets.flows import connect_s3, followers_of
@@ -74,6 +75,8 @@ class RunScope:
         options = json.loads(context.run.tags.get(OPTIONS_TAG, "{}"))
         if STAGE_TAG not in context.run.tags:
             options["manual"] = True
+        else:
+            refuse_disagreement(context.instance, context.run, self.stage, partition)
         return self._stack.enter_context(begin(self.stage, partition, options, context.run.run_id))
 
 
@@ -85,18 +88,14 @@ def scope_resource(
         stage = stage_type(settings.reload(), connect_s3)
         run, instance = context.run, context.instance
         assert run and instance
-        alive = alive_lock(settings, run.run_id)
-        with hold(alive):
-            try:
-                with ExitStack() as stack:
-                    held = RunScope(stage, assets, stack)
-                    yield held
-                    held.end(run)
-                if held.attempt:
-                    _ask_for_followers(instance, run, stage, held.attempt.partition)
-                forget_old_runs(instance, run)
-            finally:
-                alive.unlink()
+        with alive(settings, run.run_id):
+            with ExitStack() as stack:
+                held = RunScope(stage, assets, stack)
+                yield held
+                held.end(run)
+            if held.attempt:
+                _ask_for_followers(instance, run, stage, held.attempt.partition)
+            forget_old_runs(instance, run)
 
     return scope
 
@@ -116,7 +115,9 @@ def _ask_for_followers(
         return
     for follower in followers:
         try:
-            _enqueue_due(instance, run, follower)
+            # Two runs that end together would each queue what is due.
+            with hold(stage.settings.locks / "queue" / f"{follower.name}.lock"):
+                _enqueue_due(instance, run, follower)
         except Exception:
             log.warning("The %s sensor will take up what follows this run.", follower.name, exc_info=True)
 
@@ -129,7 +130,7 @@ def _enqueue_due(instance: dg.DagsterInstance, run: dg.DagsterRun, stage: Stage)
 
     assert run.remote_job_origin and run.job_code_origin
     stopped = any(
-        state.instigator_name == f"{stage.name}_sensor" and not state.is_running
+        state.instigator_name == f"{stage.flow}_sensor" and not state.is_running
         for state in instance.all_instigator_state()
     )
     if stopped:

@@ -1,52 +1,45 @@
-"""Locks that die with their process. They exclude other threads too, and are not re-entrant."""
+"""Locks that die with their process. They exclude other threads too, and are not re-entrant.
 
-import fcntl
+Those of a data folder that has a database are held there, so that they hold across machines.
+"""
+
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import re
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
+from hss_assets.cluster.database import database_url
+from hss_assets.cluster.locks import DatabaseLock
+from hss_assets.files import flocks
 
-@contextmanager
-def hold(lock: Path, on_wait: Callable[[], object] | None = None) -> Iterator[None]:
-    """Take the lock, waiting for as long as another holds it."""
-    with _opened(lock) as descriptor:
-        if not _try(descriptor, fcntl.LOCK_EX):
-            if on_wait:
-                on_wait()
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
+_VAR = re.compile(r"(.*/var)/(?:locks|kept|derived)/", re.DOTALL)
 
 
-@contextmanager
-def hold_if_free(lock: Path) -> Iterator[bool]:
+def hold(lock: Path, on_wait: Callable[[], object] | None = None) -> AbstractContextManager[None]:
+    """Take the lock, waiting for as long as another holds it. A process that loses it is killed."""
+    shared = _in_database(lock)
+    return shared.hold(on_wait) if shared else flocks.hold(lock, on_wait)
+
+
+def hold_if_free(lock: Path) -> AbstractContextManager[bool]:
     """Take the lock unless another holds it, and yield whether it was taken."""
-    with _opened(lock) as descriptor:
-        yield _try(descriptor, fcntl.LOCK_EX)
+    shared = _in_database(lock)
+    return shared.hold_if_free() if shared else flocks.hold_if_free(lock)
+
+
+def claim(lock: Path) -> AbstractContextManager[bool]:
+    """As `hold_if_free`, for a lock that guards no data: if it is lost, it is taken again."""
+    shared = _in_database(lock)
+    return shared.claim() if shared else flocks.hold_if_free(lock)
 
 
 def is_held(lock: Path) -> bool:
-    try:
-        with lock.open("rb") as file:
-            # Shared, so that two who ask at once do not take each other for the holder.
-            return not _try(file.fileno(), fcntl.LOCK_SH)
-    except FileNotFoundError:
-        return False
+    shared = _in_database(lock)
+    return shared.is_held() if shared else flocks.is_held(lock)
 
 
-@contextmanager
-def _opened(lock: Path) -> Iterator[int]:
-    lock.parent.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(lock, os.O_RDWR | os.O_CREAT, 0o666)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
-
-
-def _try(descriptor: int, mode: int) -> bool:
-    try:
-        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+def _in_database(lock: Path) -> DatabaseLock | None:
+    found = _VAR.match(os.fspath(lock))
+    url = found and database_url(found[1])
+    return DatabaseLock(url, Path(found[1]), lock) if found and url else None

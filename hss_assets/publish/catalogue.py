@@ -10,6 +10,8 @@ from typing import Any, Generic, TypeVar
 
 import sqlalchemy as sa
 
+from hss_assets.cluster.database import CONNECTION_OPTIONS, database_url
+from hss_assets.cluster.settings import ClusterSettings
 from hss_assets.errors import InputError, OutageError, SettingsError
 from hss_assets.files.locks import hold
 from hss_assets.publish.catalogue_file import catalogue_file
@@ -129,7 +131,10 @@ class Edit(Snapshot):
 
 class Catalogue:
     def __init__(self, settings: Settings) -> None:
-        url = settings.section(PublishSettings).database_url
+        url = settings.section(PublishSettings).database_url or settings.section(ClusterSettings).database_url
+        # Refused where the cluster's setting is forgotten, or its catalogue would seem empty.
+        database_url(settings.var)
+        self._former = catalogue_file(settings) if url else None
         self._file: Path | None = None if url else catalogue_file(settings)
         self._lock = settings.locks / "catalogue.lock"
         self._prepared = False
@@ -137,12 +142,7 @@ class Catalogue:
         if url:
             self._engine = _engine_for(url.get_secret_value())
         else:
-            # No pool: a connection that stayed open would miss a back-up that is moved into place.
-            self._engine = sa.create_engine(
-                sa.URL.create("sqlite", database=str(self._file)),
-                poolclass=sa.NullPool,
-                connect_args={"timeout": _BUSY_TIMEOUT_S},
-            )
+            self._engine = _sqlite_engine(catalogue_file(settings))
 
     def read(self) -> Snapshot:
         """The present state. While nothing changes, this is one small query and the same object."""
@@ -182,26 +182,56 @@ class Catalogue:
     def _prepare(self) -> None:
         if self._file:
             self._file.parent.mkdir(parents=True, exist_ok=True)
-        with hold(self._lock), self._engine.begin() as connection:
-            _SCHEMA.create_all(connection)
-            version = connection.execute(sa.select(_STATE.c.format_version)).scalar()
-            if version is None:
-                identity = uuid.uuid4().hex
-                connection.execute(
-                    _STATE.insert().values(
-                        format_version=FORMAT_VERSION, identity=identity, revision=identity
-                    )
-                )
-            elif version != FORMAT_VERSION:
-                raise SettingsError(
-                    f"The catalogue has format {version}, and this hss reads {FORMAT_VERSION}. Upgrade hss."
-                )
+        with hold(self._lock):
+            with self._engine.begin() as connection:
+                _create(connection)
+            if self._former and self._former.exists():
+                _move(self._former, self._engine)
         self._prepared = True
+
+
+def _create(connection: sa.Connection) -> None:
+    _SCHEMA.create_all(connection)
+    version = connection.execute(sa.select(_STATE.c.format_version)).scalar()
+    if version is None:
+        identity = uuid.uuid4().hex
+        connection.execute(
+            _STATE.insert().values(format_version=FORMAT_VERSION, identity=identity, revision=identity)
+        )
+    elif version != FORMAT_VERSION:
+        raise SettingsError(
+            f"The catalogue has format {version}, and this hss reads {FORMAT_VERSION}. Upgrade hss."
+        )
+
+
+def _move(file: Path, database: sa.Engine) -> None:
+    """Take an SQLite catalogue over, ids and all. After a kill, both hold the same, and it goes on."""
+    with _sqlite_engine(file).begin() as source, database.begin() as target:
+        _create(source)
+        old, new = (_load(side) for side in (source, target))
+        if old and new and old != new:
+            raise SettingsError(
+                f"{file} and the PostgreSQL database each hold a catalogue. To keep the database's, move "
+                f"the file away. To keep the file's, drop the tables {_STATE.name} and {_ITEMS.name}."
+            )
+        if old and not new:
+            target.execute(_ITEMS.insert(), [_row(entry) for entry in old.values()])
+            target.execute(_STATE.update().values(revision=uuid.uuid4().hex))
+    file.rename(file.with_name(f"{file.stem}-moved-{datetime.now(UTC):%Y%m%dT%H%M%S}{file.suffix}"))
+
+
+def _sqlite_engine(file: Path) -> sa.Engine:
+    # No pool: a connection that stayed open would miss a back-up that is moved into place.
+    return sa.create_engine(
+        sa.URL.create("sqlite", database=str(file)),
+        poolclass=sa.NullPool,
+        connect_args={"timeout": _BUSY_TIMEOUT_S},
+    )
 
 
 def _engine_for(url: str) -> sa.Engine:
     try:
-        return sa.create_engine(url, pool_pre_ping=True)
+        return sa.create_engine(url, pool_pre_ping=True, pool_size=2, connect_args=CONNECTION_OPTIONS)
     except (sa.exc.ArgumentError, ValueError, ImportError):
         # The cause is dropped because it may quote the password.
         raise SettingsError(

@@ -4,6 +4,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+from hss_assets.cluster.database import read_mark
 from hss_assets.settings import Settings
 
 
@@ -13,6 +14,9 @@ def catalogue_file(settings: Settings) -> Path:
 
 def catalogue_identity(settings: Settings) -> str | None:
     """A value that differs once the catalogue was lost, even if another archive has since made a new one."""
+    if mark := read_mark(settings.var):
+        # The cluster's database cannot be exchanged for another without this changing.
+        return mark["id"]
     try:
         with closing(sqlite3.connect(f"{catalogue_file(settings).as_uri()}?mode=ro", uri=True)) as connection:
             return connection.execute("SELECT max(identity) FROM hss_catalogue").fetchone()[0]

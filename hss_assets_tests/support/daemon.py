@@ -98,6 +98,27 @@ class Up:
         raise AssertionError("the run ended before it could be stopped")
 
 
+class Worker:
+    """A real `hss worker`, which may know the data folder by another path."""
+
+    def __init__(self, site, name, data=None):
+        self.log = site.data.parent / f"{name}.log"
+        command = site.command("--data", data or site.data, "worker", "--runs", 1)
+        with self.log.open("a") as log:
+            self.process = subprocess.Popen(command, env=site.environment, stdout=log, stderr=log)
+
+    def runs(self):
+        """The process of each run that it is carrying out."""
+        with suppress(psutil.NoSuchProcess):
+            return [run for slot in psutil.Process(self.process.pid).children() for run in slot.children()]
+        return []
+
+    def kill(self):
+        """The main process alone: the others must die with it."""
+        self.process.kill()
+        self.process.wait()
+
+
 @contextmanager
 def hss_up(site):
     up = Up(site)

@@ -127,6 +127,9 @@ class Postgres(Server):
     def url(self, database):
         return f"postgresql://{self.user}@{HOST}:{self.port}/{database}"
 
+    def url_with_password(self, database):
+        return self.url(database).replace("@", f":{self.password}@")
+
     def stop(self):
         if self.process:
             # PostgreSQL's "immediate" stop: as a crash, but it frees its shared memory.
@@ -140,6 +143,20 @@ class Postgres(Server):
         with suppress(psycopg2.OperationalError), closing(self.connect()):
             return True
         return False
+
+
+class Redis(Server):
+    """It keeps nothing, so a restart loses every message."""
+
+    password = "redis-test-secret"
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.url = f"redis://:{self.password}@{HOST}:{self.port}/0"
+        self.command = [
+            needs.program("redis-server"),
+            *("--bind", HOST, "--port", str(self.port), "--save", "", "--requirepass", self.password),
+        ]
 
 
 class S3Server(Server):

@@ -1,0 +1,1 @@
+"""One data folder on several machines: its PostgreSQL database, the locks there, and Redis."""

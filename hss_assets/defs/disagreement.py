@@ -1,0 +1,47 @@
+"""A worker whose settings or versions differ from those of `hss up`.
+
+Its receipts would never satisfy the sensor, which would ask for the same run for ever.
+"""
+
+import socket
+from contextlib import suppress
+
+import dagster as dg
+
+from hss_assets.changes.keys import from_key
+from hss_assets.changes.ledger import Ledger
+from hss_assets.changes.stage import Stage
+from hss_assets.defs.history import PARTITION_TAG
+from hss_assets.errors import SettingsError
+from hss_assets.flows import STAGES, connect_s3
+from hss_assets.settings import Settings
+
+_EXPECTED_TAG = ".dagster/hss_expected"
+
+
+def expectation(settings: Settings, run: dg.DagsterRun) -> dict[str, str]:
+    """A hidden tag with the partition's fingerprint as this machine sees it."""
+    for stage in STAGES:
+        if stage.name == run.job_name:
+            # Input that cannot be listed is for the run to report.
+            with suppress(Exception):
+                seen = stage(settings, connect_s3).observe(from_key(run.tags[PARTITION_TAG]))
+                return {_EXPECTED_TAG: seen.fingerprint}
+    return {}
+
+
+def refuse_disagreement(
+    instance: dg.DagsterInstance, run: dg.DagsterRun, stage: Stage, partition: str
+) -> None:
+    """One difference may be a change since the launch. The same difference twice is not."""
+    expected = run.tags.get(_EXPECTED_TAG)
+    last = Ledger(stage.settings, stage.name, partition).last()
+    if not (expected and last and last.run_id and last.fingerprint != expected):
+        return
+    before = instance.get_run_by_id(last.run_id)
+    repeated = before and before.tags.get(_EXPECTED_TAG) == expected
+    if repeated and stage.observe(partition).fingerprint == last.fingerprint:
+        raise SettingsError(
+            f"The worker on {socket.gethostname()} sees {partition} otherwise than `hss up` does. Give both "
+            "the same HSS_* variables, the same versions of hss and its converters, and the same files."
+        )
