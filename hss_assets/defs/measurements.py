@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import dagster as dg
 
 from hss_assets.changes.attempt import Attempt
-from hss_assets.changes.stage import fingerprint
 from hss_assets.defs.stages import Report, StageAsset, stage_definitions
 from hss_assets.measurements import runs
 from hss_assets.measurements.stages import CollectorStage, UsageStage
@@ -58,6 +57,7 @@ def build(settings: Settings) -> dg.Definitions:
         ],
         checks={
             "no_overlaps": "No two rows of a series cover the same time.",
+            "registers_continue": "No register falls or leaps as if its meter was changed.",
             "no_silent_meters": "Every meter is still reporting. The newest month checks this.",
         },
     )
@@ -95,7 +95,7 @@ def _table(attempt: Attempt[CollectorStage]) -> Report:
         "read": _named(loaded.files_read),
         "months changed": _named(loaded.changed_months),
     }
-    return Report(fingerprint(loaded.version), metadata, problems, reused=not loaded.files_read)
+    return Report(loaded.version, metadata, problems, reused=not loaded.files_read)
 
 
 def _meters(attempt: Attempt[CollectorStage]) -> Report:
@@ -115,7 +115,11 @@ def _usage(attempt: Attempt[UsageStage]) -> Report:
         "dagster/partition_row_count": built.hours,
         "coverage by day": dg.MetadataValue.md(f"`{built.profile}`"),
     }
-    problems = {"no_overlaps": built.overlaps, "no_silent_meters": attempt.observation.recipe["silent"]}
+    problems = {
+        "no_overlaps": built.overlaps,
+        "registers_continue": list(built.leaps.values()),
+        "no_silent_meters": attempt.observation.recipe["silent"],
+    }
     return Report(built.digest, metadata, problems, reused)
 
 

@@ -11,7 +11,7 @@ from hss_assets.settings import Settings
 if TYPE_CHECKING:
     from hss_assets.measurements.reading.reader import Reader
 
-RECIPE = 1
+RECIPE = 2
 """Raise it when the same delivery and settings give other rows: every delivery is then read again."""
 
 

@@ -11,6 +11,7 @@ KEY = ("provider_id", "meter_id", "event_id", "name")
 READINGS = {**dict.fromkeys((*SERIES, "name"), pl.String), "at_ms": pl.Int64, "value": pl.Float64}
 _CONTEXT = 4
 _ABSURD_RATE = 100
+_ABSURD_LEAP = 1000
 
 
 def register_columns(rows: pl.LazyFrame) -> list[str]:
@@ -53,7 +54,7 @@ def context_of(edges: pl.DataFrame, start_ms: int, end_ms: int) -> pl.DataFrame:
 def steps(readings: pl.DataFrame) -> pl.DataFrame:
     """What each register counted from one reading to the next, as `start`, `end` (in ms) and `value`.
 
-    A step that cannot be known is left out, and so shows as a gap.
+    A step that cannot be known has no value, and so shows as a gap. `before` and `after` are its readings.
     """
     value, at = pl.col("value"), pl.col("at_ms")
 
@@ -80,10 +81,14 @@ def steps(readings: pl.DataFrame) -> pl.DataFrame:
         & (after < value / 2)
         & (after / length <= _ABSURD_RATE * usual).fill_null(after < value / _ABSURD_RATE)
     )
+    # A charger may go from standby to full power, but that does not add a tenth to its lifetime's count.
+    leaps = ((rate > _ABSURD_LEAP * usual) & (rise > value / 10)).fill_null(False)
     return rows.select(
         *SERIES,
         "name",
         start=at,
         end=neighbour(at, -1),
-        value=pl.when(rise >= 0).then(rise).when(restarted).then(after),
-    ).drop_nulls("value")
+        value=pl.when((rise >= 0) & ~leaps).then(rise).when(restarted).then(after),
+        before=value,
+        after=after,
+    ).drop_nulls("end")

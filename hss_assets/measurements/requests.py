@@ -48,10 +48,16 @@ def receive(settings: Settings, collector: str, kind: Kind, body: bytes, key: st
         raise InputError(f"The body cannot be read: {error}") from error
     if trial.outcome.kind != kind:
         raise InputError(f"The body holds {trial.outcome.kind}. Send it to /api/v1/{trial.outcome.kind}.")
-    earlier = Deliveries(settings).record_request(collector, path, body)
+    kept = Deliveries(settings)
+    earlier = kept.record_request(collector, path, body)
     warnings = list(trial.outcome.warnings)
     if earlier and earlier.withdrawn:
         warnings.append("This request was withdrawn, and stays so. Send it with a new Idempotency-Key.")
+    elif earlier and earlier.id != kept.last_request(collector):
+        warnings.append(
+            "This request came before, and later ones still win over it. "
+            "To make it the latest, send it with a new Idempotency-Key."
+        )
     listed = trial.rejected.head(MOST_LISTED).to_dicts()
     accepted = trial.rows.height + trial.repeated
     return Receipt(accepted, listed, trial.rejected.height, warnings, path, duplicate=earlier is not None)

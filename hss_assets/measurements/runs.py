@@ -15,6 +15,8 @@ from hss_assets.measurements.store.index import read_index, rows_folder
 from hss_assets.settings import Settings
 
 _MOST_NAMED = 10
+_MOST_FILES_TOLD = 200
+_MOST_REPLACED_PER_ROW = 2
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Loaded:
     warnings: list[str]
     unreadable: list[str]
     """Files that are in the source now, and could not be read."""
-    version: list[object]
+    version: str
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,7 @@ def fetch(attempt: Attempt[CollectorStage]) -> Fetched:
 
 
 def deliveries_version(attempt: Attempt[CollectorStage]) -> str:
-    deliveries = Deliveries(attempt.settings).of(attempt.partition)
-    return fingerprint([(d.path, d.sha256) for d in deliveries if not d.withdrawn])
+    return fingerprint(Deliveries(attempt.settings).version(attempt.partition))
 
 
 def skipped_files(attempt: Attempt[CollectorStage]) -> list[str]:
@@ -71,9 +72,9 @@ def skipped_files(attempt: Attempt[CollectorStage]) -> list[str]:
 def load(attempt: Attempt[CollectorStage]) -> Loaded:
     from hss_assets.measurements.store.ingest import ingest
 
-    done = ingest(attempt.settings, attempt.partition, attempt.scratch)
-    latest = {delivery.path: delivery for delivery in done.deliveries}
     present = {storable(entry.path) for entry in attempt.listing.entries}
+    done = ingest(attempt.settings, attempt.partition, attempt.scratch, present)
+    latest = {delivery.path: delivery for delivery in done.deliveries}
     just_read = {delivery.id for delivery in done.read}
     unreadable, warnings = [], []
     for path, delivery in latest.items():
@@ -87,17 +88,25 @@ def load(attempt: Attempt[CollectorStage]) -> Loaded:
                 warnings.append(f"{path} cannot be read: {reading.error}")
         elif path in present or delivery.id in just_read:
             warnings += [f"{path}: {warning}" for warning in reading.warnings]
+    rows_read = sum(done.readings[delivery.id].rows for delivery in done.read)
+    by_period = attempt.stage.source(attempt.partition).collector.on_replace == "period"
+    if by_period and done.replaced_rows > _MOST_REPLACED_PER_ROW * rows_read:
+        warnings.append(
+            f"The {rows_read:,} rows of {', '.join(d.path for d in done.read[:_MOST_NAMED])} replaced "
+            f"{done.replaced_rows:,} of earlier versions, all those between the first time and the last. "
+            "If a stray date did that, mend the file, and undo this version first with `hss withdraw --file`."
+        )
     rows, rejected, rejections = _count_rows(attempt.settings, attempt.partition)
     return Loaded(
         [delivery.path for delivery in done.read],
-        sum(done.readings[delivery.id].rows for delivery in done.read),
+        rows_read,
         list(done.changed_months),
         rows,
         rejected,
         rejections,
         warnings,
         unreadable,
-        [(delivery.id, done.readings[delivery.id].recipe) for delivery in done.deliveries],
+        fingerprint(deliveries_version(attempt), attempt.observation.recipe),
     )
 
 
@@ -132,7 +141,7 @@ def _count_rows(settings: Settings, name: str) -> tuple[int, int, list[str]]:
     from hss_assets.measurements.store.table import scan_file
 
     folder = rows_folder(settings)
-    rows = sum(reading.rows for reading in Readings(folder).of(name).values())
+    rows = Readings(folder).good_rows(name)
     scans = [
         scan_file(folder / file).filter(pl.col("collector") == name).select("source_file", "line", "reason")
         for file in read_index(settings).files
@@ -150,7 +159,7 @@ def _count_rows(settings: Settings, name: str) -> tuple[int, int, list[str]]:
     rejected = int(by_file["len"].sum())
     told = [
         f"{file}: {count:,} rejected, the first on line {line}: {reason}"
-        for file, count, line, reason in by_file.rows()
+        for file, count, line, reason in by_file.head(_MOST_FILES_TOLD).rows()
     ]
     if not rejected:
         return rows, 0, []

@@ -85,7 +85,8 @@ class Source:
 
     def fetch(self, listing: Listing) -> Fetched:
         """Keep the files whose size, time or mark changed. One that fails does not stop the rest."""
-        known = {d.path: (d.size, d.modified_ns, d.mark) for d in self._kept.of(self.name)}
+        listed = self._kept.of(self.name, (storable(entry.path) for entry in listing.entries))
+        known = {d.path: (d.size, d.modified_ns, d.mark) for d in listed}
         entries = [
             entry
             for entry in listing.entries

@@ -40,8 +40,14 @@ _DAY = f"to_timestamp(epoch_ms(period_start) // {DAY_MS} * {DAY_MS // 1000})"
 
 _USAGE_DAILY = f"""
     SELECT {_DAY} AS period_start, {_DIMENSIONS}, sum(energy_kwh) AS energy_kwh, sum(carbon_kg) AS carbon_kg,
-        least(sum(coverage) / 24, 1) AS coverage, sum(counted_kwh) AS counted_kwh
+        least(sum(coverage) / 24, 1) AS coverage, sum(counted_kwh) AS counted_kwh,
+        sum(counted_carbon_kg) AS counted_carbon_kg
     FROM usage_hourly GROUP BY 1, {_DIMENSIONS}"""
+_USAGE_TOTALS = """
+    SELECT period_start, carrier, direction, sum(counted_kwh) AS energy_kwh,
+        sum(counted_carbon_kg) FILTER (counted_kwh != 0 OR energy_kwh = 0) AS carbon_kg,
+        coalesce(sum(counted_kwh) FILTER (carbon_kg IS NULL), 0) AS kwh_without_factor
+    FROM usage_hourly GROUP BY 1, 2, 3"""
 _MEASURES = """
     SELECT {period} AS period_start, {dimensions}, name, sum(count)::BIGINT AS count, sum(sum) AS sum,
         min(min) AS min, max(max) AS max,
@@ -61,6 +67,7 @@ def build_views(settings: Settings) -> list[View]:
         View("location_levels", _location_levels, uses=("measurements",)),
         View("usage_hourly", partial(_usage_hourly, settings), usage),
         View("usage_daily", _USAGE_DAILY, uses=("usage_hourly",)),
+        View("usage_totals", _USAGE_TOTALS, uses=("usage_hourly",)),
         View("measures_hourly", partial(_measures, settings, "period_start"), usage),
         View("measures_daily", partial(_measures, settings, _DAY), usage),
     ]
@@ -144,7 +151,8 @@ def _usage_hourly(settings: Settings, connection: "DuckDBPyConnection") -> str:
         FROM _usage WHERE kind = 'energy'"""
     return f"""
         SELECT period_start, {_DIMENSIONS}, energy_kwh, energy_kwh * kg_per_kwh AS carbon_kg,
-            covered_ms / {HOUR_MS} AS coverage, if(under_any, 0, energy_kwh) AS counted_kwh
+            covered_ms / {HOUR_MS} AS coverage, if(under_any, 0, energy_kwh) AS counted_kwh,
+            if(under_any, 0, energy_kwh) * kg_per_kwh AS counted_carbon_kg
         FROM ({with_nesting(energy, "_nesting", nested)})
         JOIN _series USING (series) LEFT JOIN _factors USING (series, year)"""
 

@@ -66,6 +66,7 @@ def test_the_checks_report_what_they_find(site):
         site, "c/a.csv", row(kwh=1), naive, row(meter="n", kwh="x"), row("2024-01-01", meter="old", kwh=1)
     )
     deliver(site, "c/meters.csv", meter("m", provider="ACME", parent="nobody"))
+    deliver(site, "c/r.csv", *(row(f"2024-01-10T1{n}", 0, "r", register_kwh=90 - n) for n in (1, 2)))
     site.write("measurements/c/book.xlsx", "")
     assert set(site.sync("measurements").values()) == {None}
     with open_instance(site.settings) as instance:
@@ -77,11 +78,12 @@ def test_the_checks_report_what_they_find(site):
     found = {(check := e.dagster_event.event_specific_data).check_name: check.description for e in events}
     expected = {
         "files_known": "book.xlsx",
-        "rows_accepted": "1 of 5 rows (20.0%)",
+        "rows_accepted": "1 of 7 rows (14.3%)",
         "nothing_assumed": "time_zone",
         "providers_agree": "ACME",
         "parents_known": "nobody",
         "no_overlaps": "30.0 minutes",
+        "registers_continue": "from 89 to 88",
         "no_silent_meters": "Meter old",
     }
     assert {name: text for name, text in expected.items() if text in (found[name] or "")} == expected

@@ -58,6 +58,8 @@ def test_sending_it_again_changes_nothing_unless_the_key_is_new(site, client):
     assert watts(site) == [2]
     again = client.post(ROUTE, content=first).json()
     assert (again["accepted"], again["duplicate"]) == (1, True)
+    assert "later ones still win" in again["warnings"][0]
+    assert client.post(ROUTE, content=correction).json()["warnings"] == []
     assert site.status("measurements")["measurements", "http"].state == "fresh"
     reply = client.post(ROUTE, content=first, headers={"Idempotency-Key": "revert"}).json()
     assert watts(site) == [1]

@@ -303,3 +303,14 @@ def test_a_large_file_reads_as_a_small_one_would(monkeypatch, settings):
     assert parts.rows.equals(whole.rows)
     assert (parts.rejected, parts.outcome) == (whole.rejected, whole.outcome)
     assert (whole.rows.height, len(whole.rejected)) == (54, 1)
+
+
+@pytest.mark.parametrize(("separator", "usual", "slip"), [(",", "1.234", '"1,5"'), (";", "1,234", "1.5")])
+def test_one_slip_does_not_multiply_the_other_values_by_a_thousand(separator, usual, slip):
+    lines = [["p", f"m{n}", "e", "2024-01-01T00:00Z", "1", w] for n, w in enumerate([usual] * 5 + [slip])]
+    error = Read("\n".join(map(separator.join, [HEADER.split(","), *lines]))).error
+    assert "line 7 may be a slip" in error and "decimal" in error
+
+
+def test_a_direction_that_is_none_of_the_three_gets_a_warning():
+    assert "direction" in Read(f"{HEADER},direction\np,m,e,2024-01-01T00:00Z,1,1,north").warnings[0]

@@ -61,6 +61,26 @@ def test_a_replaced_file_replaces_its_rows(site, rule, expected):
     assert values(site) == expected
 
 
+def test_a_stray_date_that_replaces_much_history_is_told(site):
+    deliver(site, "c/latest.csv", *(day(n, n) for n in range(2, 9)))
+    load(site)
+    deliver(site, "c/latest.csv", day(1, 1), day(9, 9))
+    assert "The 2 rows of latest.csv replaced 7" in load(site)["c"].warnings[0]
+
+
+def test_a_run_looks_only_at_deliveries_that_changed(site, tmp_path):
+    def looked_at():
+        return [delivery.path for delivery in ingest.ingest(site.settings, "http", tmp_path).deliveries]
+
+    kept = ingest.Deliveries(site.settings)
+    for n in (1, 2):
+        kept.record_request("http", f"{n}.csv", table(day(n, n)).encode())
+        assert looked_at() == [f"{n}.csv"]
+    assert looked_at() == []
+    site.write("hss.toml", '[measurements.collectors.http]\nmeter = "other"')
+    assert looked_at() == ["1.csv", "2.csv"]
+
+
 def test_a_vanished_file_keeps_its_rows_and_a_mended_collector_reads_it_again(site):
     text = "providerId,meterId,eventId,startAt,duration,measurement.watts\np,m,e,01/02/2024 12:00,1,5\n"
     file = site.write("measurements/c/a.csv", text)

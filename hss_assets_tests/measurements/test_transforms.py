@@ -254,3 +254,43 @@ def test_a_mistake_in_the_settings_gives_the_mend(site, line, mend):
     with pytest.raises(SettingsError) as raised:
         site.settings.section(MeasurementsSettings)
     assert mend in str(raised.value)
+
+
+def berlin(lines, **settings):
+    mapping = {"start": "{t}", "values": [{"column": "kWh"}], "time_zone": "Europe/Berlin"}
+    return Read("t,kWh\n" + "\n".join(lines), **mapping, **settings)
+
+
+def test_joined_exports_that_repeat_the_autumn_night_keep_both_hours():
+    night = [f"2024-10-27 0{hour}:00,{kwh}" for hour, kwh in ((1, 1), (2, 2), (2, 3), (3, 4))]
+    read = berlin(night * 2)
+    assert set(zip(read.clock(), read["kwh"], strict=True)) == {
+        ("23:00", 1),
+        ("00:00", 2),
+        ("01:00", 3),
+        ("02:00", 4),
+    }
+    assert read.warnings == []
+
+
+def test_an_autumn_hour_that_nothing_places_gets_a_warning():
+    assert "comes twice" in berlin(["2024-10-27 02:00,1"], duration="1h").warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("stamps", "last_end"),
+    [
+        ("2024-10-25 2024-10-26 2024-10-27", "2024-10-27 23:00"),
+        ("2024-03-29 2024-03-30 2024-03-31", "2024-03-31 22:00"),
+        ("2024-01 2024-02 2024-03", "2024-03-31 22:00"),
+        ("2023-01 2023-04 2023-07", "2023-09-30 22:00"),
+        ("2022-01-01 2023-01-01 2024-01-01", "2024-12-31 23:00"),
+    ],
+)
+def test_inferred_days_and_months_follow_the_calendar(stamps, last_end):
+    assert f"{berlin(f'{stamp},1' for stamp in stamps.split())['end_at'][-1]:%F %R}" == last_end
+
+
+def test_an_end_date_that_is_included_ends_at_24_00():
+    read = Read("a,b,kWh\n2024-01-01,2024-01-31,1", start="{a}", end="{b} 24:00", values=[{"column": "kWh"}])
+    assert f"{read['end_at'][0]:%F %R}" == "2024-02-01 00:00"

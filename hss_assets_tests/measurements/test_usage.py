@@ -12,8 +12,11 @@ from pytest import approx
 
 from hss_assets.errors import InputError
 from hss_assets.measurements import runs
+from hss_assets.measurements.store.index import read_index, rows_folder
+from hss_assets.measurements.usage import periods
 from hss_assets.measurements.usage.build import build_month
-from hss_assets_tests.measurements.collecting import at, collect, deliver, meter, row, usage
+from hss_assets.measurements.usage.carbon import load_intensities
+from hss_assets_tests.measurements.collecting import at, collect, deliver, meter, row, table, usage
 from hss_assets_tests.support.site import Site
 
 
@@ -115,6 +118,69 @@ def test_only_the_months_that_changed_are_rebuilt(site):
     assert column(usage(site, "month"), "energy_kwh") == [(1,), (23,)]
 
 
+CHANGES = st.lists(
+    st.lists(
+        st.tuples(
+            st.sampled_from("wxyz"),
+            st.sampled_from("ab"),
+            st.integers(-8, 8),
+            st.sampled_from([0, 30, 60, 150]),
+            st.sampled_from(["watts", "celsius", "register_kwh"]),
+            st.integers(1, 9),
+        ),
+        min_size=1,
+        max_size=3,
+    ),
+    min_size=3,
+    max_size=4,
+)
+
+
+@settings(max_examples=8)
+@given(CHANGES)
+def test_a_month_that_was_patched_equals_one_built_anew(deliveries):
+    def state(**options):
+        built = [build_month(site.settings, month, **options)[0] for month in ("2024-01", "2024-02")]
+        views = [site.sql(f"from {view} order by all") for view in ("usage_hourly", "measures_hourly")]
+        rounded = [[round(v, 9) if isinstance(v, float) else v for v in r] for view in views for r in view]
+        return rounded, [(month.series, month.overlaps, month.leaps) for month in built]
+
+    with tempfile.TemporaryDirectory() as folder:
+        site = Site(Path(folder))
+        lasting = [row("2024-01-31T22:15", 210, name, "other", watts=5) for name in "abc"]
+        deliver(site, "c/lasting.csv", *lasting)
+        for number, rows in enumerate(deliveries):
+            made = [
+                row(
+                    at("2024-02-01") + timedelta(minutes=30 * start), minutes, name, id=id, **{measure: value}
+                )
+                for id, name, start, minutes, measure, value in rows
+            ]
+            deliver(site, f"c/{number % 2}.csv", *made, mtime=1000 + number)
+            collect(site)
+        assert state() == state(force=True)
+
+
+def test_new_rows_sum_up_only_their_meters_and_hours(site, monkeypatch):
+    deliver(site, "c/a.csv", *(row(f"2024-01-1{n}", meter=name, kwh=1) for n in range(9) for name in "mn"))
+    collect(site)
+    summed, add = [], periods._Window.add
+    monkeypatch.setattr(
+        periods._Window, "add", lambda self, rows: summed.append(len(rows)) or add(self, rows)
+    )
+    deliver(site, "c/b.csv", row("2024-01-13T00:30", kwh=2))
+    collect(site)
+    assert (sum(summed), usage(site)["totals"][0]["energy_kwh"]) == (2, 20)
+
+    site.write("measurements/c/b.csv", table(row("2024-01-13T00:30", kwh=5)))
+    collect(site, usage=False)
+    live = {rows_folder(site.settings) / name for name in read_index(site.settings).files}
+    for retired in set(rows_folder(site.settings).glob("kind=*/*/*/*.parquet")) - live:
+        retired.unlink()
+    collect(site)
+    assert usage(site)["totals"][0]["energy_kwh"] == 23
+
+
 def test_other_measures_get_statistics(site):
     deliver(site, "c/a.csv", row("2024-01-10T12:00", 15, celsius=10), row("2024-01-10T12:15", 90, celsius=30))
     collect(site)
@@ -136,8 +202,22 @@ def test_other_measures_get_statistics(site):
         ([8000, 8001, 999999, 8003], [1, 1, 1]),
         ([8000, 8001, 3000, 3002], [1, None, 2]),
         ([8000, 8001, 7000, 7002], [1, None, 2]),
+        ([8000, 8001, 30000, 30002], [1, None, 2]),
+        ([0, 0, 8000, 8001], [0, None, 1]),
+        ([8000, 8000.01, 8050.01, 8050.02], [0.01, 50, 0.01]),
     ],
-    ids=["reset", "reset to zero", "zeros", "dip", "spike", "used meter", "small fall"],
+    ids=[
+        "reset",
+        "reset to zero",
+        "zeros",
+        "dip",
+        "spike",
+        "used meter",
+        "small fall",
+        "older meter",
+        "zeros first",
+        "charger",
+    ],
 )
 def test_a_register_is_differenced_across_files_and_months(site, readings, steps):
     hours = [at("2024-01-31T22:00") + timedelta(hours=n) for n in range(len(readings))]
@@ -146,6 +226,8 @@ def test_a_register_is_differenced_across_files_and_months(site, readings, steps
     collect(site)
     found = dict(site.sql("select period_start, energy_kwh from usage_hourly"))
     assert found == approx({hour: step for hour, step in zip(hours, steps, strict=False) if step is not None})
+    leaps = [build_month(site.settings, month)[0].leaps for month in ("2024-01", "2024-02")]
+    assert sum(map(len, leaps)) == steps.count(None)
 
 
 def test_a_later_reading_fills_the_months_since_the_last(site):
@@ -211,6 +293,10 @@ def test_totals_keep_exports_and_gas_apart_and_count_a_sub_meter_once(site):
     assert usage(site, purpose="lighting")["totals"][0]["energy_kwh"] == 6
     query = "select carrier, direction, sum(counted_kwh) from usage_daily group by all order by all"
     assert site.sql(query) == totals
+    site.write("hss.toml", "[measurements.carbon]\ncarriers.electricity = 500")
+    query = "select sum(columns('kwh|kg')) from usage_totals where direction = 'import' group by carrier"
+    assert site.sql(f"{query} order by 1") == [(50, None, 50), (120, 60, 0)]
+    assert site.sql("select sum(counted_carbon_kg) from usage_daily") == [(60,)]
 
 
 def test_wrong_parents_are_named_and_lose_no_energy(site):
@@ -252,6 +338,30 @@ def test_carbon_follows_the_country_and_year(site):
     site.write("measurements/carbon_intensity.csv", "country,gCO2 per kWh\nGB,lots\n")
     with pytest.raises(InputError, match=r"carbon_intensity\.csv, line 2"):
         site.sql(query)
+
+
+@pytest.mark.parametrize(
+    ("text", "result"),
+    [
+        ("country,kgCO2e/kWh\nde,0.4", 400),
+        ("country,co2_kg_per_kwh\nde,0.4", 400),
+        ("country,kg CO₂ per MWh\nde,400", 400),
+        ("country,Intensity (tCO2/MWh)\nde,0.4", 400),
+        ("country,lb/MWh\nde,1000", 453.59237),
+        ("country,Greenhouse gas intensity per kWh\nde,400", 400),
+        ("country,source,gCO2e/kWh\rde,UBA,400", 400),
+        ("country\tfactor\r\nde\t400".encode("utf-16"), 400),
+        ("country,factor\nde,0.4", "too small"),
+        ("country,month,intensity\nde,1,400\nde,2,300", "line 3: de has a value already"),
+    ],
+)
+def test_a_carbon_table_is_read_in_its_own_unit_or_refused(site, text, result):
+    site.write("measurements/carbon_intensity.csv", text)
+    if isinstance(result, str):
+        with pytest.raises(InputError, match=result):
+            load_intensities(site.settings)
+    else:
+        assert load_intensities(site.settings) == {"DEU": {0: approx(result)}}
 
 
 def test_silent_meters_are_named_by_the_newest_month(site, monkeypatch):

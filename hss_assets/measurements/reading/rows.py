@@ -8,6 +8,7 @@ import polars as pl
 
 from hss_assets.measurements.model import (
     DAY_MS,
+    DIRECTIONS,
     EARLIEST_MS,
     LATEST_MS,
     LONGEST_DAYS,
@@ -30,6 +31,13 @@ Fault = tuple[pl.Expr, pl.Expr]
 _TEXT = "text:"
 _NO_ZONE = "Times with no zone were read as UTC in {} of its rows. Set the collector's `time_zone`."
 _DISAGREE = "endAt and duration disagree in {} of its rows; endAt was used."
+_WHICH_HOUR = (
+    "The file has the hour that comes twice in autumn only once, so {} of its rows were put in the first. "
+    "Deliver both hours in one file, or times with their offset."
+)
+_ODD_DIRECTION = (
+    "The direction is not import, export or generation in {} of its rows, which are summed apart."
+)
 _ROUNDED_ID = "The meterId looks like a number that a spreadsheet rounded (1.2E+17) in {} of its rows."
 
 
@@ -160,6 +168,10 @@ class RowMaker:
             )
         if {"start", "end", "duration"} <= set(rows.columns) and "instant" not in rows:
             conditions[_DISAGREE] = pl.col("end_ms") - pl.col("start_ms") != pl.col("duration")
+        if "which_hour_unknown" in rows:
+            conditions[_WHICH_HOUR] = pl.col("which_hour_unknown")
+        if "direction" in rows:
+            conditions[_ODD_DIRECTION] = ~pl.col("direction").is_in(set(DIRECTIONS.values()))
         meters = rows["meter"].unique()
         if rounded := meters.filter(meters.str.contains(r"^[0-9][.,][0-9]+E\+[0-9]{2}$")).to_list():
             conditions[_ROUNDED_ID] = pl.col("meter").is_in(rounded)

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 import polars as pl
 
 _CLEAR_MAJORITY = 20
+_MOST_OVERTURNED = 3
+"""How many values one other can turn from their plain reading, as 1.234 into 1234. It may be a typo."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class TwoWays:
 class _Evidence:
     counts: dict[str, int] = field(default_factory=lambda: defaultdict(int))
     examples: dict[str, str] = field(default_factory=dict)
+    plainly: list[int] = field(default_factory=lambda: [0, 0])
+    """For each option, the values that fit both and look like it."""
 
 
 @dataclass
@@ -48,6 +52,9 @@ class Question:
             .then(pl.lit("custom"))
             .otherwise(pl.lit("doubt"))
         )
+        # A number's plain reading is the fraction.
+        looks = (first.abs() < second.abs(), first.abs() > second.abs())
+        looks = looks if self.may_mix else (vote == "custom", pl.lit(False))
         for column in columns:
             if column.second is None:
                 continue
@@ -56,9 +63,11 @@ class Question:
                 .with_columns(**vars(column))
                 .filter(first.ne_missing(second))
                 .group_by("delivery", vote=vote)
-                .agg(pl.len(), pl.col("line", "text").first())
+                .agg(pl.len(), pl.col("line", "text").first(), a=looks[0].sum(), b=looks[1].sum())
             )
-            for delivery, kind, count, line, text in votes.iter_rows():
+            for delivery, kind, count, line, text, *plainly in votes.iter_rows():
+                for option, plain in enumerate(plainly):
+                    self._evidence[delivery].plainly[option] += plain
                 self._evidence[delivery].counts[kind] += count
                 self._evidence[delivery].examples.setdefault(kind, f"{text} on line {line}")
 
@@ -80,7 +89,13 @@ class Question:
             example = examples["second" if shown else "first"]
             return f'{example} contradicts the collector\'s `{self.setting} = "{self.given}"`.'
         if shown is not None:
-            return None
+            kind = "second" if shown else "first"
+            if self._evidence[delivery].plainly[1 - shown] <= _MOST_OVERTURNED * counts[kind]:
+                return None
+            doubtful = examples.get("custom") or examples["doubt"]
+            return (
+                f"{doubtful} reads two ways, and {examples[kind]} may be a slip. Mend it, or set {choices}."
+            )
         if counts["first"] and (counts["doubt"] or counts["custom"] or not self.may_mix):
             return f"it mixes {examples['first']} with {examples['second']}. Mend one, or set {choices}."
         if counts["doubt"]:

@@ -111,7 +111,7 @@ def _by_pattern(text: pl.Series, order: str | None) -> pl.DataFrame:
     cell = pl.col("text").str.to_lowercase()
     cell = cell.str.replace(_COMPACT + r"[t_\s]?([0-9]{2}):?([0-9]{2}):?([0-9]{2})", "$1-$2-$3 $4:$5:$6")
     cell = cell.str.replace(_COMPACT + r"[t_\s]?([0-9]{2}):?([0-9]{2})", "$1-$2-$3 $4:$5")
-    cell = cell.str.replace(_COMPACT + "$", "$1-$2-$3")
+    cell = cell.str.replace(_COMPACT + "$", "$1-$2-$3").str.replace("^([0-9]{4}-[01][0-9])$", "$1-01")
     parts = text.unique().to_frame("text").with_columns(parts=cell.str.extract_groups(_STAMP)).unnest("parts")
 
     a, b, c = (_number(name) for name in "abc")

@@ -51,14 +51,19 @@ class Change:
     reranked: Sequence[int]
 
 
-def commit(writer: Writer, change: Change, deliveries: Deliveries, scratch: Path) -> None:
+def commit(writer: Writer, change: Change, deliveries: Deliveries, scratch: Path) -> int:
+    """Returns how many measurements in the table gave way to the period of a later version of their file."""
     old = live_files(writer.folder, writer.delta)
     fates: Fates = {}
     for file in change.new_files:
         _mark(fates, file, change.replaced_in_new.replaced_in(file), Fate.REPLACED)
         _mark(fates, file, rows_of(file, change.failed), Fate.DROPPED)
+    replaced_rows = 0
     for file in old:
-        _mark(fates, file, change.replaced_in_table.replaced_in(file), Fate.DROPPED)
+        replaced = change.replaced_in_table.replaced_in(file)
+        if replaced is not None and file.period_ms:
+            replaced_rows += int(replaced.sum())
+        _mark(fates, file, replaced, Fate.DROPPED)
         _mark(fates, file, rows_of(file, change.removed), Fate.DROPPED)
 
     stirred = [file for file in change.new_files if file.place.kind != "rejected"]
@@ -79,6 +84,7 @@ def commit(writer: Writer, change: Change, deliveries: Deliveries, scratch: Path
     removed = [file for file in old if file in altered]
     if added or removed:
         _swap(writer, added, removed)
+    return replaced_rows
 
 
 def _mark(fates: Fates, file: RowFile, mask: np.ndarray | None, fate: Fate) -> None:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from hss_assets.errors import InputError, OutageError
+from hss_assets.errors import OutageError
+from hss_assets.files.formats import refuse_newer
 
 FORMAT = 1
 _PATIENCE_SECONDS = 60
@@ -21,8 +22,7 @@ def transaction(file: Path, schema: str, *, write: bool = False) -> Iterator[sql
         with closing(sqlite3.connect(place, _PATIENCE_SECONDS, isolation_level=None)) as database:
             database.execute("PRAGMA synchronous = EXTRA")
             (found,) = database.execute("PRAGMA user_version").fetchone()
-            if found > FORMAT:
-                raise InputError(f"{file} has format {found}, and this release reads {FORMAT}. Upgrade hss.")
+            refuse_newer(file, found, FORMAT)
             if not found:
                 database.executescript(f"BEGIN IMMEDIATE; {schema}; PRAGMA user_version = {FORMAT}; COMMIT")
             database.execute("BEGIN IMMEDIATE" if write else "BEGIN")

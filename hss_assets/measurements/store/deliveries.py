@@ -27,16 +27,28 @@ CREATE TABLE IF NOT EXISTS deliveries (
     size INTEGER NOT NULL,
     modified_ns INTEGER NOT NULL,
     mark TEXT,
-    withdrawn INTEGER NOT NULL DEFAULT 0
+    withdrawn INTEGER NOT NULL DEFAULT 0,
+    revision INTEGER NOT NULL
 );
+CREATE INDEX IF NOT EXISTS by_collector ON deliveries (collector);
+CREATE INDEX IF NOT EXISTS by_revision ON deliveries (collector, revision);
+CREATE INDEX IF NOT EXISTS by_withdrawn ON deliveries (collector) WHERE withdrawn;
 CREATE INDEX IF NOT EXISTS by_path ON deliveries (collector, path);
 CREATE INDEX IF NOT EXISTS by_mark ON deliveries (collector, mark, id);
 CREATE TABLE IF NOT EXISTS notes (
     collector TEXT NOT NULL, name TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (collector, name)
 )"""
-_INSERT = (
-    "INSERT INTO deliveries (collector, path, sha256, size, modified_ns, mark) VALUES (?, ?, ?, ?, ?, ?)"
-)
+_INSERT = """
+INSERT INTO deliveries (collector, path, sha256, size, modified_ns, mark, revision)
+VALUES (?, ?, ?, ?, ?, ?, ?)"""
+_SELECT = "SELECT id, collector, path, sha256, size, modified_ns, mark, withdrawn FROM deliveries"
+# DISTINCT would walk every delivery, and sensors ask at each tick.
+_COLLECTORS = """
+WITH RECURSIVE found(name) AS (
+    SELECT min(collector) FROM deliveries
+    UNION ALL
+    SELECT (SELECT min(collector) FROM deliveries WHERE collector > name) FROM found WHERE name IS NOT NULL
+) SELECT name FROM found WHERE name IS NOT NULL"""
 
 
 class Arrival(NamedTuple):
@@ -66,16 +78,34 @@ class Deliveries:
 
     def collectors(self) -> list[str]:
         with self._open() as database:
-            return [name for (name,) in database.execute("SELECT DISTINCT collector FROM deliveries")]
+            return [name for (name,) in database.execute(_COLLECTORS)]
 
-    def of(self, collector: str) -> list[Delivery]:
+    def of(self, collector: str, paths: Iterable[str] | None = None) -> list[Delivery]:
+        """In order. A stream makes millions, so a run asks only for the versions of some `paths`."""
+        query, values = f"{_SELECT} WHERE collector = ?", [collector]
+        if paths is not None:
+            query += " AND path IN (SELECT value FROM json_each(?))"
+            values.append(json.dumps(list(paths)))
         with self._open() as database:
-            rows = database.execute("SELECT * FROM deliveries WHERE collector = ? ORDER BY id", [collector])
-            return list(map(Delivery._make, rows))
+            return sorted(map(Delivery._make, database.execute(query, values)))
+
+    def changed_since(self, collector: str, revision: int) -> tuple[set[str], int]:
+        """The paths with a version that came, was withdrawn or got a new time, and the latest revision."""
+        with self._open() as database:
+            query = "SELECT path FROM deliveries WHERE collector = ? AND revision > ?"
+            paths = {path for (path,) in database.execute(query, [collector, revision])}
+            return paths, _revision(database, collector)
+
+    def version(self, collector: str) -> tuple[int | None, int]:
+        """Changes when a delivery comes or is withdrawn."""
+        query = """SELECT (SELECT max(id) FROM deliveries WHERE collector = :name), count(*)
+            FROM deliveries INDEXED BY by_withdrawn WHERE collector = :name AND withdrawn"""
+        with self._open() as database:
+            return database.execute(query, {"name": collector}).fetchone()
 
     def with_ids(self, ids: Iterable[int]) -> list[Delivery]:
         with self._open() as database:
-            query = "SELECT * FROM deliveries WHERE id IN (SELECT value FROM json_each(?))"
+            query = f"{_SELECT} WHERE id IN (SELECT value FROM json_each(?))"
             return list(map(Delivery._make, database.execute(query, [json.dumps(list(ids))])))
 
     def last_request(self, collector: str) -> int | None:
@@ -100,15 +130,17 @@ class Deliveries:
         self._flush_names(arrivals)
         new = []
         with self._open(write=True) as database:
+            revision = _next_revision(database, collector)
             for arrival in arrivals:
                 last = _latest(database, collector, arrival.path)
                 if last and last.sha256 == arrival.sha256:
-                    update = "UPDATE deliveries SET modified_ns = ?, mark = ? WHERE id = ?"
-                    database.execute(update, [arrival.modified_ns, arrival.mark, last.id])
+                    update = "UPDATE deliveries SET modified_ns = ?, mark = ?, revision = ? WHERE id = ?"
+                    database.execute(update, [arrival.modified_ns, arrival.mark, revision, last.id])
                 else:
-                    database.execute(_INSERT, [collector, *arrival])
+                    database.execute(_INSERT, [collector, *arrival, revision])
                     new.append(arrival)
-            database.executemany("UPDATE deliveries SET withdrawn = 1 WHERE id = ?", [[i] for i in withdraw])
+            update = "UPDATE deliveries SET withdrawn = 1, revision = ? WHERE id = ?"
+            database.executemany(update, [[revision, delivery] for delivery in withdraw])
             for name, value in (notes or {}).items():
                 database.execute("REPLACE INTO notes VALUES (?, ?, ?)", [collector, name, json.dumps(value)])
         return new
@@ -127,7 +159,8 @@ class Deliveries:
             ).fetchone()
             # A correction must win over what it corrects, even if the clock was set back in between.
             now = max(time.time_ns(), before[0] + 1 if before else 0)
-            database.execute(_INSERT, [collector, *arrival._replace(modified_ns=now)])
+            revision = _next_revision(database, collector)
+            database.execute(_INSERT, [collector, *arrival._replace(modified_ns=now), revision])
         return None
 
     def store(self, source: BinaryIO, incoming: Path) -> tuple[str, int]:
@@ -173,7 +206,17 @@ class Deliveries:
         return transaction(self.folder / "deliveries.sqlite", _SCHEMA, write=write)
 
 
+def _revision(database: sqlite3.Connection, collector: str) -> int:
+    query = "SELECT max(revision) FROM deliveries WHERE collector = ?"
+    return database.execute(query, [collector]).fetchone()[0] or 0
+
+
+def _next_revision(database: sqlite3.Connection, collector: str) -> int:
+    """By the clock, so that a file restored from a back-up does not count the same revisions again."""
+    return max(time.time_ns(), _revision(database, collector) + 1)
+
+
 def _latest(database: sqlite3.Connection, collector: str, path: str) -> Delivery | None:
-    query = "SELECT * FROM deliveries WHERE collector = ? AND path = ? ORDER BY id DESC"
+    query = f"{_SELECT} INDEXED BY by_path WHERE collector = ? AND path = ? ORDER BY id DESC"
     row = database.execute(query, [collector, path]).fetchone()
     return Delivery._make(row) if row else None

@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 
 from hss_assets.files.atomic import write_atomically
+from hss_assets.files.formats import refuse_newer
 from hss_assets.settings import Settings
 
 FORMAT = 1
@@ -61,4 +62,5 @@ def all_exist(folder: Path, files: Sequence[str]) -> bool:
 @lru_cache(maxsize=1)
 def _load(file: Path, version: object) -> Index:
     fields = json.loads(file.read_bytes())
-    return Index(**fields) if fields.pop("format") == FORMAT else Index()
+    refuse_newer(file, fields.pop("format"), FORMAT)
+    return Index(**fields)

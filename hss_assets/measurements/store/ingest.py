@@ -1,7 +1,7 @@
 """Brings the table up to date with one collector's deliveries and settings."""
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -29,19 +29,24 @@ from hss_assets.settings import Settings
 @dataclass(frozen=True)
 class Ingested:
     deliveries: Sequence[Delivery]
-    """The collector's deliveries that stand, in order."""
+    """The versions that stand, in order, of the paths that changed or were asked about."""
     readings: dict[int, Reading]
     read: Sequence[Delivery]
     """Those that were read in this run."""
     changed_months: Sequence[str]
+    replaced_rows: int
+    """Those in the table that went because a new version of their file covers their time."""
 
 
-def ingest(settings: Settings, name: str, scratch: Path) -> Ingested:
+def ingest(settings: Settings, name: str, scratch: Path, paths: Iterable[str] = ()) -> Ingested:
     """The caller holds the collector's lock. The table's is held only to look it up and to commit."""
     kept, log = Deliveries(settings), Readings(rows_table(settings).path)
-    table_id, before = _open_table(settings, name)
+    table_id = _open_table(settings)
     recipe = fingerprint(collector_recipe(settings, name))
-    everything = kept.of(name)
+    reached = log.reached(name, recipe)
+    changed, revision = kept.changed_since(name, reached)
+    everything = kept.of(name, {*changed, *paths})
+    before = log.of(delivery.id for delivery in everything)
     standing = [delivery for delivery in everything if not delivery.withdrawn]
     withdrawn = [delivery for delivery in everything if delivery.withdrawn and delivery.id in before]
 
@@ -80,20 +85,28 @@ def ingest(settings: Settings, name: str, scratch: Path) -> Ingested:
         if str(writer.delta.metadata().id) != table_id:
             raise OutageError("The table was made anew during this run. The run is repeated.")
         digests = read_index(settings).month_digests
+        replaced_rows = 0
         if updated or withdrawn:
             # If the run dies between here and the end, these are read again, whatever the settings then.
             unsure = {d.id: replace(before[d.id], modified_ns=None) for d in reranked}
-            log.save(name, unsure | {d.id: replace(before.get(d.id, Reading()), recipe=None) for d in due})
-            commit(writer, change, kept, scratch)
-            log.save(name, updated, forget=[delivery.id for delivery in withdrawn])
+            log.save(
+                name,
+                recipe,
+                reached,
+                unsure | {d.id: replace(before.get(d.id, Reading()), recipe=None) for d in due},
+            )
+            replaced_rows = commit(writer, change, kept, scratch)
+        if updated or revision != reached:
+            log.save(name, recipe, revision, updated, forget=[delivery.id for delivery in withdrawn])
         live = live_files(writer.folder, writer.delta)
         now = refresh_index(settings, table_id, live).month_digests
         sweep_hashes(writer.folder, live)
         writer.vacuum()
-    return Ingested(standing, after, due, sorted(m for m in {*now, *digests} if now.get(m) != digests.get(m)))
+    months = sorted(month for month in {*now, *digests} if now.get(month) != digests.get(month))
+    return Ingested(standing, after, due, months, replaced_rows)
 
 
-def _open_table(settings: Settings, name: str) -> tuple[str, dict[int, Reading]]:
+def _open_table(settings: Settings) -> str:
     """A table that has lost a file is made anew, and every collector then reads its kept deliveries."""
     table = rows_table(settings)
     log = Readings(table.path)
@@ -103,7 +116,7 @@ def _open_table(settings: Settings, name: str) -> tuple[str, dict[int, Reading]]
             if log.table_id() is None and not files:
                 log.claim(table_id)
             if log.table_id() == table_id and all(file.path.exists() for file in files):
-                return table_id, log.of(name)
+                return table_id
             shutil.rmtree(table.path)
 
 

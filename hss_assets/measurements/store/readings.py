@@ -11,9 +11,12 @@ from hss_assets.measurements.store.database import transaction
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS described (table_id TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS readings (
-    delivery INTEGER PRIMARY KEY, collector TEXT NOT NULL, state TEXT NOT NULL
+    delivery INTEGER PRIMARY KEY, collector TEXT NOT NULL, good_rows INTEGER NOT NULL, state TEXT NOT NULL
 );
-CREATE INDEX IF NOT EXISTS by_collector ON readings (collector)"""
+CREATE INDEX IF NOT EXISTS by_collector ON readings (collector, good_rows);
+CREATE TABLE IF NOT EXISTS progress (
+    collector TEXT PRIMARY KEY, recipe TEXT NOT NULL, revision INTEGER NOT NULL
+)"""
 
 
 @dataclass
@@ -38,13 +41,33 @@ class Readings:
         with transaction(self._file, _SCHEMA, write=True) as database:
             database.execute("INSERT INTO described VALUES (?)", [table_id])
 
-    def of(self, collector: str) -> dict[int, Reading]:
+    def reached(self, collector: str, recipe: str) -> int:
+        """The revision up to which every delivery was read with these settings; 0 if there is none."""
         with transaction(self._file, _SCHEMA) as database:
-            rows = database.execute("SELECT delivery, state FROM readings WHERE collector = ?", [collector])
+            query = "SELECT max(revision) FROM progress WHERE collector = ? AND recipe = ?"
+            return database.execute(query, [collector, recipe]).fetchone()[0] or 0
+
+    def good_rows(self, collector: str) -> int:
+        with transaction(self._file, _SCHEMA) as database:
+            query = "SELECT sum(good_rows) FROM readings WHERE collector = ?"
+            return database.execute(query, [collector]).fetchone()[0] or 0
+
+    def of(self, deliveries: Iterable[int]) -> dict[int, Reading]:
+        with transaction(self._file, _SCHEMA) as database:
+            query = "SELECT delivery, state FROM readings WHERE delivery IN (SELECT value FROM json_each(?))"
+            rows = database.execute(query, [json.dumps(list(deliveries))])
             return {delivery: Reading(**json.loads(state)) for delivery, state in rows}
 
-    def save(self, collector: str, readings: Mapping[int, Reading], forget: Iterable[int] = ()) -> None:
-        rows = [(delivery, collector, json.dumps(vars(reading))) for delivery, reading in readings.items()]
+    def save(
+        self,
+        collector: str,
+        recipe: str,
+        reached: int,
+        readings: Mapping[int, Reading],
+        forget: Iterable[int] = (),
+    ) -> None:
+        rows = [(delivery, collector, r.rows, json.dumps(vars(r))) for delivery, r in readings.items()]
         with transaction(self._file, _SCHEMA, write=True) as database:
-            database.executemany("REPLACE INTO readings VALUES (?, ?, ?)", rows)
+            database.execute("REPLACE INTO progress VALUES (?, ?, ?)", [collector, recipe, reached])
+            database.executemany("REPLACE INTO readings VALUES (?, ?, ?, ?)", rows)
             database.executemany("DELETE FROM readings WHERE delivery = ?", [[i] for i in forget])

@@ -1,19 +1,23 @@
-"""Builds one month of the usage table."""
+"""Builds one month of the usage table. Of a month that is there, only the meters and hours that changed."""
 
 import math
 import uuid
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import polars as pl
 
+from hss_assets.changes.stage import fingerprint
 from hss_assets.files.locks import hold
+from hss_assets.measurements import registers
 from hss_assets.measurements.model import DAY_MS, HOUR_MS
-from hss_assets.measurements.months import month_bounds_ms
+from hss_assets.measurements.months import moment, month_bounds_ms
 from hss_assets.measurements.store.index import Index, read_index, rows_folder
 from hss_assets.measurements.store.schema import usage_table
 from hss_assets.measurements.store.summaries import register_edges
-from hss_assets.measurements.usage.periods import Usage, compute_usage
-from hss_assets.measurements.usage.receipts import BuiltMonth, built_month, month_digest, record_month
+from hss_assets.measurements.store.table import scan_file
+from hss_assets.measurements.usage.periods import Part, Usage, compute_usage, patched
+from hss_assets.measurements.usage.receipts import RECIPE, BuiltMonth, built_month, month_digest, record_month
 from hss_assets.settings import Settings
 
 _MOST_OVERLAPS = 200
@@ -26,9 +30,20 @@ def build_month(settings: Settings, month: str, *, force: bool = False) -> tuple
     with hold(settings.locks / "measurements" / f"usage-{month}.lock"):
         index = read_index(settings)
         digest = month_digest(index, month)
-        if not force and (built := built_month(settings, month)) and built.digest == digest:
-            return built, True
-        usage = usage_of_month(settings, index, month)
+        before = built_month(settings, month)
+        if before and not force and before.digest == digest:
+            return before, True
+        whole, sources = Part(*month_bounds_ms(month)), index.month_files.get(month, [])
+        context = registers.context_of(register_edges(settings), whole.start_ms, whole.end_ms)
+        basis = fingerprint(RECIPE, context.rows())
+        part = whole
+        if before and not force and before.basis == basis:
+            part = _changed_part(_paths(settings, {*sources} ^ {*before.sources}), whole)
+        usage, unknown = compute_usage(_paths(settings, sources), context, whole, part)
+        leaps = _leaps(unknown)
+        if before and part.meters is not None:
+            usage = patched(_stored(table.path, before, usage), usage, part)
+            leaps |= {meter: before.leaps[meter] for meter in before.leaps.keys() - part.meters}
         with table.writer() as writer:
             record_month(settings, month, None)
             files = [
@@ -47,15 +62,71 @@ def build_month(settings: Settings, month: str, *, force: bool = False) -> tuple
                 usage.energy.height,
                 _overlaps(usage),
                 _profile(usage, month),
+                sources,
+                basis,
+                dict(sorted(leaps.items())),
             )
             record_month(settings, month, built)
             writer.vacuum()
         return built, False
 
 
-def usage_of_month(settings: Settings, index: Index, month: str, period_ms: int = HOUR_MS) -> Usage:
-    files = [rows_folder(settings) / name for name in index.month_files.get(month, ())]
-    return compute_usage(files, register_edges(settings), *month_bounds_ms(month), period_ms)
+def usage_of_month(settings: Settings, index: Index, month: str, period_ms: int) -> Usage:
+    whole, files = Part(*month_bounds_ms(month)), _paths(settings, index.month_files.get(month, ()))
+    context = registers.context_of(register_edges(settings), whole.start_ms, whole.end_ms)
+    return compute_usage(files, context, whole, whole, period_ms)[0]
+
+
+def _paths(settings: Settings, names: Iterable[str]) -> list[Path]:
+    return [rows_folder(settings) / name for name in names]
+
+
+def _changed_part(files: Sequence[Path], month: Part) -> Part:
+    """The meters and hours that files which came or went have rows for."""
+    meters: set[str] = set()
+    start_ms, end_ms = month.end_ms, month.start_ms
+    for file in files:
+        rows = scan_file(file).filter(month.meets_row())
+        try:
+            counters = [pl.col(name).is_not_null().any() for name in registers.register_columns(rows)]
+            spans = (
+                rows.group_by("meter_id")
+                .agg(
+                    first=pl.min("start_at").dt.epoch("ms"),
+                    last=pl.max("end_at").dt.epoch("ms"),
+                    counts=pl.any_horizontal(False, *counters),
+                )
+                .collect()
+            )
+        except FileNotFoundError:
+            # A file that left the table stays on disk for only an hour.
+            return month
+        for meter, first, last, counts in spans.rows():
+            meters.add(meter)
+            # A register's reading bears on those around it, however far off.
+            first, last = (month.start_ms, month.end_ms) if counts else (first, last)
+            start_ms, end_ms = (
+                min(start_ms, first - first % HOUR_MS),
+                max(end_ms, last - last % HOUR_MS + HOUR_MS),
+            )
+    return Part(max(start_ms, month.start_ms), min(end_ms, month.end_ms), sorted(meters))
+
+
+def _stored(folder: Path, built: BuiltMonth, like: Usage) -> Usage:
+    kinds = {kind: rows.clear() for kind, rows in vars(like).items()}
+    for name in built.files:
+        kinds[name.partition("/")[0].removeprefix("kind=")] = scan_file(folder / name).collect()
+    return Usage(**kinds)
+
+
+def _leaps(unknown: pl.DataFrame) -> dict[str, str]:
+    firsts = unknown.sort("end", *registers.KEY).group_by("meter_id").agg(pl.all().first(), pl.len())
+    return {
+        row["meter_id"]: f"The register of meter {row['meter_id']} ({row['provider_id']}) goes from "
+        f"{row['before']:,.10g} to {row['after']:,.10g} at {moment(row['end']):%Y-%m-%d %H:%M} UTC, "
+        f"as if the meter was changed. Such steps are left as gaps: {row['len']:,} this month."
+        for row in firsts.iter_rows(named=True)
+    }
 
 
 def _write(rows: pl.DataFrame, folder: Path) -> Path:

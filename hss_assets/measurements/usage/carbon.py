@@ -2,7 +2,9 @@
 
 import csv
 import io
+import json
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
@@ -17,6 +19,27 @@ DEFAULT_TABLE = "carbon_intensity.csv"
 ANY_YEAR = 0
 _MAX_BYTES = 32 << 20
 _COUNTRY_COLUMNS = ("code", "isocode", "iso3", "countrycode", "country", "entity")
+_GRAMS = {
+    "kg": 1e3,
+    "kilogram": 1e3,
+    "g": 1,
+    "gram": 1,
+    "t": 1e6,
+    "tonne": 1e6,
+    "lb": 453.59237,
+    "pound": 453.59237,
+}
+_KWH = {
+    "kwh": 1,
+    "kilowatthour": 1,
+    "mwh": 1e3,
+    "megawatthour": 1e3,
+    "gwh": 1e6,
+    "mj": 1 / 3.6,
+    "gj": 1e3 / 3.6,
+}
+_MASS = re.compile(rf"(?<![a-z])({'|'.join(_GRAMS)})s?(?=co2|per|kwh|[^a-z])")
+_LEAST_GRAMS = 2
 _ALIASES = {"uk": "GBR", "el": "GRC", "xk": "OWID_KOS", "great britain": "GBR"}
 
 Intensities = dict[str, dict[int, float]]
@@ -67,13 +90,14 @@ def _read_table(file: Path) -> Intensities:
     try:
         if file.stat().st_size > _MAX_BYTES:
             raise InputError(f"{file} is over {_MAX_BYTES >> 20} MiB, which no carbon table is.")
-        text = file.read_text(encoding="utf-8-sig")
+        content = file.read_bytes()
+        text = content.decode(json.detect_encoding(content))
     except OSError as cause:
         raise SettingsError(f"The carbon table {file} cannot be read: {cause.strerror}.") from cause
     except UnicodeDecodeError as cause:
         raise InputError(f"{file} is not UTF-8 text (byte {cause.start}). Save it as CSV UTF-8.") from cause
     for separator in ",;\t":
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
         rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
         try:
             for line, header in rows:
@@ -85,27 +109,39 @@ def _read_table(file: Path) -> Intensities:
             raise InputError(f"{file}, line {reader.line_num}: {cause}.") from cause
     raise InputError(
         f"{file} is not a carbon table. It needs a header with Code or Country, optionally Year, "
-        "and one column of grams per kWh, with 'intensity' in its name if there are others."
+        "and one column of grams per kWh, with 'intensity' or its unit in its name if there are others."
     )
 
 
-def _find_columns(header: list[str]) -> tuple[list[int], int | None, int, float] | None:
-    """Where the country, the year and the value are, and the factor from the value to grams."""
+def _grams_per_kwh(name: str) -> float | None:
+    """The unit that a column's name states, as in `gCO2e/kWh` or `t per MWh`."""
+    name = unicodedata.normalize("NFKC", re.sub("(?<=[a-z])(?=Kg|Per)", " ", name)).casefold()
+    mass, energy = _MASS.search(name), re.search("|".join(_KWH), re.sub(r"[\W_]", "", name))
+    return _GRAMS[mass[1]] / _KWH[energy[0]] if mass and energy else None
+
+
+def _find_columns(header: list[str]) -> tuple[list[int], int | None, int, float | None] | None:
+    """Where the country, the year and the value are, and the factor to grams per kWh if it is stated."""
     keys = [re.sub(r"[\W_]", "", name).casefold() for name in header]
     countries = [keys.index(name) for name in _COUNTRY_COLUMNS if name in keys]
     rest = [index for index, key in enumerate(keys) if key and key not in (*_COUNTRY_COLUMNS, "year")]
     values = rest if len(rest) == 1 else [index for index in rest if "intensity" in keys[index]]
+    values = values or [index for index in rest if _grams_per_kwh(header[index])]
     if not countries or len(values) != 1:
         return None
-    in_kilograms = re.search("kg.*kwh", keys[values[0]])
-    return countries, keys.index("year") if "year" in keys else None, values[0], 1000 if in_kilograms else 1
+    return (
+        countries,
+        keys.index("year") if "year" in keys else None,
+        values[0],
+        _grams_per_kwh(header[values[0]]),
+    )
 
 
 def _intensities(
     file: Path,
     rows: list[tuple[int, list[str]]],
     width: int,
-    columns: tuple[list[int], int | None, int, float],
+    columns: tuple[list[int], int | None, int, float | None],
     separator: str,
 ) -> Intensities:
     import polars as pl
@@ -122,6 +158,11 @@ def _intensities(
         if numbers.second is None
         else pl.select(pl.min_horizontal(numbers.first, numbers.second)).to_series()
     )
+    if to_grams is None and values.count() and (values < _LEAST_GRAMS).all() and (values > 0).any():
+        raise InputError(
+            f"{file}: its values are too small to be grams per kWh. "
+            "Put their unit in the column's name, such as kgCO2e/kWh."
+        )
     table: Intensities = defaultdict(dict)
     for (line, cells), text, value in zip(rows, numbers.text, values, strict=True):
         country = next((cells[index] for index in countries if cells[index]), None)
@@ -133,5 +174,9 @@ def _intensities(
                 f"{file}, line {line}: {separator.join(cells)[:200]!r} is not a country, "
                 "a year and grams per kWh."
             )
-        table[country_key(country)][int(year[1])] = value * to_grams
+        grams = value * (to_grams or 1)
+        if table[country_key(country)].setdefault(int(year[1]), grams) != grams:
+            raise InputError(
+                f"{file}, line {line}: {country} has a value already. Give one for each country and Year."
+            )
     return dict(table)

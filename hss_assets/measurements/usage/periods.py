@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,7 @@ import polars as pl
 
 from hss_assets.measurements import registers
 from hss_assets.measurements.model import HOUR_MS, MEASURE, REGISTER, SERIES
+from hss_assets.measurements.months import moment
 from hss_assets.measurements.store.table import scan_file
 from hss_assets.measurements.units import unit_of_measure
 
@@ -33,27 +34,71 @@ class Usage:
     measures: pl.DataFrame
 
 
+@dataclass(frozen=True)
+class Part:
+    """Whole periods of a month, for some meter ids or for all."""
+
+    start_ms: int
+    end_ms: int
+    meters: list[str] | None = None
+
+    def has_meter(self) -> pl.Expr:
+        return pl.lit(True) if self.meters is None else pl.col("meter_id").is_in(self.meters)
+
+    def has_time(self, column: str) -> pl.Expr:
+        return pl.col(column).is_between(_instant(self.start_ms), _instant(self.end_ms), closed="left")
+
+    def meets_row(self) -> pl.Expr:
+        # An instant at the very start belongs here, and a row that ends then does not.
+        start, end, low = pl.col("start_at"), pl.col("end_at"), _instant(self.start_ms)
+        return (start < _instant(self.end_ms)) & ((end > low) | (start >= low)) & self.has_meter()
+
+
 def compute_usage(
-    files: Sequence[Path], edges: pl.DataFrame, start_ms: int, end_ms: int, period_ms: int = HOUR_MS
-) -> Usage:
-    """The usage of one month. `edges` has the registers' readings around it."""
-    window = _Window(start_ms, end_ms, period_ms)
-    readings = [registers.context_of(edges, start_ms, end_ms)]
-    start, end = pl.col("start_at"), pl.col("end_at")
-    low, high = (pl.lit(ms * 1000).cast(pl.Datetime("us", "UTC")) for ms in (start_ms, end_ms))
+    files: Sequence[Path], context: pl.DataFrame, month: Part, part: Part, period_ms: int = HOUR_MS
+) -> tuple[Usage, pl.DataFrame]:
+    """The usage of a part of a month, and the month's steps of those meters' registers that are unknown.
+
+    `context` has the registers' readings around the month.
+    """
+    window = _Window(part.start_ms, part.end_ms, period_ms)
+    readings = [context.filter(part.has_meter())]
+    times = {"start": pl.col("start_at").dt.epoch("ms"), "end": pl.col("end_at").dt.epoch("ms")}
     for file in files:
-        rows = scan_file(file).filter(start < high, (end > low) | (start >= low))
-        readings.append(registers.readings_in(rows.filter(start >= low)))
+        rows = scan_file(file)
+        readings.append(registers.readings_in(rows.filter(month.has_time("start_at"), part.has_meter())))
         names = [name for name in rows.collect_schema() if name.startswith(MEASURE)]
         if names := [name for name in names if not name.startswith(MEASURE + REGISTER)]:
-            window.add(
-                rows.select(*SERIES, *names, start=start.dt.epoch("ms"), end=end.dt.epoch("ms")).collect()
-            )
-    if (counters := pl.concat(readings)).height:
-        steps = registers.steps(counters).filter(pl.col("start") < end_ms, pl.col("end") > start_ms)
-        for (name,), part in steps.partition_by("name", as_dict=True).items():
-            window.add(part.rename({"value": MEASURE + name}), from_register=True)
-    return window.result()
+            window.add(rows.filter(part.meets_row()).select(*SERIES, *names, **times).collect())
+    start, end = pl.col("start"), pl.col("end")
+    steps = registers.steps(pl.concat(readings))
+    known = steps.drop_nulls("value").filter(start < part.end_ms, end > part.start_ms)
+    for (name,), counted in known.partition_by("name", as_dict=True).items():
+        window.add(counted.rename({"value": MEASURE + name}), from_register=True)
+    unknown = steps.filter(pl.col("value").is_null(), end > month.start_ms, end <= month.end_ms)
+    return window.result(), unknown
+
+
+def _instant(ms: int) -> pl.Expr:
+    return pl.lit(moment(ms), pl.Datetime("us", "UTC"))
+
+
+def patched(old: Usage, new: Usage, part: Part) -> Usage:
+    """`old`, with `new` in place of what it had of the part."""
+    redone = pl.col("series").is_in(old.series.filter(part.has_meter())["series"].implode())
+    redone &= part.has_time("period_start")
+    return _with_series_in_use(
+        Usage(
+            pl.concat([old.series, new.series]).unique("series", maintain_order=True),
+            pl.concat([old.energy.filter(~redone), new.energy]),
+            pl.concat([old.measures.filter(~redone), new.measures]),
+        )
+    )
+
+
+def _with_series_in_use(usage: Usage) -> Usage:
+    used = pl.concat([usage.energy["series"], usage.measures["series"]]).unique()
+    return replace(usage, series=usage.series.filter(pl.col("series").is_in(used.implode())))
 
 
 class _Window:
@@ -104,7 +149,7 @@ class _Window:
             rows.with_columns(hashes.gather(rows["series"]), period_start=stamp).drop("period")
             for rows in (energy, measures)
         )
-        return Usage(series.with_columns(hashes), energy, measures)
+        return _with_series_in_use(Usage(series.with_columns(hashes), energy, measures))
 
     def _numbered(self, frame: pl.DataFrame) -> np.ndarray:
         """Each row's series, counted from 0 in this window."""

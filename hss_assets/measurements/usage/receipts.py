@@ -6,11 +6,13 @@ from pathlib import Path
 
 from hss_assets.changes.stage import fingerprint
 from hss_assets.files.atomic import write_atomically
+from hss_assets.files.formats import refuse_newer
 from hss_assets.lake.table import table_exists
 from hss_assets.measurements.store.index import Index, all_exist, read_index, usage_folder
 from hss_assets.settings import Settings
 
-RECIPE = 1
+FORMAT = 1
+RECIPE = 2
 """Raise it when the same rows give other usage."""
 
 
@@ -23,6 +25,12 @@ class BuiltMonth:
     overlaps: list[str]
     profile: str
     """A bar for each day, as high as the time that its rows cover."""
+    sources: list[str]
+    """The files of rows that it was built from."""
+    basis: str
+    """A hash of all else that it was built from."""
+    leaps: dict[str, str]
+    """By meter id, the steps of its registers that were left out."""
 
 
 def usage_months(settings: Settings) -> list[str]:
@@ -41,6 +49,7 @@ def built_month(settings: Settings, month: str) -> BuiltMonth | None:
         fields = json.loads(_receipt(settings, month).read_bytes())
     except FileNotFoundError:
         return None
+    refuse_newer(_receipt(settings, month), fields.pop("format"), FORMAT)
     folder = usage_folder(settings)
     return (
         BuiltMonth(**fields)
@@ -50,7 +59,8 @@ def built_month(settings: Settings, month: str) -> BuiltMonth | None:
 
 
 def record_month(settings: Settings, month: str, built: BuiltMonth | None) -> None:
-    write_atomically(_receipt(settings, month), json.dumps(built and vars(built)).encode())
+    fields = {"format": FORMAT, **(vars(built) if built else {})}
+    write_atomically(_receipt(settings, month), json.dumps(fields).encode())
 
 
 def _receipt(settings: Settings, month: str) -> Path:
