@@ -2,7 +2,7 @@
 
 import dagster as dg
 
-from hss_assets.defs import bim, city, measurements, ngsi, publish, site
+from hss_assets.defs import bim, city, housekeeping, measurements, ngsi, publish, site
 from hss_assets.defs.sensors import build_sensors
 from hss_assets.settings import Settings, load_settings
 
@@ -13,6 +13,7 @@ def build_definitions(settings: Settings) -> dg.Definitions:
     )
     return dg.Definitions.merge(
         flows,
+        housekeeping.build(settings),
         dg.Definitions(sensors=build_sensors(settings, flows.jobs or ())),
         # A process for each asset costs seconds. Partitions run side by side instead.
         dg.Definitions(executor=dg.in_process_executor),

@@ -1,8 +1,14 @@
 """The errors that hss reports to people. Their kind decides whether a run is tried again."""
 
+from hss_assets.secrecy import redact
+
 
 class HssError(Exception):
     """The root of every error that hss raises on purpose; its message is written for the user."""
+
+    def __str__(self) -> str:
+        # Messages quote libraries and servers, which may quote what they were given.
+        return redact(super().__str__())
 
 
 class InputError(HssError):

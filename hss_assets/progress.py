@@ -1,9 +1,17 @@
-"""Progress bars on standard error, shown only on a terminal and only when the work takes a while."""
+"""Logs and progress bars on standard error. A bar shows only on a terminal, when the work takes a while."""
 
+import logging
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+
+def show_logs() -> None:
+    logger = logging.getLogger("hss_assets")
+    if not logger.handlers:
+        logger.addHandler(logging.StreamHandler())
+        logger.setLevel(logging.INFO)
 
 
 def bar(description: str, total: float | None = None, unit: str = "file", items: Any = None) -> Any:

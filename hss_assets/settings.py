@@ -16,8 +16,12 @@ from typing import Any, ClassVar, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError
 
 from hss_assets.errors import SettingsError
+from hss_assets.secrecy import note_secrets
 
 SETTINGS_FILE = "hss.toml"
+OWN_VARIABLES = ("HSS_DATA", "HSS_DAGSTER_PORT")
+"""Those that stand for no key."""
+ANY_NAME = "\0"
 
 
 class Group(BaseModel):
@@ -84,6 +88,13 @@ class Settings:
     def reload(self) -> "Settings":
         return load_settings(self.data, self.environment)
 
+    @property
+    def is_plain(self) -> bool:
+        """Nothing is set that a flow would have to recognise."""
+        plain = {*OWN_VARIABLES, *(variable_of([key]) for key in General.model_fields)}
+        given = {name for name in self.environment if name.upper().startswith("HSS_")}
+        return self.document.keys() <= General.model_fields.keys() and given <= plain
+
     def refuse_unknown_tables(self, sections: Iterable[type[Section]]) -> None:
         known = [*General.model_fields, *(section.table for section in sections)]
         problems = [_unknown_key((key,), known) for key in self.document if key not in known]
@@ -93,13 +104,23 @@ class Settings:
 
 def load_settings(data: Path | str | None = None, environment: Mapping[str, str] | None = None) -> Settings:
     """Read the settings of a data folder: the given one, else `HSS_DATA`, else `./data`."""
-    environment = dict(os.environ if environment is None else environment)
-    folder = Path(os.path.abspath(Path(data or environment.get("HSS_DATA") or "data").expanduser()))
-    file = folder / SETTINGS_FILE
+    plain = default_settings(data, environment)
+    file = plain.data / SETTINGS_FILE
     document = read_toml(file, SettingsError) if file.exists() else {}
     top = {key: document[key] for key in General.model_fields if key in document}
-    general = _parse(General, top, (), folder, environment)
-    return Settings(folder, general.settle_seconds, general.workers, document, environment)
+    general = _parse(General, top, (), plain.data, plain.environment)
+    return Settings(plain.data, general.settle_seconds, general.workers, document, plain.environment)
+
+
+def default_settings(
+    data: Path | str | None = None, environment: Mapping[str, str] | None = None
+) -> Settings:
+    """As if there were no `hss.toml`, for telling of a mistake in it."""
+    environment = dict(os.environ if environment is None else environment)
+    note_secrets(environment)
+    folder = Path(os.path.abspath(Path(data or environment.get("HSS_DATA") or "data").expanduser()))
+    general = General()
+    return Settings(folder, general.settle_seconds, general.workers, {}, environment)
 
 
 def read_toml(file: Path, error: type[Exception]) -> dict[str, Any]:
@@ -111,6 +132,10 @@ def read_toml(file: Path, error: type[Exception]) -> dict[str, Any]:
         raise error(
             f"{file} is not valid TOML: {cause}. Text needs quotes, a number a decimal point, "
             "and a Windows path single quotes."
+        ) from cause
+    except (ValueError, RecursionError) as cause:
+        raise error(
+            f"{file} holds a number that is too long, or lists that are nested too deeply."
         ) from cause
     except OSError as cause:
         raise error(f"{file} cannot be read: {cause.strerror}.") from cause
@@ -127,6 +152,29 @@ def describe_mistakes(model: type[BaseModel], error: ValidationError, place: tup
             message = mistake["msg"].removeprefix("Value error, ")
             problems.append(f"`{'.'.join((*place, *inner))}`: {message}" if place or inner else message)
     return "; ".join(problems)
+
+
+def variable_of(path: Iterable[str]) -> str:
+    return "HSS_" + "".join(c if c.isalnum() else "_" for c in "_".join(path).upper())
+
+
+def key_paths(
+    model: type[BaseModel], table: Any, place: tuple[str, ...], env: Mapping[str, str]
+) -> Iterator[tuple[tuple[str, ...], bool]]:
+    """Every key's path, and whether it is a secret. `ANY_NAME` stands for a table that is not declared."""
+    for name, declared in model.model_fields.items():
+        here = (*place, declared.alias or name)
+        kinds = list(_kinds(declared.annotation))
+        yield here, SecretStr in kinds
+        if inner := _model_among(kinds):
+            value = table.get(here[-1]) if isinstance(table, dict) else None
+            value = _from_variable(env[variable_of(here)], kinds) if env.get(variable_of(here)) else value
+            if {dict, list} & set(kinds):
+                items = dict(enumerate(value)) if isinstance(value, list) else value
+                for key, item in {**(items if isinstance(items, dict) else {}), ANY_NAME: {}}.items():
+                    yield from key_paths(inner, item, (*here, str(key)), env)
+            else:
+                yield from key_paths(inner, value, here, env)
 
 
 def _parse(model: type[G], table: Any, place: tuple[str, ...], data: Path, env: Mapping[str, str]) -> G:
@@ -147,7 +195,7 @@ def _overridden(model: type[BaseModel], table: Any, place: tuple[str, ...], env:
     for name, declared in model.model_fields.items():
         key = declared.alias or name
         here = (*place, key)
-        variable = "HSS_" + "".join(c if c.isalnum() else "_" for c in "_".join(here).upper())
+        variable = variable_of(here)
         kinds = list(_kinds(declared.annotation))
         inner = _model_among(kinds)
         if SecretStr in kinds and key in table:
@@ -156,12 +204,12 @@ def _overridden(model: type[BaseModel], table: Any, place: tuple[str, ...], env:
             )
         if env.get(variable):
             merged[key] = _from_variable(env[variable], kinds)
-        elif inner and dict in kinds and isinstance(table.get(key), dict):
-            merged[key] = {k: _overridden(inner, v, (*here, k), env) for k, v in table[key].items()}
-        elif inner and list in kinds and isinstance(table.get(key), list):
-            merged[key] = [_overridden(inner, v, (*here, str(i)), env) for i, v in enumerate(table[key])]
+        if inner and dict in kinds and isinstance(merged.get(key), dict):
+            merged[key] = {k: _overridden(inner, v, (*here, k), env) for k, v in merged[key].items()}
+        elif inner and list in kinds and isinstance(merged.get(key), list):
+            merged[key] = [_overridden(inner, v, (*here, str(i)), env) for i, v in enumerate(merged[key])]
         elif inner and not {dict, list} & set(kinds):
-            nested = _overridden(inner, table.get(key, {}), here, env)
+            nested = _overridden(inner, merged.get(key, {}), here, env)
             if nested:
                 merged[key] = nested
     return merged

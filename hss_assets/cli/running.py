@@ -13,6 +13,8 @@ from hss_assets import progress
 from hss_assets.changes.attempt import SETTLE_PATIENCE
 from hss_assets.changes.stage import Stage
 from hss_assets.changes.survey import Status, status_of, survey, sweep_scratch
+from hss_assets.operations import webhook
+from hss_assets.progress import show_logs
 from hss_assets.workers import map_in_processes
 
 log = logging.getLogger(__name__)
@@ -43,9 +45,10 @@ def synchronise(stages: Sequence[Stage], chosen: Callable[[Stage, str], bool] | 
     """Run each changed partition once. One that failed for an outside cause is tried again at once."""
 
     def look(stage: Stage) -> list[Status]:
-        return [
-            s for s in survey(stage) if s.partition is None or chosen is None or chosen(stage, s.partition)
-        ]
+        statuses = survey(stage)
+        # Before any retry, which would hide that a run was killed.
+        webhook.report_failures(stage, statuses)
+        return [s for s in statuses if s.partition is None or chosen is None or chosen(stage, s.partition)]
 
     # The first look starts every stage's settle clock, so that their waits overlap.
     first = [look(stage) for stage in stages]
@@ -55,7 +58,10 @@ def synchronise(stages: Sequence[Stage], chosen: Callable[[Stage, str], bool] | 
         sweep_scratch(stage)
         statuses = look(stage) if stale else statuses
         stale = stale or any(status.state not in ("fresh", "withdrawn") for status in statuses)
-        results += _synchronise(stage, statuses)
+        done = _synchronise(stage, statuses)
+        if done and webhook.is_configured(stage.settings):
+            look(stage)
+        results += done
     return results
 
 
@@ -73,13 +79,6 @@ def run(requests: Sequence[Request]) -> list[Result]:
         for o in progress.track(outcomes, requests[0].stage.name, len(requests), "run")
     ]
     return sorted(results, key=lambda result: result.partition or "")
-
-
-def show_logs() -> None:
-    logger = logging.getLogger("hss_assets")
-    if not logger.handlers:
-        logger.addHandler(logging.StreamHandler())
-        logger.setLevel(logging.INFO)
 
 
 def _synchronise(stage: Stage, statuses: list[Status]) -> list[Result]:

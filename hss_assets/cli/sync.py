@@ -2,15 +2,24 @@
 
 import argparse
 import json
+import logging
+import time
 from collections.abc import Sequence
 
+from hss_assets.changes.attempt import describe
 from hss_assets.changes.stage import Stage
 from hss_assets.changes.survey import survey
 from hss_assets.cli.arguments import Commands, add_command, require_data_folder, warn_of_loose_models
+from hss_assets.cli.housekeeping import tidy
 from hss_assets.cli.output import print_table
 from hss_assets.cli.running import synchronise
+from hss_assets.errors import HssError
 from hss_assets.flows import open_stages
-from hss_assets.settings import Settings
+from hss_assets.operations import webhook
+from hss_assets.operations.housekeeping import is_due, report_last_round
+from hss_assets.settings import Settings, default_settings
+
+log = logging.getLogger(__name__)
 
 _Row = dict[str, str | None]
 
@@ -21,6 +30,14 @@ def register(commands: Commands) -> None:
     )
     parser.add_argument("--json", action="store_true", help="print the runs as JSON")
     parser.add_argument("--dry-run", action="store_true", help="list what would run, and build nothing")
+    parser.set_defaults(on_bad_settings=_report_bad_settings)
+
+
+def _report_bad_settings(options: argparse.Namespace, error: HssError) -> None:
+    """Under cron, nobody may be reading the output."""
+    settings = default_settings(options.data)
+    if settings.data.is_dir() and not options.dry_run:
+        webhook.report_problem(settings, "settings", str(error))
 
 
 def _sync(options: argparse.Namespace, settings: Settings) -> int:
@@ -34,6 +51,7 @@ def _sync(options: argparse.Namespace, settings: Settings) -> int:
             _row(result.stage, result.partition, "failure" if result.error else "success", result.error)
             for result in synchronise(stages)
         ]
+        _keep_house(settings)
     if options.json:
         print(json.dumps({"runs": rows}))
     elif rows:
@@ -47,6 +65,20 @@ def _sync(options: argparse.Namespace, settings: Settings) -> int:
     else:
         print("Nothing to do.")
     return int(any(row["status"] == "failure" for row in rows))
+
+
+def _keep_house(settings: Settings) -> None:
+    """For those who run no daemon. Its failure is no partition's, so it leaves the exit status alone."""
+    try:
+        # This also sends what the webhook has not yet taken.
+        webhook.report_problem(settings, "settings", None)
+        if is_due(settings, time.time()):
+            for error in tidy(settings).errors:
+                log.warning("housekeeping: %s", error)
+        else:
+            report_last_round(settings)
+    except (HssError, OSError) as error:
+        log.warning("housekeeping: %s", describe(error))
 
 
 def _planned(stages: Sequence[Stage]) -> list[_Row]:

@@ -12,19 +12,19 @@ from urllib.parse import unquote
 
 from hss_assets.errors import InputError, OutageError
 from hss_assets.files.atomic import flush_to_disk
-from hss_assets.files.locks import hold
+from hss_assets.files.formats import refuse_newer
+from hss_assets.files.locks import hold, hold_if_free
 
 if TYPE_CHECKING:
     import polars as pl
     import pyarrow as pa
     from deltalake import DeltaTable
 
+HISTORY_HOURS = 1
+"""Delta's own 30 days would leave a table that a stream commits to with 250,000 log files."""
+
 _FORMAT_KEY = "hss.format"
-# Delta's own 30 days would leave a table that a stream commits to with 250,000 log files.
-_HISTORY = {
-    "delta.logRetentionDuration": "interval 1 days",
-    "delta.deletedFileRetentionDuration": "interval 1 days",
-}
+_HISTORY_KEYS = ("delta.logRetentionDuration", "delta.deletedFileRetentionDuration")
 _UNFIT = re.compile(r"[\[\]|]|%[0-9A-Fa-f]{2}")
 
 
@@ -40,25 +40,7 @@ class Table:
 
     def snapshot(self) -> "DeltaTable | None":
         """The table as of now, which later commits do not disturb; None before the first write."""
-        from deltalake import DeltaTable
-        from deltalake.exceptions import DeltaError
-
-        if not table_exists(self.path):
-            return None
-        try:
-            snapshot = DeltaTable(self.path)
-        except DeltaError as error:
-            raise OutageError(
-                f"The table {self.path} cannot be read: {error}. If it is damaged, restore it from a "
-                "back-up; or, under var/derived/, remove it and hss builds it again."
-            ) from error
-        found = int(snapshot.metadata().configuration.get(_FORMAT_KEY, 1))
-        if found > self.format_version:
-            raise InputError(
-                f"{self.path} has format {found}, and this release of hss reads up to {self.format_version}. "
-                "Upgrade hss to use this data folder."
-            )
-        return snapshot
+        return _snapshot(self.path, self.format_version)
 
     def scan(self) -> "pl.LazyFrame":
         import polars as pl
@@ -71,12 +53,8 @@ class Table:
         """Hold the table from look-up to commit: Delta does not keep keys unique between two writers."""
         from deltalake import DeltaTable
 
-        if found := _UNFIT.search(str(self.path.resolve())):
-            raise InputError(
-                f"Delta Lake cannot write {self.path.resolve()}, because of the {found[0]} in its path. "
-                "Rename that folder."
-            )
-        with hold(self.path.with_name(f".{self.path.name}.lock")):
+        refuse_unfit_path(self.path)
+        with hold(table_lock(self.path)):
             snapshot = self.snapshot()
             first = snapshot.version() + 1 if snapshot else 0
             try:
@@ -87,7 +65,7 @@ class Table:
                         self.path,
                         self.schema,
                         partition_by=list(self.partition_by),
-                        configuration={**_HISTORY, _FORMAT_KEY: str(self.format_version)},
+                        configuration={**_history(HISTORY_HOURS), _FORMAT_KEY: str(self.format_version)},
                         raise_if_key_not_exists=False,
                     ),
                 )
@@ -142,14 +120,79 @@ class Writer:
         self.delta.create_write_transaction(actions, "append", self.delta.schema(), partition_by, **options)
         self.delta.update_incremental()
 
-    def vacuum(self, keep_hours: int = 1) -> None:
-        """Delete the files that no snapshot of the last hours uses, those of killed writers included."""
-        self.delta.vacuum(keep_hours, dry_run=False, enforce_retention_duration=False, full=True)
+    def vacuum(self, keep_hours: int | None = None) -> int:
+        """Delete and count the files that no snapshot in the table's history uses, killed writers' included.
+
+        Delta's own vacuum commits twice, and whatever follows the table would take that for a change.
+        """
+        unused = self.delta.vacuum(keep_hours, dry_run=True, enforce_retention_duration=False, full=True)
+        for name in unused:
+            (self.folder / name).unlink(missing_ok=True)
+        return len(unused)
 
     def _write(self, rows: Any, **options: Any) -> None:
         from deltalake import write_deltalake
 
         write_deltalake(self.delta, rows, schema_mode="merge", **options)
+
+
+def tidy_table(path: Path, format_version: int, history_hours: int) -> int:
+    """Remove what is older than the table's history, and count the data files. A busy table is left."""
+    with hold_if_free(table_lock(path)) as free:
+        if not (free and (delta := _snapshot(path, format_version))):
+            return 0
+        if not _history(history_hours).items() <= delta.metadata().configuration.items():
+            version = delta.version()
+            delta.alter.set_table_properties(_history(history_hours))
+            _flush_commits(path, version + 1)
+            delta.update_incremental()
+        delta.cleanup_metadata()
+        return Writer(path, delta).vacuum()
+
+
+def refuse_unfit_path(path: Path) -> None:
+    if found := _UNFIT.search(str(path.resolve())):
+        raise InputError(
+            f"Delta Lake cannot write {path.resolve()}, because of the {found[0]} in its path. "
+            "Rename that folder."
+        )
+
+
+def table_lock(path: Path) -> Path:
+    return path.with_name(f".{path.name}.lock")
+
+
+def stored_format(path: Path) -> int:
+    return _format_of(_open(path))
+
+
+def _snapshot(path: Path, format_version: int) -> "DeltaTable | None":
+    if not table_exists(path):
+        return None
+    snapshot = _open(path)
+    refuse_newer(path, _format_of(snapshot), format_version)
+    return snapshot
+
+
+def _open(path: Path) -> "DeltaTable":
+    from deltalake import DeltaTable
+    from deltalake.exceptions import DeltaError
+
+    try:
+        return DeltaTable(path)
+    except DeltaError as error:
+        raise OutageError(
+            f"The table {path} cannot be read: {error}. If it is damaged, restore it from a "
+            "back-up; or, under var/derived/, remove it and hss builds it again."
+        ) from error
+
+
+def _format_of(snapshot: "DeltaTable") -> int:
+    return int(snapshot.metadata().configuration.get(_FORMAT_KEY, 1))
+
+
+def _history(hours: int) -> dict[str, str]:
+    return dict.fromkeys(_HISTORY_KEYS, f"interval {hours} hours")
 
 
 def _flush_commits(table: Path, first: int) -> None:

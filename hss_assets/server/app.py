@@ -16,6 +16,7 @@ from hss_assets.server import (
     catalogue,
     city,
     measurements,
+    metrics,
     ngsi,
     site_energy,
     site_layers,
@@ -29,7 +30,19 @@ from hss_assets.server.published import WFS
 from hss_assets.server.settings import ServerSettings
 from hss_assets.settings import Settings
 
-ROUTERS = (ngsi, tiles, wfs, measurements, site_energy, site_layers, site_status, viewer, catalogue, city)
+ROUTERS = (
+    ngsi,
+    tiles,
+    wfs,
+    measurements,
+    site_energy,
+    site_layers,
+    site_status,
+    viewer,
+    catalogue,
+    city,
+    metrics,
+)
 """Modules with `build_router(settings)`. Routes are tried in order, so the busiest come first."""
 
 

@@ -1,0 +1,90 @@
+"""A copy of `var/kept/` that is sound although hss goes on working."""
+
+import os
+import shutil
+import sqlite3
+from contextlib import closing, suppress
+from pathlib import Path
+
+from hss_assets.errors import InputError, OutageError
+from hss_assets.files.atomic import flush_to_disk
+from hss_assets.files.locks import hold
+from hss_assets.files.stores import UNFINISHED_NAME
+from hss_assets.lake.table import table_lock
+from hss_assets.operations.upkeep import walk
+from hss_assets.settings import Settings
+
+_BESIDE = (".lock", ".sqlite", ".sqlite-wal", ".sqlite-shm", ".sqlite-journal")
+
+
+def back_up(settings: Settings, target: Path) -> int:
+    """Make `target`, whole or not at all, and return its size in bytes."""
+    target = Path(os.path.abspath(target))
+    if target.resolve().is_relative_to(settings.var.resolve()):
+        raise InputError(f"{target} is inside {settings.var}. Put the back-up elsewhere.")
+    if os.path.lexists(target):
+        raise InputError(f"{target} is there already. Name a new folder for each back-up.")
+    if not settings.kept.is_dir():
+        raise InputError(f"There is nothing to back up: {settings.kept} is not there.")
+    draft = target.with_name(f".{target.name}.unfinished")
+    with hold(settings.locks / "backup.lock"):
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir(parents=True)
+        try:
+            _copy_kept(settings.kept, draft)
+            paths = [*walk(draft), draft]
+            for path in paths:
+                flush_to_disk(path)
+            size = sum(path.stat().st_size for path in paths if path.is_file())
+            draft.rename(target)
+            flush_to_disk(target.parent)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+    return size
+
+
+def _copy_kept(kept: Path, draft: Path) -> None:
+    """Whatever refers to something, or hands it on, is copied before that.
+
+    So a notification that leaves the spool meanwhile is in the table, and each delivery and each
+    notification finds its content and its rules.
+    """
+    for file in [file for file in _contents(kept)[1] if file.suffix == ".sqlite"]:
+        _copy_database(file, draft / file.relative_to(kept))
+    for table in _contents(kept)[0]:
+        with hold(table_lock(table)):
+            shutil.copytree(table, draft / table.relative_to(kept))
+    for file in _contents(kept)[1]:
+        if not (file.name.endswith(_BESIDE) or UNFINISHED_NAME.fullmatch(file.name)):
+            copy = draft / file.relative_to(kept)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            # These are replaced by renaming, so each is whole. One that is gone was removed on purpose.
+            with suppress(FileNotFoundError):
+                shutil.copy2(file, copy)
+
+
+def _contents(root: Path) -> tuple[list[Path], list[Path]]:
+    """The tables, and the files outside them."""
+
+    def refuse(error: OSError) -> None:
+        if not isinstance(error, FileNotFoundError):
+            raise error
+
+    tables, files = [], []
+    for folder, folders, names in os.walk(root, onerror=refuse, followlinks=True):
+        if "_delta_log" in folders:
+            tables.append(Path(folder))
+            folders.clear()
+        else:
+            files += [Path(folder, name) for name in names]
+            folders[:] = [name for name in folders if not name.startswith(".dropped-")]
+    return tables, files
+
+
+def _copy_database(file: Path, copy: Path) -> None:
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with closing(sqlite3.connect(file, timeout=60)) as source, closing(sqlite3.connect(copy)) as target:
+            source.backup(target)
+    except sqlite3.Error as error:
+        raise OutageError(f"{file} cannot be copied: {error}.") from error

@@ -1,0 +1,123 @@
+"""Doing the chores, and the record of the last time."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from pathlib import Path
+
+from hss_assets.changes.attempt import describe
+from hss_assets.files.atomic import write_atomically
+from hss_assets.files.formats import refuse_newer
+from hss_assets.files.locks import hold
+from hss_assets.lake.table import tidy_table
+from hss_assets.operations import webhook
+from hss_assets.operations.settings import RetentionSettings
+from hss_assets.operations.stores import Store
+from hss_assets.operations.upkeep import Chore, is_unfinished, remove_stale, walk
+from hss_assets.settings import Settings
+
+FORMAT = 1
+JOB = "housekeeping"
+RECORD = "derived/housekeeping.json"
+
+# The schedule asks on the hour, a moment before a whole number of hours has passed.
+_EARLY_SECONDS = 600
+# Folders on their way in or out, and the two names under which Delta Lake stages a file.
+_TEMPORARY = re.compile(r"/\.(dropped|new)-[^/]*$|#\d+$|/_delta_log/[^/]*\.tmp$")
+
+
+@dataclass(frozen=True)
+class Round:
+    at: float
+    removed: dict[str, int] = field(default_factory=dict)
+    errors: list[str] = field(default_factory=list)
+    size_bytes: dict[str, int] = field(default_factory=dict)
+    """Of each folder in `var/`, afterwards."""
+
+
+def last_round(settings: Settings) -> Round | None:
+    file = settings.var / RECORD
+    try:
+        document = json.loads(file.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None
+    refuse_newer(file, document.pop("format"), FORMAT)
+    return Round(**document)
+
+
+def is_due(settings: Settings, now: float) -> bool:
+    """The first call starts the clock: a new data folder has nothing to tidy."""
+    hours = settings.section(RetentionSettings).every_hours
+    if not (hours and settings.var.is_dir()):
+        return False
+    if (last := last_round(settings)) is None:
+        _record(settings, Round(now))
+        return False
+    return not 0 <= now - last.at < (1 if last.errors else hours) * 3600 - _EARLY_SECONDS
+
+
+def report_last_round(settings: Settings) -> None:
+    """So that a call which the webhook did not take is made again before the next round."""
+    if last := last_round(settings):
+        webhook.report_problem(settings, JOB, " ".join(last.errors) or None)
+
+
+def keep_house(settings: Settings, sources: Iterable[Callable[[], Iterable[Chore]]], now: float) -> Round:
+    """Do every chore. One that fails, or a flow whose settings are wrong, stops no other."""
+    removed, errors = Counter[str](), []
+    with hold(settings.locks / "housekeeping.lock"):
+        last_round(settings)
+        for source in sources:
+            try:
+                chores = list(source())
+            except Exception as error:
+                errors.append(describe(error))
+                continue
+            for chore in chores:
+                try:
+                    removed[chore.name] += chore.run()
+                except Exception as error:
+                    errors.append(f"{chore.name.capitalize()}: {describe(error)}")
+        done = Round(now, dict(removed), list(dict.fromkeys(errors)), _sizes(settings))
+        webhook.report_problem(settings, JOB, " ".join(done.errors) or None)
+        _record(settings, done)
+    return done
+
+
+def common_chores(settings: Settings, stores: Sequence[Store], now: float) -> Iterator[Chore]:
+    hours = settings.section(RetentionSettings).table_history_hours
+    yield Chore("temporary files", lambda: remove_stale(_temporary(settings), now))
+    for store in stores:
+        for place in store.places(settings) if store.is_table else ():
+            yield Chore("old table files", partial(tidy_table, place, store.format, hours))
+
+
+def _temporary(settings: Settings) -> list[Path]:
+    """A run's own folder in `var/tmp/` is not among them: the next look removes a dead run's."""
+    published = settings.derived / "publish"
+    hidden = [
+        path
+        for path in walk(settings.var)
+        if is_unfinished(path.name)
+        # Tiles bear the names that their archive gave them.
+        or (_TEMPORARY.search(path.as_posix()) and not path.is_relative_to(published))
+    ]
+    return [*hidden, *settings.var.glob("tmp????????")]
+
+
+def _sizes(settings: Settings) -> dict[str, int]:
+    sizes = Counter[str]()
+    for part in ("kept", "derived", "dagster", "tmp"):
+        sizes[part] = 0
+        for path in walk(settings.var / part):
+            with suppress(FileNotFoundError):
+                sizes[part] += path.lstat().st_blocks * 512
+    return dict(sizes)
+
+
+def _record(settings: Settings, done: Round) -> None:
+    write_atomically(settings.var / RECORD, json.dumps({"format": FORMAT, **asdict(done)}).encode())

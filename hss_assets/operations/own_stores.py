@@ -1,0 +1,14 @@
+"""The stores that belong to no flow."""
+
+from hss_assets.changes import ledger
+from hss_assets.cluster import database
+from hss_assets.operations import housekeeping, webhook
+from hss_assets.operations.stores import Store
+
+STORES = (
+    Store("receipts", "derived/changes/*/*/[!.]*.json", ledger.FORMAT),
+    Store("withdrawals", "kept/withdrawn/*/[!.]*.json", ledger.FORMAT),
+    Store("the cluster's mark", database.MARK, database.FORMAT),
+    Store("the last housekeeping", housekeeping.RECORD, housekeeping.FORMAT),
+    Store("the webhook's memory", "derived/alerts/[!.]*.json", webhook.FORMAT),
+)

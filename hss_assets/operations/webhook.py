@@ -1,0 +1,214 @@
+"""Calling a webhook about failures. It compares what is failing with what it has told, at every look."""
+
+import datetime as dt
+import html
+import json
+import logging
+import time
+import uuid
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from hss_assets.changes.attempt import describe
+from hss_assets.changes.decision import retry_delay
+from hss_assets.changes.stage import Stage, fingerprint
+from hss_assets.changes.survey import Status
+from hss_assets.errors import HssError, OutageError
+from hss_assets.files.atomic import write_atomically
+from hss_assets.files.formats import refuse_newer
+from hss_assets.files.locks import hold
+from hss_assets.operations.settings import AlertSettings
+from hss_assets.secrecy import redact
+from hss_assets.settings import Settings
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+MOST_PENDING = 200
+TIMEOUT_SECONDS = 5
+
+_MOST_LINES = 10
+_LONGEST_ERROR = 2000
+_WHOLE = ""
+"""In place of a partition's name."""
+
+
+@dataclass(frozen=True)
+class _Failure:
+    error: str
+    retried: bool
+    run_id: str | None = None
+
+    @property
+    def identity(self) -> str:
+        """An outage is one failure however its messages vary. Bad input is a new one with each new fault."""
+        return "outage" if self.retried else fingerprint(self.error)[:16]
+
+
+@dataclass
+class _Memory:
+    told: dict[str, str] = field(default_factory=dict)
+    """The identity of each partition's failure, until the partition is well again."""
+    pending: list[dict[str, Any]] = field(default_factory=list)
+    attempts: int = 0
+    tried_at: float = 0
+
+    @property
+    def is_due(self) -> bool:
+        waits = self.attempts and 0 <= time.time() - self.tried_at < retry_delay(self.attempts)
+        return bool(self.pending) and not waits
+
+
+_unsaved: dict[Path, _Memory] = {}
+
+
+def report_failures(stage: Stage, statuses: Iterable[Status]) -> None:
+    """Give it every survey of a whole stage. It never raises, and costs nothing while no webhook is set."""
+    if not is_configured(stage.settings):
+        return
+    by_name = {status.partition or _WHOLE: status for status in statuses}
+    failing = {name: failure for name, status in by_name.items() if (failure := failure_of(status))}
+    # A retry that is under way has not yet ended its failure, and a stage that cannot be listed ends none.
+    undecided = [name for name, status in by_name.items() if status.state == "running"]
+    _report(stage.settings, stage.flow, stage.name, failing, None if _WHOLE in by_name else undecided)
+
+
+def report_problem(settings: Settings, job: str, error: str | None) -> None:
+    """For what belongs to no flow: "settings" or "housekeeping". None says that it is well."""
+    if is_configured(settings):
+        _report(settings, None, job, {_WHOLE: _Failure(error, True)} if error else {}, ())
+
+
+def is_configured(settings: Settings) -> bool:
+    return bool(settings.environment.get("HSS_ALERTS_WEBHOOK_URL"))
+
+
+def address(settings: Settings) -> str:
+    """From the environment alone, so that a broken `hss.toml` can be reported too."""
+    url = replace(settings, document={}).section(AlertSettings).webhook_url
+    return url.get_secret_value().strip() if url else ""
+
+
+def count_pending(settings: Settings) -> int:
+    return sum(len(_recall(file).pending) for file in _folder(settings).glob("[!.]*.json"))
+
+
+def call(settings: Settings, text: str, failures: Sequence[Mapping[str, Any]] = ()) -> None:
+    import httpx
+
+    # It logs each address that it calls.
+    logging.getLogger("httpx").setLevel(logging.WARNING)
+    # Chat servers show `text`, and would take <!channel> or <address|label> in a file's name for markup.
+    body = {"text": html.escape(text, quote=False), "data": str(settings.data), "failures": failures}
+    headers = {"Content-Type": "application/json"}
+    try:
+        with httpx.stream(
+            "POST", address(settings), content=json.dumps(body), headers=headers, timeout=TIMEOUT_SECONDS
+        ) as answer:
+            if not answer.is_success:
+                raise OutageError(f"The webhook answered with status {answer.status_code}.")
+    except (httpx.HTTPError, httpx.InvalidURL, ValueError) as cause:
+        # The cause is dropped because it may quote the address.
+        raise OutageError(f"The webhook cannot be reached ({type(cause).__name__}).") from None
+
+
+def failure_of(status: Status) -> _Failure | None:
+    last = status.last
+    if status.state == "failed":
+        return _Failure(status.error or "", status.retry or last is None, last.run_id if last else None)
+    # A stream's input is newer at every look, so its state is never "failed".
+    if status.state == "waiting" and last and last.outcome in ("started", "failed", "refused"):
+        error = last.error or "Its last run was killed or cancelled before it finished."
+        return _Failure(error, last.outcome != "refused", last.run_id)
+    return None
+
+
+def _report(
+    settings: Settings,
+    flow: str | None,
+    job: str,
+    failing: Mapping[str, _Failure],
+    undecided: Collection[str] | None,
+) -> None:
+    def told_after(memory: _Memory) -> dict[str, str]:
+        kept = {name: told for name, told in memory.told.items() if undecided is None or name in undecided}
+        return kept | {name: failure.identity for name, failure in failing.items()}
+
+    file = _folder(settings) / f"{job}.json"
+    try:
+        memory = _recall(file)
+        if memory.told == told_after(memory) and not memory.is_due:
+            return
+        with ExitStack() as locks:
+            # What keeps the lock from being taken may be the very failure to tell of.
+            with suppress(HssError, OSError):
+                locks.enter_context(hold(settings.locks / "alerts" / f"{job}.lock"))
+            memory = _recall(file)
+            new = [
+                _entry(flow, job, name, failure)
+                for name, failure in failing.items()
+                if memory.told.get(name) != failure.identity
+            ]
+            memory.told, memory.pending = told_after(memory), [*memory.pending, *new][-MOST_PENDING:]
+            # Before the call, so that a kill repeats a message and never loses one.
+            _remember(file, memory)
+            if memory.is_due:
+                _deliver(settings, memory)
+                _remember(file, memory)
+    except (HssError, OSError) as error:
+        log.warning("Failures of %s cannot be reported: %s", job, describe(error))
+
+
+def _entry(flow: str | None, job: str, name: str, failure: _Failure) -> dict[str, Any]:
+    return {
+        "id": uuid.uuid4().hex,
+        "at": dt.datetime.now(dt.UTC).isoformat(timespec="seconds"),
+        "flow": flow,
+        "job": job,
+        "partition": name or None,
+        **asdict(failure),
+        "error": redact(failure.error)[:_LONGEST_ERROR],
+    }
+
+
+def _deliver(settings: Settings, memory: _Memory) -> None:
+    lines = [
+        f"hss: {' '.join(filter(None, (each['job'], each['partition'])))} failed: {each['error'][:300]}"
+        for each in memory.pending[:_MOST_LINES]
+    ]
+    if more := len(memory.pending) - len(lines):
+        lines.append(f"And {more} more.")
+    try:
+        call(settings, "\n".join(lines), memory.pending)
+    except HssError as error:
+        log.warning("%s It is called again later.", error)
+        memory.attempts, memory.tried_at = memory.attempts + 1, time.time()
+    else:
+        memory.pending, memory.attempts = [], 0
+
+
+def _folder(settings: Settings) -> Path:
+    return settings.derived / "alerts"
+
+
+def _recall(file: Path) -> _Memory:
+    if file in _unsaved:
+        return replace(_unsaved[file])
+    try:
+        document = json.loads(file.read_bytes())
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return _Memory()
+    refuse_newer(file, document.pop("format"), FORMAT)
+    return _Memory(**document)
+
+
+def _remember(file: Path, memory: _Memory) -> None:
+    """A full disk is a failure that must be told, and told once."""
+    try:
+        write_atomically(file, json.dumps({"format": FORMAT, **asdict(memory)}).encode())
+        _unsaved.pop(file, None)
+    except OSError:
+        _unsaved[file] = replace(memory)

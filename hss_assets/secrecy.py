@@ -1,0 +1,61 @@
+"""Keeps secrets out of text that hss did not write itself: a library's error, or a converter's output."""
+
+import re
+from collections.abc import Mapping
+from urllib.parse import quote, unquote
+
+_SECRET_NAME = re.compile(
+    r"(HSS|DB|PYLOVO_FDW|AWS)_(.*_)?"
+    r"(PASSWORD|PASSPHRASE|SECRET|TOKEN|ACCESS_KEY|ACCESS_KEY_ID|(DATABASE|BROKER|REDIS|WEBHOOK)_URL)"
+)
+_IN_ADDRESS = re.compile(r"://[^:/]*:(.+)@|[?&]password=([^&]+)")
+# Anything shorter would be found in ordinary words, and marking it there would give it away.
+_SHORTEST = 6
+
+_known: frozenset[str] = frozenset()
+
+
+def is_secret(variable: str) -> bool:
+    return bool(_SECRET_NAME.fullmatch(variable))
+
+
+def note_secrets(environment: Mapping[str, str]) -> None:
+    """From now on, this process hides them."""
+    global _known
+    found = set()
+    for name, value in environment.items():
+        if is_secret(name):
+            passwords = [text for match in _IN_ADDRESS.findall(value) for text in match]
+            # An address whose password holds a bare @ is split there, and the rest taken for the host.
+            texts = [value.strip(), *passwords, *(part for text in passwords for part in text.split("@"))]
+            found |= {
+                form
+                for text in texts
+                for form in (text, unquote(text), quote(text.encode(errors="replace"), safe=""))
+            }
+    _known |= {text for text in found if len(text) >= _SHORTEST}
+
+
+def redact(text: str) -> str:
+    for secret in sorted(_known, key=len, reverse=True):
+        if secret in text:
+            # The password `postgres` is not given away by every `postgresql://`.
+            text = re.sub(re.escape(secret) + ("(?![a-z])" if secret.isalpha() else ""), "***", text)
+    return text
+
+
+def scrub(error: BaseException) -> None:
+    """Redact an error and its causes in place, before something else prints their traceback."""
+    pending, seen = [error], set()
+    while pending:
+        if id(each := pending.pop()) not in seen:
+            seen.add(id(each))
+            each.args = tuple(map(_redacted, each.args))
+            if hasattr(each, "__notes__"):
+                each.__notes__ = list(map(redact, each.__notes__))
+            pending += [cause for cause in (each.__cause__, each.__context__) if cause is not None]
+
+
+def _redacted(argument: object) -> object:
+    text = str(argument)
+    return argument if (hidden := redact(text)) == text else hidden

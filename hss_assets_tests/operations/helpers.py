@@ -1,0 +1,55 @@
+"""A receiver for the webhook, and ways to look at a data folder."""
+
+import hashlib
+import json
+import os
+import threading
+import time
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from hss_assets.defs.home import open_instance
+from hss_assets.defs.housekeeping import do_chores
+
+DAY = 86_400
+
+
+class _Hook(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.server.calls.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        self.send_response(self.server.status)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def receiver():
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Hook) as server:
+        server.calls, server.status = [], 204
+        server.url = f"http://127.0.0.1:{server.server_port}/hooks/T0/unguessable-path"
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def contents(folder):
+    """Every file's hash and time, and every folder."""
+    return {
+        path: path.is_file() and (hashlib.sha256(path.read_bytes()).hexdigest(), path.stat().st_mtime_ns)
+        for path in ([folder] if folder.is_file() else folder.rglob("*"))
+    }
+
+
+def age(seconds, *paths):
+    for path in paths:
+        os.utime(path, (time.time() - seconds,) * 2)
+
+
+def tidy(site, later=0):
+    """Every chore, as of some seconds from now."""
+    with open_instance(site.settings) as instance:
+        done = do_chores(instance, site.settings, time.time() + later)
+    assert done.errors == []
+    return {name: count for name, count in done.removed.items() if count}
