@@ -4,14 +4,24 @@ Usage: python benchmarks/city_features.py [--scale 0.1] [gml] [seq]
 """
 
 import argparse
+import math
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 
 import city
 import harness
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import shapely
+
+from hss_assets.city.database import Snapshot, buildings_table
+from hss_assets.city.packing import pack
+from hss_assets.city.schema import BOUNDS, STORED
+from hss_assets.settings import load_settings
 
 LEAST_RATE = 2500
 MEMORY_MB = 2000
@@ -41,33 +51,61 @@ def step(data: Path, name: str) -> tuple[harness.Measured, int]:
     return run, int(run.output.rpartition("RESULT")[2].split()[0])
 
 
-def write_seq(data: Path, buildings: int) -> tuple[Path, int]:
-    folder, copies = city.dataset(data, "netherlands", "cityjson"), round(buildings / city.DELFT_BUILDINGS)
-    for copy in range(copies):
-        (folder / f"{copy:05}.city.jsonl").write_bytes(b"".join(city.moved_delft(copy)))
-    return folder, copies * city.DELFT_BUILDINGS
+def write_gml(data: Path) -> tuple[Path, int]:
+    return city.write_gml(data, sum(city.GML_TILES.values()))
 
 
-def extracted(
-    data: Path, write: Callable[[Path, int], tuple[Path, int]], buildings: int
-) -> tuple[Path, int, harness.Measured]:
-    folder, total = write(data, buildings)
+def write_seq(data: Path) -> tuple[Path, int]:
+    folder = city.dataset(data, "netherlands", "cityjson")
+    (folder / "delft.city.jsonl").write_bytes(city.real(city.DELFT))
+    return folder, city.DELFT_BUILDINGS
+
+
+def moved(rows: pa.Table, copy: int) -> pa.RecordBatch:
+    """With ids, files and ground of its own."""
+    shift = np.array([copy % 30 * 6000, copy // 30 * 2000, 0])
+    columns = {name: rows[name].combine_chunks() for name in rows.column_names}
+    for name in ("object_id", "source_file"):
+        columns[name] = pc.binary_join_element_wise(columns[name], str(copy), "-")
+    for name, metres in zip(BOUNDS, np.tile(shift[:2], 2), strict=True):
+        columns[name] = pc.add(columns[name], metres)
+    footprints = shapely.transform(shapely.from_wkb(columns["footprint"]), lambda points: points + shift[:2])
+    columns["footprint"] = pa.array(shapely.to_wkb(footprints))
+    faces = columns["faces"].flatten()
+    fields = {field.name: faces.field(field.name) for field in faces.type}
+    rings = fields["rings"].flatten()
+    numbers = (rings.flatten().to_numpy().reshape(-1, 3) + shift).ravel()
+    fields["rings"] = pa.ListArray.from_arrays(
+        fields["rings"].offsets, pa.ListArray.from_arrays(rings.offsets, numbers)
+    )
+    faces = pa.StructArray.from_arrays(list(fields.values()), list(fields))
+    columns["faces"] = pa.ListArray.from_arrays(columns["faces"].offsets, faces)
+    return pa.RecordBatch.from_pydict(columns).cast(STORED)
+
+
+def extracted(data: Path, part: str, buildings: float) -> tuple[Path, int, harness.Measured]:
+    """The tiles are imported once and copied within the table, since parsing them all takes minutes."""
+    folder, each = PARTS[part][1](data)
     shutil.copytree(harness.SHARED / "tabula", data / "tabula", copy_function=shutil.copyfile)
-    city.imported(data, total)
+    city.imported(data, each)
+    table, copies = buildings_table(load_settings(data), folder.parents[1].name), math.ceil(buildings / each)
+    seed = pq.read_table(Snapshot(table).data_files)
+    with table.writer() as writer:
+        files = pack((moved(seed, copy) for copy in range(1, copies)), table.path)
+        writer.swap_files(files, [], statistics=BOUNDS)
     run, computed = step(data, "features")
-    if computed != total:
-        raise SystemExit(f"Expected {total} buildings to be measured, not {computed}.")
-    return folder, total, run
+    if computed != copies * each:
+        raise SystemExit(f"Expected {copies * each} buildings to be measured, not {computed}.")
+    return folder, computed, run
 
 
 def rows(data: Path, part: str, scale: float) -> list[city.Row]:
-    title, write, change = PARTS[part]
-    _, few, small = extracted(data / "small", write, round(city.BUILDINGS * scale / 10))
-    folder, total, run = extracted(data / "large", write, round(city.BUILDINGS * scale))
-    archive, _ = step(data / "large", "archive")
-    tile = sorted(folder.iterdir())[1]
+    title, _, change, corrected = PARTS[part]
+    _, few, small = extracted(data / "small", part, city.BUILDINGS * scale / 10)
+    archive, _ = step(data / "small", "archive")
+    folder, total, run = extracted(data / "large", part, city.BUILDINGS * scale)
+    tile = min(folder.iterdir())
     tile.write_bytes(tile.read_bytes().replace(change, change + b"x"))
-    corrected = 117 if part == "gml" else city.DELFT_BUILDINGS
     city.imported(data / "large", total, corrected)
     again, computed = step(data / "large", "features")
     rate, growth = total / run.seconds, run.seconds / total / (small.seconds / few)
@@ -77,13 +115,13 @@ def rows(data: Path, part: str, scale: float) -> list[city.Row]:
         ("its memory", f"{run.peak_mb:,.0f} MB", f"under {MEMORY_MB:,} MB", run.peak_mb < MEMORY_MB),
         (f"time a building, against {few:,} buildings", f"{growth:.2f} times", "in step", growth < 1.2),
         ("one corrected tile", f"{computed} buildings in {again.seconds:.1f} s", "", computed == corrected),
-        ("its archive", f"{archive.seconds:.1f} s, {archive.peak_mb:,.0f} MB", "", None),
+        (f"the archive of {few:,}", f"{archive.seconds:.1f} s, {archive.peak_mb:,.0f} MB", "", None),
     ]
 
 
 PARTS = {
-    "gml": ("German LoD2", city.write_gml, b"<bldg:function>"),
-    "seq": ("3DBAG LoD2.2", write_seq, b'"status":"'),
+    "gml": ("German LoD2", write_gml, b"<bldg:function>", 109),
+    "seq": ("3DBAG LoD2.2", write_seq, b'"status":"', city.DELFT_BUILDINGS),
 }
 
 

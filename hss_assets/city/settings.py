@@ -43,6 +43,8 @@ class DatasetSettings(Group):
     """What the files' coordinates are in, whatever they declare."""
     axis_order: AxisOrder | None = None
     reproject: bool | None = None
+    height_offset: float | None = Field(None, ge=-9000, le=9000)
+    """Metres from sea level up to the files' zero. Only the published tiles and GeoPackage are moved."""
 
 
 class PylovoSettings(Group):

@@ -66,6 +66,7 @@ def summary(settings: Settings, country: str) -> str:
 def carry_out(task: tuple[Settings, Run]) -> None:
     """Import, measure and link a run's box, and record how far it got. It can be repeated at any point."""
     from hss_assets.city.api.places import buildings_in, native_box
+    from hss_assets.city.features.extraction import surroundings
 
     show_logs()
     settings, record = task
@@ -84,9 +85,13 @@ def carry_out(task: tuple[Settings, Run]) -> None:
         importing, extracting, linking = STAGES
         enter(importing)
         database, features = DatabaseStage(settings, connect_s3), FeaturesStage(settings, connect_s3)
-        box = native_box(record.area, load_country(settings, country).srid)
+        known = load_country(settings, country)
+        box = native_box(record.area, known.srid)
         if box and country in database.partitions():
             require(database, ImportRequest(box).to_options())
+            # Without its neighbours, a house at the box's edge would have no party wall.
+            if around := surroundings(settings, known, box):
+                require(database, ImportRequest(around).to_options())
         if box and features.imported(country, "buildings"):
             with wishing(settings, country) as wishes:
                 wishes.features.add(box)
@@ -94,7 +99,7 @@ def carry_out(task: tuple[Settings, Run]) -> None:
             enter(extracting)
             require(features)
             enter(linking)
-            if find_pylovo(settings, load_country(settings, country)):
+            if find_pylovo(settings, known):
                 require(LinksStage(settings, connect_s3))
             for result in _mirror(settings, country):
                 if result.error:

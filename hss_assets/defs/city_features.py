@@ -25,7 +25,7 @@ def build(settings: Settings) -> dg.Definitions:
         checks={
             "geometry_is_sound": "No building has a self-crossing ring, a sliver or an open solid.",
             "tabula_is_there": "The country's TABULA table is in tabula/.",
-            "uses_are_known": "Every use code under attributes/ has a class.",
+            "uses_are_known": "The tables under attributes/ name imported buildings and known uses.",
         },
     )
     links = StageAsset(
@@ -162,6 +162,7 @@ def _tileset(attempt: Attempt[ArchiveStage]) -> Report:
         "tiles": sum(one.figures.tiles for one in built),
         "triangles": sum(one.figures.triangles for one in built),
         "size_mb": round(sum(one.figures.size_bytes for one in built) / 1e6, 2),
+        "height_offsets_m": dg.MetadataValue.json({one.name: one.heights.offsets_m for one in editions}),
         "credits": dg.MetadataValue.json(sorted({c["credit"] for e in editions for c in e.credits})),
     }
     problems = {"buildings_are_placed": sorted({text for one in editions for text in warnings_of(one)})}

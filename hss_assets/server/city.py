@@ -1,5 +1,6 @@
 """City2TABULA's routes, with its bodies, its statuses and its `{"error": text}`."""
 
+import logging
 import re
 import uuid
 from collections.abc import AsyncIterator, Callable, Coroutine
@@ -20,6 +21,8 @@ from hss_assets.errors import HssError, InputError, OutageError, SettingsError
 from hss_assets.server.access import PUBLIC, READER, WRITER, guarded_router
 from hss_assets.server.city_runs import Runner
 from hss_assets.settings import Settings
+
+log = logging.getLogger(__name__)
 
 Ids = Annotated[str, Query(description="Between commas.")]
 Degrees = Annotated[float | None, Query(description="WGS 84 degrees; x is the longitude.")]
@@ -154,7 +157,7 @@ def _router(group: str, role: str) -> APIRouter:
             async def answer(request: Request) -> Response:
                 try:
                     response = await handler(request)
-                except (HTTPException, RequestValidationError, ValidationError, HssError) as error:
+                except Exception as error:
                     response = _refusal(error)
                 given = request.headers.get("x-request-id", "")
                 is_fit = re.fullmatch(r"[A-Za-z0-9._-]{1,128}", given)
@@ -177,6 +180,9 @@ def _refusal(error: Exception) -> Response:
             f"{fault['loc'][-1] if fault['loc'] else 'The body'}: {fault['msg']}" for fault in error.errors()
         ]
         return _json({"error": "; ".join(faults)}, 400)
+    if not isinstance(error, HssError):
+        log.error("A request failed.", exc_info=error)
+        return _json({"error": "The request failed. The server's log says why."}, 500)
     is_callers = isinstance(error, InputError) and not isinstance(error, SettingsError)
     return _json({"error": str(error)}, 400 if is_callers else 503 if isinstance(error, OutageError) else 500)
 

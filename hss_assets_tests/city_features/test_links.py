@@ -47,6 +47,13 @@ def test_links_from_a_geopackage_follow_it_and_the_footprints(built):
     assert {link[1] for link in built.links()} == {2}
 
 
+def test_a_porch_that_lies_wholly_within_does_not_beat_the_houses_own_way(built):
+    built.site.variables["HSS_CITY_PYLOVO_GEOPACKAGE"] = "pylovo.gpkg"
+    pylovo_file(built.site.data / "pylovo.gpkg", res={"porch": way(1, 1, 2, 2), "own": way(0.02, 0)}, oth={})
+    built.link()
+    assert built.links()[:2] == [("A", 1, "own", "res", 0.998), ("A", 4, "porch", "res", 1)]
+
+
 def test_links_from_postgis_outlast_an_outage_and_are_redone_on_request(built, postgres):
     variables = pylovo_variables(postgres, **WAYS)
     built.site.variables |= variables

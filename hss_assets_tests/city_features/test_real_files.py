@@ -58,14 +58,15 @@ def test_delfts_volumes_footprints_and_party_walls(site):
         f"(attributes->>'b3_{key}')::DOUBLE"
         for key in ("volume_lod22", "opp_grond", "opp_scheidingsmuur", "opp_buitenmuur")
     )
-    ours = "solid_volume, footprint_area, area_party_wall, area_total_wall"
+    # The file is cut from a tile by a box that every building meets. One at its edge can lack a neighbour.
+    inside = " AND ".join(f"{a}min > min({a}max) OVER () AND {a}max < max({a}min) OVER ()" for a in "xy")
+    ours = f"solid_volume, footprint_area, area_party_wall, area_total_wall, ({inside})::INT"
     rows = site.sql(f"SELECT {ours}, {theirs} FROM building_features JOIN buildings USING (object_id)")
-    volume, ground, party, outer, *their = np.array(rows, float).T
+    volume, ground, party, outer, is_inside, *their = np.array(rows, float).T
     assert p95(volume / their[0] - 1, 159) <= 0.002
     assert p95(ground / their[1] - 1, 159) <= 0.001
     assert p95((party + outer) / (their[2] + their[3]) - 1, 159) <= 0.002
-    # The file is cut from a larger tile, so some buildings' neighbours are not in it.
-    assert (np.abs(party - their[2]) <= 0.15).mean() > 0.85
+    assert p95((party - their[2])[is_inside == 1], 118) <= 0.03
 
 
 def test_delft_goes_from_a_file_to_a_publication_that_cesium_shows(site, tmp_path):

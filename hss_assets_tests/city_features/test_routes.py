@@ -78,6 +78,26 @@ def test_how_a_run_ends_without_pylovo_without_data_and_with_a_bad_file(unasked)
     assert (failed["status"], failed["stage"]) == ("failed", "import") and "bad.gml" in failed["error"]
 
 
+@pytest.mark.parametrize(("mode", "east"), [("intersects", 25), ("contains", 35)])
+def test_a_house_at_the_edge_of_a_region_keeps_its_party_wall(unasked, mode, east):
+    unasked.site.variables["HSS_WORKERS"] = "1"
+    unasked.put("west.gml", {"A": block(10), "B": block(20)})
+    unasked.put("east.gml", {"C": block(30), "D": block(40)})
+    settings = unasked.site.settings
+    carry_out(
+        (settings, request_run(settings, "germany", Box(**degrees(0, -5, east, 15), mode=mode, srid=4326)))
+    )
+    assert unasked.column("area_party_wall") == {"A": 48, "B": 96}
+    assert sorted(unasked.heights()) == ["A", "B", "C"]
+
+
+def test_a_fault_of_the_server_has_c2ts_error_body_too(linked, get):
+    for file in linked.site.data.glob("var/derived/city_features/germany/buildings/*.parquet"):
+        file.write_text("damaged")
+    reply = get("buildings", object_ids="A")
+    assert (reply.status_code, list(reply.json())) == (500, ["error"]) and reply.headers["x-request-id"]
+
+
 def test_buildings_by_way_by_id_and_by_box(linked, get):
     reply = get("buildings", osm_ids="1,2,99", object_ids="B").json()
     (building,) = reply["buildings"]

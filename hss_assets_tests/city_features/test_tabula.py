@@ -86,6 +86,7 @@ def test_the_table_may_come_late_go_bad_or_be_cleared_out(town):
         .replace(";450.5", ";450,5")
         .replace("1560", "1.560"),
         TABULA.replace("4450.5", '"4,450.5"'),
+        f"TABULA types\n{TABULA}".replace("\n", "\r"),
         "\ufeffTABULA types\n\n" + TABULA.replace(",", "\t").replace("\n", "\r\n\r\n"),
         TABULA.replace("V_C", " v c ").replace("Simple", "SIMPLE ") + ",,,\n" + TABULA.splitlines()[0],
         TABULA + TABULA.splitlines()[1].replace("DE.", "AT."),
@@ -151,3 +152,7 @@ def test_the_use_with_most_floor_area_wins_and_any_dwelling_makes_it_residential
     assert '"zwembad"' in town.extract().labeller.notes["attributes"][0]
     found = town.column("(use_type, residential, use_dataset_id)")
     assert found == {"A": ("retail", True, "bag"), "B": (None, None, None)}
+    town.site.write(
+        "attributes/germany/bag/building_use.csv", "object_id,use_code,floor_area\n5E+14,office,7"
+    )
+    assert 'no imported building. Its ids are like "5E+14"' in town.extract().labeller.notes["attributes"][0]

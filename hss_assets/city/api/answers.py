@@ -30,6 +30,7 @@ Body = dict[str, Any]
 MOST_BUILDINGS = 20_000
 PAGE_VERTICES = 75_000
 _PAGE_BUILDINGS = 5000
+_TRIANGLE_VERTICES = 4
 
 _BUILDING = """dataset_id function_code use_type residential min_height max_height number_of_storeys
     footprint_area area_total_roof area_total_wall area_party_wall area_total_floor tabula_variant_code
@@ -117,25 +118,28 @@ def surfaces(settings: Settings, country: str, area: Box, cursor: str) -> Body:
     found = buildings_in(settings, country, area).filter(pl.col("object_id") > after)
     if not len(found):
         return {"buildings": [], "attributions": [], "next_cursor": None}
-    rows = details(found.head(_PAGE_BUILDINGS), ["dataset_id", "srid", "surfaces"])
+    counts = details(found.head(_PAGE_BUILDINGS), ["surface_count_roof", "surface_count_wall"])
+    least = _TRIANGLE_VERTICES * (counts["surface_count_roof"] + counts["surface_count_wall"]).to_numpy()
+    rows = details(found.head(_fitting(least)), ["dataset_id", "srid", "surfaces"]).with_columns(
+        pl.col("surfaces").list.filter(pl.element().struct["surface_type"] != GROUND)
+    )
+    shapes = shapely.from_wkb(rows["surfaces"].explode().drop_nulls().struct["geom"].to_numpy())
+    owner = np.repeat(np.arange(len(rows)), rows["surfaces"].list.len().to_numpy())
+    rows = rows.head(_fitting(np.bincount(owner, shapely.get_num_coordinates(shapes), len(rows))))
+    drawn = iter(_geojson(shapes[owner < len(rows)], rows["srid"][0], as_degrees=True))
     ways = _ways(_links(settings, country, rows))
-    listed: list[Body] = []
-    vertices = 0
-    for row in rows.iter_rows(named=True):
-        seen = [surface for surface in row["surfaces"] if surface["surface_type"] != GROUND]
-        shapes = _shapes(seen)
-        vertices += shapely.get_num_coordinates(shapes).sum()
-        if vertices > PAGE_VERTICES and listed:
-            break
-        pairs = zip(seen, _geojson(shapes, row["srid"], as_degrees=True), strict=True)
-        drawn = [_surface(row, surface, ()) | {"geometry": shape} for surface, shape in pairs]
-        listed.append(
-            {"object_id": row["object_id"], "osm_ids": ways.get(row["object_id"], []), "surfaces": drawn}
-        )
+    listed = [
+        {
+            "object_id": row["object_id"],
+            "osm_ids": ways.get(row["object_id"], []),
+            "surfaces": [_surface(row, one, ()) | {"geometry": next(drawn)} for one in row["surfaces"]],
+        }
+        for row in rows.iter_rows(named=True)
+    ]
     last = base64.urlsafe_b64encode(listed[-1]["object_id"].encode()).decode().rstrip("=")
     return {
         "buildings": listed,
-        "attributions": credits_for(settings, country, rows.head(len(listed))),
+        "attributions": credits_for(settings, country, rows),
         "next_cursor": last if len(listed) < len(found) else None,
     }
 
@@ -170,6 +174,11 @@ def datasets(settings: Settings, country: str | None) -> Body:
                 }
             )
     return {"datasets": listed}
+
+
+def _fitting(vertices: np.ndarray) -> int:
+    """How many buildings fill a page."""
+    return max(1, int((vertices.cumsum() <= PAGE_VERTICES).sum()))
 
 
 def _regions(dataset: folders.Dataset) -> dict[str, regions.Region]:

@@ -43,19 +43,23 @@ def buildings_in(settings: Settings, country: str, area: Box) -> pl.DataFrame:
     reach = pl.col("xmax") - pl.col("xmin") + pl.col("ymax") - pl.col("ymin")
     if not system(srid).is_geographic:
         reach = reach / _LEAST_METRES_PER_DEGREE / pl.col("latitude").radians().cos()
+
+    def within(margin: pl.Expr) -> pl.Expr:
+        across = pl.col("longitude").is_between(area.xmin - margin, area.xmax + margin)
+        return across & pl.col("latitude").is_between(area.ymin - margin, area.ymax + margin)
+
+    footprint = pl.col("building_footprint_geom")
     near = (
         _shown(settings, country)
-        .filter(
-            pl.col("longitude").is_between(area.xmin - reach, area.xmax + reach),
-            pl.col("latitude").is_between(area.ymin - reach, area.ymax + reach),
-        )
-        .select(*_FOUND, "building_footprint_geom")
+        .filter(within(reach), footprint.is_not_null())
+        .select(*_FOUND, at_edge=pl.when(~within(-reach)).then(footprint))
         .collect()
     )
-    if len(near):
-        footprints = in_degrees(shapely.from_wkb(near["building_footprint_geom"].to_numpy()), srid)
-        near = near.filter(shapely.intersects(footprints, shapely.box(*area.bounds)))
-    return _once(near)
+    meets = near["at_edge"].is_null().to_numpy(writable=True)
+    if not meets.all():
+        footprints = in_degrees(shapely.from_wkb(near["at_edge"].drop_nulls().to_numpy()), srid)
+        meets[~meets] = shapely.intersects(footprints, shapely.box(*area.bounds))
+    return _once(near.filter(meets))
 
 
 def buildings_named(settings: Settings, country: str, ids: Sequence[str]) -> pl.DataFrame:
@@ -63,7 +67,7 @@ def buildings_named(settings: Settings, country: str, ids: Sequence[str]) -> pl.
 
 
 def details(found: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
-    """More columns of found buildings, from just the files that hold them."""
+    """More columns of found buildings, from just the files that hold them. In the order of their ids."""
     rows = pl.scan_parquet(found[DATA_FILE].unique().to_list(), glob=False, hive_partitioning=False)
     named = rows.filter(pl.col("object_id").is_in(found["object_id"].implode())).select(*KEY, *columns)
     return named.collect().join(found, KEY, "semi").sort("object_id")

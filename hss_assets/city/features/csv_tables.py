@@ -59,7 +59,7 @@ class CsvTable:
 
 def read_table(file: Path, name: str, required: Sequence[str], optional: Sequence[str] = ()) -> CsvTable:
     """An optional column that the file lacks is empty."""
-    skipped, separator, header = _find_header(file, name, required)
+    skipped, separator, line_end, header = _find_header(file, name, required)
     wanted = {column: _folded(column) for column in (*required, *optional)}
     if twice := [column for column, folded in wanted.items() if header.count(folded) > 1]:
         raise InputError(f"{name} has two columns named {twice[0]}. Keep one.")
@@ -71,6 +71,7 @@ def read_table(file: Path, name: str, required: Sequence[str], optional: Sequenc
             has_header=False,
             schema=dict.fromkeys(places, pl.String),
             separator=separator,
+            eol_char=line_end,
             skip_lines=skipped,
             encoding="utf8-lossy",
             truncate_ragged_lines=True,
@@ -93,19 +94,19 @@ def read_table(file: Path, name: str, required: Sequence[str], optional: Sequenc
     return table
 
 
-def _find_header(file: Path, name: str, required: Sequence[str]) -> tuple[int, str, list[str]]:
-    with file.open(encoding="utf-8-sig", errors="replace", newline="\n") as text:
+def _find_header(file: Path, name: str, required: Sequence[str]) -> tuple[int, str, str, list[str]]:
+    with file.open(encoding="utf-8-sig", errors="replace", newline="") as text:
         lines = list(islice(iter(lambda: text.readline(_LONGEST_LINE), ""), _HEADER_LINES))
-    if lines and ("\0" in lines[0] or "\r" in lines[0].rstrip()):
+    if lines and "\0" in lines[0]:
         raise InputError(f'{name} is not a CSV file in UTF-8. Save it as "CSV UTF-8".')
     missing = list(required)
     for skipped, line in enumerate(lines):
         for separator in _SEPARATORS:
-            fields = next(csv.reader([line.replace("\r", "")], delimiter=separator), [])
+            fields = next(csv.reader([line], delimiter=separator), [])
             header = [_folded(field) for field in fields]
             lacking = [column for column in required if _folded(column) not in header]
             if not lacking:
-                return skipped, separator, header
+                return skipped, separator, "\r" if line.endswith("\r") else "\n", header
             missing = min(missing, lacking, key=len)
     raise InputError(f"{name} has no column {', '.join(missing)}. Check its header row.")
 

@@ -7,7 +7,7 @@ import datetime as dt
 import hashlib
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -19,12 +19,14 @@ from hss_assets.city.database import DATA_FILE, Snapshot, buildings_table
 from hss_assets.city.features import schema
 from hss_assets.city.features.batches import Batch, Rewrite, run_task
 from hss_assets.city.features.contacts import NEIGHBOUR_M, Pairs, near_boxes
+from hss_assets.city.features.inputs import ATTRIBUTES
 from hss_assets.city.features.labels import Labeller, open_labeller
 from hss_assets.city.features.rows import KEY, in_batches, scan, with_weights, work_through
 from hss_assets.city.features.shells import scale_at
 from hss_assets.city.features.stages import RECIPE, FeaturesStage
 from hss_assets.city.features.state import wishes_in_force, wishing
 from hss_assets.city.packing import stragglers
+from hss_assets.city.requests import Box
 from hss_assets.city.schema import BOUNDS
 from hss_assets.settings import Settings
 from hss_assets.tiles.arrays import ranges
@@ -58,6 +60,7 @@ def extract_features(attempt: Attempt[FeaturesStage]) -> Extracted:
         index = read_index(settings, country).join(
             stored.select(*KEY, stored_basis="basis"), KEY, "left", maintain_order="left"
         )
+        labeller.notes[ATTRIBUTES] += labeller.unused_tables(index["object_id"])
         is_new = index["stored_basis"].is_null()
         is_wanted = wishes.features.selects(index.select(BOUNDS).to_numpy())
         if limit := attempt.options.get("limit"):
@@ -106,8 +109,26 @@ def read_index(settings: Settings, country: Country) -> pl.DataFrame:
     return (
         with_weights(index)
         .with_columns(is_sane=pl.max_horizontal(sizes).fill_null(0) <= LARGEST_M)
-        .drop("zmin", "zmax")
+        .drop("zmax")
     )
+
+
+def surroundings(settings: Settings, country: Country, box: Box) -> Box | None:
+    """Where the neighbours of a box's buildings lie; None if importing the box has brought them all."""
+    index = read_index(settings, country).filter("is_sane")
+    bounds = index.select(BOUNDS).to_numpy()
+    bounds = bounds[box.selects(*bounds.T)]
+    if not len(bounds):
+        return None
+    margin = _margin(index, country)
+    around = (*(bounds[:, :2].min(axis=0) - margin).tolist(), *(bounds[:, 2:].max(axis=0) + margin).tolist())
+    is_covered = box.mode == "intersects" and replace(box, mode="contains").selects(*around)
+    return None if is_covered else Box(*around)
+
+
+def _margin(index: pl.DataFrame, country: Country) -> float:
+    """With room to spare, since a degree of longitude is not the same all over a country."""
+    return 1.5 * NEIGHBOUR_M / scale_at(country.srid, _typical_north(index))[0]
 
 
 def _typical_north(index: pl.DataFrame) -> float:
@@ -117,9 +138,7 @@ def _typical_north(index: pl.DataFrame) -> float:
 def _beside(index: pl.DataFrame, country: Country, is_wanted: np.ndarray) -> Pairs:
     """Each wanted building with those of its LoD whose envelopes are near enough to matter, sorted."""
     bounds = np.where(index["is_sane"].to_numpy()[:, None], index.select(BOUNDS).to_numpy(), np.nan)
-    # With room to spare, since a degree of longitude is not the same all over a country.
-    margin = 1.5 * NEIGHBOUR_M / scale_at(country.srid, _typical_north(index))[0]
-    a, b = near_boxes(bounds, margin, np.flatnonzero(is_wanted))
+    a, b = near_boxes(bounds, _margin(index, country), np.flatnonzero(is_wanted))
     lod = index["lod"].to_numpy()
     return a[lod[a] == lod[b]], b[lod[a] == lod[b]]
 

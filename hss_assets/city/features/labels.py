@@ -50,6 +50,20 @@ class Labeller:
         uses = None if self.uses is None else self.uses.join(ids.to_frame(), on="object_id", how="semi")
         return replace(self, uses=uses)
 
+    def unused_tables(self, ids: pl.Series) -> list[str]:
+        """A spreadsheet that takes long ids for numbers leaves a table that reads well and names nobody."""
+        if self.uses is None or not len(ids):
+            return []
+        tables = self.uses.group_by("use_dataset_id").agg(
+            is_used=pl.col("object_id").is_in(ids.implode()).any(), example=pl.min("object_id")
+        )
+        return [
+            f'The {USES_FILE} of {name} names no imported building. Its ids are like "{example}", and '
+            f'theirs like "{ids[0]}".'
+            for name, is_used, example in tables.sort("use_dataset_id").iter_rows()
+            if not is_used
+        ]
+
     def label(self, rows: pa.Table) -> dict[str, pa.ChunkedArray]:
         """The `LABELS` of rows that hold `object_id`, the `VALUES` and what is `STATED`."""
         frame = pl.DataFrame(rows.select(["object_id", *schema.VALUES.names, *schema.STATED.names]))

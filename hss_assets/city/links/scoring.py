@@ -31,9 +31,10 @@ def link(footprints: np.ndarray, srid: int, tables: Sequence[Ways]) -> pl.DataFr
         [pl.DataFrame(schema=_SCORES), *(s for t in tables for s in _scores(footprints, srid, t))]
     )
     rank = pl.col("pylovo_table").replace_strict({table.name: i for i, table in enumerate(tables)}, default=0)
-    # Of two ways that lie wholly within a footprint, the larger is the better.
+    # To two decimals, or a porch that lies wholly within a footprint would beat the house's own outline.
+    score = pl.col("match_confidence").round(2, "half_away_from_zero")
     links = (
-        scores.sort("row", rank, -pl.col("match_confidence"), -pl.col("overlap"), "osm_id")
+        scores.sort("row", rank, -score, -pl.col("overlap"), "osm_id")
         .unique(["row", "osm_id"], keep="first", maintain_order=True)
         .with_columns(match_type=pl.when(pl.col("row").is_first_distinct()).then(BEST).otherwise(FURTHER))
         .drop("overlap")

@@ -14,7 +14,7 @@ from hss_assets.city.settings import CitySettings
 from hss_assets.errors import SettingsError
 from hss_assets.settings import Settings
 
-RECIPE = 1
+RECIPE = 2
 NOT_CONFIGURED = (
     "No PyLovo is configured, so nothing is linked. Set `city.pylovo`, or c2t's PYLOVO_FDW_* variables."
 )

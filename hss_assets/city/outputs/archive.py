@@ -56,7 +56,7 @@ def build_archives(attempt: Attempt[ArchiveStage]) -> list[BuiltArchive]:
 
 
 def warnings_of(edition: Edition) -> list[str]:
-    found = [] if edition.geoid_grid else [NO_GEOID]
+    found = [*([] if edition.geoid_grid else [NO_GEOID]), *edition.heights.doubts]
     buildings = edition.buildings
     if len(astray := buildings.filter(~buildings["is_sane"] | buildings["longitude"].is_null())):
         found.append(
@@ -93,5 +93,6 @@ def _manifest(attempt: Attempt[ArchiveStage], edition: Edition, tileset: BuiltTi
         "tileset": asdict(tileset.figures),
         "versions": {"hss": version("hss"), "recipe": edition.recipe["recipe"]},
         "settings": {name: edition.recipe[name] for name in ("tiles", "geoid_grid")},
+        "height_offsets": edition.heights.offsets_m,
         "warnings": warnings_of(edition),
     }

@@ -14,6 +14,7 @@ from hss_assets.city.features.credits import credits_for
 from hss_assets.city.features.extraction import read_index
 from hss_assets.city.features.rows import KEY, scan
 from hss_assets.city.folders import LODS
+from hss_assets.city.outputs.heights import Heights, find_heights
 from hss_assets.city.outputs.stages import ArchiveStage
 from hss_assets.geo.settings import find_geoid_grid
 
@@ -25,7 +26,8 @@ class Edition:
     country: Country
     lod: int
     buildings: pl.DataFrame
-    """Each one's `FIGURES` and its row of the import's index, in the order of the import's files."""
+    """Each one's `FIGURES`, `height_offset` and row of the import's index, in the order of its files."""
+    heights: Heights
     credits: list[dict[str, Any]]
     recipe: dict[str, Any]
     geoid_grid: Path | None
@@ -55,7 +57,15 @@ def open_editions(attempt: Attempt[ArchiveStage]) -> list[Edition]:
             rows = own.select("building_feature_id", "digest", "basis", "labelling").sort(
                 "building_feature_id"
             )
-            version = fingerprint(recipe, credits, rows.write_csv())[:16]
+            heights = find_heights(own, country, stage.height_offsets())
+            own = own.with_columns(
+                height_offset=pl.col("dataset_id").replace_strict(
+                    heights.offsets_m, default=0.0, return_dtype=pl.Float64
+                )
+            )
+            version = fingerprint(recipe, credits, heights.offsets_m, heights.doubts, rows.write_csv())[:16]
             grid, cache = find_geoid_grid(settings), stage.cache_folder(country.name, lod)
-            editions.append(Edition(country, lod, own, credits, recipe, grid, version, archive, cache))
+            editions.append(
+                Edition(country, lod, own, heights, credits, recipe, grid, version, archive, cache)
+            )
     return editions

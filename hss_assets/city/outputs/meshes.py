@@ -21,7 +21,11 @@ _OPENINGS = ("Window", "Door", "WindowSurface", "DoorSurface")
 
 
 def to_meshes(
-    buildings: pa.Table, scale: np.ndarray, feature_ids: np.ndarray, properties: Mapping[str, Sequence[Any]]
+    buildings: pa.Table,
+    scale: np.ndarray,
+    lifts_m: np.ndarray,
+    feature_ids: np.ndarray,
+    properties: Mapping[str, Sequence[Any]],
 ) -> Meshes:
     shells = unpack(buildings, scale)
     is_opening = np.isin(
@@ -29,6 +33,7 @@ def to_meshes(
     )
     colour = np.select([np.isin(shells.kind, (kinds.ROOF, kinds.FLOOR)), is_opening], [1, 2], 0)
     corners, face = _triangles(Planes(shells.polygons))
+    corners[:, :, 2] += lifts_m[shells.building[face], None]
     part = (shells.building * len(_COLOURS) + colour)[face]
     parts, counts = np.unique(part, return_counts=True)
     positions = corners[np.argsort(part, kind="stable")].reshape(-1, 3)

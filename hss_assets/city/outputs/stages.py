@@ -19,7 +19,7 @@ from hss_assets.geo.settings import find_geoid_grid
 from hss_assets.settings import Section
 from hss_assets.tiles.settings import TilesSettings
 
-RECIPE = 1
+RECIPE = 2
 """Raise it with any change to the tiles, the GeoPackage or the archive, and each is built again."""
 
 
@@ -53,7 +53,12 @@ class ArchiveStage(_Output):
 
     def observe(self, partition: str) -> Observation:
         upstream, hold = self.upstream(partition), self.wait_for(FeaturesStage, partition)
-        return Observation(recipe=upstream | self.recipe(), token=str(upstream["features"]), hold=hold)
+        recipe = upstream | self.recipe() | {"height_offsets": self.height_offsets()}
+        return Observation(recipe=recipe, token=str(upstream["features"]), hold=hold)
+
+    def height_offsets(self) -> dict[str, float]:
+        datasets = self.settings.section(CitySettings).datasets
+        return {name: own.height_offset for name, own in datasets.items() if own.height_offset is not None}
 
     def recipe(self) -> dict[str, Any]:
         grid = find_geoid_grid(self.settings)

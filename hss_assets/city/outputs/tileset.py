@@ -69,7 +69,8 @@ class _Cells:
         branches = []
         for (_, north), cell in self.buildings.with_row_index("row").group_by("east", "north"):
             key = fingerprint(
-                self.recipe, cell.select("digest", "building_feature_id", *PROPERTIES).write_csv()
+                self.recipe,
+                cell.select("digest", "building_feature_id", "height_offset", *PROPERTIES).write_csv(),
             )
             scale = scale_at(self.srid, north * CELL_DEGREES)
             load, place = partial(self._meshes, cell, scale), partial(self._to_ecef, scale)
@@ -83,7 +84,8 @@ class _Cells:
     def _meshes(self, cell: pl.DataFrame, scale: np.ndarray) -> Meshes:
         properties = {name: cell[name].to_list() for name in PROPERTIES}
         geometry = self._geometry.take(cell["row"].to_numpy())
-        return to_meshes(geometry, scale, cell["building_feature_id"].to_numpy(), properties)
+        lifts, ids = cell["height_offset"].to_numpy(), cell["building_feature_id"].to_numpy()
+        return to_meshes(geometry, scale, lifts, ids, properties)
 
     def _to_ecef(self, scale: np.ndarray, points: np.ndarray) -> np.ndarray:
         longitudes, latitudes = transformer(self.srid, 4326).transform(*(points / scale).T[:2])
@@ -106,6 +108,7 @@ def _build(edition: Edition, folder: Path, settings: TilesSettings, workers: int
         *KEY,
         "digest",
         "building_feature_id",
+        "height_offset",
         "weight",
         DATA_FILE,
         east=(pl.col("xmin") + pl.col("xmax")) // (2 * size),
