@@ -7,6 +7,8 @@ import shutil
 import stat
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -34,31 +36,42 @@ class UnpackedFile:
     sha256: str
 
 
-def unpack(archive: Path, folder: Path, limits: Limits) -> dict[str, UnpackedFile]:
-    """Unpack into an empty folder, leaving out hidden files. All is checked before the first is written."""
+@contextmanager
+def opened_zip(archive: Path, label: str) -> Iterator[zipfile.ZipFile]:
+    """Damage, also what the block meets as it reads, is an `InputError` that starts with `label`."""
     try:
         with zipfile.ZipFile(archive) as source:
-            members = _members(source, archive.name)
-            total = sum(member.file_size for member in members.values())
-            _refuse_too_big(archive, len(members), total, limits)
-            folder.mkdir(parents=True, exist_ok=True)
-            if total > (free := shutil.disk_usage(folder).free):
-                raise OutageError(
-                    f"{archive.name} unpacks to {_gb(total)}, but {folder} has {_gb(free)} free."
-                )
-            return {
-                path: _extract(source, member, folder / path)
-                for path, member in progress.track(members.items(), f"Unpacking {archive.name}")
-            }
+            if any(not 0 <= member.header_offset < source.start_dir for member in source.infolist()):
+                raise zipfile.BadZipFile("a part of it is missing")
+            if locked := next((member for member in source.infolist() if member.flag_bits & 1), None):
+                fault = f"holds {locked.filename!r}, which is encrypted. Zip it again without a password."
+                raise InputError(f"{label} {fault}".lstrip())
+            yield source
     except NotImplementedError as cause:
-        raise InputError(f"{archive.name} cannot be unpacked: {cause}. Zip it again with Deflate.") from cause
+        raise InputError(
+            f"{label} cannot be unpacked: {cause}. Zip it again with Deflate.".lstrip()
+        ) from cause
     except (*_DAMAGE, OSError) as cause:
         # bz2 reports damage as an OSError with no number.
         if isinstance(cause, OSError) and cause.errno:
             raise
-        raise InputError(
-            f"{archive.name} is damaged, half copied or no zip file ({cause}). Copy it again."
-        ) from cause
+        fault = f"is damaged, half copied or no zip file ({cause}). Copy it again."
+        raise InputError(f"{label} {fault}".lstrip()) from cause
+
+
+def unpack(archive: Path, folder: Path, limits: Limits) -> dict[str, UnpackedFile]:
+    """Unpack into an empty folder, leaving out hidden files. All is checked before the first is written."""
+    with opened_zip(archive, archive.name) as source:
+        members = _members(source, archive.name)
+        total = sum(member.file_size for member in members.values())
+        _refuse_too_big(archive, len(members), total, limits)
+        folder.mkdir(parents=True, exist_ok=True)
+        if total > (free := shutil.disk_usage(folder).free):
+            raise OutageError(f"{archive.name} unpacks to {_gb(total)}, but {folder} has {_gb(free)} free.")
+        return {
+            path: _extract(source, member, folder / path)
+            for path, member in progress.track(members.items(), f"Unpacking {archive.name}")
+        }
 
 
 def _members(source: zipfile.ZipFile, archive: str) -> dict[str, zipfile.ZipInfo]:
@@ -86,10 +99,6 @@ def _is_litter(name: str) -> bool:
 
 
 def _fault(member: zipfile.ZipInfo, path: PurePosixPath, earlier: dict[str, zipfile.ZipInfo]) -> str | None:
-    if member.header_offset < 0:
-        raise zipfile.BadZipFile("its start is missing")
-    if member.flag_bits & 1:
-        return "is encrypted. Zip it again without a password"
     if stat.S_ISLNK(member.external_attr >> 16):
         return "is a link. Zip the file itself"
     if str(path) in earlier:

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 from deltalake import CommitProperties, DeltaTable, Transaction
 
@@ -131,6 +130,9 @@ def _files(folder: Path, delta: DeltaTable) -> list[_File]:
 
 
 def _read(file: _File, wanted: pc.Expression) -> Iterator[Notification]:
+    # It loads pandas, which would slow every query that only needs this module for its views.
+    import pyarrow.dataset as ds
+
     for fragment in ds.dataset(file.path, _SCHEMA).get_fragments():
         for group in fragment.split_by_row_group(wanted):
             rows = group.to_table(filter=wanted)

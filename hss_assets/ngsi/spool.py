@@ -6,8 +6,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cache
 
-from hss_assets.errors import InputError, OutageError
+from hss_assets.cluster.settings import ClusterSettings
+from hss_assets.errors import OutageError
 from hss_assets.files.atomic import flush_to_disk, replacing
+from hss_assets.files.formats import refuse_newer
 from hss_assets.files.locks import hold
 from hss_assets.ngsi.notification import Notification
 from hss_assets.settings import Settings
@@ -17,6 +19,8 @@ MAX_GROUP = 128
 
 _BUSY_SECONDS = 10
 _RELEASE_ROWS = 10_000
+_WRITE_AHEAD = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+_ROLLBACK = "PRAGMA journal_mode = DELETE; PRAGMA synchronous = EXTRA;"
 _SCHEMA = f"""
 PRAGMA user_version = {FORMAT};
 CREATE TABLE waiting (
@@ -29,7 +33,6 @@ INSERT INTO released VALUES (0);
 CREATE TRIGGER note_service AFTER INSERT ON waiting BEGIN
     INSERT OR REPLACE INTO services VALUES (new.service, new.number);
 END;
-PRAGMA journal_mode = WAL;
 """
 
 
@@ -38,6 +41,8 @@ class Spool:
 
     def __init__(self, settings: Settings) -> None:
         self.path = settings.kept / "ngsi" / "spool.sqlite"
+        # A write-ahead log needs shared memory, which the hosts of a cluster do not have.
+        self._journal = _ROLLBACK if settings.section(ClusterSettings).database_url else _WRITE_AHEAD
 
     def services(self, only: str | None = None) -> dict[str, int]:
         """The services that have ever notified, with the number of each one's latest notification."""
@@ -82,13 +87,15 @@ class Spool:
         database = sqlite3.connect(
             self.path, timeout=_BUSY_SECONDS, isolation_level=None, cached_statements=256
         )
-        if (found := database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
+        try:
+            refuse_newer(self.path, database.execute("PRAGMA user_version").fetchone()[0], FORMAT)
+            database.executescript(
+                f"{self._journal} PRAGMA fullfsync = ON; PRAGMA secure_delete = OFF;"
+                f"PRAGMA journal_size_limit = {64 << 20};"
+            )
+        except BaseException:
             database.close()
-            raise InputError(f"{self.path} has format {found}. Upgrade hss to use this data folder.")
-        database.executescript(
-            "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = OFF;"
-            f"PRAGMA journal_size_limit = {64 << 20};"
-        )
+            raise
         return database
 
     def _create(self) -> None:
@@ -96,7 +103,7 @@ class Spool:
             if self.path.exists():
                 return
             with replacing(self.path) as hidden, closing(sqlite3.connect(hidden)) as database:
-                database.executescript(_SCHEMA)
+                database.executescript(_SCHEMA + self._journal)
             for folder in self.path.parents[1:4]:
                 flush_to_disk(folder)
 

@@ -2,7 +2,9 @@
 
 import json
 import posixpath
+from contextlib import suppress
 
+from hss_assets.files.formats import refuse_newer
 from hss_assets.files.stores import Store
 from hss_assets.publish.archive import GeoPackage
 
@@ -24,15 +26,12 @@ class DataFile:
 
     @property
     def is_ours(self) -> bool:
-        return self._store.size(self._mark) is not None
+        return self._read_mark() is not None
 
     def publish(self, geopackage: GeoPackage) -> bool:
         """Upload it unless it is there already, and say whether it was uploaded."""
         mark = _mark(geopackage.sha256)
-        if (
-            self._store.read(self._mark) == mark
-            and self._store.size(self._path) == geopackage.file.stat().st_size
-        ):
+        if self._read_mark() == mark and self._store.size(self._path) == geopackage.file.stat().st_size:
             return False
         self._store.put(self._mark, _mark(None))
         self._store.put(self._path, geopackage.file)
@@ -42,6 +41,13 @@ class DataFile:
     def remove(self) -> None:
         if self.is_ours:
             self._store.delete([self._path, self._mark])
+
+    def _read_mark(self) -> bytes | None:
+        mark = self._store.read(self._mark)
+        # A damaged mark matches no file, and so is written again.
+        with suppress(ValueError, KeyError, TypeError):
+            refuse_newer(self._store.address(self._mark), json.loads(mark or b"")["format"], FORMAT_VERSION)
+        return mark
 
 
 def _mark(sha256: str | None) -> bytes:

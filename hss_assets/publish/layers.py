@@ -110,7 +110,8 @@ def prepare(file: Path, label: str) -> tuple[Layer, ...]:
         if cause.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
             raise OSError(f"{file} cannot be written: {cause}") from cause
         raise _not_a_geopackage(label, cause) from cause
-    except sqlite3.DatabaseError as cause:
+    # SQLite's own message quotes the damaged bytes, which Python then cannot decode.
+    except (sqlite3.DatabaseError, UnicodeDecodeError) as cause:
         raise _not_a_geopackage(label, cause) from cause
 
 

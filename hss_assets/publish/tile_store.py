@@ -13,6 +13,7 @@ import orjson
 from hss_assets import progress
 from hss_assets.errors import OutageError
 from hss_assets.files.archives import UnpackedFile
+from hss_assets.files.formats import refuse_newer
 from hss_assets.files.stores import UNFINISHED_NAME, Store, folders_of
 from hss_assets.publish.tile_names import ROOT, IsFree, PlannedFile, plan_names
 
@@ -144,8 +145,7 @@ class TileFolder:
         address = self._store.address(self._key(INDEX))
         try:
             index = orjson.loads(content)
-            if index["format"] != FORMAT_VERSION:
-                raise OutageError(f"{address} has format {index['format']}, which needs a newer hss.")
+            refuse_newer(address, index["format"], FORMAT_VERSION)
             return index["base"], {key: _Record(*record) for key, record in index["files"].items()}
         except (ValueError, KeyError, TypeError) as cause:
             raise OutageError(f"{address} is damaged. Delete it, and it is made anew.") from cause

@@ -68,6 +68,12 @@ def test_a_geopackage_cut_short_is_refused(opened):
         opened({**contents(), "model.gpkg": geopackage()[:-8192]})
 
 
+def test_a_geopackage_whose_schema_is_garbled_is_refused(opened):
+    garbled = geopackage().replace(b"CREATE TABLE", b"CREATE \xffABLE")
+    with pytest.raises(InputError, match="damaged"):
+        opened({**contents(), "model.gpkg": garbled})
+
+
 def test_feature_ids_are_indexed_and_identify_features_only_where_unique(opened):
     archive = opened(
         {

@@ -20,6 +20,7 @@ from typing import IO, Any, cast
 
 from hss_assets.bim.plant.settings import PLACEHOLDER, ConverterSettings
 from hss_assets.errors import InputError, OutageError, SettingsError
+from hss_assets.secrecy import redact
 from hss_assets.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -164,7 +165,7 @@ def _output(process: "subprocess.Popen[bytes]", deadline: float) -> Iterator[lis
 def _as_shown(line: bytes) -> str:
     """What a terminal would be left showing: a progress bar's last state, without colours."""
     text = line.decode(errors="replace").rstrip().rpartition("\r")[2]
-    return re.sub(r"\x1b\[[0-9;?]*[A-Za-z]|\x00", "", text)[-_LONGEST_LINE:]
+    return redact(re.sub(r"\x1b\[[0-9;?]*[A-Za-z]|\x00", "", text))[-_LONGEST_LINE:]
 
 
 def _file_hash(path: Path) -> str:

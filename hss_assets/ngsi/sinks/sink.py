@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from pydantic import BaseModel
 
-from hss_assets.errors import InputError
+from hss_assets.files.formats import refuse_newer
 from hss_assets.ngsi.entities import Attribute
 from hss_assets.ngsi.routing import Route
 from hss_assets.ngsi.settings import Layout
@@ -55,8 +55,7 @@ class Progress(BaseModel):
 
     @classmethod
     def read(cls, content: dict[str, Any], place: str) -> "Progress":
-        if content["format"] > FORMAT:
-            raise InputError(f"{place} has format {content['format']}. Upgrade hss to use it.")
+        refuse_newer(place, content["format"], FORMAT)
         return cls.model_validate(content)
 
     @property
