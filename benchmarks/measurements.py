@@ -1,4 +1,8 @@
-"""Measurements against dlt and Polars: python benchmarks/measurements.py [--scale 0.1] [PART ...]"""
+"""The input is a year of readings from 100 meters in one standard CSV file, with no ids. Whole processes are
+timed, start-up included. dlt reads the file with PyArrow and merges it into DuckDB on the four columns of the
+default id, with no validation. Polars turns it into Parquet with `try_parse_dates`. The usage question is
+timed as a running server answers it, and as a command. Each table's rows are counted afterwards.
+"""
 
 import argparse
 import shutil
@@ -6,6 +10,7 @@ import statistics
 import sys
 import tempfile
 import time
+from datetime import date, timedelta
 from pathlib import Path
 
 import polars as pl
@@ -13,7 +18,10 @@ from harness import HSS, measure, peer, report
 
 METERS = 100
 START_MS = 1_704_067_200_000
-YEAR_MS = 366 * 86_400_000
+DAY_MS = 86_400_000
+YEAR_MS = 366 * DAY_MS
+DAYS = [f"{date(2024, 1, 1) + timedelta(n)}T" for n in range(400)]
+SECONDS = [f"{n // 3600:02}:{n // 60 % 60:02}:{n % 60:02}.000Z" for n in range(86_400)]
 VARIABLES = {"HSS_SETTLE_SECONDS": "0", "RUNTIME__DLTHUB_TELEMETRY": "false"}
 Result = tuple[str, str, str, bool | None]
 
@@ -45,16 +53,21 @@ def readings(first: int, count: int, step_ms: int) -> pl.DataFrame:
     """Rows of the standard file, in the order of time. Each meter has its own second, as real ones do."""
     row = pl.int_range(first, first + count)
     meter = row % METERS
-    start = (START_MS + row // METERS * step_ms + meter % 60 * 1000).cast(pl.Datetime("ms"))
+    start = START_MS + row // METERS * step_ms + meter % 60 * 1000
     return pl.select(
         providerId=pl.lit("acme"),
-        meterId=pl.format("edge-{}", meter),
+        meterId=_spelt(meter, [f"edge-{n}" for n in range(METERS)]),
         eventId=pl.lit("broadcast"),
-        startAt=start.dt.to_string("%Y-%m-%dT%H:%M:%S%.3fZ"),
+        startAt=_spelt((start - START_MS) // DAY_MS, DAYS) + _spelt(start % DAY_MS // 1000, SECONDS),
         duration=pl.lit(step_ms),
-        location=pl.format("region:eu/country:uk/site:london/rack:{}", meter // 10),
+        location=_spelt(meter // 10, [f"region:eu/country:uk/site:london/rack:{n}" for n in range(METERS)]),
         **{"measurement.watts": (row.hash(1) % 40_000).cast(pl.Float64) / 100},
     )
+
+
+def _spelt(number: pl.Expr, texts: list[str]) -> pl.Expr:
+    """Formatting each row would take a good part of the benchmark's time."""
+    return pl.lit(pl.Series(texts)).gather(number)
 
 
 def write_year(data: Path, rows: int) -> Path:
@@ -69,7 +82,7 @@ def write_year(data: Path, rows: int) -> Path:
 
 
 def step_for(rows: int) -> int:
-    return (YEAR_MS - 86_400_000) * METERS // rows // 1000 * 1000
+    return (YEAR_MS - DAY_MS) * METERS // rows // 1000 * 1000
 
 
 def check_rows(data: Path, expected: int) -> None:

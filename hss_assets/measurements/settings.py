@@ -151,7 +151,7 @@ class Collector(SeriesSettings):
         return self.model_dump(mode="json", exclude={"folder", "s3", "files"}, exclude_defaults=True)
 
 
-Intensity = Annotated[float, Field(ge=0)]
+Intensity = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class Carbon(Group):

@@ -65,6 +65,7 @@ def build_views(settings: Settings) -> list[View]:
         View("meters", partial(_meters, settings)),
         View("rejected_rows", _rejected_rows, rows),
         View("location_levels", _location_levels, uses=("measurements",)),
+        View("series", partial(_series, settings), usage),
         View("usage_hourly", partial(_usage_hourly, settings), usage),
         View("usage_daily", _USAGE_DAILY, uses=("usage_hourly",)),
         View("usage_totals", _USAGE_TOTALS, uses=("usage_hourly",)),
@@ -140,6 +141,13 @@ def _location_levels(connection: "DuckDBPyConnection") -> str:
     types = {"location": str, "depth": int, "level": str, "value": str}
     register(connection, "_location_levels", types, rows)
     return "FROM _location_levels"
+
+
+def _series(settings: Settings, connection: "DuckDBPyConnection") -> str:
+    Catalogue(connection, settings).register_series("_all_series")
+    return f"""
+        SELECT {_DIMENSIONS}, bool_or(series IN (SELECT series FROM _usage WHERE kind = 'energy')) AS has_energy
+        FROM _all_series GROUP BY {_DIMENSIONS}"""
 
 
 def _usage_hourly(settings: Settings, connection: "DuckDBPyConnection") -> str:

@@ -190,6 +190,9 @@ def test_other_measures_get_statistics(site):
     assert site.sql(query.format("daily")) == [whole]
     assert column(usage(site, measure="Celsius"), "count", "sum", "min", "max", "mean") == [whole]
     assert site.sql("from usage_hourly") == []
+    deliver(site, "c/b.csv", row(meter="it's", kwh=1))
+    collect(site)
+    assert site.sql("select meter_id, has_energy from series order by 1") == [("it's", True), ("m", False)]
 
 
 @pytest.mark.parametrize(

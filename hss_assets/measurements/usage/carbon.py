@@ -11,7 +11,6 @@ from functools import cache
 from pathlib import Path
 
 from hss_assets.errors import InputError, SettingsError
-from hss_assets.measurements.reading.numbers import read_numbers
 from hss_assets.measurements.settings import MeasurementsSettings
 from hss_assets.settings import Settings
 
@@ -145,6 +144,8 @@ def _intensities(
     separator: str,
 ) -> Intensities:
     import polars as pl
+
+    from hss_assets.measurements.reading.numbers import read_numbers
 
     countries, year_at, value_at, to_grams = columns
     for line, cells in rows:

@@ -3,11 +3,13 @@
 Nothing of this is stored, so a new meter record or carbon table shows at once, with no rebuild.
 """
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from hss_assets.lake.table import sql_text
 from hss_assets.measurements.meters import COLUMNS, Hierarchy, current_meters, parents_of
 from hss_assets.measurements.model import DEFAULT_CARRIER, DEFAULT_DIRECTION, SERIES
 from hss_assets.measurements.settings import MeasurementsSettings
@@ -15,6 +17,8 @@ from hss_assets.settings import Settings
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
+
+_SQL_TYPES = {int: "BIGINT", float: "DOUBLE", str: "VARCHAR", bool: "BOOLEAN"}
 
 
 class Series(NamedTuple):
@@ -41,10 +45,13 @@ def location_levels(location: str | None) -> list[tuple[str, str]]:
 def register(
     connection: "DuckDBPyConnection", name: str, types: Mapping[str, type], rows: Sequence[Any]
 ) -> None:
-    # Through Polars, because PyArrow imports pandas before it converts a list.
-    import polars as pl
-
-    connection.register(name, pl.DataFrame(rows, types, orient="row").to_arrow())
+    # As JSON: PyArrow and DuckDB import pandas to convert a list, which takes longer than most questions.
+    shape = json.dumps([{column: _SQL_TYPES[kind] for column, kind in types.items()}])
+    values = json.dumps([dict(zip(types, row, strict=True)) for row in rows])
+    connection.execute(
+        f"CREATE TEMP TABLE {name} AS "
+        f"SELECT unnest(from_json_strict({sql_text(values)}, {sql_text(shape)}), recursive := true)"
+    )
 
 
 class Catalogue:
