@@ -34,10 +34,11 @@ def require_data_folder(settings: "Settings") -> None:
 
 
 def warn_of_loose_models(settings: "Settings") -> None:
-    """A model that lies in INBOX itself is in no partition, so nothing else would speak of it."""
+    """A file beside the groups or the collectors is in no partition, so nothing else would speak of it."""
     from hss_assets.bim.formats import BINZ, FORMATS, suffix_of
     from hss_assets.bim.settings import BimSettings
     from hss_assets.changes.listing import list_names
+    from hss_assets.measurements.sources import loose_files
 
     # The survey reports an INBOX that cannot be read.
     with suppress(HssError):
@@ -45,3 +46,6 @@ def warn_of_loose_models(settings: "Settings") -> None:
         for name in list_names(inbox, folders=False):
             if suffix_of(name) in (*FORMATS, BINZ):
                 log.warning("%s is in no group, and is not read. Move it into a folder there.", inbox / name)
+    with suppress(HssError):
+        for file in loose_files(settings):
+            log.warning("%s is in no collector, and is not read. Move it into a folder there.", file)

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 
 from hss_assets import progress
 from hss_assets.changes.contents import ensure_unmoved
-from hss_assets.changes.listing import Entry, Listing, list_bucket, list_folder
+from hss_assets.changes.listing import Entry, Listing, list_bucket, list_folder, list_names
 from hss_assets.errors import OutageError
 from hss_assets.files.names import slug
 from hss_assets.files.s3_access import S3Connector
@@ -129,6 +129,18 @@ class Source:
             return lambda entry: _open_file(listing, entry)
         client = self._client
         return lambda entry: _open_object(client, bucket, entry)
+
+
+def loose_files(settings: Settings) -> list[Path]:
+    """Tables beside the collectors' folders, which no collector reads."""
+    from hss_assets.measurements.usage.carbon import carbon_file
+
+    config = settings.section(MeasurementsSettings)
+    root = settings.path(config.folder)
+    if any(c.folder and settings.path(c.folder) == root for c in config.collectors.values()):
+        return []
+    names = [n for n in list_names(root, folders=False) if n.lower().removesuffix(".gz").endswith(".csv")]
+    return [root / name for name in names if root / name != carbon_file(settings)]
 
 
 def storable(path: str) -> str:

@@ -146,7 +146,8 @@ def _location_levels(connection: "DuckDBPyConnection") -> str:
 def _series(settings: Settings, connection: "DuckDBPyConnection") -> str:
     Catalogue(connection, settings).register_series("_all_series")
     return f"""
-        SELECT {_DIMENSIONS}, bool_or(series IN (SELECT series FROM _usage WHERE kind = 'energy')) AS has_energy
+        SELECT {_DIMENSIONS},
+            bool_or(series IN (SELECT series FROM _usage WHERE kind = 'energy')) AS has_energy
         FROM _all_series GROUP BY {_DIMENSIONS}"""
 
 

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from botocore.paginate import Paginator
 
-from hss_assets.measurements.sources import Source
+from hss_assets.measurements.sources import Source, loose_files
 from hss_assets_tests.measurements.collecting import collect, deliver, row, table, usage
 from hss_assets_tests.support.http import client_for
 
@@ -26,6 +26,13 @@ def test_only_changed_files_are_opened(site, monkeypatch):
     )
     assert (collect(site, usage=False)["c"].files_read, opened) == (["1/7.CSV"], ["1/7.CSV"])
     assert site.sql("select count(*), sum(watts) from measurements") == [(32, sum(range(30)) + 1100)]
+
+
+def test_a_table_beside_the_collectors_is_pointed_out(site):
+    site.write("measurements/carbon_intensity.csv", "country,intensity\nde,400")
+    deliver(site, "c/a.csv", row(kwh=1))
+    loose = deliver(site, "readings.CSV", row(kwh=1))
+    assert loose_files(site.settings) == [loose]
 
 
 def test_a_bucket_of_over_a_thousand_objects_gives_every_row_once(site, s3_server):
