@@ -126,6 +126,46 @@ def _trimmed_line(ifc):
     return ifc.TrimmedCurve(line, _angle(0), _angle(2), T, PARAMETER)
 
 
+def _elbow(ifc, surface):
+    """A quarter bend as Revit writes it: two curved faces, each over half of the pipe's section."""
+    a, b, c, d = (ifc.VertexPoint(ifc.point(*at, 0)) for at in ((1.2, 0), (0.8, 0), (0, 1.2), (0, 0.8)))
+    ends = ifc.axes((1, 0, 0), (0, -1, 0), (1, 0, 0)), ifc.axes((0, 1, 0), (1, 0, 0), (0, 1, 0))
+    first, last = (ifc.Circle(end, 0.2) for end in ends)
+    outer, inner = ifc.Circle(ifc.axes(), 1.2), ifc.Circle(ifc.axes(), 0.8)
+    runs = (a, b, first), (b, a, first), (c, d, last), (d, c, last), (a, c, outer), (b, d, inner)
+    edges = {number: ifc.EdgeCurve(*run, T) for number, run in enumerate(runs, 1)}
+
+    def face(on, *loop):
+        sides = [ifc.OrientedEdge(Raw("*"), Raw("*"), edges[abs(n)], T if n > 0 else F) for n in loop]
+        return ifc.AdvancedFace([ifc.FaceOuterBound(ifc.EdgeLoop(sides), T)], on, T)
+
+    top, bottom = (
+        surface(ifc.TrimmedCurve(first, _angle(start), _angle(start + 180), T, PARAMETER))
+        for start in (0, 180)
+    )
+    faces = [face(top, 5, 3, -6, -1), face(bottom, 6, 4, -5, -2)]
+    caps = [face(ifc.Plane(ends[0]), 1, 2), face(ifc.Plane(ends[1]), 3, 4)]
+    return ifc.AdvancedBrep(ifc.ClosedShell([*faces, *caps]))
+
+
+def _turned_about_z(ifc, curve):
+    profile = ifc.ArbitraryOpenProfileDef(Raw(".CURVE."), None, curve)
+    return ifc.SurfaceOfRevolution(profile, ifc.axes(), ifc.Axis1Placement(ifc.point(0, 0, 0), ifc.up))
+
+
+def _square_bound(ifc, low, high, sense):
+    corners = (low, low), (high, low), (high, high), (low, high)
+    return ifc.FaceBound(ifc.PolyLoop([ifc.point(*corner, 0) for corner in corners]), sense)
+
+
+def drilled_plate(ifc, holes):
+    plate = ifc.box((0.3 * holes + 1, 1, 0.2))
+    for hole in range(holes):
+        drill = ifc.CircleProfileDef(AREA, None, ifc.axes((0, 0)), 0.12)
+        plate = _boolean(ifc, "DIFFERENCE", ifc.extrude(drill, 1, (0.3 * hole + 0.3, 0.5, -0.4)), first=plate)
+    return plate
+
+
 SOLIDS = {name: _profile(name) for name in PROFILES} | {
     "oblique extrusion": lambda i: i.ExtrudedAreaSolid(_wedge(i), i.axes(), i.direction(0, 0.6, 0.8), 2.0),
     "downward extrusion": lambda i: i.ExtrudedAreaSolid(_wedge(i), i.axes(), i.direction(0, 0, -1), 2.0),
@@ -188,6 +228,12 @@ SOLIDS = {name: _profile(name) for name in PROFILES} | {
     "hollow pipe": lambda i: i.SweptDiskSolid(_bend(i), 0.2, 0.15, None, None),
     "pipe with corners": lambda i: i.SweptDiskSolid(
         i.polyline((0, 0, 0), (3, 0, 0), (3, 3, 0), (3, 3, 3)), 0.1, None, 0.0, 3.0
+    ),
+    "pipe from 0 to 1": lambda i: i.SweptDiskSolid(_bend(i), 0.2, None, 0.0, 1.0),
+    "elbow on a torus": lambda i: _elbow(i, lambda _: i.ToroidalSurface(i.axes(), 1.0, 0.2)),
+    "elbow by revolution": lambda i: _elbow(i, lambda arc: _turned_about_z(i, arc)),
+    "face with its hole first": lambda i: i.ShellBasedSurfaceModel(
+        [i.OpenShell([i.Face([_square_bound(i, 1, 2, F), _square_bound(i, 0, 4, T)])])]
     ),
     "indexed pipe": lambda i: i.SweptDiskSolid(
         _indexed(i, [(0, 0, 0), (2, 0, 0), (3, 0, 1), (2, 0, 2), (0, 0, 2)]), 0.1, None, None, None

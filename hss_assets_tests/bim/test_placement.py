@@ -398,3 +398,9 @@ def test_models_of_one_site_that_do_not_line_up_are_told():
     exact = subject(file="b.ifc", conversion=conversion(), site=site)
     assert "a.ifc: has the same site as b.ifc" in Placed(subject(site=site), exact).warnings
     assert not Placed(subject(site=SitePosition(site.latitude, site.longitude + 0.001)), exact).warnings
+
+
+def test_a_turn_about_the_maps_own_origin_is_told_and_can_be_overridden():
+    model = subject((E, N, 0), conversion=conversion(0, 0, rotation_deg=0.5))
+    assert "turns it by 0.5°" in Placed(model).warnings
+    assert Placed(model, crs=UTM).at(E, N, 0) == utm(E, N)

@@ -9,7 +9,7 @@ from hss_assets.bim.ifc import exact_kernel, kernels
 from hss_assets.bim.ifc.reader import read_ifc
 from hss_assets_tests.bim.ifc_files import UNITS, F, Ifc, T
 from hss_assets_tests.bim.measures import area, box, by_ifcopenshell, corners_of
-from hss_assets_tests.bim.solids import SOLIDS
+from hss_assets_tests.bim.solids import SOLIDS, drilled_plate
 
 BEYOND_BOTH_KERNELS = ("centre line profile", "spline profile")
 HANGS_IFCOPENSHELL = "extruded surface"
@@ -172,3 +172,18 @@ def test_a_repeated_solid_is_meshed_once(tmp_path):
 def _triangle(ifc):
     points = ifc.CartesianPointList3D([(0.0, 0.0, 0.0), (1.0, 0.0, 0.0), (0.0, 1.0, 0.0)])
     return points, None, F, [(1, 2, 3)], None
+
+
+def test_many_cuts_leave_no_spikes(tmp_path):
+    ifc = Ifc()
+    ifc.element([drilled_plate(ifc, 16)])
+    model = read_ifc(ifc.save(tmp_path / "a.ifc"))
+    np.testing.assert_allclose(box(corners_of(model)), [(0, 0, 0), (5.8, 1, 0.2)], atol=0.001)
+    assert model.notices == ()
+
+
+def test_a_polygonal_pipe_is_drawn(tmp_path):
+    ifc = Ifc()
+    ifc.element([ifc.SweptDiskSolidPolygonal(ifc.polyline((0, 0, 0), (0, 0, 2)), 0.1, None, None, None, 0.5)])
+    model = read_ifc(ifc.save(tmp_path / "a.ifc"))
+    assert area(corners_of(model)) == pytest.approx(math.pi * (0.4 + 0.02), rel=0.02)

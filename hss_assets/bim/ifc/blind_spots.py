@@ -4,11 +4,13 @@ The tests hold it against IfcOpenShell, kind by kind.
 """
 
 import math
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 
-import ifcopenshell
+import numpy as np
 
-from hss_assets.bim.ifc.source import MALFORMED, Entity, instances
+from hss_assets.bim.ifc.source import MALFORMED, Entity, Source, instances
 
 # At this radius, a circle of 36 sides is a centimetre off.
 _COARSE_FROM_M = 2.6
@@ -25,10 +27,14 @@ _ALWAYS = (
     "IfcSectionedSolid",
     "IfcSectionedSpine",
     "IfcSectionedSurface",
+    "IfcSphericalSurface",
     "IfcSurfaceCurveSweptAreaSolid",
+    "IfcToroidalSurface",
     "IfcTrapeziumProfileDef",
     "IfcZShapeProfileDef",
 )
+
+_FACE_WITH_HOLES = re.compile(rb"IFCFACE\s*\(\s*\(\s*#(\d+)\s*,")
 
 Test = Callable[[Entity, float], bool]
 """Takes an entity, and `_COARSE_FROM_M` in the file's unit."""
@@ -40,13 +46,16 @@ _SOMETIMES: dict[str, Test] = {
     "IfcIndexedPolyCurve": lambda curve, size: _has_large_arc(curve, size),
     "IfcLShapeProfileDef": lambda profile, _: profile.Width is None,
     "IfcRevolvedAreaSolid": lambda solid, _: _has_holes(solid.SweptArea),
+    "IfcSurfaceOfLinearExtrusion": lambda surface, _: _is_curved_face(surface),
+    "IfcSurfaceOfRevolution": lambda surface, _: _is_curved_face(surface),
     "IfcTriangulatedFaceSet": lambda faces, _: bool(faces.PnIndex),
 }
 
 
-def find_blind_spots(file: ifcopenshell.file, unit_m: float) -> set[int]:
+def find_blind_spots(source: Source, unit_m: float) -> set[int]:
     """The STEP ids of that geometry, and of all that is built from it."""
-    waiting = instances(file, *_ALWAYS)
+    file = source.file
+    waiting = [*instances(file, *_ALWAYS), *_faces_with_a_hole_first(source)]
     for kind, test in _SOMETIMES.items():
         waiting += [one for one in instances(file, kind) if _is_affected(one, test, _COARSE_FROM_M / unit_m)]
     found: set[int] = set()
@@ -63,6 +72,31 @@ def _is_affected(entity: Entity, test: Test, coarse_from: float) -> bool:
         return test(entity, coarse_from)
     except MALFORMED:
         return True
+
+
+def _faces_with_a_hole_first(source: Source) -> Iterator[Entity]:
+    """Where no bound of a face is marked as the outer one, ifclite takes the first. Yields that bound."""
+    for found in _FACE_WITH_HOLES.finditer(source.text):
+        with suppress(*MALFORMED):
+            first = source.file.by_id(int(found[1]))
+            if not first.is_a("IfcFaceOuterBound"):
+                bounds = next(iter(source.file.get_inverse(first)))[0]
+                is_marked = any(bound.is_a("IfcFaceOuterBound") for bound in bounds)
+                if not is_marked and max(bounds, key=_span).id() != first.id():
+                    yield first
+
+
+def _span(bound: Entity) -> float:
+    return float(np.ptp([point[0] for point in bound[0][0]], axis=0).sum())
+
+
+def _is_curved_face(surface: Entity) -> bool:
+    """Of a solid, and swept from anything but a straight line: the side of a bend or of an oval duct."""
+    curve = surface.SweptCurve.Curve
+    is_line = (curve.BasisCurve if curve.is_a("IfcTrimmedCurve") else curve).is_a("IfcLine") or (
+        curve.is_a("IfcPolyline") and len(curve.Points) == 2
+    )
+    return not is_line and any(user.is_a("IfcFace") for user in surface.file.get_inverse(surface))
 
 
 def _is_large_circle(circle: Entity, coarse_from: float) -> bool:

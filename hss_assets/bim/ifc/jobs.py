@@ -7,15 +7,16 @@ once, each keeps its colour, a missing one is noticed, and placing stays in floa
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import ifcopenshell
 import numpy as np
 
 from hss_assets.bim.ifc.bodies import Opening
-from hss_assets.bim.ifc.source import Entity, instances
+from hss_assets.bim.ifc.source import MALFORMED, Entity, instances
 
-_ROUND_PRIMITIVE = re.compile(rb"#(\d+)\s*=\s*IFCRIGHTCIRCULAR(?:CYLINDER|CONE)\s*\([^;]*;", re.IGNORECASE)
+_REWRITTEN = re.compile(rb"#(\d+)\s*=\s*IFC(?:RIGHTCIRCULAR|SWEPTDISKSOLID)\w*\s*\([^;]*;", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -73,15 +74,20 @@ class StepWriter:
         )
         return self._product("IFCBUILDINGELEMENTPROXY", self._placement, [rod], ",$")
 
-    def rewrite_round_primitives(self, text: bytes) -> bytes:
-        """Neither kernel knows CSG cylinders and cones, so they become extrusions under the same ids."""
-        solids = instances(self._file, "IfcRightCircularCylinder", "IfcRightCircularCone")
-        records = {solid.id(): self._as_extrusion(solid) for solid in solids if all(solid)}
-        if not records:
-            return text
-        return _ROUND_PRIMITIVE.sub(lambda found: records.get(int(found[1]), found[0]), text)
+    def rewrite_solids(self, text: bytes) -> bytes:
+        """Those that the kernels miss or misread become others that they know, under the same ids."""
+        records = {}
+        for kinds, rewrite in (
+            (("IfcRightCircularCylinder", "IfcRightCircularCone"), self._as_extrusion),
+            (("IfcSweptDiskSolid",), _as_plain_pipe),
+        ):
+            for solid in instances(self._file, *kinds):
+                with suppress(*MALFORMED):
+                    records[solid.id()] = rewrite(solid)
+        return _REWRITTEN.sub(lambda found: records.get(int(found[1]), found[0]), text) if records else text
 
     def _as_extrusion(self, solid: Entity) -> bytes:
+        """Neither kernel knows CSG cylinders and cones."""
         position, height, radius = solid
         shared = f"#{self._circle(radius)},#{position.id()},#{self._direction((0, 0, 1))},{_real(height)}"
         if solid.is_a("IfcRightCircularCylinder"):
@@ -120,6 +126,17 @@ class StepWriter:
 
     def _direction(self, ratios: Iterable[float]) -> int:
         return self.add(f"IFCDIRECTION(({','.join(map(_real, ratios))}))")
+
+
+def _as_plain_pipe(solid: Entity) -> bytes:
+    """Neither kernel knows the polygonal kind. Exporters count a whole path as 0 to 1, or to its length, or
+    to its number of segments, so one that is swept from its start is swept to its end, as IfcOpenShell does.
+    """
+    path, *numbers = (solid[index] for index in range(5))
+    if not numbers[2] and path.is_a("IfcBoundedCurve"):
+        numbers[2:] = None, None
+    listed = ",".join("$" if number is None else _real(number) for number in numbers)
+    return f"#{solid.id()}=IFCSWEPTDISKSOLID(#{path.id()},{listed});".encode()
 
 
 def _real(value: float) -> str:

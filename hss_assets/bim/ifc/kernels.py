@@ -8,6 +8,7 @@ import ifclite_geom
 import numpy as np
 
 from hss_assets.bim.ifc.blind_spots import find_blind_spots
+from hss_assets.bim.ifc.drillings import find_drilled
 from hss_assets.bim.ifc.exact_kernel import mesh_exactly
 from hss_assets.bim.ifc.jobs import Job, Mesh, StepWriter
 from hss_assets.bim.ifc.source import Source
@@ -29,11 +30,13 @@ def tessellate(
     kernels = _Kernels(source, step, jobs, unit_m)
     if not fast:
         return list(map(kernels.run_ifcopenshell(list(range(len(jobs)))).get, range(len(jobs))))
-    misread = find_blind_spots(source.file, unit_m)
+    misread = find_blind_spots(source, unit_m)
+    drilled = find_drilled(source.file, jobs)
     waiting = [
         number
         for number, job in enumerate(jobs)
         if job.stretch is None
+        and number not in drilled
         and job.source.id() not in misread
         and not any(misread.intersection(opening.items) for opening in job.openings)
         and all(np.abs(opening.matrix[:3, 3]).max() * unit_m < _REACH_M for opening in job.openings)
@@ -57,7 +60,7 @@ class _Kernels:
         self._step = step
         self._jobs = jobs
         self._unit_m = unit_m
-        self._text = step.rewrite_round_primitives(source.text)
+        self._text = step.rewrite_solids(source.text)
         self._shared_records = len(step.records)
         self._product_classes = {product.is_a().upper() for product in source.file.by_type("IfcProduct")}
 

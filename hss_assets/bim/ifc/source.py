@@ -58,11 +58,14 @@ def open_source(path: Path) -> Source:
     return Source(text, *_parse(text))
 
 
-def optional(entity: Entity | None, name: str) -> Any:
+def optional(entity: Entity, name: str) -> Any:
     """An attribute that only some classes or schemas have. `getattr` would load all the schema's rules."""
-    if entity is None or entity.get_attribute_category(name) not in _STORED_OR_INVERSE:
-        return None
-    return getattr(entity, name)
+    is_entity = isinstance(entity, ifcopenshell.entity_instance)
+    return (
+        getattr(entity, name)
+        if is_entity and entity.get_attribute_category(name) in _STORED_OR_INVERSE
+        else None
+    )
 
 
 def label(record: Entity) -> str:

@@ -84,7 +84,11 @@ class Styles:
 
     def of_item(self, item: Entity) -> Colour | None:
         """What is cut keeps the style of what it was cut from."""
+        seen = set()
         while (colour := self._of_items.get(item.id())) is None and item.is_a("IfcBooleanResult"):
+            if item.id() in seen:
+                raise ValueError("a solid is cut from itself")
+            seen.add(item.id())
             item = item.FirstOperand
         return colour
 

@@ -2,7 +2,7 @@
 
 import ifcopenshell
 
-from hss_assets.bim.ifc.source import MALFORMED, Entity, label, optional
+from hss_assets.bim.ifc.source import MALFORMED, Entity, as_text, label, optional
 from hss_assets.errors import InputError
 
 _PREFIXES = {
@@ -59,7 +59,7 @@ def symbol(unit: Entity) -> str | None:
         return "·".join(_power(symbol(power.Unit), power.Exponent) for power in powers)
     if unit.is_a("IfcMonetaryUnit"):
         return str(unit.Currency)
-    return (unit.Name or "").lower() or None
+    return (as_text(unit.Name) or "").lower() or None
 
 
 def _power(base: str | None, exponent: int) -> str:

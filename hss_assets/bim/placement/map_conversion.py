@@ -104,6 +104,15 @@ def _frame(
         above_sea_level=not (system.has_ellipsoidal_heights or conversion.has_ellipsoidal_heights),
     )
     offset_m, (centre_x, centre_y, centre_z) = math.hypot(x_m, y_m), subject.centre_m
+    if (
+        offset_m < 1
+        and abs(frame.rotation_deg) > 1e-4
+        and math.hypot(centre_x, centre_y) > 20 * _LOCAL_REACH_M
+    ):
+        return frame, [
+            f"is at map coordinates already, and its map conversion turns it by {frame.rotation_deg:.4g}° "
+            "about the map's origin. If that has moved it, name its `crs` in group.toml."
+        ]
     if offset_m < 2 * _LOCAL_REACH_M or math.dist((centre_x, centre_y), (x_m, y_m)) > offset_m / 10:
         return frame, []
     is_turned = (
