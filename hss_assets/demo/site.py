@@ -13,6 +13,10 @@ _SETTINGS = """\
 [city]
 # Measure and publish every building. Without this, hss waits until a region is asked for.
 compute_all = true
+
+[measurements.carbon.carriers]
+# Grams of CO2e for each kWh.
+gas = 202
 """
 
 

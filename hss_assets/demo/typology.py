@@ -21,7 +21,7 @@ _ATTRIBUTION = {
     "dataset": "TABULA building typologies, and made-up types coded DEMO",
     "licence": "LicenseRef-TABULA-EPISCOPE",
     "licence_url": "https://episcope.eu/communication/download/",
-    "credit": "Types coded DEMO are made up; others by IEE Projects TABULA + EPISCOPE (www.episcope.eu)",
+    "credit": "DEMO types are made up; others: IEE Projects TABULA + EPISCOPE (www.episcope.eu)",
     "credit_url": "https://episcope.eu/",
     "changes": "Each building is given the nearest type by its shape.",
 }

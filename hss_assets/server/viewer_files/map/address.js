@@ -6,6 +6,8 @@ import { camera } from "./scene.js";
 import { layerOf, shownLayers, state, update, watch } from "./state.js";
 
 let isPlaced = false;
+/** The view that the map chose by itself. Until the user leaves it, it widens as layers arrive. */
+let opening = null;
 
 export function followAddress() {
   read();
@@ -16,9 +18,11 @@ export function followAddress() {
 }
 
 function openOnTheData() {
-  if (isPlaced || !shownLayers().length) return;
+  const isUntouched = !state.selection && opening === currentView().join();
+  if ((isPlaced && !isUntouched) || !shownLayers().length) return;
   isPlaced = true;
   flyHome(0);
+  opening = currentView().join();
   if (state.selection && layerOf(state.selection.layer)) flyToFeature(state.selection);
 }
 
@@ -26,6 +30,7 @@ function read() {
   const address = new URLSearchParams(location.hash.slice(1));
   const view = (address.get("view") ?? "").split(",").map(parseFloat);
   isPlaced = view.length === 5 && view.every(Number.isFinite);
+  opening = null;
   if (isPlaced) setView(view);
   const filterOf = (name) => {
     const [only, hidden] = ["only", "hide"].map((verb) => address.getAll(`${verb}-${name.toLowerCase()}`));
@@ -45,7 +50,6 @@ function read() {
 
 function write() {
   const pairs = [
-    ["view", isPlaced && currentView().join()],
     ["layer", state.selection?.layer],
     ["feature", state.selection?.featureId],
     ["see-through", state.seeThrough && "1"],
@@ -55,7 +59,10 @@ function write() {
     ...Object.entries(state.filters).flatMap(([name, { only, names }]) =>
       [...names].map((value) => [`${only ? "only" : "hide"}-${name.toLowerCase()}`, value]),
     ),
-  ];
-  const text = String(new URLSearchParams(pairs.filter(([, value]) => value))).replaceAll("%2C", ",");
+  ].filter(([, value]) => value);
+  // A bookmark of the untouched page goes on showing the whole site as it grows.
+  const view = currentView().join();
+  if (isPlaced && (pairs.length || view !== opening)) pairs.unshift(["view", view]);
+  const text = String(new URLSearchParams(pairs)).replaceAll("%2C", ",");
   history.replaceState(null, "", text ? `#${text}` : location.pathname);
 }

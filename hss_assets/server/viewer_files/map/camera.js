@@ -9,8 +9,10 @@ const { BoundingSphere, Cartesian2, Cartesian3, HeadingPitchRange, Matrix4 } = C
 const { toDegrees, toRadians } = Cesium.Math;
 
 const HEADING = toRadians(20);
-const PITCH = toRadians(-30);
-const NEAREST_M = 8;
+const FROM_THE_SIDE = { pitch: toRadians(-30), nearestM: 8 };
+// Or the camera would stop inside the neighbour of a small building.
+const OVER_THE_ROOFS = { pitch: toRadians(-55), nearestM: 70 };
+const BOTTOM_PANEL_SHARE = 0.44;
 
 const flightSeconds = () => (matchMedia("(prefers-reduced-motion: reduce)").matches ? 0 : 1.2);
 
@@ -20,7 +22,7 @@ export const middleOfMap = () => new Cartesian2(canvas.clientWidth / 2, canvas.c
 export function flyHome(seconds = flightSeconds()) {
   const [largest] = clustersOf(shownLayers()).sort((a, b) => b.length - a.length);
   const spheres = largest?.map(({ tileset }) => tileset.boundingSphere);
-  if (spheres) flyTo(BoundingSphere.fromBoundingSpheres(spheres), HEADING, 0.95, seconds);
+  if (spheres) flyTo(BoundingSphere.fromBoundingSpheres(spheres), HEADING, 0.95, FROM_THE_SIDE, seconds);
 }
 
 export const flyToLayer = (layer) => flyTo(layer.tileset.boundingSphere, HEADING, 1.15);
@@ -30,27 +32,35 @@ export async function flyToFeature(selection) {
   // The selection's panel reports a failure.
   const feature = await getFeature(layer, selection.featureId).catch(() => null);
   if (!feature || !layer.tileset || layer.tileset.isDestroyed()) return;
-  flyTo(sphereAround(layer, feature), camera.heading, 2.4);
+  const approach = Number.isFinite(feature.properties.ground_height) ? OVER_THE_ROOFS : FROM_THE_SIDE;
+  flyTo(sphereAround(layer, feature), camera.heading, 2.4, approach);
 }
 
 /** `margin` 1 fits the sphere to the map's width. */
-function flyTo(sphere, heading, margin, duration = flightSeconds()) {
+function flyTo(sphere, heading, margin, { pitch, nearestM } = FROM_THE_SIDE, duration = flightSeconds()) {
   const { fovy, aspectRatio } = camera.frustum;
   const halfAngle = Math.min(Math.atan(Math.tan(fovy / 2) * aspectRatio), 0.75 * fovy);
-  const range = Math.max(NEAREST_M, (margin * sphere.radius) / Math.sin(halfAngle));
-  const aside = range * Math.tan(halfAngle) * coveredShare();
+  const range = Math.max(nearestM, (margin * sphere.radius) / Math.sin(halfAngle));
+  const covered = coveredShares();
+  const aside = range * Math.tan(fovy / 2) * aspectRatio * covered.right;
+  const below = range * Math.tan(fovy / 2) * covered.bottom;
   const frame = Cesium.Transforms.eastNorthUpToFixedFrame(sphere.center);
-  const right = new Cartesian3(aside * Math.cos(heading), -aside * Math.sin(heading), 0);
+  const [sin, cos, ahead] = [Math.sin(heading), Math.cos(heading), below * Math.sin(pitch)];
+  const shift = new Cartesian3(
+    aside * cos + ahead * sin,
+    ahead * cos - aside * sin,
+    -below * Math.cos(pitch),
+  );
   camera.flyToBoundingSphere(
-    new BoundingSphere(Matrix4.multiplyByPoint(frame, right, right), sphere.radius),
-    { offset: new HeadingPitchRange(heading, PITCH, range), duration },
+    new BoundingSphere(Matrix4.multiplyByPoint(frame, shift, shift), sphere.radius),
+    { offset: new HeadingPitchRange(heading, pitch, range), duration },
   );
 }
 
-/** How much of the map's width the selection's panel takes, unless it lies along the bottom. */
-function coveredShare() {
+/** How much of the map the selection's panel takes. Along the bottom, it is still growing to its full height. */
+function coveredShares() {
   const share = byId("details").offsetWidth / canvas.clientWidth;
-  return share < 0.8 ? share : 0;
+  return share < 0.8 ? { right: share, bottom: 0 } : { right: 0, bottom: BOTTOM_PANEL_SHARE };
 }
 
 /** Longitude, latitude, height, heading and pitch. */

@@ -4,7 +4,7 @@ import { config } from "../shared/config.js";
 import { Cesium } from "./cesium.js";
 import { clustersOf, cornersOf, heightsOf } from "./extent.js";
 import { gridAround } from "./grid.js";
-import { showTerrainProblem } from "./message.js";
+import { showBackdropProblem } from "./message.js";
 import { scene } from "./scene.js";
 import { state, watch } from "./state.js";
 
@@ -23,7 +23,7 @@ export async function startGround() {
       scene.globe.depthTestAgainstTerrain = true;
       return;
     } catch {
-      showTerrainProblem(`The terrain at ${config.terrain_url} cannot be loaded.`);
+      showBackdropProblem("terrain", config.terrain_url);
     }
   }
   let shapedFor = "[]";

@@ -30,7 +30,8 @@ export async function refreshLayers() {
   for (const { tileset } of before) {
     if (tileset && !layers.some((layer) => layer.tileset === tileset)) scene.primitives.remove(tileset);
   }
-  listed = JSON.stringify(publications);
+  // Without the outlines there is no ground, so they are asked for again.
+  listed = outlines && JSON.stringify(publications);
   update({ layers });
   learn(Object.keys(state.values), (name) => layers.flatMap((layer) => layer.values[name] ?? []));
 }

@@ -1,27 +1,40 @@
 // What the map says when it has nothing to show, or has lost the server.
 
 import { config } from "../shared/config.js";
-import { byId, fill, h, note, problem } from "../shared/dom.js";
+import { byId, fill, h, loading, note, problem } from "../shared/dom.js";
 import { requireSignIn } from "../shared/sign_in.js";
-import { getStatus } from "../shared/status.js";
+import { followStatus, isUnderWay } from "../shared/status.js";
 import { scene } from "./scene.js";
 import { state, watch } from "./state.js";
 
-let terrainProblem = null;
+const DRAWN_FLOWS = ["bim", "city", "publish"];
+
+const backdropProblems = new Map();
 
 export function startMessage() {
-  watch(["layers"], async () => {
-    const status = state.layers.length ? null : await getStatus().catch(() => null);
-    say(state.layers.length ? null : emptySite(status));
+  let status;
+  let hasStopped = false;
+  const draw = () => {
+    if (hasStopped || !state.layers) return;
+    if (state.layers.length) say(null);
+    else if (status !== undefined) say(emptySite(status));
+  };
+  watch(["layers"], () => {
     scene.globe.show = state.layers.length > 0;
+    draw();
+  });
+  followStatus((latest) => {
+    status = latest;
+    draw();
   });
   scene.globe.show = false;
-  scene.renderError.addEventListener((_, error) =>
+  scene.renderError.addEventListener((_, error) => {
+    hasStopped = true;
     say([
       h("h2", {}, "The map has stopped"),
       problem({ message: String(error.message ?? error) }, () => location.reload()),
-    ]),
-  );
+    ]);
+  });
 }
 
 /** `error` is that of the latest look at the catalogue, if it failed. */
@@ -29,26 +42,48 @@ export function showConnection(error) {
   const isSignedOut = error?.status === 401;
   if (isSignedOut) requireSignIn();
   if (isSignedOut && !state.layers) say(note("Sign in to see the site."));
-  const text = error && !isSignedOut ? `${error.message} Trying again.` : terrainProblem;
-  if (byId("offline").textContent !== (text ?? "")) fill(byId("offline"), text);
+  const text =
+    error && !isSignedOut ? `${error.message} Trying again.` : [...backdropProblems.values()].join(" ");
+  if (byId("offline").textContent !== text) fill(byId("offline"), text);
   byId("offline").hidden = !text;
 }
 
-export function showTerrainProblem(text) {
-  terrainProblem = text;
+/** `name` is "terrain" or "imagery". With no `url`, the problem is over. */
+export function showBackdropProblem(name, url) {
+  if (url) backdropProblems.set(name, `The ${name} at ${url} cannot be loaded.`);
+  else backdropProblems.delete(name);
   showConnection(null);
 }
 
 function say(content) {
-  fill(byId("message"), content);
-  byId("message").hidden = !content;
+  const message = byId("message");
+  // Drawing the same again would drop a path that the reader is selecting to copy.
+  if (h("div", {}, content).textContent !== message.textContent) fill(message, content);
+  message.hidden = !content;
 }
 
 function emptySite(status) {
   const place = (what, folder) => h("li", {}, what, h("code", {}, folder));
+  const drawable = status?.partitions.filter((row) => DRAWN_FLOWS.includes(row.flow)) ?? [];
+  if (drawable.some(isUnderWay)) {
+    return [
+      h("h2", {}, "The site is being built"),
+      loading("Each layer appears here as soon as it is ready."),
+      note("This needs ", h("code", {}, "hss up"), " to be running, or ", h("code", {}, "hss sync"), "."),
+    ];
+  }
+  const mayBeHidden = !status || drawable.some((row) => row.flow === "publish");
   return [
     h("h2", {}, "Nothing to show yet"),
+    drawable.some((row) => row.state === "failed") &&
+      h(
+        "p",
+        { class: "problem" },
+        "Some files could not be built. ",
+        h("button", { class: "link", popovertarget: "status" }, "See why"),
+      ),
     config.controls_access &&
+      mayBeHidden &&
       h("p", {}, "No Publication is open to your roles. An administrator can grant one."),
     status && [
       h(

@@ -1,6 +1,6 @@
 // A feature's values as tables: a building's main figures, its columns, then its property sets.
 
-import { h } from "../shared/dom.js";
+import { h, note } from "../shared/dom.js";
 import { number } from "../shared/format.js";
 import { tabulaName } from "./colourings.js";
 
@@ -29,9 +29,14 @@ export function buildingFigures(values) {
     FIGURES.map(([column, name, unit]) =>
       figure(name, Number.isFinite(values[column]) ? `${number(values[column])} ${unit}` : "–", false),
     ),
-    figure("TABULA type", type.join(", ") || "Not matched", true),
+    figure("TABULA type", [type.join(", ") || "Not matched", type.length > 0 && doubts(values)], true),
   );
 }
+
+const doubts = (values) => [
+  values.not_residential && note("TABULA describes homes, and this building is not one."),
+  values.year_mismatch && note(`It was built in ${values.construction_year}, outside this type's years.`),
+];
 
 export function propertyTables(values) {
   const { properties, ...columns } = values;
@@ -39,7 +44,7 @@ export function propertyTables(values) {
   for (const { pset, name, value, unit } of Array.isArray(properties) ? properties : []) {
     const title = pset || "Properties";
     if (!sets.has(title)) sets.set(title, []);
-    sets.get(title).push([name, unit ? `${text(value)} ${unit}` : value]);
+    sets.get(title).push([name, value, unit]);
   }
   const own = Object.entries(Array.isArray(properties) ? columns : values).filter(
     ([, value]) => value !== null && value !== "",
@@ -58,11 +63,13 @@ const table = (title, rows, open) =>
     h(
       "table",
       { class: "properties" },
-      rows.map(([name, value]) => h("tr", {}, h("th", { scope: "row" }, name), h("td", {}, text(value)))),
+      rows.map(([name, value, unit]) => h("tr", {}, h("th", { scope: "row" }, name), cell(value, unit))),
     ),
   );
 
-function text(value) {
-  if (typeof value === "number" && !Number.isInteger(value)) return String(Number(value.toPrecision(10)));
-  return value !== null && typeof value === "object" ? JSON.stringify(value) : String(value ?? "");
+/** Exporters write 0.95 as 0.949999999999992. The tooltip has every digit. */
+function cell(value, unit) {
+  const whole = value !== null && typeof value === "object" ? JSON.stringify(value) : String(value ?? "");
+  const shown = /^-?\d{1,9}\.\d{11,}$/.test(whole) ? String(Number(Number(whole).toPrecision(10))) : whole;
+  return h("td", { title: shown !== whole && whole }, shown, unit ? ` ${unit}` : null);
 }

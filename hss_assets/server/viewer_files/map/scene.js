@@ -34,19 +34,6 @@ scene.globe.showGroundAtmosphere = false;
 scene.screenSpaceCameraController.minimumZoomDistance = 0.3;
 camera.frustum.near = 0.1;
 
-if (config.imagery_url) scene.imageryLayers.addImageryProvider(imagery());
-
-function imagery() {
-  // A credit is HTML.
-  const credit =
-    config.imagery_credit && new Cesium.Credit(h("span", {}, config.imagery_credit).outerHTML, true);
-  return new Cesium.UrlTemplateImageryProvider({
-    url: config.imagery_url,
-    maximumLevel: config.imagery_max_level,
-    credit: credit ?? undefined,
-  });
-}
-
 /** A remote desktop often draws in software, where smooth edges would cost seconds a frame. */
 function rendererName() {
   const context = h("canvas").getContext("webgl2");

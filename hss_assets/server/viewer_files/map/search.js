@@ -25,7 +25,7 @@ export function startSearch() {
   // Or the box would lose the focus, and close, before the click arrives.
   list.addEventListener("mousedown", (event) => event.preventDefault());
   document.addEventListener("keydown", (event) => {
-    if (event.key !== "/" || event.target.matches("input, select")) return;
+    if (event.key !== "/" || event.target.matches("input:not([type=checkbox])")) return;
     event.preventDefault();
     input.select();
   });

@@ -1,5 +1,6 @@
 import { poll } from "../shared/api.js";
 import { byId } from "../shared/dom.js";
+import { followStatus } from "../shared/status.js";
 import { followAddress } from "./address.js";
 import { startAppearance } from "./appearance.js";
 import { startColourPanel } from "./colour_panel.js";
@@ -7,6 +8,7 @@ import { startControls } from "./controls.js";
 import { startDetails } from "./details.js";
 import { startFilters } from "./filters.js";
 import { startGround } from "./ground.js";
+import { startImagery } from "./imagery.js";
 import { startLayerList } from "./layer_list.js";
 import { refreshLayers } from "./layers.js";
 import { showConnection, startMessage } from "./message.js";
@@ -19,6 +21,7 @@ const METERS_EVERY_SECONDS = 30;
 export function start() {
   byId("tools").hidden = matchMedia("(max-width: 900px)").matches;
   startGround();
+  startImagery();
   startAppearance();
   startLayerList();
   startColourPanel();
@@ -30,4 +33,10 @@ export function start() {
   followAddress();
   poll(LAYERS_EVERY_SECONDS, () => refreshLayers().then(() => showConnection(null), showConnection));
   poll(METERS_EVERY_SECONDS, refreshMeters);
+  let linkedAt;
+  followStatus((status) => {
+    const links = status?.partitions.find((row) => row.flow === "site" && row.state !== "running");
+    if (links && links.last_run_at !== linkedAt && linkedAt !== undefined) refreshMeters();
+    linkedAt = links?.last_run_at ?? linkedAt ?? null;
+  });
 }

@@ -15,19 +15,30 @@ const WORK = {
   site: "Meter links",
 };
 
-export const getStatus = () => getJson("api/v1/status");
+const followers = [];
+let latest;
+
+/** Calls `react` with each look at the status; with null if it failed, or the caller may not see it. */
+export function followStatus(react) {
+  followers.push(react);
+  if (latest !== undefined) react(latest);
+}
+
+export const isUnderWay = (row) => row.state === "running" || row.state === "waiting";
 
 export function statusButton() {
   const button = h("button", { class: "status", popovertarget: "status", hidden: true });
   const panel = h("div", { id: "status", class: "card", popover: true });
   poll(EVERY_SECONDS, async () => {
-    const status = await getStatus().catch((error) => ({ error }));
+    const status = await getJson("api/v1/status").catch((error) => ({ error }));
     button.hidden = Boolean(status.error && isRefusal(status.error));
     const [state, words] = status.error ? ["failed", "No status"] : summary(status.partitions);
     fill(button, dot(state), words);
     const content = h("div", {}, status.error ? problem(status.error) : report(status.partitions));
     // Drawing the same again would close what the reader has opened.
     if (content.textContent !== panel.textContent) fill(panel, content);
+    latest = status.error ? null : status;
+    followers.forEach((react) => react(latest));
   });
   return [button, panel];
 }
@@ -65,7 +76,12 @@ const entry = (row) =>
       WORK[row.flow] ?? row.flow,
       row.partition && row.partition !== row.flow && `: ${row.partition}`,
     ),
-    BUSY.includes(row.state) && h("p", {}, `${capitalised(row.state)}: ${row.reason}.`),
+    BUSY.includes(row.state) &&
+      h(
+        "p",
+        {},
+        capitalised(row.reason.startsWith(row.state) ? `${row.reason}.` : `${row.state}: ${row.reason}.`),
+      ),
     row.error && h("p", { class: "problem" }, row.error),
     row.warnings.length > 0 &&
       h(

@@ -1,14 +1,15 @@
 // The usage page: its question, which the address bar keeps.
 
-import { getJson, request } from "../shared/api.js";
-import { byId, fill, h, note, options, problem, slot } from "../shared/dom.js";
+import { getJson, poll, request } from "../shared/api.js";
+import { byId, fill, h, loading, note, options, problem, slot } from "../shared/dom.js";
 import { capitalised } from "../shared/format.js";
 import { openPage } from "../shared/page.js";
 import { periodOr, periodParameters, periodPicker, stepFor } from "../shared/period.js";
 import { requireSignIn } from "../shared/sign_in.js";
-import { getStatus } from "../shared/status.js";
+import { followStatus, isUnderWay } from "../shared/status.js";
 import { report } from "./report.js";
 
+const EMPTY_EVERY_SECONDS = 5;
 const USAGE = "api/v1/usage";
 const DIMENSIONS = ["purpose", "meter", "provider", "event", "location"];
 
@@ -95,26 +96,26 @@ async function start() {
   );
   byId("question").hidden = false;
   addEventListener("resize", draw);
+  addEventListener("hashchange", () => location.reload());
   draw();
 }
 
-async function showEmpty() {
-  const status = await getStatus().catch(() => null);
-  fill(
-    byId("answer"),
-    h(
+function showEmpty() {
+  followStatus((status) => {
+    const folder = h("code", {}, `${status?.folders.measurements ?? "measurements"}/<collector>/`);
+    const card = h(
       "div",
       { class: "card empty" },
       h("h2", {}, "No readings yet"),
-      h(
-        "p",
-        {},
-        "Drop CSV files of meter readings in ",
-        h("code", {}, `${status?.folders.measurements ?? "measurements"}/<collector>/`),
-        ".",
-      ),
-    ),
-  );
+      status?.partitions.some((row) => row.flow === "measurements" && isUnderWay(row))
+        ? loading("Some have arrived, and are being read.")
+        : h("p", {}, "Drop CSV files of meter readings in ", folder, "."),
+    );
+    if (card.textContent !== byId("answer").textContent) fill(byId("answer"), card);
+  });
+  poll(EMPTY_EVERY_SECONDS, async () => {
+    if ((await getJson("api/v1/site/meters").catch(() => null))?.last_day) location.reload();
+  });
 }
 
 /** A plain link could not carry the token. */

@@ -14,10 +14,8 @@ const flowOf = (row) => `${row.carrier}/${row.direction}`;
 export function report(usage, question, width, change) {
   if (!usage.totals.length)
     return h("div", { class: "card empty" }, note("There are no readings in this period."));
-  const total =
-    usage.totals.find((each) => flowOf(each) === question.flow) ??
-    usage.totals.find((each) => each.direction === "import") ??
-    usage.totals[0];
+  const totals = [...usage.totals].sort((a, b) => (b.direction === "import") - (a.direction === "import"));
+  const total = totals.find((each) => flowOf(each) === question.flow) ?? totals[0];
   const rows = usage.rows.filter((row) => flowOf(row) === flowOf(total));
   const [column, unit] = question.show === "carbon" ? ["carbon_kg", "kg CO₂e"] : ["energy_kwh", "kWh"];
   const groups = grouped(rows, question.by, column);
@@ -36,7 +34,7 @@ export function report(usage, question, width, change) {
     h(
       "div",
       { class: "totals" },
-      usage.totals.map((each) => totalCard(each, each === total, change)),
+      totals.map((each) => totalCard(each, each === total, change)),
     ),
     h(
       "section",
@@ -44,6 +42,7 @@ export function report(usage, question, width, change) {
       h("h2", {}, flowName(total)),
       total[column] === null ? note("No carbon factor applies to this energy.") : chart(series, drawing),
       overlap && note("Some of these are sub-meters of others. The total counts each once."),
+      overlap && groups.length > MOST_SERIES && note(`The chart has the largest ${MOST_SERIES}.`),
       total.carbon_kg !== null &&
         total.kwh_without_factor > 0 &&
         note(`The carbon leaves out ${quantity(total.kwh_without_factor, "kWh")} with no factor.`),
