@@ -13,7 +13,7 @@ from hss_assets.defs.history import PARTITION_TAG, alive, partitions_in_flight
 from hss_assets.defs.home import open_instance
 from hss_assets.defs.runs import OPTIONS_TAG, add_partitions, run_tags
 
-_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 def execute(
@@ -32,7 +32,7 @@ def execute(
             build_definitions(stage.settings)
             .resolve_job_def(stage.name)
             .execute_in_process(
-                run_config=_QUIET,
+                run_config=QUIET,
                 instance=instance,
                 run_id=run_id,
                 partition_key=tags.pop(PARTITION_TAG),

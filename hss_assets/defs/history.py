@@ -15,6 +15,7 @@ from hss_assets.changes.stage import Stage
 from hss_assets.changes.survey import Status
 from hss_assets.files.locks import hold, is_held
 from hss_assets.flows import STAGES
+from hss_assets.operations.housekeeping import JOB as HOUSEKEEPING
 from hss_assets.settings import Settings
 
 PARTITION_TAG = "dagster/partition"
@@ -59,7 +60,7 @@ def partitions_in_flight(instance: dg.DagsterInstance, stage: Stage) -> set[str]
         run = record.dagster_run
         if _is_dead(instance, stage.settings, record, _START_PATIENCE_SECONDS):
             _report_death(instance, stage.settings, run)
-        elif _belongs_to(run, stage):
+        elif _belongs_to(run, stage) or run.job_name == HOUSEKEEPING:
             if PARTITION_TAG in run.tags:
                 flying.add(from_key(run.tags[PARTITION_TAG]))
             if _awaits_worker(instance, run) and not alive_lock(stage.settings, run.run_id).exists():
@@ -111,7 +112,12 @@ def forget_old_runs(instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
 def _unfinished(instance: dg.DagsterInstance) -> list[dg.RunRecord]:
     """Ours alone: `dagster dev` may share its home with other projects."""
     records = instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED))
-    return [r for r in records if any(_belongs_to(r.dagster_run, stage) for stage in STAGES)]
+    return [
+        record
+        for record in records
+        if record.dagster_run.job_name == HOUSEKEEPING
+        or any(_belongs_to(record.dagster_run, s) for s in STAGES)
+    ]
 
 
 def _belongs_to(run: dg.DagsterRun, stage: Stage | type[Stage]) -> bool:

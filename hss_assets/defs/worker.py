@@ -7,11 +7,13 @@ import select
 import signal
 import socket
 import sys
+import warnings
 from contextlib import suppress
 from importlib import import_module
 from typing import Any, NoReturn
 
 import dagster as dg
+from celery.exceptions import CPendingDeprecationWarning
 from celery.signals import worker_ready
 from dagster._core.definitions.job_base import InMemoryJob
 from dagster._core.execution.api import execute_run_iterator
@@ -27,6 +29,7 @@ from hss_assets.definitions import build_definitions
 from hss_assets.defs.history import PARTITION_TAG, alive, alive_lock
 from hss_assets.defs.home import open_instance
 from hss_assets.files.locks import is_held
+from hss_assets.secrecy import redact
 from hss_assets.settings import Settings
 from hss_assets.workers import WorkerCrashed, die_with_parent
 
@@ -40,6 +43,7 @@ _PRELOADED = (
     "hss_assets.bim.archive",
     "hss_assets.bim.geopackage",
     "hss_assets.bim.group",
+    "hss_assets.bim.picture",
     "hss_assets.bim.tileset",
     "hss_assets.publish.publisher",
     "hss_assets.publish.backends.builtin",
@@ -47,7 +51,7 @@ _PRELOADED = (
     "pyarrow.compute",
     "pyarrow.dataset",
     "pyarrow.parquet",
-    "pandas",
+    "pyogrio",
 )
 
 
@@ -80,6 +84,8 @@ def work(settings: Settings, runs: int) -> int:
 
     # Celery gives the root logger a handler, which would repeat every line.
     logging.getLogger("hss_assets").propagate = False
+    # It also gives notice of a default that is set above, whenever Redis is lost.
+    warnings.simplefilter("ignore", CPendingDeprecationWarning)
     gc.freeze()
     worker = app.Worker(
         hostname=f"hss-{os.getpid()}@{socket.gethostname()}",
@@ -163,5 +169,5 @@ class _Runner:
                 pass
         except BaseException as error:
             if (latest := instance.get_run_by_id(run.run_id)) and not latest.is_finished:
-                instance.report_run_failed(latest, f"The worker could not carry it out: {error!r}")
+                instance.report_run_failed(latest, redact(f"The worker could not carry it out: {error!r}"))
             raise

@@ -101,9 +101,9 @@ class Up:
 class Worker:
     """A real `hss worker`, which may know the data folder by another path."""
 
-    def __init__(self, site, name, data=None):
+    def __init__(self, site, name, runs, data=None):
         self.log = site.data.parent / f"{name}.log"
-        command = site.command("--data", data or site.data, "worker", "--runs", 1)
+        command = site.command("--data", data or site.data, "worker", "--runs", runs)
         with self.log.open("a") as log:
             self.process = subprocess.Popen(command, env=site.environment, stdout=log, stderr=log)
 

@@ -1,0 +1,67 @@
+import re
+
+import pytest
+import yaml
+
+from hss_assets.cluster.broker import check_broker
+from hss_assets.cluster.settings import BROKER_VARIABLE, DATABASE_VARIABLE, ClusterSettings
+from hss_assets.errors import OutageError, SettingsError
+from hss_assets.flows import SECTIONS, refuse_unknown_settings
+from hss_assets.settings import load_settings
+from hss_assets_tests.support.needs import ROOT
+from hss_assets_tests.support.servers import HOST, free_port
+
+DATABASE = "postgresql://hss@db/hss"
+
+
+def cluster(site, **variables):
+    return load_settings(site.data, variables).section(ClusterSettings)
+
+
+@pytest.mark.parametrize("scheme", ["postgres", "postgresql", "postgresql+psycopg2"])
+@pytest.mark.parametrize("rest", ["hss:p%40ss@db:5433/hss?sslmode=require", "/hss?host=/run", "[::1]/hss"])
+def test_the_usual_spellings_of_a_database_url(site, scheme, rest):
+    url = cluster(site, **{DATABASE_VARIABLE: f"{scheme}://{rest}"}).database_url
+    assert url.get_secret_value() == f"postgresql://{rest}"
+
+
+@pytest.mark.parametrize("mark", "@/#?% ")
+@pytest.mark.parametrize("front", ["hunter", "1234"])
+@pytest.mark.parametrize(
+    ("variable", "form"),
+    [(DATABASE_VARIABLE, "postgresql://u:{}@db/hss"), (BROKER_VARIABLE, "redis://:{}@r/0")],
+)
+def test_a_password_that_was_not_encoded_is_refused_unquoted(site, variable, form, front, mark):
+    with pytest.raises(SettingsError, match=f"{variable} must look like") as raised:
+        cluster(site, **{DATABASE_VARIABLE: DATABASE, variable: form.format(f"{front}{mark}two")})
+    assert front not in str(raised.value) and "two" not in str(raised.value)
+
+
+def test_workers_need_both_settings(site):
+    with pytest.raises(SettingsError, match=f"set {DATABASE_VARIABLE}"):
+        cluster(site, **{BROKER_VARIABLE: "redis://redis"})
+    assert f"A worker needs {DATABASE_VARIABLE} and {BROKER_VARIABLE}" in site.hss("worker").stderr
+
+
+def test_a_redis_that_does_not_answer_is_named_without_its_password(site):
+    site.variables |= {
+        DATABASE_VARIABLE: DATABASE,
+        BROKER_VARIABLE: f"redis://:hunter2@{HOST}:{free_port()}/0",
+    }
+    with pytest.raises(OutageError, match=rf"Redis at {HOST}:\d+/0 cannot be used") as raised:
+        check_broker(site.settings)
+    assert "hunter2" not in str(raised.value)
+
+
+def deployed_variables():
+    yield dict(re.findall(r"^#?(HSS_\w+)=(.*)", (ROOT / "deploy/hss.env.example").read_text(), re.MULTILINE))
+    text = re.sub(r"\$\{\w+:-([^}]*)\}", r"\1", (ROOT / "deploy/compose.yaml").read_text())
+    yield yaml.safe_load(re.sub(r"\$\{[^}]*\}", "a" * 24, text))["services"]["worker"]["environment"]
+
+
+@pytest.mark.parametrize("variables", list(deployed_variables()), ids=["systemd", "compose"])
+def test_the_variables_in_deploy_are_settings(site, variables):
+    settings = load_settings(site.data, variables)
+    refuse_unknown_settings(settings)
+    sections = {section.table: settings.section(section) for section in SECTIONS}
+    assert sections["cluster"].broker_url and sections["server"].controls_access
