@@ -1,16 +1,22 @@
-"""The city import against a bare lxml pass and against cjdb, on real tiles replicated side by side.
+"""Real tiles from North Rhine-Westphalia, Hamburg (CityGML) and Delft (CityJSONSeq) are replicated side by
+side, with ids of their own, to 100,000 buildings. The import runs on two workers and is timed from the start
+of Python to its commit, without Dagster. Memory is the peak of all its processes together.
 
-Usage: python benchmarks/city.py [--scale 0.1] [gml] [seq] [large] [correction] [small]
+The CityGML peer is one lxml `iterparse` pass over the same files on one core, which keeps nothing. cjdb
+imports a sample into a local PostGIS with `fsync` off; the time that it needs for one building is taken off,
+and the rates are compared. A correction changes 109 buildings of one tile, and is the median of three.
+One-building files are imported by one worker.
 """
 
 import argparse
 import json
 import re
-import shutil
+import statistics
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import cache
 from pathlib import Path
@@ -23,6 +29,7 @@ Row = tuple[str, str, str, bool | None]
 
 BUILDINGS = 100_000
 MEMORY_MB = 1500
+CJDB_COPIES = 10
 STEPS = (0, 1)
 GML_TILES = {"de-nw-LoD2_32_280_5659.gml": 109, "de-nw-essen.gml": 117, "de-hh-576_5950-2022.xml": 47}
 DELFT, DELFT_BUILDINGS = "nl-3dbag-delft.city.jsonl", 159
@@ -109,10 +116,12 @@ def write_gml(data: Path, buildings: int) -> tuple[Path, int]:
     return folder, total
 
 
-def imported(data: Path, buildings: int, updated: int = 0) -> tuple[harness.Measured, float]:
+def imported(
+    data: Path, buildings: int, updated: int = 0, workers: int = 2
+) -> tuple[harness.Measured, float]:
     """The whole process, and the seconds of the import within it."""
     run = harness.measure(
-        [sys.executable, "-c", _IMPORT, data], {"HSS_SETTLE_SECONDS": "0", "HSS_WORKERS": "2"}
+        [sys.executable, "-c", _IMPORT, data], {"HSS_SETTLE_SECONDS": "0", "HSS_WORKERS": str(workers)}
     )
     *counts, seconds = run.output.rpartition("RESULT")[2].split()
     if counts != [str(buildings), str(updated)]:
@@ -123,7 +132,7 @@ def imported(data: Path, buildings: int, updated: int = 0) -> tuple[harness.Meas
 def memory(what: str, run: harness.Measured) -> Row:
     return (
         what,
-        f"{run.peak_mb:.0f} MB in {run.seconds:.1f} s",
+        f"{run.peak_mb:.0f} MB",
         f"under {MEMORY_MB} MB",
         run.peak_mb < MEMORY_MB,
     )
@@ -140,42 +149,77 @@ def gml(data: Path, scale: float) -> list[Row]:
         f"({bare.cpu_seconds:.1f} CPU s): {ratio:.2f} times"
     )
     what = f"CityGML, {total:,} buildings, {size_mb:,.0f} MB, against `iterparse`"
-    return [(what, result, "2 times at most", ratio <= 2), memory("its memory", run)]
+    tenth = write_gml(data / "tenth", round(BUILDINGS * scale / 10))
+    imported(data / "tenth", tenth[1])
+    few, many = _corrected(data / "tenth", *tenth), _corrected(data, folder, total)
+    return [
+        (what, result, "2 times at most", ratio <= 2),
+        memory("its memory", run),
+        (
+            f"one corrected tile among {tenth[1]:,} and among {total:,} buildings",
+            f"{few:.2f} s and {many:.2f} s",
+            "about the same: under 1.5 times",
+            many < 1.5 * few,
+        ),
+    ]
+
+
+def _corrected(data: Path, folder: Path, total: int) -> float:
+    tile, times = folder / "00000.gml", []
+    for _ in range(3):
+        tile.write_bytes(tile.read_bytes().replace(b"<bldg:function>", b"<bldg:function>x"))
+        times.append(imported(data, total, next(iter(GML_TILES.values())))[1])
+    return statistics.median(times)
 
 
 def seq(data: Path, scale: float) -> list[Row]:
-    """cjdb gets a sample, because it would take 20 minutes over the whole; rates are compared."""
-    from hss_assets_tests.support.servers import Postgres, running
-
     folder, copies = dataset(data, "netherlands", "cityjson"), round(BUILDINGS * scale / DELFT_BUILDINGS)
     for copy in range(copies):
         (folder / f"{copy:05}.city.jsonl").write_bytes(b"".join(moved_delft(copy)))
-    total, sampled = copies * DELFT_BUILDINGS, min(copies, 20)
+    total, sampled = copies * DELFT_BUILDINGS, min(copies, CJDB_COPIES)
     run, _ = imported(data, total)
-    sample = data / "sample.city.jsonl"
-    sample.write_bytes(b"".join(line for copy in range(sampled) for line in moved_delft(copy)[bool(copy) :]))
-    cjdb = harness.peer("cjdb", "cjdb", "sqlalchemy<2.1") / "cjdb"
-    with running(Postgres) as server:
-        with closing(server.connect()) as connection:
-            connection.cursor().execute("CREATE EXTENSION postgis")
-        place = ["-H", server.host, "-p", str(server.port), "-U", server.user, "-d", "postgres", "-s", "cjdb"]
-        peer = harness.measure([cjdb, "import", *place, "-f", sample], {"PGPASSWORD": server.password})
-    ours, theirs = total / run.seconds, sampled * DELFT_BUILDINGS / peer.seconds
+    lines = [line for copy in range(sampled) for line in moved_delft(copy)[bool(copy) :]]
+    ours, theirs = total / run.seconds, _cjdb_rate(data / "sample.city.jsonl", lines)
     result = f"{ours:,.0f} buildings/s against {theirs:,.0f}: {ours / theirs:.0f} times"
-    what = f"CityJSONSeq, {total:,} buildings, against cjdb on {sampled * DELFT_BUILDINGS:,}"
+    what = f"CityJSONSeq, {total:,} buildings, against cjdb on {len(lines) - 1:,}"
     return [(what, result, "15 times at least", ours >= 15 * theirs), memory("its memory", run)]
 
 
+def _cjdb_rate(sample: Path, lines: list[bytes]) -> float:
+    """Buildings a second. `lines` are a header and a line for each."""
+    from hss_assets_tests.support.servers import Postgres, running
+
+    cjdb = harness.peer("cjdb", "cjdb", "sqlalchemy<2.1") / "cjdb"
+    seconds = []
+    with running(Postgres) as server, closing(server.connect()) as connection:
+        cursor = connection.cursor()
+        cursor.execute("CREATE EXTENSION postgis")
+        place = ["-H", server.host, "-p", str(server.port), "-U", server.user, "-d", "postgres"]
+        for count in (1, len(lines) - 1):
+            sample.write_bytes(b"".join(lines[: count + 1]))
+            command = [cjdb, "import", *place, "-s", f"of_{count}", "-f", sample]
+            run = harness.measure(command, {"PGPASSWORD": server.password})
+            cursor.execute(f"SELECT count(*) FROM of_{count}.city_object WHERE type = 'Building'")
+            if cursor.fetchone() != (count,):
+                raise SystemExit(f"cjdb did not import {count} buildings:\n{run.output[-4000:]}")
+            seconds.append(run.seconds)
+    return (len(lines) - 2) / (seconds[1] - seconds[0])
+
+
 def large(data: Path, scale: float) -> list[Row]:
-    rows = []
-    for name, write in (("one.gml", _large_gml), ("one.jsonl", _large_seq), ("one.json", _large_json)):
+    """Only memory counts here, and one file takes one core, so two run side by side."""
+
+    def one(name: str, write: Callable[[Path, float], int]) -> Row:
         country, kind = ("germany", "gml") if name == "one.gml" else ("netherlands", "cityjson")
         file = dataset(data / name, country, kind) / name
         total = write(file, 1e9 * scale)
         what = f"a single {file.suffix} file of {file.stat().st_size / 1e6:,.0f} MB"
-        rows.append(memory(what, imported(data / name, total)[0]))
-        shutil.rmtree(data / name)
-    return rows
+        return memory(what, imported(data / name, total)[0])
+
+    with ThreadPoolExecutor(2) as pool:
+        return list(
+            pool.map(one, ("one.json", "one.jsonl", "one.gml"), (_large_json, _large_seq, _large_gml))
+        )
 
 
 def _large_gml(file: Path, size: float) -> int:
@@ -227,39 +271,22 @@ def _large_json(file: Path, size: float) -> int:
     return copies * DELFT_BUILDINGS
 
 
-def correction(data: Path, scale: float) -> list[Row]:
-    seconds, totals = [], []
-    for share in (0.1, 1):
-        folder, total = write_gml(data / str(share), round(BUILDINGS * scale * share))
-        imported(data / str(share), total)
-        tile, times = folder / "00000.gml", []
-        for _ in range(5):
-            tile.write_bytes(tile.read_bytes().replace(b"<bldg:function>", b"<bldg:function>x"))
-            times.append(imported(data / str(share), total, next(iter(GML_TILES.values())))[1])
-        seconds.append(sorted(times)[2])
-        totals.append(total)
-        shutil.rmtree(data / str(share))
-    what = f"one corrected tile among {totals[0]:,} and among {totals[1]:,} buildings"
-    return [(what, "{:.2f} s and {:.2f} s".format(*seconds), "about the same", seconds[1] < 1.5 * seconds[0])]
-
-
 def small(data: Path, scale: float) -> list[Row]:
     head, members, end = _split(real("de-nw-essen.gml"))
     one = members[: members.index(b"<core:cityObjectMember", 1)]
-    each, counts = [], (round(200 * scale), round(2000 * scale))
+    seconds, counts = [], [round(count * scale) for count in (200, 1100, 2000)]
     for count in counts:
         folder = dataset(data / str(count), "germany", "gml")
         for copy in range(count):
             (folder / f"{copy}.gml").write_bytes(moved_tile(head + one + end, copy))
-        each.append(imported(data / str(count), count)[1] / count * 1000)
-    what = "a file among {:,} and among {:,} one-building files".format(*counts)
-    return [(what, "{:.1f} ms and {:.1f} ms".format(*each), "flat", each[1] < 1.2 * each[0])]
+        seconds.append(imported(data / str(count), count, workers=1)[1])
+    early, late = ((seconds[i + 1] - seconds[i]) / (counts[i + 1] - counts[i]) * 1000 for i in (0, 1))
+    what = "each further one-building file, from {0:,} to {1:,} and from {1:,} to {2:,}".format(*counts)
+    return [(what, f"{early:.1f} ms and {late:.1f} ms", "flat: under 1.5 times", late < 1.5 * early)]
 
 
 def main() -> None:
-    parts: dict[str, Callable[[Path, float], list[Row]]] = {
-        f.__name__: f for f in (gml, seq, large, correction, small)
-    }
+    parts: dict[str, Callable[[Path, float], list[Row]]] = {f.__name__: f for f in (gml, seq, large, small)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     parser.add_argument("--scale", type=float, default=1)

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Collection, Generator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
@@ -53,6 +54,7 @@ class Reading:
     picked: dict[str, int | None] = field(default_factory=dict)
     """The files that were asked for, each with the most buildings to take from it."""
     _outages: list[str] = field(default_factory=list)
+    _flushes: list[Future[None]] = field(default_factory=list)
 
     def read(self, box: Box | None = None, limit: int = 0, only: Collection[str] | None = None) -> "Reading":
         """Parse those of the files asked for that changed. `box` is in the country's system."""
@@ -69,7 +71,7 @@ class Reading:
                     self._parse(paths, is_whole=box is None and only is None)
                     self.picked = dict.fromkeys(paths)
             finally:
-                self.cache.write(self.files)
+                self._save()
         if self._outages:
             raise OutageError("\n".join(self._outages[:10]))
         return self
@@ -161,14 +163,25 @@ class Reading:
         saved_at = time.monotonic()
         with (
             progress.bar("Parsing", sum(sizes.values()), "B") as bar,
+            # A disk that is still writing the delivery takes long to flush, and workers would stand idle.
+            ThreadPoolExecutor(1) as flusher,
             closing(_outcomes([job for _, job in jobs.values()], sizes, self.workers)) as outcomes,
         ):
             for outcome in outcomes:
                 self._record(jobs[outcome.item.path][0], outcome, is_whole)
+                if outcome.value and not outcome.value.error:
+                    self._flushes.append(flusher.submit(flush_to_disk, self.cache.rows_of(outcome.value)))
                 bar.update(sizes[outcome.item.path])
                 if time.monotonic() - saved_at > SAVE_EVERY_SECONDS:
-                    self.cache.write(self.files)
+                    self._save()
                     saved_at = time.monotonic()
+
+    def _save(self) -> None:
+        """The index may name only rows that are on the disk."""
+        for flush in self._flushes:
+            flush.result()
+        self._flushes.clear()
+        self.cache.write(self.files)
 
     def _is_usable(self, parsed: Parsed) -> bool:
         return bool(parsed.error) or self.cache.rows_of(parsed).exists()
@@ -177,8 +190,6 @@ class Reading:
         try:
             ensure_unmoved(self.listing, [self._entries[path]])
             parsed = outcome.result()
-            if not parsed.error:
-                flush_to_disk(self.cache.rows_of(parsed))
         except InputMoved as error:
             self._outages.append(str(error))
             return

@@ -357,3 +357,15 @@ def test_the_database_waits_for_a_delivery_to_be_parsed_but_not_for_the_next(cit
     city.update()
     city.credit(credit="Another")
     assert status_of(database, "germany").due
+
+
+def test_rows_that_could_not_be_flushed_are_parsed_again(city, monkeypatch):
+    def fail(path):
+        raise OSError("The disk failed.")
+
+    city.put("t.gml", houses(A=3))
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="disk failed"):
+        patch.setattr("hss_assets.city.reading.flush_to_disk", fail)
+        city.update()
+    assert city.update().buildings == 1
+    assert city.readings["lod2/germany/a"].parsed_now == ["gml/t.gml"]
