@@ -95,7 +95,7 @@ _spares: list["_Worker"] = []
 
 
 @contextmanager
-def warm_worker(prepare: Callable[[], object]) -> Iterator[None]:
+def warm_worker(prepare: Callable[[], object] = os.getpid) -> Iterator[None]:
     """Start a worker now for the next `map_in_processes`, so that its imports overlap the caller's.
 
     Where that is safe it is a copy of this process, and has all that the caller has imported so far.

@@ -126,31 +126,44 @@ def _trimmed_line(ifc):
     return ifc.TrimmedCurve(line, _angle(0), _angle(2), T, PARAMETER)
 
 
-def _elbow(ifc, surface):
-    """A quarter bend as Revit writes it: two curved faces, each over half of the pipe's section."""
+def _elbow(ifc):
+    """A quarter bend: two curved faces, each over half of the pipe's section."""
     a, b, c, d = (ifc.VertexPoint(ifc.point(*at, 0)) for at in ((1.2, 0), (0.8, 0), (0, 1.2), (0, 0.8)))
     ends = ifc.axes((1, 0, 0), (0, -1, 0), (1, 0, 0)), ifc.axes((0, 1, 0), (1, 0, 0), (0, 1, 0))
     first, last = (ifc.Circle(end, 0.2) for end in ends)
     outer, inner = ifc.Circle(ifc.axes(), 1.2), ifc.Circle(ifc.axes(), 0.8)
     runs = (a, b, first), (b, a, first), (c, d, last), (d, c, last), (a, c, outer), (b, d, inner)
+    torus = ifc.ToroidalSurface(ifc.axes(), 1.0, 0.2)
+    caps = (ifc.Plane(ends[0]), 1, 2), (ifc.Plane(ends[1]), 3, 4)
+    return _advanced_brep(ifc, runs, (torus, 5, 3, -6, -1), (torus, 6, 4, -5, -2), *caps)
+
+
+def _half_round(ifc):
+    a, b, c, d = (ifc.VertexPoint(ifc.point(x, 0, z)) for z in (0, 1) for x in (1, -1))
+    low, high = (ifc.Circle(ifc.axes((0, 0, z)), 1.0) for z in (0, 1))
+    sides = ((a, c, (1, 0, 0), (1, 0, 1)), (b, d, (-1, 0, 0), (-1, 0, 1)))
+    chords = ((b, a, (-1, 0, 0), (1, 0, 0)), (d, c, (-1, 0, 1), (1, 0, 1)))
+    runs = [(a, b, low), (c, d, high), *((p, q, ifc.polyline(*line)) for p, q, *line in (*sides, *chords))]
+    profile = ifc.ArbitraryOpenProfileDef(Raw(".CURVE."), None, _arc(ifc, 0, 180, radius=1.0))
+    return _advanced_brep(
+        ifc,
+        runs,
+        (ifc.SurfaceOfLinearExtrusion(profile, ifc.axes(), ifc.up, 1.0), 1, 4, -2, -3),
+        (ifc.Plane(ifc.axes(z=(0, -1, 0), x=(1, 0, 0))), 5, 3, -6, -4),
+        (ifc.Plane(ifc.axes(z=(0, 0, -1), x=(1, 0, 0))), -5, -1),
+        (ifc.Plane(ifc.axes((0, 0, 1))), 2, 6),
+    )
+
+
+def _advanced_brep(ifc, runs, *faces):
+    """A face is its surface and its edges, which count from 1 and are negative where they run backwards."""
     edges = {number: ifc.EdgeCurve(*run, T) for number, run in enumerate(runs, 1)}
 
-    def face(on, *loop):
+    def face(surface, *loop):
         sides = [ifc.OrientedEdge(Raw("*"), Raw("*"), edges[abs(n)], T if n > 0 else F) for n in loop]
-        return ifc.AdvancedFace([ifc.FaceOuterBound(ifc.EdgeLoop(sides), T)], on, T)
+        return ifc.AdvancedFace([ifc.FaceOuterBound(ifc.EdgeLoop(sides), T)], surface, T)
 
-    top, bottom = (
-        surface(ifc.TrimmedCurve(first, _angle(start), _angle(start + 180), T, PARAMETER))
-        for start in (0, 180)
-    )
-    faces = [face(top, 5, 3, -6, -1), face(bottom, 6, 4, -5, -2)]
-    caps = [face(ifc.Plane(ends[0]), 1, 2), face(ifc.Plane(ends[1]), 3, 4)]
-    return ifc.AdvancedBrep(ifc.ClosedShell([*faces, *caps]))
-
-
-def _turned_about_z(ifc, curve):
-    profile = ifc.ArbitraryOpenProfileDef(Raw(".CURVE."), None, curve)
-    return ifc.SurfaceOfRevolution(profile, ifc.axes(), ifc.Axis1Placement(ifc.point(0, 0, 0), ifc.up))
+    return ifc.AdvancedBrep(ifc.ClosedShell([face(*described) for described in faces]))
 
 
 def _square_bound(ifc, low, high, sense):
@@ -230,8 +243,8 @@ SOLIDS = {name: _profile(name) for name in PROFILES} | {
         i.polyline((0, 0, 0), (3, 0, 0), (3, 3, 0), (3, 3, 3)), 0.1, None, 0.0, 3.0
     ),
     "pipe from 0 to 1": lambda i: i.SweptDiskSolid(_bend(i), 0.2, None, 0.0, 1.0),
-    "elbow on a torus": lambda i: _elbow(i, lambda _: i.ToroidalSurface(i.axes(), 1.0, 0.2)),
-    "elbow by revolution": lambda i: _elbow(i, lambda arc: _turned_about_z(i, arc)),
+    "elbow on a torus": _elbow,
+    "extruded faces": _half_round,
     "face with its hole first": lambda i: i.ShellBasedSurfaceModel(
         [i.OpenShell([i.Face([_square_bound(i, 1, 2, F), _square_bound(i, 0, 4, T)])])]
     ),

@@ -27,7 +27,6 @@ _ALWAYS = (
     "IfcSectionedSolid",
     "IfcSectionedSpine",
     "IfcSectionedSurface",
-    "IfcSphericalSurface",
     "IfcSurfaceCurveSweptAreaSolid",
     "IfcToroidalSurface",
     "IfcTrapeziumProfileDef",
@@ -47,7 +46,6 @@ _SOMETIMES: dict[str, Test] = {
     "IfcLShapeProfileDef": lambda profile, _: profile.Width is None,
     "IfcRevolvedAreaSolid": lambda solid, _: _has_holes(solid.SweptArea),
     "IfcSurfaceOfLinearExtrusion": lambda surface, _: _is_curved_face(surface),
-    "IfcSurfaceOfRevolution": lambda surface, _: _is_curved_face(surface),
     "IfcTriangulatedFaceSet": lambda faces, _: bool(faces.PnIndex),
 }
 
@@ -91,7 +89,7 @@ def _span(bound: Entity) -> float:
 
 
 def _is_curved_face(surface: Entity) -> bool:
-    """Of a solid, and swept from anything but a straight line: the side of a bend or of an oval duct."""
+    """Of a solid, and swept from anything but a straight line: the side of an oval duct, say."""
     curve = surface.SweptCurve.Curve
     is_line = (curve.BasisCurve if curve.is_a("IfcTrimmedCurve") else curve).is_a("IfcLine") or (
         curve.is_a("IfcPolyline") and len(curve.Points) == 2

@@ -15,7 +15,7 @@ import numpy as np
 
 from hss_assets.bim.ifc.jobs import Mesh
 from hss_assets.errors import OutageError
-from hss_assets.workers import WorkerCrashed, map_in_processes
+from hss_assets.workers import WorkerCrashed, map_in_processes, warm_worker
 
 CPU_SECONDS_PER_SOLID = 60.0
 _CRASHES_TO_GIVE_UP = 3
@@ -40,7 +40,7 @@ def mesh_exactly(text: bytes, kinds: Mapping[int, str]) -> dict[int, Mesh]:
             if kind in proven or crashes[kind] < _CRASHES_TO_GIVE_UP:
                 yield _Task(file, product, CPU_SECONDS_PER_SOLID)
 
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, warm_worker():
         file = Path(folder, "model.ifc")
         file.write_bytes(text)
         workers = 1 if len(kinds) < _SOLIDS_FOR_TWO_PROCESSES else 2

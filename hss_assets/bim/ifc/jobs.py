@@ -6,7 +6,7 @@ once, each keeps its colour, a missing one is noticed, and placing stays in floa
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -17,6 +17,10 @@ from hss_assets.bim.ifc.bodies import Opening
 from hss_assets.bim.ifc.source import MALFORMED, Entity, instances
 
 _REWRITTEN = re.compile(rb"#(\d+)\s*=\s*IFC(?:RIGHTCIRCULAR|SWEPTDISKSOLID)\w*\s*\([^;]*;", re.IGNORECASE)
+_FILE = (
+    "ISO-10303-21;\nHEADER;\nFILE_DESCRIPTION((''),'2;1');\nFILE_NAME('','',(''),(''),'','','');\n"
+    "FILE_SCHEMA(('{schema}'));\nENDSEC;\nDATA;\n{data}ENDSEC;\nEND-ISO-10303-21;\n"
+)
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,7 @@ class StepWriter:
         self._context = next(
             (context.id() for context in contexts if str(context.ContextType).lower() == "model"), None
         ) or self.add(f"IFCGEOMETRICREPRESENTATIONCONTEXT($,'Model',3,1.E-5,#{self._origin},$)")
+        self._rewritten = dict(self._rewrite())
 
     def add(self, record: str) -> int:
         self._last_id += 1
@@ -76,15 +81,29 @@ class StepWriter:
 
     def rewrite_solids(self, text: bytes) -> bytes:
         """Those that the kernels miss or misread become others that they know, under the same ids."""
-        records = {}
+        if not self._rewritten:
+            return text
+        return _REWRITTEN.sub(lambda found: self._rewritten.get(int(found[1]), found[0]), text)
+
+    def extract(self, jobs: Iterable[Job]) -> bytes:
+        """A file with only the records that these jobs need."""
+        file = self._file
+        roots = instances(file, "IfcProject", "IfcUnitAssignment", "IfcGeometricRepresentationContext")
+        for job in jobs:
+            roots += [job.source, *(file.by_id(item) for opening in job.openings for item in opening.items)]
+        distinct = {root.id(): root for root in roots}.values()
+        needed = {record.id(): record for root in distinct for record in file.traverse(root) if record.id()}
+        data = "".join(f"{record.to_string()};\n" for record in needed.values())
+        return self.rewrite_solids(_FILE.format(schema=file.schema_identifier, data=data).encode())
+
+    def _rewrite(self) -> Iterator[tuple[int, bytes]]:
         for kinds, rewrite in (
             (("IfcRightCircularCylinder", "IfcRightCircularCone"), self._as_extrusion),
             (("IfcSweptDiskSolid",), _as_plain_pipe),
         ):
             for solid in instances(self._file, *kinds):
                 with suppress(*MALFORMED):
-                    records[solid.id()] = rewrite(solid)
-        return _REWRITTEN.sub(lambda found: records.get(int(found[1]), found[0]), text) if records else text
+                    yield solid.id(), rewrite(solid)
 
     def _as_extrusion(self, solid: Entity) -> bytes:
         """Neither kernel knows CSG cylinders and cones."""

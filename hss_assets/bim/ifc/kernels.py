@@ -97,7 +97,10 @@ class _Kernels:
         products = self._write_products(numbers)
         kinds = {product: self._jobs[number].source.is_a() for product, number in products.items()}
         yardstick = self._step.add_upright_rod(1 / self._unit_m)
-        meshes = mesh_exactly(self._append_records(self._text), {yardstick: "", **kinds})
+        # A few solids should not cost a second reading of the whole file, nor its memory.
+        are_few = len(numbers) < len(self._jobs) / 2
+        text = self._step.extract(self._jobs[number] for number in numbers) if are_few else self._text
+        meshes = mesh_exactly(self._append_records(text), {yardstick: "", **kinds})
         rod = meshes.pop(yardstick, None)
         # It takes a file whose units it cannot find, as one with two projects, to be in metres.
         metre = round(float(np.ptp(rod.vertices[:, 2])), 9) if rod else 1.0

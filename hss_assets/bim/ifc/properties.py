@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from hss_assets.bim.ifc.materials import MaterialUse, flatten, name_of_set
 from hss_assets.bim.ifc.relations import Relations
-from hss_assets.bim.ifc.source import Entity, Source, as_text, optional
+from hss_assets.bim.ifc.source import MALFORMED, Entity, Source, as_text, label, optional
 from hss_assets.bim.ifc.units import ProjectUnits, symbol
 from hss_assets.bim.model import PROPERTIES
 
@@ -40,6 +40,7 @@ class _Rows:
     def __init__(self, source: Source, relations: Relations, units: ProjectUnits) -> None:
         self.rows: list[Row] = []
         self._reading = source.reading
+        self._faults = source.faults
         self._relations = relations
         self._units = units
         self._shared: dict[int, RowNumbers] = {}
@@ -53,9 +54,9 @@ class _Rows:
         inherited = []
         depths: Counter[str] = Counter()
         for assembly in self._relations.assemblies_of(product):
-            label = f"Part of {assembly.is_a()}"
-            depths[label] += 1
-            inherited.append(self._of_assembly(assembly, label + f" ({depths[label]})" * (depths[label] > 1)))
+            title = f"Part of {assembly.is_a()}"
+            depths[title] += 1
+            inherited.append(self._of_assembly(assembly, title + f" ({depths[title]})" * (depths[title] > 1)))
         return self._join([self._own(product), *inherited])
 
     def _own(self, product: Entity) -> RowNumbers:
@@ -114,13 +115,13 @@ class _Rows:
         own = self._number("Type", [("Name", _name(kind), None), *self._attributes(kind)])
         return self._join([own, *map(self._once, filter(None, shared))])
 
-    def _of_assembly(self, assembly: Entity, label: str) -> RowNumbers:
-        key = assembly.id(), label
+    def _of_assembly(self, assembly: Entity, title: str) -> RowNumbers:
+        key = assembly.id(), title
         if key not in self._assemblies:
             identity = [("GlobalId", as_text(assembly[0]), None), ("Name", _name(assembly), None)]
-            numbers = self._assemblies[key] = self._number(label, identity)
+            numbers = self._assemblies[key] = self._number(title, identity)
             for (pset, name), own in self._own(assembly).items():
-                inherited = f"{label}: {pset}"
+                inherited = f"{title}: {pset}"
                 numbers[inherited, name] = tuple(self._add((inherited, *self.rows[row][1:])) for row in own)
         return self._assemblies[key]
 
@@ -141,15 +142,15 @@ class _Rows:
             self._materials[key] = self._join([self._number("Materials", values), *details])
         return self._materials[key]
 
-    def _of_use(self, use: MaterialUse, label: str) -> Iterator[Value]:
+    def _of_use(self, use: MaterialUse, title: str) -> Iterator[Value]:
         name = _name(use.material)
-        yield label, name, None
+        yield title, name, None
         if use.name and use.name != name:
-            yield f"{label} {'profile' if use.role == 'Profile' else 'name'}", as_text(use.name), None
+            yield f"{title} {'profile' if use.role == 'Profile' else 'name'}", as_text(use.name), None
         if use.thickness is not None:
-            yield f"{label} thickness", as_text(use.thickness), self._units.symbol_for("IfcLengthMeasure")
+            yield f"{title} thickness", as_text(use.thickness), self._units.symbol_for("IfcLengthMeasure")
         if use.fraction is not None:
-            yield f"{label} fraction", as_text(use.fraction), None
+            yield f"{title} fraction", as_text(use.fraction), None
 
     def _of_material(self, material: Entity) -> RowNumbers:
         sets = []
@@ -189,8 +190,10 @@ class _Rows:
             key = member.id()
             if key not in self._values:
                 self._values[key] = []  # ends a complex property that contains itself
-                with self._reading(member):
+                try:  # `reading` costs too much for each of a million properties
                     self._values[key] = list(self._read(member))
+                except MALFORMED:
+                    self._faults.append(label(member))
             values += self._values[key]
         return values
 
