@@ -4,9 +4,11 @@ import argparse
 import errno
 import json
 import os
+import shutil
 import socket
 import sys
 import tempfile
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -24,6 +26,7 @@ from hss_assets.settings import Settings
 # The UI has no sign-in.
 _LOOPBACK = "127.0.0.1"
 _DAGSTER_PORT = 3000
+_TEMPORARY_PREFIX = "hss-"
 _IMPORT_ROOT = Path(__file__).resolve().parents[2]
 
 
@@ -54,10 +57,11 @@ def _up(options: argparse.Namespace, settings: Settings) -> int:
     server = settings.section(ServerSettings)
     with (
         claim(settings.locks / "up.lock") as alone,
-        tempfile.TemporaryDirectory(prefix="hss-") as folder,
+        tempfile.TemporaryDirectory(prefix=_TEMPORARY_PREFIX) as folder,
     ):
         if not alone:
             raise InputError(f"`hss up` is already running on {settings.data}.")
+        _remove_last_temporary_folder(settings)
         if not _is_free(server.host, server.port):
             raise InputError(f"Port {server.port} is in use. Choose another with --port or `server.port`.")
         ui_port = _ui_port(options.dagster_port)
@@ -69,6 +73,8 @@ def _up(options: argparse.Namespace, settings: Settings) -> int:
             "HSS_DATA": str(settings.data),
             "HSS_DAGSTER_PORT": str(ui_port),
             "DAGSTER_HOME": str(dagster_home(settings)),
+            # So that what a killed process leaves there goes with the folder.
+            "TMPDIR": folder,
         }
 
         def announce() -> None:
@@ -84,7 +90,7 @@ def _services(settings: Settings, folder: Path, server: ServerSettings, ui_port:
     """One code server for the UI and the daemon, on a socket in a folder that only this user can open."""
     code = str(folder / "code")
     # Dagster reads this again and again, and systems clear old files out of the temporary folder.
-    workspace = dagster_home(settings) / "workspace.yaml"
+    workspace = _workspace(settings)
     workspace.write_text(
         json.dumps({"load_from": [{"grpc_server": {"socket": code, "location_name": "hss"}}]})
     )
@@ -130,6 +136,20 @@ def _services(settings: Settings, folder: Path, server: ServerSettings, ui_port:
             after="the code server",
         ),
     ]
+
+
+def _workspace(settings: Settings) -> Path:
+    return dagster_home(settings) / "workspace.yaml"
+
+
+def _remove_last_temporary_folder(settings: Settings) -> None:
+    """It is still there after a kill. One whose socket answers serves a copy of this data folder."""
+    with suppress(OSError, ValueError, LookupError), socket.socket(socket.AF_UNIX) as probe:
+        code = Path(json.loads(_workspace(settings).read_bytes())["load_from"][0]["grpc_server"]["socket"])
+        folder = code.parent
+        is_ours = folder.parent == Path(tempfile.gettempdir()) and folder.name.startswith(_TEMPORARY_PREFIX)
+        if is_ours and probe.connect_ex(str(code)):
+            shutil.rmtree(folder)
 
 
 def _clear_abandoned_runs(settings: Settings) -> None:

@@ -56,15 +56,15 @@ def database_url(var: Path | str) -> str | None:
     return None
 
 
-def check_database(settings: Settings, pair: bool = True) -> None:
+def check_database(settings: Settings) -> None:
     """Raise unless the database, if there is one, answers and belongs to this data folder."""
     settings.section(ClusterSettings)
     if url := database_url(settings.var):
-        connect(url, settings.var, pair).close()
+        connect(url, settings.var).close()
 
 
-def connect(url: str, var: Path, pair: bool = True) -> Any:
-    """The first connection of all pairs the database with the folder, unless told only to look."""
+def connect(url: str, var: Path) -> Any:
+    """The first connection of all pairs the database with the folder."""
     import psycopg2
 
     with as_outage(url):
@@ -73,7 +73,7 @@ def connect(url: str, var: Path, pair: bool = True) -> Any:
             connection.autocommit = True
             ask(connection, _SESSION)
             if _folder_of(connection) != (read_mark(var).get("id"), True):
-                _pair(connection, url, var, pair)
+                _pair(connection, url, var)
         except BaseException:
             connection.close()
             raise
@@ -114,7 +114,7 @@ def _folder_of(connection: Any) -> tuple[str, bool] | None:
     return exists and ask(connection, "SELECT id, paired FROM hss_data_folder")
 
 
-def _pair(connection: Any, url: str, var: Path, write: bool) -> None:
+def _pair(connection: Any, url: str, var: Path) -> None:
     """In steps that can be taken again after a kill."""
     ask(connection, "SELECT pg_advisory_lock(0)")
     mark, (folder, paired) = read_mark(var), _folder_of(connection) or (None, False)
@@ -129,7 +129,7 @@ def _pair(connection: Any, url: str, var: Path, write: bool) -> None:
             f"The database {place_of(url)} belongs to another data folder than {var.parent}. Mount the "
             "shared volume there, or give this folder a database of its own."
         )
-    if write and not mark:
+    if not mark:
         _retire_file_locks(var)
         folder = uuid.uuid4().hex
         ask(
@@ -140,9 +140,7 @@ def _pair(connection: Any, url: str, var: Path, write: bool) -> None:
         )
         mark = {"format": FORMAT, "id": folder, "database": place_of(url)}
         write_atomically(var / MARK, json.dumps(mark).encode())
-    if write:
-        ask(connection, "UPDATE hss_data_folder SET paired = true")
-    ask(connection, "SELECT pg_advisory_unlock(0)")
+    ask(connection, "UPDATE hss_data_folder SET paired = true; SELECT pg_advisory_unlock(0)")
 
 
 def _retire_file_locks(var: Path) -> None:

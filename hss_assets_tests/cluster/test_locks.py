@@ -176,12 +176,6 @@ def test_the_switch_is_refused_while_a_process_works_with_file_locks(site, datab
     check_database(site.settings)
 
 
-def test_a_look_pairs_nothing(site, database, postgres):
-    check_database(site.settings, pair=False)
-    assert list(site.data.iterdir()) == []
-    assert sql(postgres, database, "SELECT to_regclass('hss_data_folder')") == [(None,)]
-
-
 def test_a_mark_from_a_newer_release_is_refused(site, database):
     site.write("var/kept/cluster.json", '{"format": 2}')
     with pytest.raises(SettingsError, match="newer release"):
