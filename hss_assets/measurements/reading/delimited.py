@@ -16,7 +16,7 @@ from hss_assets.measurements.reading.blocks import MAX_COLUMNS, Block, Rejection
 from hss_assets.measurements.reading.headers import NoHeader, kind_of, missing_columns, spells_out_series
 from hss_assets.measurements.settings import Collector
 
-BLOCK_CHARS = 16 << 20
+BLOCK_CHARS = 8 << 20
 MAX_LINE_CHARS = 1 << 20
 _HEAD_LINES = 200
 _LINES_PER_RECORD = 50
