@@ -1,5 +1,8 @@
 """Bringing stages up to date from a command, one after another."""
 
+import functools
+import gc
+import importlib
 import logging
 import os
 import sys
@@ -20,6 +23,8 @@ from hss_assets.workers import map_in_processes
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.5
+_WORTH_PROCESSES_SECONDS = 20
+"""Each process spends seconds on loading Dagster, and one run already uses several cores."""
 
 
 @dataclass(frozen=True)
@@ -66,13 +71,25 @@ def synchronise(stages: Sequence[Stage], chosen: Callable[[Stage, str], bool] | 
 
 
 def run(requests: Sequence[Request]) -> list[Result]:
-    """Run partitions through Dagster, side by side, whether or not they changed."""
-    if not requests:
-        return []
-    workers = min(len(requests), requests[0].stage.settings.workers)
-    if workers == 1:
+    """Run partitions through Dagster, whether or not they changed.
+
+    They start in this process, and go side by side once they prove long enough to pay for more processes.
+    """
+    results: list[Result] = []
+    seconds = 0.0
+    for done, request in enumerate(requests):
+        workers = min(len(requests) - done, request.stage.settings.workers)
+        if done and workers > 1 and seconds / done * (len(requests) - done) > _WORTH_PROCESSES_SECONDS:
+            return results + _run_side_by_side(requests[done:], workers)
+        _load_dagster()
+        started = time.monotonic()
         with _output_to_stderr():
-            return [Result(request.stage, request.partition, _execute(request)) for request in requests]
+            results.append(Result(request.stage, request.partition, _execute(request)))
+        seconds += time.monotonic() - started
+    return results
+
+
+def _run_side_by_side(requests: Sequence[Request], workers: int) -> list[Result]:
     outcomes = map_in_processes(_execute_in_worker, requests, workers)
     results = [
         Result(o.item.stage, o.item.partition, f"The run did not finish: {o.error}." if o.error else o.value)
@@ -116,6 +133,17 @@ def _synchronise(stage: Stage, statuses: list[Status]) -> list[Result]:
         statuses = [status_of(stage, status.partition) for status in awaited if status.partition]
 
 
+@functools.cache
+def _load_dagster() -> None:
+    """All that it makes stays, so collecting garbage among it would only add a fifth to the time."""
+    gc.disable()
+    try:
+        importlib.import_module("hss_assets.defs.execution")
+        gc.freeze()
+    finally:
+        gc.enable()
+
+
 def _execute(request: Request) -> str | None:
     from hss_assets.defs.execution import execute
 
@@ -125,6 +153,7 @@ def _execute(request: Request) -> str | None:
 
 def _execute_in_worker(request: Request) -> str | None:
     show_logs()
+    _load_dagster()
     return _execute(request)
 
 

@@ -12,8 +12,11 @@ from hss_assets.definitions import build_definitions
 from hss_assets.defs.history import PARTITION_TAG, alive, partitions_in_flight
 from hss_assets.defs.home import open_instance
 from hss_assets.defs.runs import OPTIONS_TAG, add_partitions, run_tags
+from hss_assets.settings import Settings
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+_built: list[tuple[Settings, dg.Definitions]] = []
 
 
 def execute(
@@ -29,7 +32,7 @@ def execute(
         partitions_in_flight(instance, stage)
         add_partitions(instance, stage, [partition])
         result = (
-            build_definitions(stage.settings)
+            _definitions(stage.settings)
             .resolve_job_def(stage.name)
             .execute_in_process(
                 run_config=QUIET,
@@ -41,6 +44,13 @@ def execute(
             )
         )
     return None if result.success else _first_error(result)
+
+
+def _definitions(settings: Settings) -> dg.Definitions:
+    """Built once for all the runs of a command."""
+    if not _built or _built[0][0] != settings:
+        _built[:] = [(settings, build_definitions(settings))]
+    return _built[0][1]
 
 
 def _first_error(result: dg.ExecuteInProcessResult) -> str:

@@ -5,7 +5,7 @@ That is most of what an idle daemon spends, and much of a short run.
 """
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,6 +15,7 @@ import sqlalchemy as sa
 from dagster._core.storage.event_log import ConsolidatedSqliteEventLogStorage, SqlPollingEventWatcher
 from dagster._core.storage.runs import SqliteRunStorage
 from dagster._core.storage.schedules import SqliteScheduleStorage
+from dagster._core.storage.sqlite import create_db_conn_string
 
 _BUSY_SECONDS = 30
 _SECONDS_BETWEEN_PURGES = 3600
@@ -40,10 +41,20 @@ class _KeptOpen:
         self._engine.dispose()
 
 
+def _open(kind: Any, name: str, inst_data: Any, base_dir: str) -> Any:
+    """Dagster loads all its migrations only to learn whether a database has been set up."""
+    storage = kind(create_db_conn_string(base_dir, name), inst_data)
+    with suppress(sa.exc.OperationalError), storage.connect() as connection:
+        if connection.scalar(sa.text("SELECT version_num FROM alembic_version")):
+            return storage
+    storage.dispose()
+    return kind.from_local(base_dir, inst_data)
+
+
 class Runs(_KeptOpen, SqliteRunStorage):
     @classmethod
     def from_config_value(cls, inst_data: Any, config_value: Any) -> Any:
-        return cls.from_local(inst_data=inst_data, **config_value)
+        return _open(cls, "runs", inst_data, **config_value)
 
 
 class Ticks(_KeptOpen, SqliteScheduleStorage):
@@ -76,7 +87,7 @@ class Ticks(_KeptOpen, SqliteScheduleStorage):
 
     @classmethod
     def from_config_value(cls, inst_data: Any, config_value: Any) -> Any:
-        return cls.from_local(inst_data=inst_data, **config_value)
+        return _open(cls, "schedules", inst_data, **config_value)
 
 
 class Events(_KeptOpen, ConsolidatedSqliteEventLogStorage):
@@ -84,6 +95,9 @@ class Events(_KeptOpen, ConsolidatedSqliteEventLogStorage):
 
     def _connect(self) -> AbstractContextManager[sa.Connection]:  # type: ignore[override]
         return self.connect()
+
+    def has_table(self, table_name: str) -> bool:
+        return sa.inspect(self._engine).has_table(table_name)
 
     def _init_db(self) -> None:
         """Under another name, since Dagster takes any file for a finished one, even after a kill."""

@@ -1,0 +1,22 @@
+"""When a command's runs stay in its own process, and when they go side by side."""
+
+from hss_assets.changes.ledger import Ledger
+from hss_assets.cli import running
+from hss_assets.defs.home import open_instance
+
+
+def test_runs_that_prove_long_go_to_other_processes_and_each_is_made_once(site, monkeypatch):
+    for name in "abc":
+        site.write(f"inbox/{name}/model.ifc", "not a model")
+    site.variables["HSS_WORKERS"] = "2"
+    elsewhere = []
+    spread = running._run_side_by_side
+    monkeypatch.setattr(running, "_WORTH_PROCESSES_SECONDS", 0)
+    monkeypatch.setattr(running, "_run_side_by_side", lambda r, n: elsewhere.extend(r) or spread(r, n))
+    errors = site.sync("bim")
+    assert [request.partition for request in elsewhere] == ["b", "c"]
+    assert all("model.ifc" in errors["bim", name] for name in "abc")
+    with open_instance(site.settings) as instance:
+        assert set(instance.get_run_ids()) == {
+            Ledger(site.settings, "bim", name).last().run_id for name in "abc"
+        }
