@@ -107,11 +107,16 @@ class DatabaseStage(Stage):
         So a delivery is applied in one run, and a folder that never rests holds up no other.
         """
         stage = DatasetStage(self.settings, self.s3)
-        statuses = [status_of(stage, dataset.name) for dataset in datasets]
-        if any(s.last and s.last.at > applied_at and s.state != "running" for s in statuses):
-            return None
-        busy = [status.partition for status in statuses if status.state in ("waiting", "running")]
-        return f"waiting for {busy[0]} to be parsed" if busy else None
+        awaited = None
+        for dataset in datasets:
+            status, saved = status_of(stage, dataset.name), stage.cache(dataset.name).state()
+            saved_at = saved[1] / 1e9 if saved else 0
+            is_midway = status.state == "running" and status.last and saved_at > status.last.at
+            if saved_at > applied_at and not is_midway:
+                return None
+            if status.state in ("waiting", "running"):
+                awaited = f"waiting for {folders.printable(dataset.name)} to be parsed"
+        return awaited
 
     def output_state(self, partition: str) -> Any:
         database = databases_folder(self.settings) / partition

@@ -1,6 +1,8 @@
 import itertools
+import os
 import shutil
 import threading
+import time
 
 import pytest
 from hypothesis import given, settings
@@ -348,8 +350,12 @@ def test_the_database_waits_for_a_delivery_to_be_parsed_but_not_for_the_next(cit
     status = status_of(database, "germany")
     assert (status.due, status.reason) == (False, "waiting for lod2/germany/a to be parsed")
     with begin(datasets, "lod2/germany/a") as attempt:
-        parse_dataset(attempt)
+        index = parse_dataset(attempt).cache.index
+        os.utime(index, (time.time(),) * 2)
         assert not status_of(database, "germany").due
+        attempt.finish()
+    with begin(datasets, "lod2/germany/a") as attempt:
+        assert status_of(database, "germany").due
         attempt.finish()
     city.put("late.gml", houses(B=3))
     city.put("t.gml", houses(C=3), dataset="b")
