@@ -1,7 +1,7 @@
 """What the demo site's first view downloads, and how quickly the server answers a click.
 
-A browser records the requests. They are then timed one after another with the browser closed, since drawing
-in software would take the server's cores.
+Chromium records the requests. They are then timed one after another with the browser closed, since drawing
+in software would take the server's cores. A click's time is the median of 30 repeats.
 """
 
 import argparse

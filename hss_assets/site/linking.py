@@ -24,7 +24,7 @@ class Linked:
 
 
 def link_meters(views: Iterable[View]) -> Linked:
-    with connect(views, "meters usage_hourly buildings elements") as connection:
+    with connect(views, "meters series buildings elements") as connection:
         meters = read_meters(connection)
         named = {k: {m.target_id for meter in meters for m in meter.mentions if m.kind == k} for k in KINDS}
         known: dict[Kind, dict[str, list[Target]]] = {

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 Key = tuple[str, str]
 """A provider and a meter id."""
 
+_REPORTING = "SELECT DISTINCT provider_id, meter_id, location FROM series WHERE has_energy"
 _NOT_SUPPLEMENTAL = {"provider_id", "meter_id", "purpose", "location", "parent", "collector", "source_file"}
 _NAMED = re.compile(rf"\s*({'|'.join(KINDS)})\s*:\s*(\S.*?)\s*", re.IGNORECASE | re.DOTALL)
 _ID_COLUMNS: dict[str, Kind] = {name: kind for kind in KINDS for name in (kind, f"{kind}id")}
@@ -52,7 +53,7 @@ def read_meters(connection: "DuckDBPyConnection") -> list[Meter]:
         (r["provider_id"], r["meter_id"]): r
         for r in connection.sql("FROM meters").to_arrow_table().to_pylist()
     }
-    reporting = connection.sql("SELECT DISTINCT provider_id, meter_id, location FROM usage_hourly").fetchall()
+    reporting = connection.sql(_REPORTING).fetchall()
     family = _Family(records, {row[:2] for row in reporting})
     heard = {family.identity(row[:2]) for row in reporting}
     silent = [(*key, record["location"]) for key, record in records.items() if key not in heard]

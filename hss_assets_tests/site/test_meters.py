@@ -21,7 +21,8 @@ def test_the_meters_above_one_are_those_that_usage_finds(parents, reporting):
     with duckdb.connect() as connection:
         records = [(*key, parent) for key, parent in parents.items()]
         connection.register("meters", table(records, "parent", "location"))
-        connection.register("usage_hourly", table(reporting, "location"))
+        connection.register("heard", table(reporting, "location"))
+        connection.execute("CREATE VIEW series AS SELECT *, true AS has_energy FROM heard")
         found = {meter.key: set(meter.above) for meter in read_meters(connection)}
     usage = Hierarchy(parents, reporting)
     for key in reporting:
