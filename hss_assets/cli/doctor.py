@@ -37,7 +37,6 @@ def diagnose(settings: Settings, *, call_webhook: bool = False) -> list[Finding]
     from hss_assets.server import upkeep as server
 
     sources: dict[str, Callable[[], Iterable[Check]]] = {
-        "settings": partial(checks.of_settings, settings, SECTIONS),
         "data folder": partial(checks.of_data_folder, settings),
         "stores": lambda: checks.of_stores(settings, all_stores()),
         "cluster": partial(checks.of_cluster, settings),
@@ -48,12 +47,11 @@ def diagnose(settings: Settings, *, call_webhook: bool = False) -> list[Finding]
             for upkeep in open_upkeeps()
         },
     }
-    findings: list[Finding] = []
+    findings = list(_findings("settings", partial(checks.of_settings, settings, SECTIONS)))
+    # A mistake in a table shows again in every check that reads the table.
+    mistakes = tuple(finding.text.rstrip(".") for finding in findings if finding.state == "fault")
     for subject, source in sources.items():
-        for finding in _findings(subject, source):
-            # A mistake in a table shows again in every check that reads the table.
-            if finding.state == "ok" or all(finding.text != earlier.text for earlier in findings):
-                findings.append(finding)
+        findings += [found for found in _findings(subject, source) if not found.text.startswith(mistakes)]
     return findings
 
 

@@ -53,11 +53,13 @@ def do_chores(instance: dg.DagsterInstance, settings: Settings, now: float) -> R
 
 def execute_housekeeping(settings: Settings) -> Round:
     """In this process. The run shows in the UI like any other."""
+    # It imports the definitions, which import this.
+    from hss_assets.defs.execution import QUIET
+
     started = time.time()
     last_round(settings)
-    quiet = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
     with open_instance(settings) as instance:
-        result = _job(settings).execute_in_process(quiet, instance, raise_on_error=False)
+        result = _job(settings).execute_in_process(QUIET, instance, raise_on_error=False)
     done = last_round(settings)
     if not done or done.at < started:
         failure = result.failure_data_for_node("tidy")

@@ -6,10 +6,20 @@ import socket
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from functools import partial
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
+from hss_assets.cluster.broker import check_broker
+from hss_assets.cluster.database import (
+    CONNECTION_OPTIONS,
+    as_outage,
+    ask,
+    check_database,
+    database_url,
+    read_mark,
+)
 from hss_assets.cluster.settings import ClusterSettings, place_of
 from hss_assets.errors import OutageError, SettingsError
 from hss_assets.files.formats import refuse_newer
@@ -62,12 +72,19 @@ def of_stores(settings: Settings, stores: Sequence[Store]) -> Iterator[Check]:
 
 
 def of_cluster(settings: Settings) -> Iterator[Check]:
-    from hss_assets.cluster.broker import check_broker
-    from hss_assets.cluster.database import check_database, database_url
+    import psycopg2
 
     def database(url: str) -> str:
-        check_database(settings, pair=False)
-        return f"PostgreSQL at {place_of(url)} answers."
+        if read_mark(settings.var):
+            check_database(settings)
+            return f"PostgreSQL at {place_of(url)} answers, and belongs to this data folder."
+        # `check_database` would pair the two.
+        with as_outage(url), closing(psycopg2.connect(url, **CONNECTION_OPTIONS)) as connection:
+            if ask(connection, "SELECT to_regclass('hss_data_folder')")[0]:
+                raise SettingsError(
+                    f"{place_of(url)} belongs to another data folder, or this one is not mounted."
+                )
+        return f"PostgreSQL at {place_of(url)} answers, and is not in use yet."
 
     def broker(url: str) -> str:
         check_broker(settings)

@@ -12,6 +12,9 @@ from hss_assets.defs.home import open_instance
 from hss_assets.defs.housekeeping import do_chores
 
 DAY = 86_400
+READING = (
+    "providerId,meterId,eventId,startAt,duration,measurement.kwh\nweb,m,load,2025-04-01T00:00Z,3600000,1\n"
+)
 
 
 class _Hook(BaseHTTPRequestHandler):

@@ -5,6 +5,11 @@ import uuid
 import dagster as dg
 import pyarrow as pa
 import pytest
+from dagster._core.remote_origin import (
+    RegisteredCodeLocationOrigin,
+    RemoteInstigatorOrigin,
+    RemoteRepositoryOrigin,
+)
 from dagster._core.scheduler.instigation import (
     InstigatorState,
     InstigatorStatus,
@@ -28,6 +33,13 @@ from hss_assets_tests.ngsi.samples import entity, spool
 from hss_assets_tests.operations.helpers import DAY, age, tidy
 
 State = dg.DagsterRunStatus
+
+
+@pytest.fixture(params=["SQLite", "PostgreSQL"])
+def either_storage(request, monkeypatch):
+    if request.param == "PostgreSQL":
+        server = request.getfixturevalue("postgres")
+        monkeypatch.setenv("HSS_CLUSTER_DATABASE_URL", server.url(server.create_database()))
 
 
 def test_what_dead_processes_left_goes_and_nothing_else(site):
@@ -100,7 +112,7 @@ def test_the_small_files_of_building_ids_are_merged(site):
     assert sorted(table.scan().collect()["building_feature_id"]) == list(range(30))
 
 
-def test_old_runs_go_with_their_checks_and_tags_but_each_partition_keeps_its_last(site):
+def test_old_runs_go_with_their_checks_and_tags_but_each_partition_keeps_its_last(site, either_storage):
     @dg.asset(key=["bim", "thing"], check_specs=[dg.AssetCheckSpec("sound", asset=["bim", "thing"])])
     def thing():
         return dg.MaterializeResult(check_results=[dg.AssetCheckResult(passed=True)])
@@ -133,13 +145,7 @@ def test_old_runs_go_with_their_checks_and_tags_but_each_partition_keeps_its_las
         assert [result.run_id for result in results] == kept[:1]
 
 
-def test_idle_ticks_go_soon_and_others_later_but_a_sensor_keeps_its_last(site):
-    from dagster._core.remote_origin import (
-        RegisteredCodeLocationOrigin,
-        RemoteInstigatorOrigin,
-        RemoteRepositoryOrigin,
-    )
-
+def test_idle_ticks_go_soon_and_others_later_but_a_sensor_keeps_its_last(site, either_storage):
     origin = RemoteInstigatorOrigin(
         RemoteRepositoryOrigin(RegisteredCodeLocationOrigin("hss"), "r"), "bim_sensor"
     )

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 
 from hss_assets.lake.table import Table, tidy_table
+from hss_assets.ngsi.raw_table import marking
 from hss_assets_tests.operations.helpers import age
 
 HOUR = 3600
@@ -74,8 +75,6 @@ def test_a_table_that_is_being_written_is_left_alone(table):
 
 
 def test_the_log_of_a_stream_is_cut_and_its_mark_stays(tmp_path):
-    from hss_assets.ngsi.raw_table import marking
-
     table = Table(tmp_path / "t", pa.schema({"n": pa.int64()}))
     with table.writer() as writer:
         for number in range(105):
