@@ -1,6 +1,8 @@
-"""Feature extraction with party walls and TABULA matching, on real tiles replicated side by side.
+"""Feature extraction with party walls and TABULA matching, timed as a whole process with two workers.
 
-Usage: python benchmarks/city_features.py [--scale 0.1] [gml] [seq]
+Real tiles from North Rhine-Westphalia and Hamburg, and from Delft, whose buildings have more faces, are
+imported once and copied side by side to 10,000 and to 100,000 buildings. City2TABULA publishes 101 to 256
+buildings a second, on 22 cores and other data.
 """
 
 import argparse

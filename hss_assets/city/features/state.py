@@ -10,8 +10,9 @@ from typing import Any
 from hss_assets.city.requests import Box
 from hss_assets.city.settings import CitySettings
 from hss_assets.city.stages import latest_commit
-from hss_assets.errors import InputError, SettingsError
+from hss_assets.errors import SettingsError
 from hss_assets.files.atomic import write_atomically
+from hss_assets.files.formats import refuse_newer
 from hss_assets.files.locks import hold
 from hss_assets.settings import Settings
 
@@ -74,10 +75,7 @@ def read_versioned(file: Path) -> dict[str, Any] | None:
         document = json.loads(file.read_bytes())
     except FileNotFoundError:
         return None
-    if document.pop("format") > FORMAT_VERSION:
-        raise InputError(
-            f"{file} was written by a newer release of hss. Upgrade hss to use this data folder."
-        )
+    refuse_newer(file, document.pop("format"), FORMAT_VERSION)
     return document
 
 
