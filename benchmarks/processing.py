@@ -1,6 +1,9 @@
 """`hss convert` beside py3dtiles on real IFC files, and the cost of changing one file of twenty.
 
-python benchmarks/processing.py [--only convert|rebuild] [--files NAME ...] [--scale 0.25]
+Each time is that of the whole process, from its start to its exit. The two converters take turns on each
+file, and the median of three runs counts; a file that keeps py3dtiles busy for over 20 seconds is given to
+it once. For the rebuild, `hss sync` converts a group of 20 copies of the largest file, and again after one
+of them has changed.
 """
 
 import argparse
@@ -12,17 +15,24 @@ from pathlib import Path
 from harness import HSS, SHARED, Measured, measure, peer, report
 
 HEADLINE = "FM_ARC_DigitalHub.ifc"
+RUNS = 3
+LONG_SECONDS = 20
 Row = tuple[str, str, str, bool | None]
 
 
 def compare(file: Path, folder: Path) -> list[Row]:
-    ours = measure([*HSS, "convert", file, "-o", folder / "out.zip"])
+    tiles, py3dtiles = folder / "py3dtiles", peer("py3dtiles", "py3dtiles[ifc]") / "py3dtiles"
+    our_runs: list[Measured] = []
+    their_runs: list[Measured] = []
+    for _ in range(RUNS):
+        (folder / "out.zip").unlink(missing_ok=True)
+        our_runs.append(measure([*HSS, "convert", file, "-o", folder / "out.zip"]))
+        if not any(run.seconds > LONG_SECONDS or run.returncode for run in their_runs):
+            shutil.rmtree(tiles, ignore_errors=True)
+            their_runs.append(measure([py3dtiles, "convert", file, "--out", tiles], check=False))
+    ours, theirs = _median(our_runs), _median(their_runs)
     with zipfile.ZipFile(folder / "out.zip") as archive:
         our_bytes = sum(item.file_size for item in archive.infolist() if item.filename.startswith("3dtiles/"))
-    tiles = folder / "py3dtiles"
-    shutil.rmtree(tiles, ignore_errors=True)
-    py3dtiles = peer("py3dtiles", "py3dtiles[ifc]") / "py3dtiles"
-    theirs = measure([py3dtiles, "convert", file, "--out", tiles], check=False)
     if theirs.returncode or not (tiles / "tileset.json").exists():
         return [(file.stem, f"{_seconds(ours)}; py3dtiles fails", "no slower", None)]
     their_bytes = sum(path.stat().st_size for path in tiles.rglob("*") if path.is_file())
@@ -57,6 +67,10 @@ def rebuild(file: Path, count: int, folder: Path) -> Row:
     share = again.seconds / first.seconds
     result = f"{_seconds(again)} against {_seconds(first)}: {share:.2f}; at most {first.peak_mb:.0f} MB"
     return f"`hss sync`, one of {count} copies of {file.stem} changed", result, "1/5", share <= 1 / 5
+
+
+def _median(runs: list[Measured]) -> Measured:
+    return sorted(runs, key=lambda run: run.seconds)[(len(runs) - 1) // 2]
 
 
 def _seconds(run: Measured) -> str:

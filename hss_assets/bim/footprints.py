@@ -1,6 +1,7 @@
 """Each element's outline seen from above, in model coordinates."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -11,12 +12,13 @@ from hss_assets.tiles.arrays import ranges, starts_of
 from hss_assets.tiles.meshes import Meshes
 
 _TRIANGLES_AT_ONCE = 250_000
-# Uniting triangles costs thirty times more than a convex hull, so it is kept for where it shows: the
+# Uniting triangles costs far more than a convex hull, so it is kept for where it shows: the
 # elements that are largest for their number of triangles, within an allowance for each batch.
 _SMALL_M2 = 0.5
 _NARROW_M = 0.25
 _UNITED_AT_MOST = 8_000
 _TOLERANCE_M = 0.002
+_SHORTFALL_M = 0.05
 _DECIMALS = 5
 
 
@@ -97,12 +99,17 @@ def _outlines(corners: np.ndarray, counts: np.ndarray, starts: np.ndarray) -> np
     is_broad = hull_m2 > np.maximum(_SMALL_M2, _NARROW_M * shapely.length(outlines) / 2)
     wanted = np.flatnonzero(is_broad & ~is_convex & (costs > 0))
     wanted = wanted[np.argsort(costs[wanted] / hull_m2[wanted], kind="stable")]
-    allowance = _UNITED_AT_MOST
+    allowance, chosen = _UNITED_AT_MOST, {}
     for element in wanted.tolist():
         if costs[element] <= allowance:
             allowance -= costs[element]
             own = slice(starts[element], starts[element] + counts[element])
-            outlines[element] = _unite(corners[own][covering[own]]) or outlines[element]
+            chosen[element] = corners[own][covering[own]]
+    with ThreadPoolExecutor(2) as threads:  # GEOS works without the interpreter's lock
+        for element, united in zip(chosen, threads.map(_unite, chosen.values()), strict=True):
+            # Upright sheets have no area, and are missing from what was united.
+            if united and np.allclose(united.bounds, outlines[element].bounds, rtol=0, atol=_SHORTFALL_M):
+                outlines[element] = united
 
     # An upright sheet has a line for its outline.
     thin = shapely.area(outlines) < _TOLERANCE_M * shapely.length(outlines) / 2 + 1e-9
@@ -113,6 +120,7 @@ def _outlines(corners: np.ndarray, counts: np.ndarray, starts: np.ndarray) -> np
 
 def _unite(corners: np.ndarray) -> shapely.Geometry | None:
     """The cells between the free edges that some triangle covers: far faster than uniting triangles."""
+    corners = corners.round(_DECIMALS)
     try:
         edges = shapely.union_all(shapely.multilinestrings(_free_edges(corners)))
         cells = shapely.get_parts(shapely.polygonize([edges]))
@@ -127,7 +135,7 @@ def _free_edges(corners: np.ndarray) -> np.ndarray:
     """(n, 2, 2): all but the edges that have as many triangles to their left as to their right."""
     plan = corners[:, :, 0] + 1j * corners[:, :, 1]
     turns = np.sign(((plan[:, 1] - plan[:, 0]).conj() * (plan[:, 2] - plan[:, 0])).imag)
-    points, starts = np.unique(plan.round(_DECIMALS), return_inverse=True)
+    points, starts = np.unique(plan, return_inverse=True)
     ends = np.roll(starts, -1, axis=1)
     edges, numbers = np.unique(
         np.minimum(starts, ends) * len(points) + np.maximum(starts, ends), return_inverse=True

@@ -37,6 +37,18 @@ def test_an_element_larger_than_a_batch_is_outlined_in_pieces(tmp_path, monkeypa
     assert found.high_m.tolist() == [[3, 2, 1]]
 
 
+def test_a_footprint_reaches_as_far_as_an_upright_sheet(tmp_path):
+    ifc = Ifc()
+    ifc.element([ifc.box((2, 2, 1)), ifc.ShellBasedSurfaceModel([ifc.OpenShell(ifc.faces(5)[2:3])])])
+    [outline] = footprints.find_footprints(read_ifc(ifc.save(tmp_path / "a.ifc")).meshes, 1).outlines
+    assert outline.bounds == pytest.approx((0, 0, 5, 2), abs=0.001)
+
+
+def test_a_hairline_between_triangles_loses_nothing():
+    corners = np.array([[(0, 0), (2, 0), (2, 2 - 1e-7)], [(0, 1e-7), (2, 2 + 1e-7), (0, 2)]])
+    assert footprints._unite(corners).area == pytest.approx(4)
+
+
 @given(st.lists(st.tuples(*[st.integers(0, 6)] * 6), min_size=1, max_size=12))
 def test_triangles_unite_as_geos_unites_them(triangles):
     corners = np.array(triangles, float).reshape(-1, 3, 2)
