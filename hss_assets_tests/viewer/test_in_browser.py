@@ -2,12 +2,16 @@
 
 import csv
 import re
+import socket
+import threading
 
 import pytest
+import uvicorn
 from playwright.sync_api import expect
 
 from hss_assets.demo.site import write_demo
 from hss_assets.server import viewer
+from hss_assets.server.app import build_app
 from hss_assets_tests.bim.ifc_files import box_model
 from hss_assets_tests.site.places import lonlat
 from hss_assets_tests.support import needs
@@ -15,6 +19,7 @@ from hss_assets_tests.support.browser import chromium
 from hss_assets_tests.support.http import serving
 from hss_assets_tests.support.site import Site
 from hss_assets_tests.support.waiting import until
+from hss_assets_tests.viewer.backdrop import IMAGERY_COLOUR, TERRAIN_HEIGHT_M, backdrop
 from hss_assets_tests.viewer.pages import (
     click_middle,
     colour_in_middle,
@@ -86,6 +91,10 @@ def kwh(demo, query):
     return f"{total:,.1f}".removesuffix(".0") + " kWh"
 
 
+def test_the_demo_builds_with_no_warning(demo):
+    assert [text for status in demo.status().values() if status.last for text in status.last.warnings] == []
+
+
 def test_it_opens_on_the_data_which_stands_on_the_ground(page):
     drawn(page)
     expect(page.locator("#layers")).to_contain_text("Demo block by the hss project")
@@ -130,7 +139,7 @@ def test_a_click_on_a_building_shows_its_figures_and_the_energy_that_sql_gives(p
     click_middle(page)
     # 11 m by 24 m by 11.8 m, in four storeys.
     figures = page.locator(".key-figures")
-    for text in ("Footprint264 m²", "Floor area1,056 m²", "Volume3,115.2 m³", "TABULA type"):
+    for text in ("Footprint264 m²", "Floor area1,056 m²", "Volume3,115.2 m³", "Apartment block (AB)"):
         expect(figures).to_contain_text(text)
     used = "SELECT sum({}) FROM building_energy WHERE object_id = 'DEMO_north_06'"
     expect(value_of(page, "Electricity imported")).to_have_text(kwh(demo, used.format("energy_kwh")))
@@ -158,6 +167,7 @@ def test_search_by_keyboard_selects_and_flies_there(page):
     ("colouring", "place", "first_entry", "entry"),
     [
         ("Class", OFFICE_ROOF, "Building", "IfcRoof"),
+        ("TABULA type", FLATS, "Apartment block", "Apartment block (AB)"),
         ("Height", FLATS, "Under 5 m", "10 to 15 m"),
         ("Height", OFFICE_ROOF, "Under 5 m", "10 to 15 m"),
     ],
@@ -267,6 +277,38 @@ def test_signing_in_with_the_provider_returns_to_the_same_view_and_renews_the_to
     assert realm.grants == ["authorization_code", "refresh_token"]
 
 
-def test_an_empty_site_says_where_to_drop_files(browser, site):
+def test_an_empty_site_says_where_to_drop_files_and_what_becomes_of_them(browser, site):
     with serving(site) as url, opened(browser, url) as page:
-        expect(page.locator("#message")).to_contain_text(f"{site.data}/inbox/<group>/")
+        message = page.locator("#message")
+        expect(message).to_contain_text(f"{site.data}/inbox/<group>/")
+        site.write("inbox/hall/hall.ifc", "not a model")
+        expect(message).to_contain_text("The site is being built")
+        site.sync("bim")
+        message.get_by_text("See why").click()
+        expect(page.locator("#status").get_by_text("hall.ifc").first).to_be_visible()
+
+
+def test_cesium_imagery_and_terrain_can_come_from_another_host(browser, demo, monkeypatch):
+    with backdrop() as other, socket.create_server(("127.0.0.1", 0)) as bound:
+        monkeypatch.setattr(viewer, "CESIUM_FOLDER", "absent")
+        monkeypatch.setattr(viewer, "CESIUM_CDN", f"{other.url}/cesium/Build/Cesium/")
+        monkeypatch.setenv("HSS_VIEWER_IMAGERY_URL", other.url + "/imagery/{z}/{x}/{y}.png")
+        monkeypatch.setenv("HSS_VIEWER_IMAGERY_CREDIT", MARKUP)
+        monkeypatch.setenv("HSS_VIEWER_TERRAIN_URL", f"{other.url}/terrain")
+        server = uvicorn.Server(uvicorn.Config(build_app(demo.settings), log_config=None, ws="none"))
+        (thread := threading.Thread(target=server.run, args=([bound],))).start()
+        try:
+            with opened(browser, f"http://127.0.0.1:{bound.getsockname()[1]}/#view=9,48,2e6,0,-90") as page:
+                expect(page.locator(".cesium-widget-credits")).to_contain_text(MARKUP)
+                until(lambda: colour_in_middle(page) == pytest.approx(IMAGERY_COLOUR, abs=3), "the imagery")
+                height = page.evaluate("""async () => {
+                    const { Cesium } = await import("/viewer/map/cesium.js");
+                    const { scene } = await import("/viewer/map/scene.js");
+                    const places = [Cesium.Cartographic.fromDegrees(9.18, 48.78)];
+                    return (await Cesium.sampleTerrain(scene.terrainProvider, 12, places))[0].height;
+                }""")
+        finally:
+            server.should_exit = True
+            thread.join()
+    assert height == pytest.approx(TERRAIN_HEIGHT_M)
+    assert "/cesium/Build/Cesium/index.js" in other.asked
