@@ -279,10 +279,10 @@ def small(data: Path, scale: float) -> list[Row]:
         folder = dataset(data / str(count), "germany", "gml")
         for copy in range(count):
             (folder / f"{copy}.gml").write_bytes(moved_tile(head + one + end, copy))
-        seconds.append(imported(data / str(count), count, workers=1)[1])
+        seconds.append(imported(data / str(count), count, workers=1)[0].cpu_seconds)
     early, late = ((seconds[i + 1] - seconds[i]) / (counts[i + 1] - counts[i]) * 1000 for i in (0, 1))
     what = "each further one-building file, from {0:,} to {1:,} and from {1:,} to {2:,}".format(*counts)
-    return [(what, f"{early:.1f} ms and {late:.1f} ms", "flat: under 1.5 times", late < 1.5 * early)]
+    return [(what, f"{early:.1f} and {late:.1f} CPU ms", "flat: under 1.5 times", late < 1.5 * early)]
 
 
 def main() -> None:
