@@ -63,7 +63,11 @@ def partitions_in_flight(instance: dg.DagsterInstance, stage: Stage) -> set[str]
         elif _belongs_to(run, stage) or run.job_name == HOUSEKEEPING:
             if PARTITION_TAG in run.tags:
                 flying.add(from_key(run.tags[PARTITION_TAG]))
-            if _awaits_worker(instance, run) and not alive_lock(stage.settings, run.run_id).exists():
+            if (
+                _is_sent(run)
+                and _has_workers(instance)
+                and not alive_lock(stage.settings, run.run_id).exists()
+            ):
                 instance.run_launcher.send_again_if_lost(record)  # type: ignore[attr-defined]
     return flying
 
@@ -71,7 +75,8 @@ def partitions_in_flight(instance: dg.DagsterInstance, stage: Stage) -> set[str]
 def fail_abandoned_runs(instance: dg.DagsterInstance, settings: Settings) -> None:
     """For when whatever launches runs has died: one that has not begun by now never will."""
     for record in _unfinished(instance):
-        if _is_dead(instance, settings, record, patience_seconds=0):
+        is_stranded = _is_sent(record.dagster_run) and not _has_workers(instance)
+        if is_stranded or _is_dead(instance, settings, record, patience_seconds=0):
             _report_death(instance, settings, record.dagster_run)
 
 
@@ -124,10 +129,13 @@ def _belongs_to(run: dg.DagsterRun, stage: Stage | type[Stage]) -> bool:
     return run.job_name == stage.name or any(key.path[0] == stage.flow for key in run.asset_selection or ())
 
 
-def _awaits_worker(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
-    is_sent = run.status is _State.STARTING and WORKERS_TAG in run.tags
+def _is_sent(run: dg.DagsterRun) -> bool:
+    return run.status is _State.STARTING and WORKERS_TAG in run.tags
+
+
+def _has_workers(instance: dg.DagsterInstance) -> bool:
     # The launcher's class is not named, since its module loads Celery.
-    return is_sent and hasattr(instance.run_launcher, "send_again_if_lost")
+    return hasattr(instance.run_launcher, "send_again_if_lost")
 
 
 def _is_dead(
@@ -142,7 +150,7 @@ def _is_dead(
         # looked at twice because a run that is just starting makes the file, then locks it.
         time.sleep(0.1)
         return not is_held(lock) and lock.exists()
-    if _awaits_worker(instance, run):
+    if _is_sent(run):
         return False
     # It is starting or ending, or died doing so.
     return time.time() - last_heard_at(instance, record) > patience_seconds
