@@ -88,6 +88,12 @@ def test_turning_a_house_turns_its_azimuths_and_nothing_else(tmp_path, angle, wi
     assert math.cos(math.radians(azimuth - 90 - angle)) == pytest.approx(1, abs=1e-7)
 
 
+def test_two_ground_faces_at_one_height_both_are_the_footprint(tmp_path):
+    row = measured(tmp_path, A=[block(width=4)[0], block(4, width=6)[0], *block()[1:]])["A"]
+    assert pick(row, "footprint_area surface_count_floor solid_volume") == (80, 2, 480)
+    assert shapely.from_wkb(row["building_footprint_geom"]).area == 80
+
+
 def test_the_walls_between_two_parts_are_gone(tmp_path):
     row = measured(tmp_path, in_parts("A", block(height=9), block(10, width=5, height=3)))["A"]
     assert pick(row, "area_total_wall area_party_wall footprint_area") == (36 * 9 + 26 * 3 - 2 * 24, 0, 120)
