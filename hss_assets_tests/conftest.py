@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -19,6 +20,8 @@ settings.load_profile("hss")
 for name in [name for name in os.environ if name.startswith("HSS_") or name == "DAGSTER_HOME"]:
     del os.environ[name]
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", DAGSTER_DISABLE_TELEMETRY="1", PROJ_NETWORK="OFF")
+# A background job ignores SIGINT. Dagster would do the same for SIGTERM, and the tests' servers inherit it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import gc
 import importlib
 import logging
 import os
+import signal
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -148,7 +149,12 @@ def _execute(request: Request) -> str | None:
     from hss_assets.defs.execution import execute
 
     log.info("%s %s: running (%s).", request.stage.flow, request.partition, request.reason)
-    return execute(request.stage, request.partition, request.reason, request.options)
+    try:
+        return execute(request.stage, request.partition, request.reason, request.options)
+    finally:
+        # Dagster leaves SIGTERM as it found SIGINT, which a background job and a worker ignore.
+        if signal.getsignal(signal.SIGTERM) is signal.SIG_IGN:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _execute_in_worker(request: Request) -> str | None:

@@ -1,5 +1,7 @@
 """When a command's runs stay in its own process, and when they go side by side."""
 
+import signal
+
 from hss_assets.changes.ledger import Ledger
 from hss_assets.cli import running
 from hss_assets.defs.home import open_instance
@@ -20,3 +22,13 @@ def test_runs_that_prove_long_go_to_other_processes_and_each_is_made_once(site, 
         assert set(instance.get_run_ids()) == {
             Ledger(site.settings, "bim", name).last().run_id for name in "abc"
         }
+
+
+def test_a_background_job_can_still_be_ended_after_a_run(site):
+    site.write("inbox/a/model.ifc", "not a model")
+    before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        assert site.sync("bim")
+        assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
+    finally:
+        signal.signal(signal.SIGINT, before)
