@@ -76,8 +76,9 @@ def realm():
 def guarded_url(demo, realm):
     site = Site(demo.data)
     site.variables |= {
-        "HSS_SERVER_TOKENS": '{a = {roles = ["staff"], secret = "the-secret-of-the-staff"}, '
-        'b = {roles = ["guest"], secret = "the-secret-of-a-guest"}}',
+        "HSS_SERVER_TOKENS": '{a = {roles = ["staff"]}, b = {roles = ["guest"]}}',
+        "HSS_SERVER_TOKENS_A_SECRET": "the-secret-of-the-staff",
+        "HSS_SERVER_TOKENS_B_SECRET": "the-secret-of-a-guest",
         "HSS_SERVER_OIDC_ISSUER": realm.issuer,
         "HSS_SERVER_OIDC_CLIENT_ID": "hss",
     }
@@ -87,6 +88,10 @@ def guarded_url(demo, realm):
 
 def kwh(demo, query):
     ((total,),) = demo.sql(query)
+    return as_shown(total)
+
+
+def as_shown(total):
     assert total > 0
     return f"{total:,.1f}".removesuffix(".0") + " kWh"
 
@@ -241,7 +246,7 @@ def test_the_usage_page_charts_by_a_dimension_and_exports_it(browser, url, demo)
             page.get_by_text("Export CSV").click()
         rows = csv.DictReader(download.value.path().read_text().splitlines())
         days = [float(row["energy_kwh"]) for row in rows if row["purpose"] == "pumping"]
-    assert (len(days), kwh(demo, f"SELECT {sum(days)}::DOUBLE")) == (30, pumping)
+    assert (len(days), as_shown(sum(days))) == (30, pumping)
 
 
 def test_a_caller_without_the_role_sees_nothing_and_one_with_it_sends_the_token(browser, guarded_url):
