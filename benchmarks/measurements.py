@@ -170,11 +170,12 @@ def many_files(folder: Path, scale: float) -> list[Result]:
     (data / "measurements" / "bench").mkdir(parents=True)
     for index, part in enumerate(readings(0, count * 100, 60_000).iter_slices(100)):
         part.write_csv(data / "measurements" / "bench" / f"{index}.csv")
-    first = measure([*HSS, "--data", data, "sync"], VARIABLES)
+    first = measure([*HSS, "--data", data, "sync", "--json"], VARIABLES)
+    runs = first.output.count('"partition": "bench"')
     idle = measure([*HSS, "--data", data, "sync"], VARIABLES)
     check_rows(data, count * 100)
     result = f"{first.seconds:.1f} s ({first.cpu_seconds:.0f} s CPU); {idle.seconds:.1f} s with nothing new"
-    return [(f"`hss sync` of {count:,} files of 100 rows", result, "", None)]
+    return [(f"`hss sync` of {count:,} files of 100 rows", f"{runs} run: {result}", "one run", runs == 1)]
 
 
 def main() -> None:

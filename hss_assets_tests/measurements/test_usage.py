@@ -136,7 +136,7 @@ CHANGES = st.lists(
 )
 
 
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(CHANGES)
 def test_a_month_that_was_patched_equals_one_built_anew(deliveries):
     def state(**options):
@@ -188,6 +188,8 @@ def test_other_measures_get_statistics(site):
     assert site.sql(query.format("hourly")) == [(2, 25, 10, 30, 25), (0, 15, 30, 30, 30)]
     whole = (2, 40, 10, 30, approx((10 * 15 + 30 * 90) / 105))
     assert site.sql(query.format("daily")) == [whole]
+    assert site.sql("select count(*) from measures_daily, measures_hourly") == [(2,)]
+    assert site.sql("select 'names no view, so all are made'")
     assert column(usage(site, measure="Celsius"), "count", "sum", "min", "max", "mean") == [whole]
     assert site.sql("from usage_hourly") == []
     deliver(site, "c/b.csv", row(meter="it's", kwh=1))

@@ -49,7 +49,7 @@ def register(
     shape = json.dumps([{column: _SQL_TYPES[kind] for column, kind in types.items()}])
     values = json.dumps([dict(zip(types, row, strict=True)) for row in rows])
     connection.execute(
-        f"CREATE TEMP TABLE {name} AS "
+        f"CREATE OR REPLACE TEMP TABLE {name} AS "
         f"SELECT unnest(from_json_strict({sql_text(values)}, {sql_text(shape)}), recursive := true)"
     )
 
