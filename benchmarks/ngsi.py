@@ -1,6 +1,10 @@
-"""Acknowledgements a second against an empty FastAPI route, and the time from spool to table.
+"""Notifications of two attributes, for 10,000 entities, are sent over loopback by a client on the same
+machine. The peer is an empty FastAPI route that parses the same body and stores nothing. Nine rounds against
+hss alternate with nine against the peer, and the medians are given. Afterwards, the notifications in
+`ngsi_history` are counted against those that were acknowledged.
 
-python benchmarks/ngsi.py [--scale 0.1]
+For the backlog, the spool is filled directly, and `hss sync` is timed as a whole process, with Dagster's
+start and the routing by the grouping rules.
 """
 
 import argparse

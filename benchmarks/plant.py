@@ -1,6 +1,9 @@
-"""A generated plant of 500,000 parts and 50 million triangles in 50 files, and 1,000,000 MDB2 labels.
+"""`hss convert` is timed, as a whole process, on a generated plant of 50 GLB files in which half the parts
+share meshes, and on a tenth of those files. The size of the first view is the writer's own upper bound, which
+a test compares with what CesiumJS loads.
 
-python benchmarks/plant.py [--scale 0.1] [--only plant|labels] [--keep FOLDER]
+The labels are in one generated MDB2 file in the ACE format. A fresh process reads and joins them, and
+`mdb-export` prints the same four tables. Each is the best of three.
 """
 
 import argparse

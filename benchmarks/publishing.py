@@ -1,6 +1,12 @@
-"""The publishing flow and the WFS. Needs MapServer's `mapserv`.
+"""`hss sync` publishes a generated archive whose features have five properties each, and then the same
+archive with a new timestamp.
 
-python benchmarks/publishing.py [--scale 0.1] [--only archive|latency]
+hss and MapServer are asked in turn for 300 random features of that one indexed GeoPackage, and the medians
+are given. MapServer stays resident under FastCGI and is spoken to directly, so it pays for no start and no
+web server. Every answer is checked.
+
+Under `hss up`, the demo's office is copied into four new groups, one after another. The first also waits for
+Dagster to start, and is not counted.
 """
 
 import argparse
