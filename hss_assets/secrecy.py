@@ -27,7 +27,7 @@ def note_secrets(environment: Mapping[str, str]) -> None:
         if is_secret(name):
             passwords = [text for match in _IN_ADDRESS.findall(value) for text in match]
             # An address whose password holds a bare @ is split there, and the rest taken for the host.
-            texts = [value.strip(), *passwords, *(part for text in passwords for part in text.split("@"))]
+            texts = [value.strip(), *passwords, *(part for text in passwords for part in text.split("@")[1:])]
             found |= {
                 form
                 for text in texts

@@ -28,3 +28,9 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def site(tmp_path):
     """An empty data folder with no settle time."""
     return Site(tmp_path / "data")
+
+
+@pytest.fixture(autouse=True)
+def own_secrets(monkeypatch):
+    """A password of one test must not be hidden in the messages of the next."""
+    monkeypatch.setattr("hss_assets.secrecy._known", frozenset())
