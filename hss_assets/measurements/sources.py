@@ -76,7 +76,7 @@ class Source:
         if self.folder.exists() or self.folder.is_symlink():
             return list_folder(self.folder)
         mount = self.folder if self.collector.folder else self.root
-        if not mount.exists() and self._kept.notes(self.name).get("folder") == str(self.folder):
+        if not mount.exists() and self._kept.notes(self.name).get("folder") == self._noted_folder:
             raise OutageError(
                 f"{mount} is gone. Mount it again, or make it anew if it was removed on purpose. "
                 "The rows that came from it stay."
@@ -106,7 +106,7 @@ class Source:
             return Arrival(storable(entry.path), sha256, size, entry.mtime_ns, str(entry.mark))
 
         fetched = Fetched()
-        notes = {"folder": str(self.folder)} if listing.root else {}
+        notes = {"folder": self._noted_folder} if listing.root else {}
         with ThreadPoolExecutor(_THREADS) as pool, progress.bar("Keeping", len(entries)) as bar:
             for start in range(0, len(entries), _FILES_PER_COMMIT):
                 results = list(pool.map(keep, entries[start : start + _FILES_PER_COMMIT]))
@@ -117,6 +117,12 @@ class Source:
                 fetched.unchanged += len(arrivals) - len(new)
                 bar.update(len(results))
         return fetched
+
+    @property
+    def _noted_folder(self) -> str:
+        """Another machine may mount the data folder at another path."""
+        data = self._settings.data
+        return str(self.folder.relative_to(data) if self.folder.is_relative_to(data) else self.folder)
 
     @cached_property
     def _client(self) -> Any:

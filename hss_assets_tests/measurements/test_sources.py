@@ -2,15 +2,18 @@
 
 import gzip
 import os
+import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from botocore.paginate import Paginator
 
+from hss_assets.errors import OutageError
 from hss_assets.measurements.sources import Source, loose_files
 from hss_assets_tests.measurements.collecting import collect, deliver, row, table, usage
 from hss_assets_tests.support.http import client_for
+from hss_assets_tests.support.site import Site
 
 
 def test_only_changed_files_are_opened(site, monkeypatch):
@@ -33,6 +36,15 @@ def test_a_table_beside_the_collectors_is_pointed_out(site):
     deliver(site, "c/a.csv", row(kwh=1))
     loose = deliver(site, "readings.CSV", row(kwh=1))
     assert loose_files(site.settings) == [loose]
+
+
+def test_a_lost_mount_is_noticed_after_the_data_folder_moved(tmp_path):
+    here, there = Site(tmp_path / "here"), Site(tmp_path / "there")
+    deliver(here, "c/a.csv", row(kwh=1))
+    collect(here, usage=False)
+    shutil.copytree(here.settings.kept, there.settings.kept)
+    with pytest.raises(OutageError, match="is gone"):
+        there.stages("measurements")[0].source("c").listing()
 
 
 def test_a_bucket_of_over_a_thousand_objects_gives_every_row_once(site, s3_server):
