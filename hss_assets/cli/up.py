@@ -114,7 +114,7 @@ def _services(settings: Settings, folder: Path, server: ServerSettings, ui_port:
         Service("the server", [*python, "hss_assets", "serve"], lambda: _accepts(host, server.port)),
         Service(
             "the code server",
-            [*python, "dagster", "api", "grpc", *grpc, *quiet],
+            [*python, "hss_assets.defs.code_server", "api", "grpc", *grpc, *quiet],
             Path(code).exists,
             on_restart=clear,
         ),

@@ -11,8 +11,8 @@ import psutil
 _WORK = r"defs/stages\.py|changes/attempt\.py"
 _AIMS = {
     # fault: the process to catch, the modules that it must be in, and the chance at each line of those
-    "kill a run": ("run", _WORK, 0.04),
-    "kill hss up": ("run", _WORK, 0.04),
+    "kill a run": ("run", _WORK, 0.12),
+    "kill hss up": ("run", _WORK, 0.12),
     "kill the server": ("server", r"ngsi/spool|measurements/requests|publish/wfs/", 0.5),
     "kill the daemon": (
         "daemon",
@@ -23,7 +23,7 @@ _AIMS = {
     "stop SFTP": ("run", r"files/sftp_store", 0.3),
     "stop S3": ("run", r"files/s3_store", 0.3),
     "stop PostgreSQL": ("run", r"city/outputs/postgis|ngsi/sinks/postgres", 0.3),
-    "fill the disk": ("run", _WORK, 0.04),
+    "fill the disk": ("run", _WORK, 0.12),
 }
 
 

@@ -22,7 +22,7 @@ class Traps:
         trap = self.folder / role / f"{next(self._numbers)}.json"
         trap.parent.mkdir(parents=True, exist_ok=True)
         # Where there are places enough to choose from, none is taken twice.
-        spent = list(self._spent) if chance < 0.1 else []
+        spent = list(self._spent) if chance < 0.2 else []
         trap.write_text(json.dumps({"within": within, "chance": chance, "spent": spent}))
         deadline = time.monotonic() + seconds
         while trap.exists() and time.monotonic() < deadline:
