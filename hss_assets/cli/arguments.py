@@ -33,7 +33,7 @@ def require_data_folder(settings: "Settings") -> None:
         )
 
 
-def warn_of_loose_models(settings: "Settings") -> None:
+def warn_of_loose_files(settings: "Settings") -> None:
     """A file beside the groups or the collectors is in no partition, so nothing else would speak of it."""
     from hss_assets.bim.formats import BINZ, FORMATS, suffix_of
     from hss_assets.bim.settings import BimSettings

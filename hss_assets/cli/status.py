@@ -7,7 +7,7 @@ from typing import Any
 
 from hss_assets.changes.stage import Stage
 from hss_assets.changes.survey import Status, survey
-from hss_assets.cli.arguments import Commands, add_command, require_data_folder, warn_of_loose_models
+from hss_assets.cli.arguments import Commands, add_command, require_data_folder, warn_of_loose_files
 from hss_assets.cli.output import print_table
 from hss_assets.flows import open_stages
 from hss_assets.settings import Settings
@@ -22,7 +22,7 @@ def register(commands: Commands) -> None:
 
 def _status(options: argparse.Namespace, settings: Settings) -> int:
     require_data_folder(settings)
-    warn_of_loose_models(settings)
+    warn_of_loose_files(settings)
     rows = partition_rows(settings)
     if options.json:
         print(json.dumps({"partitions": rows}))

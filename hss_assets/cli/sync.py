@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from hss_assets.changes.attempt import describe
 from hss_assets.changes.stage import Stage
 from hss_assets.changes.survey import survey
-from hss_assets.cli.arguments import Commands, add_command, require_data_folder, warn_of_loose_models
+from hss_assets.cli.arguments import Commands, add_command, require_data_folder, warn_of_loose_files
 from hss_assets.cli.housekeeping import tidy
 from hss_assets.cli.output import print_table
 from hss_assets.cli.running import synchronise
@@ -42,7 +42,7 @@ def _report_bad_settings(options: argparse.Namespace, error: HssError) -> None:
 
 def _sync(options: argparse.Namespace, settings: Settings) -> int:
     require_data_folder(settings)
-    warn_of_loose_models(settings)
+    warn_of_loose_files(settings)
     stages = open_stages(settings)
     if options.dry_run:
         rows = _planned(stages)

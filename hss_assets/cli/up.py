@@ -13,7 +13,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from hss_assets.cli.arguments import Commands, add_command, require_data_folder, warn_of_loose_models
+from hss_assets.cli.arguments import Commands, add_command, require_data_folder, warn_of_loose_files
 from hss_assets.cli.supervisor import Service, Supervisor
 from hss_assets.cluster.broker import check_broker
 from hss_assets.defs.home import dagster_home, open_instance, write_config
@@ -49,7 +49,7 @@ def port(text: str) -> int:
 
 def _up(options: argparse.Namespace, settings: Settings) -> int:
     require_data_folder(settings)
-    warn_of_loose_models(settings)
+    warn_of_loose_files(settings)
     overrides = {"HSS_SERVER_PORT": str(options.port)} if options.port else {}
     settings = replace(settings, environment={**settings.environment, **overrides})
     for section in SECTIONS:
