@@ -11,6 +11,9 @@ _SECRET_NAME = re.compile(
 _IN_ADDRESS = re.compile(r"://[^:/]*:(.+)@|[?&]password=([^&]+)")
 # Anything shorter would be found in ordinary words, and marking it there would give it away.
 _SHORTEST = 6
+_LONGEST_WORD = 15
+# Those that images and tutorials come with, and that errors use as plain words.
+_DEFAULTS = {"password", "secret", "postgres", "postgis", "postgresql", "dagster", "citydb", "pylovo"}
 
 _known: frozenset[str] = frozenset()
 
@@ -39,9 +42,19 @@ def note_secrets(environment: Mapping[str, str]) -> None:
 def redact(text: str) -> str:
     for secret in sorted(_known, key=len, reverse=True):
         if secret in text:
-            # The password `postgres` is not given away by every `postgresql://`.
-            text = re.sub(re.escape(secret) + ("(?![a-z])" if secret.isalpha() else ""), "***", text)
+            text = re.sub(_pattern(secret), "***", text)
     return text
+
+
+def _pattern(secret: str) -> str:
+    """A password that is a word or a number is also in other text, where a mark would give it away."""
+    exact = re.escape(secret)
+    if secret.lower() in _DEFAULTS:
+        return rf"(?<=:){exact}(?=@)|(?:(?<=(?i:password)=)|(?<=(?i:password)=['\"])){exact}\b"
+    if len(secret) <= _LONGEST_WORD and (secret.isalpha() or secret.isdecimal()):
+        # Not within a longer word, a number, a file's name or a path.
+        return rf"(?<![\w/])(?<!\w[.-]){exact}(?![\w/]|[.-]\w)"
+    return exact
 
 
 def scrub(error: BaseException) -> None:

@@ -6,10 +6,12 @@ mistake in one flow's table stops that flow alone.
 
 import difflib
 import os
+import re
 import tomllib
 import typing
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -22,6 +24,11 @@ SETTINGS_FILE = "hss.toml"
 OWN_VARIABLES = ("HSS_DATA", "HSS_DAGSTER_PORT")
 """Those that stand for no key."""
 ANY_NAME = "\0"
+# Kubernetes gives every container these for a service named hss or hss-anything, so one named
+# hss-server brings HSS_SERVER_PORT=tcp://10.0.0.1:8000.
+_OF_A_SERVICE = re.compile(
+    r"HSS_(\w+_)?(SERVICE_(HOST|PORT\w*)=|PORT_\d+_(TCP|UDP|SCTP)\w*=|PORT=(tcp|udp|sctp)://)"
+)
 
 
 class Group(BaseModel):
@@ -116,7 +123,11 @@ def default_settings(
     data: Path | str | None = None, environment: Mapping[str, str] | None = None
 ) -> Settings:
     """As if there were no `hss.toml`, for telling of a mistake in it."""
-    environment = dict(os.environ if environment is None else environment)
+    environment = {
+        name: value
+        for name, value in (os.environ if environment is None else environment).items()
+        if not _OF_A_SERVICE.match(f"{name}={value}")
+    }
     note_secrets(environment)
     folder = Path(os.path.abspath(Path(data or environment.get("HSS_DATA") or "data").expanduser()))
     general = General()
@@ -187,7 +198,9 @@ def _parse(model: type[G], table: Any, place: tuple[str, ...], data: Path, env: 
         ) from None
 
 
-def _overridden(model: type[BaseModel], table: Any, place: tuple[str, ...], env: Mapping[str, str]) -> Any:
+def _overridden(
+    model: type[BaseModel], table: Any, place: tuple[str, ...], env: Mapping[str, str], in_file: bool = True
+) -> Any:
     """The table with the environment's values laid over it, at every depth."""
     if not isinstance(table, dict):
         return table
@@ -199,17 +212,20 @@ def _overridden(model: type[BaseModel], table: Any, place: tuple[str, ...], env:
         kinds = list(_kinds(declared.annotation))
         inner = _model_among(kinds)
         if SecretStr in kinds and key in table:
-            raise SettingsError(
-                f"{SETTINGS_FILE}: `{'.'.join(here)}` is a secret. Remove it and set {variable} instead."
-            )
+            if in_file:
+                raise SettingsError(
+                    f"{SETTINGS_FILE}: `{'.'.join(here)}` is a secret. Remove it and set {variable} instead."
+                )
+            note_secrets({variable: str(table[key])})
+        deeper = partial(_overridden, env=env, in_file=in_file and not env.get(variable))
         if env.get(variable):
             merged[key] = _from_variable(env[variable], kinds)
         if inner and dict in kinds and isinstance(merged.get(key), dict):
-            merged[key] = {k: _overridden(inner, v, (*here, k), env) for k, v in merged[key].items()}
+            merged[key] = {k: deeper(inner, v, (*here, k)) for k, v in merged[key].items()}
         elif inner and list in kinds and isinstance(merged.get(key), list):
-            merged[key] = [_overridden(inner, v, (*here, str(i)), env) for i, v in enumerate(merged[key])]
+            merged[key] = [deeper(inner, v, (*here, str(i))) for i, v in enumerate(merged[key])]
         elif inner and not {dict, list} & set(kinds):
-            nested = _overridden(inner, merged.get(key, {}), here, env)
+            nested = deeper(inner, merged.get(key, {}), here)
             if nested:
                 merged[key] = nested
     return merged

@@ -3,7 +3,6 @@
 import argparse
 import errno
 import json
-import os
 import shutil
 import socket
 import sys
@@ -36,7 +35,6 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "--dagster-port",
         type=port,
-        default=os.environ.get("HSS_DAGSTER_PORT") or None,
         help=f"the Dagster UI's port (default: HSS_DAGSTER_PORT, else {_DAGSTER_PORT} or any free one)",
     )
 
@@ -64,7 +62,7 @@ def _up(options: argparse.Namespace, settings: Settings) -> int:
         _remove_last_temporary_folder(settings)
         if not _is_free(server.host, server.port):
             raise InputError(f"Port {server.port} is in use. Choose another with --port or `server.port`.")
-        ui_port = _ui_port(options.dagster_port)
+        ui_port = _ui_port(options.dagster_port or _named_ui_port(settings))
         check_broker(settings)
         write_config(settings)
         _clear_abandoned_runs(settings)
@@ -157,6 +155,14 @@ def _clear_abandoned_runs(settings: Settings) -> None:
 
     with open_instance(settings) as instance:
         fail_abandoned_runs(instance, settings)
+
+
+def _named_ui_port(settings: Settings) -> int | None:
+    text = settings.environment.get("HSS_DAGSTER_PORT")
+    try:
+        return port(text) if text else None
+    except ValueError:
+        raise InputError(f"HSS_DAGSTER_PORT must be a number from 1 to 65535, not {text}.") from None
 
 
 def _ui_port(wanted: int | None) -> int:

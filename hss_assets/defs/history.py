@@ -3,7 +3,7 @@
 import datetime as dt
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -85,11 +85,13 @@ def last_heard_at(instance: dg.DagsterInstance, record: dg.RunRecord) -> float:
     return latest[0].timestamp if latest else record.update_timestamp.timestamp()
 
 
-def failing_to_start(instance: dg.DagsterInstance, stage: Stage, statuses: Iterable[Status]) -> set[str]:
-    """The partitions that must back off because their runs fail before they can leave a record."""
+def failed_starts(
+    instance: dg.DagsterInstance, stage: Stage, statuses: Iterable[Status]
+) -> dict[str, list[dg.RunRecord]]:
+    """For each partition that is due, the runs that failed before they could leave a record, latest first."""
     lasts = {status.partition: status.last for status in statuses if status.due}
     if not lasts:
-        return set()
+        return {}
     now = time.time()
     recent = dg.RunsFilter(
         job_name=stage.name,
@@ -100,9 +102,24 @@ def failing_to_start(instance: dg.DagsterInstance, stage: Stage, statuses: Itera
     for record in instance.get_run_records(recent):
         partition = from_key(record.dagster_run.tags.get(PARTITION_TAG, ""))
         last, ended = lasts.get(partition), record.end_time or now
-        if not last or (ended > last.at and record.dagster_run.run_id != last.run_id):
-            failures[partition].append(ended)
-    return {name for name, ends in failures.items() if 0 <= now - max(ends) < retry_delay(len(ends))}
+        is_unrecorded = not last or (ended > last.at and record.dagster_run.run_id != last.run_id)
+        if partition in lasts and is_unrecorded:
+            failures[partition].append(record)
+    return failures
+
+
+def must_back_off(failures: Sequence[dg.RunRecord]) -> bool:
+    now = time.time()
+    return 0 <= now - (failures[0].end_time or now) < retry_delay(len(failures))
+
+
+def cause_of_failure(instance: dg.DagsterInstance, run_id: str) -> str:
+    kinds = dg.DagsterEventType
+    events = instance.all_logs(run_id, {kinds.ENGINE_EVENT, kinds.STEP_FAILURE, kinds.RUN_FAILURE})
+    for entry in events:
+        if error := getattr(entry.get_dagster_event().event_specific_data, "error", None):
+            return str((error.cause or error).message).strip()
+    return events[-1].message if events else "See its log in the Dagster UI."
 
 
 def forget_old_runs(instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:

@@ -2,15 +2,17 @@
 
 import json
 import logging
+import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 import dagster as dg
 
 from hss_assets.changes.attempt import Attempt, begin
 from hss_assets.changes.keys import from_key, to_key
+from hss_assets.changes.ledger import Ledger
 from hss_assets.changes.stage import Stage
-from hss_assets.changes.survey import hand_over, survey, wants_daemon_run
+from hss_assets.changes.survey import Status, hand_over, survey, wants_daemon_run
 from hss_assets.defs.disagreement import refuse_disagreement
 from hss_assets.defs.history import PARTITION_TAG, alive, forget_old_runs, partitions_in_flight
 from hss_assets.errors import InputError, OutageError
@@ -26,6 +28,8 @@ REASON_TAG = "hss/reason"
 
 MOST_REQUESTS = 25
 """How many runs of one stage may be queued at once, so that its backlog does not hold up other flows."""
+
+_REQUEST_SECONDS = 60
 
 
 def partitions_of(stage: type[Stage]) -> dg.DynamicPartitionsDefinition:
@@ -105,6 +109,22 @@ def add_partitions(instance: dg.DagsterInstance, stage: Stage, partitions: Itera
         instance.add_dynamic_partitions(stage.name, keys)
 
 
+def queueing(stage: Stage) -> AbstractContextManager[None]:
+    """Or the sensor and each run that ends would all queue what is due."""
+    return hold(stage.settings.locks / "queue" / f"{stage.name}.lock")
+
+
+def note_request(stage: Stage, partition: str) -> None:
+    """For the sensor, whose request becomes a run only after its tick."""
+    Ledger(stage.settings, stage.name, partition).remember("requested", time.time())
+
+
+def _is_requested(stage: Stage, status: Status) -> bool:
+    """If that request came to nothing, the sensor makes it again."""
+    at = Ledger(stage.settings, stage.name, status.partition or "").recall("requested") or 0
+    return time.time() - at < _REQUEST_SECONDS and not (status.last and status.last.at >= at)
+
+
 def _ask_for_followers(
     instance: dg.DagsterInstance, run: dg.DagsterRun, stage: Stage, partition: str
 ) -> None:
@@ -115,8 +135,7 @@ def _ask_for_followers(
         return
     for follower in followers:
         try:
-            # Two runs that end together would each queue what is due.
-            with hold(stage.settings.locks / "queue" / f"{follower.name}.lock"):
+            with queueing(follower):
                 _enqueue_due(instance, run, follower)
         except Exception:
             log.warning("The %s sensor will take up what follows this run.", follower.name, exc_info=True)
@@ -139,7 +158,10 @@ def _enqueue_due(instance: dg.DagsterInstance, run: dg.DagsterRun, stage: Stage)
     due = [
         (s.partition, s.reason)
         for s in survey(stage)
-        if wants_daemon_run(stage, s) and s.partition and s.partition not in flying
+        if wants_daemon_run(stage, s)
+        and s.partition
+        and s.partition not in flying
+        and not _is_requested(stage, s)
     ]
     if not due:
         return

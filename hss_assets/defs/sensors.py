@@ -18,8 +18,8 @@ from hss_assets.changes.keys import to_key
 from hss_assets.changes.ledger import Ledger
 from hss_assets.changes.stage import Stage, fingerprint
 from hss_assets.changes.survey import Status, survey, sweep_scratch, wants_daemon_run
-from hss_assets.defs.history import failing_to_start, partitions_in_flight
-from hss_assets.defs.runs import MOST_REQUESTS, add_partitions, run_tags
+from hss_assets.defs.history import cause_of_failure, failed_starts, must_back_off, partitions_in_flight
+from hss_assets.defs.runs import MOST_REQUESTS, add_partitions, note_request, queueing, run_tags
 from hss_assets.errors import HssError
 from hss_assets.flows import SECTIONS, STAGES, connect_s3
 from hss_assets.operations import webhook
@@ -128,7 +128,9 @@ def _requests(
     """The runs to ask for now, and whether those are all."""
     flying = partitions_in_flight(instance, stage)
     known = set(instance.get_dynamic_partitions(stage.name))
-    spared = flying | failing_to_start(instance, stage, statuses)
+    failures = failed_starts(instance, stage, statuses)
+    _report_failed_starts(instance, stage, failures)
+    spared = flying | {name for name, runs in failures.items() if must_back_off(runs)}
     wanted = {}
     # The longest since its last run goes first, so that busy or failing partitions starve no other.
     for status in sorted(statuses, key=lambda status: status.last.at if status.last else 0):
@@ -142,6 +144,12 @@ def _requests(
             # Dagster's home was lost. The run reuses every output, and gives the UI its history back.
             wanted[status.partition] = "Dagster has no record of it"
     chosen = list(wanted)[: max(0, MOST_REQUESTS - len(flying))]
+    if chosen and stage.follows:
+        with queueing(stage):
+            queued = partitions_in_flight(instance, stage)
+            chosen = [name for name in chosen if name not in queued]
+            for name in chosen:
+                note_request(stage, name)
     # One that runs on request only needs its key too, or the UI could not ask for it.
     listed = {status.partition for status in statuses if status.partition} - wanted.keys()
     add_partitions(
@@ -155,6 +163,17 @@ def _requests(
         for name in chosen
     ]
     return requests, len(chosen) == len(wanted)
+
+
+def _report_failed_starts(
+    instance: dg.DagsterInstance, stage: Stage, failures: Mapping[str, Sequence[dg.RunRecord]]
+) -> None:
+    """From the second on, since stopping `hss up` fails the runs that were just starting."""
+    if webhook.is_configured(stage.settings):
+        latest = {name: runs[0].dagster_run.run_id for name, runs in failures.items() if len(runs) > 1}
+        webhook.report_failed_starts(
+            stage, {name: (run_id, cause_of_failure(instance, run_id)) for name, run_id in latest.items()}
+        )
 
 
 def _has_run(status: Status) -> bool:

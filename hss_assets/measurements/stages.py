@@ -103,7 +103,7 @@ class CollectorStage(Stage):
         from hss_assets.measurements.usage.build import build_month
 
         Deliveries(self.settings).record(partition, withdraw=[delivery.id for delivery in deliveries])
-        with tempfile.TemporaryDirectory(dir=self.settings.var) as scratch:
+        with tempfile.TemporaryDirectory(prefix=".new-", dir=self.settings.var) as scratch:
             for month in ingest(self.settings, partition, Path(scratch)).changed_months:
                 build_month(self.settings, month)
 

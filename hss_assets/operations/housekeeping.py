@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from hss_assets.changes.attempt import describe
@@ -26,8 +27,8 @@ RECORD = "derived/housekeeping.json"
 
 # The schedule asks on the hour, a moment before a whole number of hours has passed.
 _EARLY_SECONDS = 600
-# Folders on their way in or out, and the two names under which Delta Lake stages a file.
-_TEMPORARY = re.compile(r"/\.(dropped|new)-[^/]*$|#\d+$|/_delta_log/[^/]*\.tmp$")
+# Folders on their way in or out, and the names under which Delta Lake stages a file.
+_TEMPORARY = re.compile(r"/(\.(dropped|new)-[^/]*|[^/]*\.parquet#\d+|_delta_log/[^/]*(#\d+|\.tmp))$")
 
 
 @dataclass(frozen=True)
@@ -99,14 +100,15 @@ def common_chores(settings: Settings, stores: Sequence[Store], now: float) -> It
 def _temporary(settings: Settings) -> list[Path]:
     """A run's own folder in `var/tmp/` is not among them: the next look removes a dead run's."""
     published = settings.derived / "publish"
-    hidden = [
+    # Each by itself, since it may be a link to another disk.
+    roots = (settings.kept, settings.derived, settings.var / "dagster")
+    return [
         path
-        for path in walk(settings.var)
+        for path in chain(settings.var.glob(".*"), *map(walk, roots))
         if is_unfinished(path.name)
         # Tiles bear the names that their archive gave them.
         or (_TEMPORARY.search(path.as_posix()) and not path.is_relative_to(published))
     ]
-    return [*hidden, *settings.var.glob("tmp????????")]
 
 
 def _sizes(settings: Settings) -> dict[str, int]:

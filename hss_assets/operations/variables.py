@@ -18,8 +18,10 @@ from hss_assets.settings import (
 )
 
 _ALIKE = 0.8
-# Kubernetes and Docker's links give every container these, for a service named hss or hss-anything.
-_OF_A_SERVICE = re.compile(r"HSS_(.*_)?(SERVICE_(HOST|PORT.*)|PORT_\d+_(TCP|UDP).*)")
+# Scripts that install or call hss use such names, and must not stop it.
+_OF_SCRIPTS = re.compile(
+    r"(SERVER_|API_|BASE_)?(URL|USER(NAME)?|PASSWORD|VERSION|IMAGE)|HOST|PORT|ROOT|SECRET|TOKEN|PATH|FOLDER"
+)
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,6 @@ def find_strays(settings: Settings, sections: Sequence[type[Section]]) -> list[S
         _stray(name, known, templates, prefixes)
         for name, value in sorted(environment.items())
         if value and name.upper().startswith("HSS_") and name not in known
-        if not (_OF_A_SERVICE.fullmatch(name) or value.startswith("tcp://"))
     ]
 
 
@@ -62,8 +63,9 @@ def _stray(name: str, known: list[str], templates: list[tuple[str, ...]], prefix
                 "undeclared",
             )
     # A key without its table, such as HSS_INBOX.
-    alike = alike or [other for other in others if other.endswith(f"_{bare}")][:1]
-    if alike or name.upper().startswith(prefixes):
+    alike = alike or sorted((other for other in others if other.endswith(f"_{bare}")), key=len)
+    if (alike or name.upper().startswith(prefixes)) and not _OF_SCRIPTS.fullmatch(bare):
         nearest = (alike or difflib.get_close_matches(bare, others, n=1, cutoff=0))[0]
         return Stray(name, f"{name} is not a setting; did you mean HSS_{nearest}?", "mistyped")
-    return Stray(name, f"{name} is not a setting of hss.", "foreign")
+    hint = f"; did you mean HSS_{alike[0]}?" if alike else "."
+    return Stray(name, f"{name} is not a setting of hss{hint}", "foreign")

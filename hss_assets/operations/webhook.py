@@ -76,6 +76,15 @@ def report_failures(stage: Stage, statuses: Iterable[Status]) -> None:
     _report(stage.settings, stage.flow, stage.name, failing, None if _WHOLE in by_name else undecided)
 
 
+def report_failed_starts(stage: Stage, runs: Mapping[str, tuple[str, str]]) -> None:
+    """Each partition's latest run and its error. Such a run leaves no record, so no survey shows it."""
+    failing = {
+        name: _Failure(f"Its runs cannot start: {error}", True, run_id)
+        for name, (run_id, error) in runs.items()
+    }
+    _report(stage.settings, stage.flow, stage.name, failing, (), topic=".starts")
+
+
 def report_problem(settings: Settings, job: str, error: str | None) -> None:
     """For what belongs to no flow: "settings" or "housekeeping". None says that it is well."""
     if is_configured(settings):
@@ -132,12 +141,13 @@ def _report(
     job: str,
     failing: Mapping[str, _Failure],
     undecided: Collection[str] | None,
+    topic: str = "",
 ) -> None:
     def told_after(memory: _Memory) -> dict[str, str]:
         kept = {name: told for name, told in memory.told.items() if undecided is None or name in undecided}
         return kept | {name: failure.identity for name, failure in failing.items()}
 
-    file = _folder(settings) / f"{job}.json"
+    file = _folder(settings) / f"{job}{topic}.json"
     try:
         memory = _recall(file)
         if memory.told == told_after(memory) and not memory.is_due:

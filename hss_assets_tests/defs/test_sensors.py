@@ -9,11 +9,12 @@ import pytest
 from hss_assets.bim.stage import BimStage
 from hss_assets.changes.attempt import begin
 from hss_assets.changes.survey import status_of
-from hss_assets.defs import history, sensors
+from hss_assets.defs import history, runs, sensors
 from hss_assets.defs.home import open_instance
 from hss_assets.defs.runs import run_tags
 from hss_assets.defs.stages import Report, StageAsset, stage_definitions
 from hss_assets.errors import OutageError
+from hss_assets_tests.operations.helpers import receiver
 
 State = dg.DagsterRunStatus
 
@@ -75,10 +76,10 @@ def test_a_dead_run_is_found_when_nothing_is_due_and_a_strangers_is_left(flow, m
     assert flow.tick() == ["a"]
     flow.receipt("a")
     assert flow.tick() == []
-    runs = [flow.add_run(job, "a", State.STARTED) for job in ("bim", "publish", "another_project")]
+    added = [flow.add_run(job, "a", State.STARTED) for job in ("bim", "publish", "another_project")]
     skip_ahead(monkeypatch, 100)
     assert flow.tick() == []
-    statuses = [flow.instance.get_run_by_id(run.run_id).status for run in runs]
+    statuses = [flow.instance.get_run_by_id(run.run_id).status for run in added]
     assert statuses == [State.FAILURE, State.FAILURE, State.STARTED]
 
 
@@ -89,6 +90,36 @@ def test_runs_that_fail_before_they_leave_a_record_back_off(flow, monkeypatch):
     assert flow.tick() == ["b"]
     skip_ahead(monkeypatch, 301)
     assert flow.tick() == ["a", "b"]
+
+
+def test_runs_that_cannot_start_are_told_once_and_again_after_a_recovery(site):
+    with receiver() as hook, open_instance(site.settings) as instance:
+        site.variables["HSS_ALERTS_WEBHOOK_URL"] = hook.url
+        flow = Flow(site, instance)
+
+        def told_after_a_failure():
+            instance.report_run_failed(flow.add_run("bim", "a", State.STARTING), "No more processes.")
+            flow.tick()
+            return [(f["job"], f["partition"], f["error"]) for call in hook.calls for f in call["failures"]]
+
+        flow.drop("a")
+        told = [("bim", "a", "Its runs cannot start: No more processes.")]
+        assert [told_after_a_failure() for _ in range(3)] == [[], told, told]
+        flow.receipt("a")
+        flow.drop("a")
+        assert [told_after_a_failure() for _ in range(2)] == [told, told * 2]
+
+
+def test_a_run_that_ends_leaves_a_follower_to_the_sensor_that_has_just_asked_for_it(flow, monkeypatch):
+    def is_left():
+        return runs._is_requested(flow.stage, status_of(flow.stage, "a"))
+
+    monkeypatch.setattr(BimStage, "follows", ("another",))
+    flow.drop("a")
+    assert (is_left(), flow.tick(), is_left()) == (False, ["a"], True)
+    flow.receipt("a")
+    flow.drop("a")
+    assert not is_left()
 
 
 def test_a_run_that_dagster_cuts_short_backs_off(flow):

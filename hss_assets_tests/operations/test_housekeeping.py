@@ -52,21 +52,25 @@ def test_what_dead_processes_left_goes_and_nothing_else(site):
         "var/kept/measurements/incoming/a/0123",
         "var/kept/city/germany/.dropped-1/0.parquet",
         "var/derived/other/_delta_log/00000000000000000007.json#1",
-        "var/tmpab12cd34/rows.parquet",
+        "var/derived/other/part-0.parquet#1",
+        "var/.new-ab12cd34/rows.parquet",
     ]
     others = [
         "outbox/.mine.tmp",
         f"inbox/a/{hidden}",
         "var/derived/publish/tiles/a/.new-wing",
         "var/kept/notes",
+        "var/kept/city_features/germany/inputs/census #2/heights.csv",
+        "var/tmp_exports/mine.csv",
+        f"var/tmp/bim/of-a-long-run/{hidden}",
     ]
     for path in dead + others:
         site.write(path, "x")
     age(2 * DAY, *site.data.rglob("*"))
-    young = [f"outbox/.{'0' * 32}.tmp.zip", "var/tmp00000000/still/at-work"]
+    young = [f"outbox/.{'0' * 32}.tmp.zip", "var/.new-00000000/still/at-work"]
     for path in young:
         site.write(path, "x")
-    age(2 * DAY, site.data / "var/tmp00000000")
+    age(2 * DAY, site.data / "var/.new-00000000")
     assert tidy(site) == {"temporary files": len(dead)}
     assert [path for path in dead + others + young if (site.data / path).exists()] == others + young
 

@@ -172,6 +172,22 @@ def test_nor_do_runs_that_succeed_keep_one_in_their_metadata(site, postgres, s3_
         ("postgresql://h/d?password=in-the-query&a=b", "in-the-query", "***"),
         ("postgresql://u:swordfish@h/d", "swordfishes, swordfish", "swordfishes, ***"),
         ("postgresql://u:the@h/d", "the end", "the end"),
+        (
+            "postgresql://u:office@h/d",
+            "inbox/office/office.ifc, backoffice, 'office'.",
+            "inbox/office/office.ifc, backoffice, '***'.",
+        ),
+        ("postgresql://u:123456@h/d", "at 5123456.7 and 123456.5: 123456", "at 5123456.7 and 123456.5: ***"),
+        (
+            "postgresql://u:password@h/d",
+            "password authentication failed; password=password",
+            "password authentication failed; password=***",
+        ),
+        (
+            "postgresql://u:postgres@h/d",
+            'role "postgres" at //postgres:postgres@db',
+            'role "postgres" at //postgres:***@db',
+        ),
     ],
 )
 def test_the_password_in_an_address_is_hidden_in_each_spelling(value, text, shown):

@@ -3,7 +3,7 @@ import pytest
 from hss_assets.cli.main import COMMANDS, build_parser, main
 from hss_assets.flows import SECTIONS
 from hss_assets.operations.variables import find_strays
-from hss_assets.secrecy import is_secret
+from hss_assets.secrecy import is_secret, redact
 from hss_assets.server.settings import ServerSettings
 from hss_assets.settings import key_paths, load_settings, variable_of
 
@@ -39,7 +39,26 @@ def test_the_secret_of_a_table_that_is_not_declared_is_only_pointed_out(site):
 def test_what_others_set_is_no_mistake(site):
     cluster = {"HSS_SERVICE_HOST": "10.0.0.1", "HSS_PORT": "tcp://10.0.0.1:80", "HSS_PORT_80_TCP_PORT": "80"}
     assert strays(site, **cluster, HSS_DATA="a", HSS_WORKRES="") == []
-    assert [kind for kind, _ in strays(site, HSS_HOME="/opt")] == ["foreign"]
+    for name in ("HOME", "URL", "SERVER_URL", "TOKEN", "VERSION", "USER", "PORT", "ROOT"):
+        assert [kind for kind, _ in strays(site, **{f"HSS_{name}": "1"})] == ["foreign"]
+
+
+def test_a_kubernetes_service_named_like_a_table_sets_nothing(site):
+    address = "tcp://10.0.0.1:80"
+    variables = {
+        "HSS_SERVER_PORT": address,
+        "HSS_SERVER_PORT_80_TCP": address,
+        "HSS_SERVER_SERVICE_PORT_HTTP": "80",
+        "HSS_DAGSTER_PORT": address,
+    }
+    settings = load_settings(site.data, variables)
+    assert (settings.section(ServerSettings).port, settings.environment) == (8000, {})
+
+
+def test_a_table_given_whole_in_a_variable_may_hold_its_secret_which_is_then_hidden(site):
+    variables = {"HSS_SERVER_TOKENS": "{a = {roles = ['r'], secret = 'inside-the-table'}}"}
+    token = load_settings(site.data, variables).section(ServerSettings).tokens["a"]
+    assert (token.secret.get_secret_value(), redact("is inside-the-table")) == ("inside-the-table", "is ***")
 
 
 def test_a_table_that_a_variable_declares_takes_its_secret_from_another(site):
