@@ -11,7 +11,7 @@ from hss_assets.changes.attempt import describe
 from hss_assets.cli.arguments import Commands, require_data_folder
 from hss_assets.cli.output import print_table
 from hss_assets.errors import HssError
-from hss_assets.flows import SECTIONS, all_stores, connect_s3, open_upkeeps
+from hss_assets.flows import SECTIONS, all_stores, connect_s3, open_stages, open_upkeeps
 from hss_assets.operations import checks
 from hss_assets.operations.upkeep import Caution, Check
 from hss_assets.secrecy import redact
@@ -39,6 +39,7 @@ def diagnose(settings: Settings, *, call_webhook: bool = False) -> list[Finding]
     sources: dict[str, Callable[[], Iterable[Check]]] = {
         "data folder": partial(checks.of_data_folder, settings),
         "stores": lambda: checks.of_stores(settings, all_stores()),
+        "inputs": lambda: checks.of_inputs(open_stages(settings)),
         "cluster": partial(checks.of_cluster, settings),
         "webhook": partial(checks.of_webhook, settings, call=call_webhook),
         "server": partial(server.checks, settings),

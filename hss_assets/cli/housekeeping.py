@@ -33,7 +33,8 @@ def _tidy(options: argparse.Namespace, settings: Settings) -> int:
 
 def _back_up(options: argparse.Namespace, settings: Settings) -> int:
     from hss_assets.cluster.settings import ClusterSettings
-    from hss_assets.operations.backup import back_up
+    from hss_assets.flows import all_stores
+    from hss_assets.operations.backup import back_up, damage_in
     from hss_assets.publish.settings import PublishSettings
 
     require_data_folder(settings)
@@ -41,4 +42,7 @@ def _back_up(options: argparse.Namespace, settings: Settings) -> int:
     print(f"{options.target}: {size / 1e6:,.1f} MB, a copy of {settings.kept}.")
     if settings.section(ClusterSettings).database_url or settings.section(PublishSettings).database_url:
         print("The catalogue is in PostgreSQL and not in this copy. Save it with pg_dump.", file=sys.stderr)
-    return 0
+    damaged = damage_in(options.target.absolute(), all_stores())
+    for finding in damaged:
+        print(f"hss: {finding} Keep your older back-ups, and run `hss doctor`.", file=sys.stderr)
+    return int(bool(damaged))

@@ -1,12 +1,14 @@
 """Dagster's home inside the data folder, and its configuration."""
 
 import os
+import sqlite3
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hss_assets.cluster.settings import BROKER_VARIABLE, DATABASE_VARIABLE, ClusterSettings
 from hss_assets.files.atomic import write_atomically
 from hss_assets.files.locks import hold
+from hss_assets.operations.stores import unusable_history
 from hss_assets.settings import Settings
 
 if TYPE_CHECKING:
@@ -59,6 +61,7 @@ def write_config(settings: Settings) -> None:
 def open_instance(settings: Settings) -> "DagsterInstance":
     from dagster import DagsterInstance
     from dagster._core.instance import InstanceRef
+    from sqlalchemy.exc import DatabaseError
 
     home = dagster_home(settings)
     # Two processes that create Dagster's databases at once break each other's migrations.
@@ -70,9 +73,14 @@ def open_instance(settings: Settings) -> "DagsterInstance":
         reference = InstanceRef.from_dir(
             str(home), config_filename=os.devnull, overrides=_whole_config(settings)
         )
-        instance = DagsterInstance.from_ref(reference)
-        instance.get_runs_count()
-        instance.all_instigator_state()
+        try:
+            instance = DagsterInstance.from_ref(reference)
+            instance.get_runs_count()
+            instance.all_instigator_state()
+        except DatabaseError as error:
+            if not isinstance(error.orig, sqlite3.Error):
+                raise
+            raise unusable_history(home, error.orig) from error
     return instance
 
 

@@ -166,6 +166,10 @@ def stored_format(path: Path) -> int:
     return _format_of(_open(path))
 
 
+def live_files(path: Path) -> list[Path]:
+    return list(map(Path, _open(path).file_uris()))
+
+
 def _snapshot(path: Path, format_version: int) -> "DeltaTable | None":
     if not table_exists(path):
         return None

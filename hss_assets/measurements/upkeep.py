@@ -2,19 +2,27 @@
 
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 from hss_assets.files.s3_access import S3Connector
 from hss_assets.measurements.collectors import open_reader
 from hss_assets.measurements.settings import MeasurementsSettings
 from hss_assets.measurements.store import database, index
-from hss_assets.measurements.store.deliveries import Deliveries
+from hss_assets.measurements.store.deliveries import Deliveries, content_file
 from hss_assets.measurements.usage import receipts
-from hss_assets.operations.stores import Store, sqlite_format
+from hss_assets.operations.stores import Store, first_column, sqlite_format
 from hss_assets.operations.upkeep import Check, Chore, bucket_check, folder_check, remove_stale, walk
 from hss_assets.settings import Settings
 
+
+def _contents(file: Path) -> Iterator[Path]:
+    if sqlite_format(file):
+        for sha256 in first_column(file, "SELECT DISTINCT sha256 FROM deliveries WHERE NOT withdrawn"):
+            yield content_file(file.parent, sha256)
+
+
 STORES = (
-    Store("deliveries", "kept/measurements/deliveries.sqlite", database.FORMAT, sqlite_format),
+    Store("deliveries", "kept/measurements/deliveries.sqlite", database.FORMAT, sqlite_format, _contents),
     Store.table("measurements", "derived/measurements/rows", 1),
     Store("what was read", "derived/measurements/rows/_readings.sqlite", database.FORMAT, sqlite_format),
     Store("the index of measurements", "derived/measurements/rows/_index.json", index.FORMAT),

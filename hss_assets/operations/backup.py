@@ -3,6 +3,7 @@
 import os
 import shutil
 import sqlite3
+from collections.abc import Iterable
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from hss_assets.files.atomic import flush_to_disk
 from hss_assets.files.locks import hold
 from hss_assets.files.stores import UNFINISHED_NAME
 from hss_assets.lake.table import table_lock
+from hss_assets.operations.stores import Store
 from hss_assets.operations.upkeep import walk
 from hss_assets.settings import Settings
 
@@ -41,6 +43,16 @@ def back_up(settings: Settings, target: Path) -> int:
         finally:
             shutil.rmtree(draft, ignore_errors=True)
     return size
+
+
+def damage_in(copy: Path, stores: Iterable[Store]) -> list[str]:
+    """A true copy of a damaged store must not pass for a back-up, and push out the last good one."""
+    return [
+        f"{place} is damaged ({damage})."
+        for store in stores
+        for place in store.places_in_back_up(copy)
+        if (damage := store.damage(place))
+    ]
 
 
 def _copy_kept(kept: Path, draft: Path) -> None:

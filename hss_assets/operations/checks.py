@@ -8,9 +8,12 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
+from hss_assets.changes.stage import Stage
+from hss_assets.changes.survey import survey
 from hss_assets.cluster.broker import check_broker
 from hss_assets.cluster.database import (
     CONNECTION_OPTIONS,
@@ -22,12 +25,11 @@ from hss_assets.cluster.database import (
 )
 from hss_assets.cluster.settings import ClusterSettings, place_of
 from hss_assets.errors import OutageError, SettingsError
-from hss_assets.files.formats import refuse_newer
 from hss_assets.lake.table import refuse_unfit_path
 from hss_assets.operations import webhook
 from hss_assets.operations.housekeeping import last_round
 from hss_assets.operations.settings import RetentionSettings
-from hss_assets.operations.stores import Store
+from hss_assets.operations.stores import Store, ask_sqlite, unusable_history
 from hss_assets.operations.upkeep import Caution, Check, folder_check
 from hss_assets.operations.variables import Stray, find_strays
 from hss_assets.settings import SETTINGS_FILE, Section, Settings
@@ -58,6 +60,8 @@ def of_data_folder(settings: Settings) -> Iterator[Check]:
     yield Check("ownership", partial(_writable_throughout, settings))
     yield Check("disk space", partial(_space, settings))
     yield Check("housekeeping", partial(_housekeeping, settings))
+    if not settings.section(ClusterSettings).database_url:
+        yield Check("Dagster's history", partial(_history, settings.var / "dagster"))
 
 
 def of_stores(settings: Settings, stores: Sequence[Store]) -> Iterator[Check]:
@@ -68,7 +72,20 @@ def of_stores(settings: Settings, stores: Sequence[Store]) -> Iterator[Check]:
             sound += _count_sound(settings, store)
         except Exception as error:
             yield Check(store.name, partial(_raise, error))
+    is_built = any(store.is_table and store.places(settings) for store in stores)
+    if is_built and not settings.kept.is_dir():
+        mend = "Mount it again, or restore it from a back-up: FeatureIDs and received data were in it."
+        yield Check("var/kept", partial(_raise, OutageError(f"{settings.kept} is gone. {mend}")))
     yield Check("stores", lambda: f"{sound:,} have a format that this release reads.")
+
+
+def of_inputs(stages: Sequence[Stage]) -> Iterator[Check]:
+    """An input folder that was in use and is gone. A whole survey would note what it saw."""
+    for stage in stages:
+        folder = stage.input_folder()
+        if folder and not folder.exists() and not stage.partitions():
+            for status in survey(stage):
+                yield Check(stage.name, partial(_raise, OutageError(status.error)))
 
 
 def of_cluster(settings: Settings) -> Iterator[Check]:
@@ -176,15 +193,20 @@ def _housekeeping(settings: Settings) -> str:
     return f"It is next due in {max(0, hours - age_hours):.0f} h."
 
 
+def _history(home: Path) -> str:
+    for file in home.glob("history/*.db"):
+        try:
+            ask_sqlite(file, "SELECT count(*) FROM sqlite_master")
+        except sqlite3.Error as error:
+            raise unusable_history(home, error) from None
+    return "It opens."
+
+
 def _count_sound(settings: Settings, store: Store) -> int:
     places = store.places(settings)
     for place in places:
-        try:
-            refuse_newer(place, store.read_format(place), store.format)
-        except FileNotFoundError:
-            continue
-        except (ValueError, KeyError, TypeError, sqlite3.Error) as error:
+        if damage := store.damage(place):
             if place.is_relative_to(settings.kept):
-                raise OutageError(f"{place} is damaged ({error}). Restore it from a back-up.") from error
-            raise Caution(f"{place} is damaged. Remove it, and hss makes it again.") from error
+                raise OutageError(f"{place} is damaged ({damage}). Restore it from a back-up.")
+            raise Caution(f"{place} is damaged ({damage}). Remove it, and hss makes it again.")
     return len(places)

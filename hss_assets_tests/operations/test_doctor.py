@@ -2,14 +2,23 @@ import json
 import shutil
 from contextlib import closing
 
+import pyarrow as pa
 import pytest
 
+from hss_assets.bim.stage import BimStage
+from hss_assets.changes.attempt import begin
 from hss_assets.cli.doctor import diagnose
 from hss_assets.cli.main import main
+from hss_assets.defs.home import open_instance
+from hss_assets.errors import OutageError
+from hss_assets.lake.table import Table
+from hss_assets.measurements.store.deliveries import Deliveries
+from hss_assets.ngsi.raw_table import empty_spool
 from hss_assets.operations import checks
 from hss_assets_tests.city_features.towns import pylovo_tables
+from hss_assets_tests.ngsi.samples import entity, spool
 from hss_assets_tests.operations.everything import connect_everything, secret_variables, sftp_table
-from hss_assets_tests.operations.helpers import contents, receiver
+from hss_assets_tests.operations.helpers import READING, contents, receiver
 from hss_assets_tests.support.servers import Redis, free_port, running
 from hss_assets_tests.viewer.provider import provider
 
@@ -141,3 +150,38 @@ def test_the_command_exits_with_1_on_a_fault_even_in_the_settings_themselves(sit
     site.write("hss.toml", "[bim")
     status, (text,) = doctor()
     assert (status, "not valid TOML" in text) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("lost", "subject"), [("ngsi/notifications/**/*.parquet", "notifications"), ("**/*.zst", "deliveries")]
+)
+def test_received_data_that_is_gone_is_a_fault_and_fails_a_back_up(site, tmp_path, capsys, lost, subject):
+    def back_up(name):
+        return main(["--data", str(site.data), "backup", str(tmp_path / name)])
+
+    spool(site, entity())
+    empty_spool(site.settings)
+    Deliveries(site.settings).record_request("web", "a.csv", READING.encode())
+    assert (faults(site), back_up("whole")) == ({}, 0)
+    next(file for file in site.settings.kept.glob(lost) if "_delta_log" not in file.parts).unlink()
+    assert "1 of its files are gone" in faults(site)[subject]
+    assert (back_up("holed"), "Keep your older back-ups" in capsys.readouterr().err) == (1, True)
+
+
+def test_an_input_folder_or_all_of_kept_that_is_gone_after_use_is_a_fault(site):
+    site.write("inbox/a/model.ifc", "")
+    with begin(BimStage(site.settings, None), "a"):
+        shutil.rmtree(site.data / "inbox")
+    with Table(site.settings.derived / "lake/elements", pa.schema({"a": pa.int64()})).writer():
+        pass
+    assert {subject: "is gone" in text for subject, text in faults(site).items()} == {
+        "bim": True,
+        "var/kept": True,
+    }
+
+
+def test_a_damaged_history_is_an_error_with_its_mend(site):
+    site.write("var/dagster/history/runs.db", "x" * 200)
+    with pytest.raises(OutageError, match="stop hss and remove") as refusal:
+        open_instance(site.settings)
+    assert faults(site) == {"Dagster's history": str(refusal.value)}

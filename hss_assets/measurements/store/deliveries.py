@@ -195,7 +195,7 @@ class Deliveries:
             ) from cause
 
     def _content(self, sha256: str) -> Path:
-        return self.folder / "content" / sha256[:2] / f"{sha256}.zst"
+        return content_file(self.folder, sha256)
 
     def _flush_names(self, arrivals: Sequence[Arrival]) -> None:
         folders = {self._content(arrival.sha256).parent for arrival in arrivals}
@@ -204,6 +204,10 @@ class Deliveries:
 
     def _open(self, *, write: bool = False) -> AbstractContextManager[sqlite3.Connection]:
         return transaction(self.folder / "deliveries.sqlite", _SCHEMA, write=write)
+
+
+def content_file(folder: Path, sha256: str) -> Path:
+    return folder / "content" / sha256[:2] / f"{sha256}.zst"
 
 
 def _revision(database: sqlite3.Connection, collector: str) -> int:
