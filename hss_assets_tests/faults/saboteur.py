@@ -2,7 +2,7 @@
 
 import threading
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import NamedTuple
 
 import psutil
@@ -73,7 +73,8 @@ class Saboteur:
             self._let_go(process, chance)
             server.start()
         else:
-            with suppress(psutil.NoSuchProcess):
+            # `hss up` gives up on a part that dies before all have started.
+            with nullcontext() if kind == "kill a run" else self._starting, suppress(psutil.NoSuchProcess):
                 process.kill()
         return True
 
