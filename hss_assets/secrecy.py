@@ -9,6 +9,7 @@ _SECRET_NAME = re.compile(
     r"(PASSWORD|PASSPHRASE|SECRET|TOKEN|ACCESS_KEY|ACCESS_KEY_ID|(DATABASE|BROKER|REDIS|WEBHOOK)_URL)"
 )
 _IN_ADDRESS = re.compile(r"://[^:/]*:(.+)@|[?&]password=([^&]+)")
+_IN_TABLE = re.compile(r"""(\w+)["']?\s*=\s*(["'])(.*?)\2""")
 # Anything shorter would be found in ordinary words, and marking it there would give it away.
 _SHORTEST = 6
 _LONGEST_WORD = 15
@@ -27,6 +28,10 @@ def note_secrets(environment: Mapping[str, str]) -> None:
     global _known
     found = set()
     for name, value in environment.items():
+        if name.startswith("HSS_"):
+            # A table that is given whole.
+            inner = [(f"HSS_{key.upper()}", text) for key, _, text in _IN_TABLE.findall(value)]
+            found |= {text for key, text in inner if is_secret(key)}
         if is_secret(name):
             passwords = [text for match in _IN_ADDRESS.findall(value) for text in match]
             # An address whose password holds a bare @ is split there, and the rest taken for the host.

@@ -211,12 +211,10 @@ def _overridden(
         variable = variable_of(here)
         kinds = list(_kinds(declared.annotation))
         inner = _model_among(kinds)
-        if SecretStr in kinds and key in table:
-            if in_file:
-                raise SettingsError(
-                    f"{SETTINGS_FILE}: `{'.'.join(here)}` is a secret. Remove it and set {variable} instead."
-                )
-            note_secrets({variable: str(table[key])})
+        if SecretStr in kinds and key in table and in_file:
+            raise SettingsError(
+                f"{SETTINGS_FILE}: `{'.'.join(here)}` is a secret. Remove it and set {variable} instead."
+            )
         deeper = partial(_overridden, env=env, in_file=in_file and not env.get(variable))
         if env.get(variable):
             merged[key] = _from_variable(env[variable], kinds)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import IO
 
 from hss_assets.errors import HssError
+from hss_assets.secrecy import redact
 from hss_assets.workers import die_with_parent
 
 log = logging.getLogger(__name__)
@@ -96,7 +97,7 @@ class Supervisor:
             for line in output:
                 if not self._stopping.is_set():
                     with suppress(OSError):
-                        os.write(2, line)
+                        os.write(2, os.fsencode(redact(os.fsdecode(line))))
 
     def _revive(self, service: Service) -> None:
         assert service.process

@@ -14,6 +14,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from hss_assets.cli.main import main
+from hss_assets.cli.supervisor import Service, Supervisor
+from hss_assets.errors import HssError
 from hss_assets.secrecy import note_secrets, redact
 from hss_assets_tests.ngsi.samples import entity, spool
 from hss_assets_tests.operations.everything import connect_everything, secret_variables, sftp_table
@@ -193,3 +195,12 @@ def test_nor_do_runs_that_succeed_keep_one_in_their_metadata(site, postgres, s3_
 def test_the_password_in_an_address_is_hidden_in_each_spelling(value, text, shown):
     note_secrets({"HSS_PUBLISH_DATABASE_URL": value})
     assert redact(text) == shown
+
+
+def test_what_a_part_of_hss_up_prints_is_filtered(capfd, monkeypatch):
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    environment = {"HSS_SERVER_ADMIN_TOKEN": secret_for("a")}
+    note_secrets(environment)
+    with pytest.raises(HssError):
+        Supervisor([Service("a part", ["/usr/bin/env"], lambda: False)], environment).run(print)
+    assert capfd.readouterr().err == "HSS_SERVER_ADMIN_TOKEN=***\n"

@@ -57,8 +57,9 @@ def test_a_kubernetes_service_named_like_a_table_sets_nothing(site):
 
 def test_a_table_given_whole_in_a_variable_may_hold_its_secret_which_is_then_hidden(site):
     variables = {"HSS_SERVER_TOKENS": "{a = {roles = ['r'], secret = 'inside-the-table'}}"}
-    token = load_settings(site.data, variables).section(ServerSettings).tokens["a"]
-    assert (token.secret.get_secret_value(), redact("is inside-the-table")) == ("inside-the-table", "is ***")
+    settings = load_settings(site.data, variables)
+    assert redact("is inside-the-table") == "is ***"
+    assert settings.section(ServerSettings).tokens["a"].secret.get_secret_value() == "inside-the-table"
 
 
 def test_a_table_that_a_variable_declares_takes_its_secret_from_another(site):
