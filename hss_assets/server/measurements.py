@@ -1,6 +1,7 @@
 """The routes of the measurements flow."""
 
 import io
+import sqlite3
 from typing import Annotated, Any, Literal
 
 import orjson
@@ -8,6 +9,7 @@ from fastapi import APIRouter, Header, HTTPException, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.concurrency import run_in_threadpool
 
+from hss_assets.errors import OutageError
 from hss_assets.lake.export import write_csv
 from hss_assets.measurements.model import Kind
 from hss_assets.measurements.requests import MAX_BODY_BYTES, Receipt, TooLarge, receive
@@ -102,5 +104,8 @@ async def _take(settings: Settings, request: Request, kind: Kind, collector: str
         raise HTTPException(415, "Send the file itself as the body, as `curl --data-binary @FILE` does.")
     try:
         return await run_in_threadpool(receive, current, collector, kind, await request.body(), key)
+    except (OSError, sqlite3.Error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise OutageError(f"The body cannot be stored now: {reason}. Send it again.") from error
     except TooLarge as error:
         raise HTTPException(413, str(error)) from error

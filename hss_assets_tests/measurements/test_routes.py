@@ -123,3 +123,11 @@ def test_usage_as_json_and_csv(site, client):
     assert client.get("/api/v1/usage", params={"measure": "x' OR 1=1 --"}).json()["rows"] == []
     assert client.get("/api/v1/usage?by=fortnight").status_code == 400
     assert client.get("/api/v1/usage?metre=b").status_code in (400, 422)
+
+
+def test_a_body_that_cannot_be_stored_is_to_be_sent_again(site, client):
+    in_the_way = site.write("var/kept/measurements", "")
+    reply = client.post(ROUTE, content=table(row(watts=1)))
+    assert (reply.status_code, "Send it again" in reply.text) == (503, True)
+    in_the_way.unlink()
+    assert client.post(ROUTE, content=table(row(watts=1))).status_code == 200
