@@ -1,27 +1,21 @@
-"""The archive: tiles, GeoPackage and manifest in one zip, which appears whole or not at all."""
+"""A group's archive, with what its manifest says and the warning that it has shrunk."""
 
-import datetime as dt
-import zipfile
-import zlib
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import orjson
 from pydantic import BaseModel, ValidationError
 
 from hss_assets.bim.geopackage import BuiltGeoPackage
 from hss_assets.bim.group import Group, Member
 from hss_assets.bim.notices import Notice
 from hss_assets.bim.tileset import BuiltTileset
-from hss_assets.files.atomic import replacing, write_atomically
+from hss_assets.files.atomic import write_atomically
 from hss_assets.files.formats import refuse_newer
-from hss_assets.tiles.validation import validate_tileset
+from hss_assets.tiles.archive import read_manifest, write_archive
 
-FORMAT_VERSION = 1
 SIZE_FORMAT = 1
-_MANIFEST = "manifest.json"
 _SHARP_LOSS = 0.3
 
 
@@ -46,31 +40,12 @@ def build_archive(
     size_file = group.workspace.kept / "size.json"
     size = _size_record(group, size_file)
     notices = (*group.notices, *_shrinkage(size.elements_before, size.elements))
-    reused = _version_in(target) == (group.version, tileset.version)
+    held = read_manifest(target) or {}
+    reused = held.get("version") == group.version and held["tileset"]["version"] == tileset.version
     if not reused:
-        files = validate_tileset(tileset.folder).files
-        manifest = orjson.dumps(_manifest(group, tileset, notices), option=orjson.OPT_INDENT_2)
-        with (
-            replacing(target, sole_writer=True) as hidden,
-            zipfile.ZipFile(
-                hidden, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
-            ) as archive,
-        ):
-            archive.writestr(_MANIFEST, manifest)
-            for file in files:
-                archive.write(tileset.folder / file, f"3dtiles/{file}")
-            archive.write(geopackage.path, f"{group.name}.gpkg")
+        write_archive(target, group.name, tileset.folder, geopackage.path, _manifest(group, tileset, notices))
     write_atomically(size_file, size.model_dump_json().encode())
     return BuiltArchive(target, notices, reused)
-
-
-def _version_in(archive: Path) -> tuple[str, str] | None:
-    try:
-        with zipfile.ZipFile(archive) as opened:
-            manifest = orjson.loads(opened.read(_MANIFEST))
-            return (manifest["version"], manifest["tileset"]["version"]) if opened.testzip() is None else None
-    except (FileNotFoundError, zipfile.BadZipFile, zlib.error, KeyError, TypeError, ValueError):
-        return None
 
 
 def _size_record(group: Group, file: Path) -> _Size:
@@ -97,10 +72,7 @@ def _shrinkage(before: int, now: int) -> list[Notice]:
 
 def _manifest(group: Group, tileset: BuiltTileset, notices: tuple[Notice, ...]) -> dict[str, Any]:
     return {
-        "format": FORMAT_VERSION,
-        "name": group.name,
         "version": group.version,
-        "created": dt.datetime.now(dt.UTC).isoformat(timespec="seconds"),
         "elements": group.elements,
         "inputs": [{"path": path, "sha256": digest} for path, digest in group.hashes.items()],
         "models": [_describe(member) for member in group.members],

@@ -1,14 +1,9 @@
 """A country's tiles and GeoPackage in one zip, which appears whole or not at all."""
 
-import datetime as dt
-import zipfile
-import zlib
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
-
-import orjson
 
 from hss_assets.changes.attempt import Attempt
 from hss_assets.city.database import Snapshot, buildings_table
@@ -18,12 +13,8 @@ from hss_assets.city.outputs.stages import ArchiveStage
 from hss_assets.city.outputs.tileset import BuiltTileset, build_tilesets
 from hss_assets.city.parse_cache import content_of
 from hss_assets.errors import OutageError
-from hss_assets.files.atomic import replacing
 from hss_assets.geo.settings import NO_GEOID
-from hss_assets.tiles.validation import validate_tileset
-
-FORMAT_VERSION = 1
-_MANIFEST = "manifest.json"
+from hss_assets.tiles.archive import read_manifest, write_archive
 
 
 @dataclass(frozen=True)
@@ -39,18 +30,8 @@ def build_archives(attempt: Attempt[ArchiveStage]) -> list[BuiltArchive]:
         reused = _version_in(edition) == edition.version
         if not reused:
             tileset, geopackage = attempt.once(build_tilesets)[index], attempt.once(build_geopackages)[index]
-            entries = {
-                f"3dtiles/{name}": tileset.folder / name for name in validate_tileset(tileset.folder).files
-            }
-            entries[f"{edition.name}.gpkg"] = geopackage.path
-            manifest = orjson.dumps(_manifest(attempt, edition, tileset), option=orjson.OPT_INDENT_2)
-            with (
-                replacing(edition.archive, sole_writer=True) as hidden,
-                zipfile.ZipFile(hidden, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
-            ):
-                archive.writestr(_MANIFEST, manifest)
-                for name, file in entries.items():
-                    archive.write(file, name)
+            manifest = _manifest(attempt, edition, tileset)
+            write_archive(edition.archive, edition.name, tileset.folder, geopackage.path, manifest)
         built.append(BuiltArchive(edition.archive, reused))
     return built
 
@@ -66,25 +47,17 @@ def warnings_of(edition: Edition) -> list[str]:
 
 
 def _version_in(edition: Edition) -> str | None:
-    try:
-        with zipfile.ZipFile(edition.archive) as archive:
-            manifest = orjson.loads(archive.read(_MANIFEST)) if _MANIFEST in archive.namelist() else {}
-            is_whole = archive.testzip() is None
-    except (FileNotFoundError, zipfile.BadZipFile, zlib.error, ValueError):
-        return None
-    if not (isinstance(manifest, dict) and manifest.get("country") == edition.country.name):
+    manifest = read_manifest(edition.archive)
+    if manifest is not None and manifest.get("country") != edition.country.name:
         raise OutageError(f"{edition.archive} was not made from the city's buildings. Rename or remove it.")
-    return manifest["version"] if is_whole else None
+    return manifest["version"] if manifest else None
 
 
 def _manifest(attempt: Attempt[ArchiveStage], edition: Edition, tileset: BuiltTileset) -> dict[str, Any]:
     held = Snapshot(buildings_table(attempt.settings, edition.country.name)).held()
     used = sorted(held.keys() & set(edition.buildings["source_file"].unique()))
     return {
-        "format": FORMAT_VERSION,
-        "name": edition.name,
         "version": edition.version,
-        "created": dt.datetime.now(dt.UTC).isoformat(timespec="seconds"),
         "country": edition.country.name,
         "lod": edition.lod,
         "elements": len(edition.buildings),
