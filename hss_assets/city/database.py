@@ -8,7 +8,7 @@ import polars as pl
 
 from hss_assets.city import schema
 from hss_assets.city.countries import databases_folder
-from hss_assets.lake.table import Table
+from hss_assets.lake.table import Table, empty_table
 from hss_assets.settings import Settings
 
 DATA_FILE = "data_file"
@@ -37,7 +37,7 @@ class Snapshot:
     """The table as of one moment."""
 
     def __init__(self, table: Table) -> None:
-        delta = table.snapshot()
+        delta, self._schema = table.snapshot(), table.schema
         self.version = delta.version() if delta else None
         self.data_files = [table.path / Path(uri).name for uri in delta.file_uris()] if delta else []
 
@@ -45,7 +45,7 @@ class Snapshot:
         """All rows, each with the path of its Parquet file."""
         files = list(self.data_files if data_files is None else data_files)
         if not files:
-            return pl.DataFrame(schema.STORED.empty_table()).lazy().with_columns(pl.lit("").alias(DATA_FILE))
+            return pl.DataFrame(empty_table(self._schema)).lazy().with_columns(pl.lit("").alias(DATA_FILE))
         return pl.scan_parquet(files, include_file_paths=DATA_FILE, glob=False, hive_partitioning=False)
 
     def buildings(self) -> pl.LazyFrame:

@@ -6,12 +6,10 @@ from functools import cached_property
 import numpy as np
 import shapely
 
+from hss_assets.tiles.arrays import starts_of
+
 WALL_LEAN = 0.1
 """A face is a wall while its unit normal rises less than this, about 6°."""
-
-
-def offsets_of(sizes: np.ndarray) -> np.ndarray:
-    return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
 
 
 def owners_of(sizes: np.ndarray) -> np.ndarray:
@@ -27,11 +25,11 @@ class Polygons:
 
     @cached_property
     def ring_offsets(self) -> np.ndarray:
-        return offsets_of(self.ring_sizes)
+        return starts_of(self.ring_sizes)
 
     @cached_property
     def face_offsets(self) -> np.ndarray:
-        return offsets_of(self.ring_counts)
+        return starts_of(self.ring_counts)
 
     @cached_property
     def face_starts(self) -> np.ndarray:
@@ -54,6 +52,18 @@ class Polygons:
         mirrored = self.ring_offsets[ring] + self.ring_offsets[ring + 1] - 1 - order
         order = np.where(np.repeat(faces, self.ring_counts)[ring], mirrored, order)
         return Polygons(self.points[order], self.ring_sizes, self.ring_counts)
+
+
+def successors(polygons: Polygons) -> np.ndarray:
+    following = np.arange(1, len(polygons.points) + 1)
+    following[polygons.ring_offsets[1:] - 1] = polygons.ring_offsets[:-1]
+    return following
+
+
+def mended(shapes: np.ndarray) -> np.ndarray:
+    is_invalid = ~shapely.is_valid(shapes)
+    shapes[is_invalid] = shapely.make_valid(shapes[is_invalid], method="structure", keep_collapsed=False)
+    return shapes
 
 
 def clean(raw: Polygons) -> tuple[Polygons, np.ndarray, np.ndarray]:
@@ -87,9 +97,7 @@ def classify(polygons: Polygons, solid: np.ndarray, metres: np.ndarray) -> np.nd
     _, first, solid = np.unique(solid, return_index=True, return_inverse=True)
     origin = polygons.points[starts[first]][np.repeat(solid, np.diff(polygons.face_starts))]
     local = (polygons.points - origin) * metres
-    following = np.arange(1, len(local) + 1)
-    following[polygons.ring_offsets[1:] - 1] = polygons.ring_offsets[:-1]
-    normals = np.add.reduceat(np.cross(local, local[following]), starts)
+    normals = np.add.reduceat(np.cross(local, local[successors(polygons)]), starts)
     areas = np.linalg.norm(normals, axis=1)
     gap = np.linalg.norm([np.bincount(solid, normals[:, axis]) for axis in range(3)], axis=0)
     is_closed = (gap < 0.001 * np.bincount(solid, areas))[solid]
@@ -115,9 +123,7 @@ def footprints(polygons: Polygons, building: np.ndarray, count: int) -> np.ndarr
     if not len(building):
         return result
     rings = shapely.linearrings(_padded(polygons), indices=owners_of(np.maximum(polygons.ring_sizes, 4)))
-    shapes = shapely.polygons(rings, indices=owners_of(polygons.ring_counts))
-    is_invalid = ~shapely.is_valid(shapes)
-    shapes[is_invalid] = shapely.make_valid(shapes[is_invalid], method="structure", keep_collapsed=False)
+    shapes = mended(shapely.polygons(rings, indices=owners_of(polygons.ring_counts)))
     owners, starts, sizes = np.unique(building, return_index=True, return_counts=True)
     merged = shapes[starts]
     for index in np.flatnonzero(sizes > 1):

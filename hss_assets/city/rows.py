@@ -12,10 +12,11 @@ import pyarrow as pa
 import shapely
 
 from hss_assets.city import schema
-from hss_assets.city.faces import Polygons, classify, clean, footprints, offsets_of, owners_of
+from hss_assets.city.faces import Polygons, classify, clean, footprints, owners_of
 from hss_assets.city.placing import metres_per_unit
 from hss_assets.city.readers import model
 from hss_assets.city.readers.model import NO_SURFACE, Building, Face
+from hss_assets.tiles.arrays import starts_of
 
 _INFERRED = np.array([model.WALL, model.ROOF, model.GROUND, model.CEILING], object)
 _encode = msgspec.json.Encoder(order="deterministic").encode
@@ -50,7 +51,7 @@ def to_rows(
     faces = _cleaned(buildings, _gathered(buildings, points, ring_sizes))
     faces = _typed(faces, is_volume, np.array([part.type for part in parts], object), srid)
 
-    face_offsets = offsets_of(np.bincount(faces.building, minlength=len(buildings)))
+    face_offsets = starts_of(np.bincount(faces.building, minlength=len(buildings)))
     point_offsets = faces.polygons.face_starts[face_offsets]
     for index in np.flatnonzero(np.diff(face_offsets) == 0).tolist():
         buildings[index].issues.append("it has no geometry")
@@ -60,7 +61,7 @@ def to_rows(
     part_rows = [
         (p.id, p.type, p.parent, _json(p.attributes) if p.parent is not None else None) for p in parts
     ]
-    part_offsets = offsets_of(np.array([len(building.parts) for building in buildings]))
+    part_offsets = starts_of(np.array([len(building.parts) for building in buildings]))
     attributes = [_encode(building.parts[0].attributes) for building in buildings]
     addresses = [_encode(building.addresses) for building in buildings]
 
@@ -93,8 +94,8 @@ def to_rows(
 def _gathered(buildings: Sequence[Building], points: np.ndarray, ring_sizes: np.ndarray) -> _Faces:
     given = [face for building in buildings for face in building.faces]
     owner = owners_of(np.array([len(building.faces) for building in buildings]))
-    first_part = offsets_of(np.array([len(building.parts) for building in buildings]))
-    first_surface = offsets_of(np.array([len(building.surfaces) for building in buildings]))
+    first_part = starts_of(np.array([len(building.parts) for building in buildings]))
+    first_surface = starts_of(np.array([len(building.surfaces) for building in buildings]))
     surface = np.array([face.surface for face in given], np.int64)
     surface = np.where(surface == NO_SURFACE, NO_SURFACE, surface + first_surface[owner])
     types = np.array([*(surface.type for building in buildings for surface in building.surfaces), ""], object)

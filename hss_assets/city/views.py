@@ -1,7 +1,6 @@
 """The SQL views over all countries' databases."""
 
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Iterable
 
 from hss_assets.changes.listing import list_names
 from hss_assets.city import schema
@@ -41,13 +40,15 @@ def city_views(settings: Settings) -> list[View]:
     # With no database yet, a table that was never written gives the views their columns.
     databases = [root / name for name in list_names(root, folders=True)] or [root / "none"]
 
-    def view(name: str, sql: str, table_at: Callable[[Path], Table]) -> View:
-        tables = {f"_city_{table.path.name}_{i}": table for i, table in enumerate(map(table_at, databases))}
-        return View(name, sql.format(" UNION ALL BY NAME ".join(f"FROM {alias}" for alias in tables)), tables)
-
     return [
-        view("buildings", _BUILDINGS, schema.buildings_at),
-        view("building_parts", _PARTS, schema.buildings_at),
-        view("building_faces", _FACES, schema.buildings_at),
-        view("dataset_attribution", "FROM ({})", schema.credits_at),
+        over_countries("buildings", _BUILDINGS, map(schema.buildings_at, databases)),
+        over_countries("building_parts", _PARTS, map(schema.buildings_at, databases)),
+        over_countries("building_faces", _FACES, map(schema.buildings_at, databases)),
+        over_countries("dataset_attribution", "FROM ({})", map(schema.credits_at, databases)),
     ]
+
+
+def over_countries(name: str, sql: str, tables: Iterable[Table]) -> View:
+    """`sql` has {} where the rows of all the tables go."""
+    named = {f"_{table.path.parts[-3]}_{table.path.name}_{i}": table for i, table in enumerate(tables)}
+    return View(name, sql.format(" UNION ALL BY NAME ".join(f"FROM {alias}" for alias in named)), named)

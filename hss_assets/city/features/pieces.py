@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
-from hss_assets.city.faces import Polygons
+from hss_assets.city.faces import Polygons, mended, successors
 from hss_assets.city.features.contacts import Pairs
-from hss_assets.city.features.shells import Planes, as_shapes, mended, successors, taken
+from hss_assets.city.features.shells import Planes, as_shapes, taken
 from hss_assets.tiles.arrays import ranges, starts_of
 
 LEAST_AREA_M2 = 0.01

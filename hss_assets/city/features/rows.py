@@ -14,7 +14,7 @@ from hss_assets import progress
 from hss_assets.city.database import DATA_FILE, Snapshot
 from hss_assets.city.schema import BOUNDS
 from hss_assets.errors import OutageError
-from hss_assets.lake.table import Table, empty_table
+from hss_assets.lake.table import Table
 from hss_assets.workers import WorkerCrashed, map_in_processes
 
 T = TypeVar("T")
@@ -29,9 +29,7 @@ _ROWS_PER_GROUP = 1000
 
 def scan(table: Table) -> pl.LazyFrame:
     """A snapshot's rows, each with the path of its file."""
-    if files := Snapshot(table).data_files:
-        return pl.scan_parquet(files, include_file_paths=DATA_FILE, glob=False, hive_partitioning=False)
-    return pl.DataFrame(empty_table(table.schema)).lazy().with_columns(pl.lit("").alias(DATA_FILE))
+    return Snapshot(table).copies()
 
 
 def with_weights(rows: pl.DataFrame) -> pl.DataFrame:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import shapely
 
-from hss_assets.city.faces import Polygons, owners_of
+from hss_assets.city.faces import Polygons, mended, owners_of, successors
 from hss_assets.city.placing import metres_per_unit, system
 from hss_assets.city.readers import model
 from hss_assets.tiles.arrays import ranges, starts_of
@@ -86,12 +86,6 @@ def taken(polygons: Polygons, faces: np.ndarray) -> Polygons:
     )
 
 
-def successors(polygons: Polygons) -> np.ndarray:
-    following = np.arange(1, len(polygons.points) + 1)
-    following[polygons.ring_offsets[1:] - 1] = polygons.ring_offsets[:-1]
-    return following
-
-
 def closed(polygons: Polygons) -> np.ndarray:
     """The points, with each ring's first repeated at its end."""
     order = ranges(polygons.ring_offsets[:-1], polygons.ring_sizes + 1)
@@ -104,12 +98,6 @@ def as_shapes(polygons: Polygons) -> np.ndarray:
     if not len(polygons.points):
         return np.empty(0, object)
     return shapely.from_ragged_array(shapely.GeometryType.POLYGON, closed(polygons), offsets)
-
-
-def mended(shapes: np.ndarray) -> np.ndarray:
-    is_invalid = ~shapely.is_valid(shapes)
-    shapes[is_invalid] = shapely.make_valid(shapes[is_invalid], method="structure", keep_collapsed=False)
-    return shapes
 
 
 def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:

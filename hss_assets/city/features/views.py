@@ -1,11 +1,11 @@
 """Features, surfaces and links under City2TABULA's column names. PostGIS is filled from the same SQL."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from hss_assets.changes.listing import list_names
 from hss_assets.city.countries import databases_folder
 from hss_assets.city.features import schema
-from hss_assets.lake.table import Table
+from hss_assets.city.views import over_countries
 from hss_assets.lake.views import View
 from hss_assets.settings import Settings
 
@@ -47,15 +47,11 @@ LINKS = "SELECT * EXCLUDE (footprint_digest, source) REPLACE (ST_GeomFromWKB(geo
 
 def feature_views(settings: Settings, countries: Sequence[str] = ()) -> list[View]:
     countries = countries or list_names(databases_folder(settings), folders=True) or ["none"]
-
-    def view(name: str, sql: str, table_of: Callable[[Settings, str], Table]) -> View:
-        tables = [table_of(settings, country) for country in countries]
-        named = {f"_city_features_{table.path.name}_{i}": table for i, table in enumerate(tables)}
-        return View(name, sql.format(" UNION ALL BY NAME ".join(f"FROM {alias}" for alias in named)), named)
-
+    features = [schema.features_table(settings, country) for country in countries]
+    links = [schema.links_table(settings, country) for country in countries]
     return [
-        view("building_features", BUILDINGS, schema.features_table),
-        view("surfaces", SURFACES, schema.features_table),
-        view("building_solids", _SOLIDS, schema.features_table),
-        view("building_links", LINKS, schema.links_table),
+        over_countries("building_features", BUILDINGS, features),
+        over_countries("surfaces", SURFACES, features),
+        over_countries("building_solids", _SOLIDS, features),
+        over_countries("building_links", LINKS, links),
     ]

@@ -7,7 +7,8 @@ import polars as pl
 import shapely
 from pyproj import Transformer
 
-from hss_assets.city.features.shells import mended, scale_at
+from hss_assets.city.faces import mended
+from hss_assets.city.features.shells import scale_at
 from hss_assets.city.links.ways import Ways
 from hss_assets.city.placing import system
 from hss_assets.tiles.arrays import groups
