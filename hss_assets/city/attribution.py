@@ -1,17 +1,16 @@
 """A dataset's `attribution.json`: who made it, and how to credit them."""
 
 import difflib
-import json
 import re
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from hss_assets.city.descriptions import is_version_one, read_json_object
 from hss_assets.errors import InputError
 
 FILE_NAME = "attribution.json"
-MAX_BYTES = 1 << 20
 
 _OPTIONAL = ("credit_url", "terms_url")
 _SHAPES = {
@@ -54,35 +53,6 @@ def read_attribution(file: Path, shown_as: str) -> Attribution:
         raise InputError(f"{shown_as}: {'; '.join(problems)}.")
     values: dict[str, Any] = {key: document.get(key) or None for key in KEYS}
     return Attribution(**values)
-
-
-def read_json_object(file: Path, shown_as: str) -> dict[str, Any]:
-    if file.stat().st_size > MAX_BYTES:
-        raise InputError(
-            f"{shown_as} is over {MAX_BYTES >> 20} MiB, so it is not the file that its name says."
-        )
-    try:
-        document = json.loads(file.read_bytes(), object_pairs_hook=_without_repeats)
-        json.dumps(document, ensure_ascii=False).encode()
-    except UnicodeError as error:
-        raise InputError(f"{shown_as} is not UTF-8 text. Save it as UTF-8.") from error
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{shown_as} is not valid JSON: {error}.") from error
-    if not isinstance(document, dict):
-        raise InputError(f"{shown_as} must hold one JSON object.")
-    return document
-
-
-def is_version_one(document: dict[str, Any]) -> bool:
-    return type(document.get("schema_version")) is int and document["schema_version"] == 1
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if found.setdefault(key, value) != value:
-            raise ValueError(f'"{key}" is given twice, with different values')
-    return found
 
 
 def _unknown(key: str, known: tuple[str, ...]) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hss_assets.city.attribution import is_version_one, read_json_object
+from hss_assets.city.descriptions import is_version_one, read_json_object
 from hss_assets.errors import InputError
 
 FILE_NAME = "regions.json"
