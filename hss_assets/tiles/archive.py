@@ -37,7 +37,9 @@ def read_manifest(archive: Path) -> dict[str, Any] | None:
     """None if the archive is missing or damaged; empty if it has no manifest of ours."""
     try:
         with zipfile.ZipFile(archive) as opened:
-            manifest = orjson.loads(opened.read(MANIFEST)) if MANIFEST in opened.namelist() else {}
+            if MANIFEST not in opened.namelist():
+                return {}
+            manifest = orjson.loads(opened.read(MANIFEST))
             if opened.testzip() is not None:
                 return None
     except (FileNotFoundError, zipfile.BadZipFile, zlib.error, ValueError):
