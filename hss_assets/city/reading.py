@@ -194,7 +194,8 @@ class Reading:
             self._outages.append(str(error))
             return
         except (OSError, MemoryError) as error:
-            self._outages.append(self._about(path, f"it could not be parsed: {error or 'memory ran out'}."))
+            reason = str(error) or "memory ran out"
+            self._outages.append(self._about(path, f"it could not be parsed: {reason}."))
             return
         except InputError:
             raise

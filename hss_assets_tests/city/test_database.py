@@ -375,3 +375,13 @@ def test_rows_that_could_not_be_flushed_are_parsed_again(city, monkeypatch):
         city.update()
     assert city.update().buildings == 1
     assert city.readings["lod2/germany/a"].parsed_now == ["gml/t.gml"]
+
+
+def test_running_out_of_memory_is_an_outage_that_says_so(city, monkeypatch):
+    def exhausted(job):
+        raise MemoryError
+
+    city.put("t.gml", houses(A=3))
+    monkeypatch.setattr("hss_assets.city.reading.parse_file", exhausted)
+    with pytest.raises(OutageError, match=r"t\.gml: it could not be parsed: memory ran out\."):
+        city.update()
