@@ -1,13 +1,11 @@
 """What the reconciler remembers about each partition, in small files that every process can read."""
 
-import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from hss_assets.changes.listing import Entry, Listing
-from hss_assets.errors import InputError
-from hss_assets.files.atomic import write_atomically
+from hss_assets.files.formats import read_versioned, write_versioned
 from hss_assets.files.names import slug
 from hss_assets.settings import Settings
 
@@ -101,17 +99,13 @@ def _withdrawals(settings: Settings, stage: str) -> Path:
 
 
 def _write(file: Path, value: Any, *, durable: bool) -> None:
-    write_atomically(file, json.dumps({"format": FORMAT, "value": value}).encode(), durable=durable)
+    write_versioned(file, FORMAT, {"value": value}, durable=durable)
 
 
 def _read(file: Path) -> Any:
     try:
-        document = json.loads(file.read_bytes())
-    except (FileNotFoundError, ValueError):
+        document = read_versioned(file, FORMAT)
+    except ValueError:
         # A power cut can leave a file that was not flushed empty. Without it, the work is done again.
         return None
-    if document["format"] > FORMAT:
-        raise InputError(
-            f"{file} was written by a newer release of hss. Upgrade hss to use this data folder."
-        )
-    return document["value"]
+    return document["value"] if document else None

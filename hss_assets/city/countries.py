@@ -1,15 +1,15 @@
 """Each country's coordinate system and rules, and where its database is."""
 
-import json
 import re
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from hss_assets.city.settings import CitySettings, CountrySettings, OnChange
-from hss_assets.errors import InputError, SettingsError
-from hss_assets.files.atomic import write_atomically
+from hss_assets.errors import SettingsError
+from hss_assets.files.formats import read_versioned, write_versioned
 from hss_assets.settings import Settings
 
+PINS_FORMAT = 1
 _PINS = "pins.json"
 
 KNOWN = {
@@ -92,18 +92,8 @@ def databases_folder(settings: Settings) -> Path:
 
 
 def read_pins(settings: Settings, name: str) -> Pins:
-    file = databases_folder(settings) / name / _PINS
-    if not file.exists():
-        return Pins()
-    document = json.loads(file.read_bytes())
-    if document.pop("format") > 1:
-        raise InputError(
-            f"{file} was written by a newer release of hss. Upgrade hss to use this data folder."
-        )
-    return Pins(**document)
+    return Pins(**read_versioned(databases_folder(settings) / name / _PINS, PINS_FORMAT) or {})
 
 
 def write_pins(settings: Settings, name: str, pins: Pins) -> None:
-    write_atomically(
-        databases_folder(settings) / name / _PINS, json.dumps({"format": 1, **asdict(pins)}).encode()
-    )
+    write_versioned(databases_folder(settings) / name / _PINS, PINS_FORMAT, asdict(pins))

@@ -6,7 +6,8 @@ from functools import partial
 
 from hss_assets.changes.listing import list_names
 from hss_assets.city import clashes, folders, parse_cache, schema
-from hss_assets.city.countries import databases_folder, load_country
+from hss_assets.city.api import runs
+from hss_assets.city.countries import PINS_FORMAT, databases_folder, load_country
 from hss_assets.city.features import schema as features
 from hss_assets.city.features import state
 from hss_assets.city.links.stages import Pylovo, find_pylovo
@@ -22,14 +23,14 @@ from hss_assets.settings import Settings
 STORES = (
     Store.table("buildings", "kept/city/*/buildings", schema.FORMAT_VERSION),
     Store.table("credits", "kept/city/*/credits", schema.FORMAT_VERSION),
-    Store("pins of countries", "kept/city/*/pins.json", 1),
+    Store("pins of countries", "kept/city/*/pins.json", PINS_FORMAT),
     Store("parsed datasets", "derived/city/*/parsed/[!.]*/index.json", parse_cache.FORMAT),
     Store("clashes", "derived/city/*/clashes.json", clashes.FORMAT),
     Store.table("FeatureIDs of buildings", "kept/city_features/*/ids", features.FORMAT_VERSION),
     Store.table("features", "derived/city_features/*/buildings", features.FORMAT_VERSION),
     Store.table("links", "derived/city_features/*/links", features.FORMAT_VERSION),
     Store("wishes", "kept/city_features/*/wishes.json", state.FORMAT_VERSION),
-    Store("requested regions", "kept/city_runs/*/[!.]*.json", state.FORMAT_VERSION),
+    Store("requested regions", "kept/city_runs/*/[!.]*.json", runs.FORMAT_VERSION),
 )
 
 _MOST_ID_FILES = 24

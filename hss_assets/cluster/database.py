@@ -4,7 +4,6 @@ Each names the other. So a process without the setting, with another database, o
 is not mounted is refused: its locks would exclude nobody.
 """
 
-import json
 import os
 import uuid
 from collections.abc import Iterator
@@ -15,7 +14,7 @@ from typing import Any
 from hss_assets.cluster.settings import DATABASE_VARIABLE, ClusterSettings, place_of, postgres_url
 from hss_assets.errors import OutageError, SettingsError
 from hss_assets.files import flocks
-from hss_assets.files.atomic import write_atomically
+from hss_assets.files.formats import read_versioned, write_versioned
 from hss_assets.settings import Settings
 
 FORMAT = 1
@@ -100,13 +99,7 @@ def as_outage(url: str) -> Iterator[None]:
 
 def read_mark(var: Path) -> dict[str, Any]:
     """Empty unless the folder is paired with a database."""
-    try:
-        mark = json.loads((var / MARK).read_bytes())
-    except FileNotFoundError:
-        return {}
-    if mark["format"] > FORMAT:
-        raise SettingsError(f"{var / MARK} was written by a newer release of hss. Upgrade hss.")
-    return mark
+    return read_versioned(var / MARK, FORMAT) or {}
 
 
 def _folder_of(connection: Any) -> tuple[str, bool] | None:
@@ -138,8 +131,7 @@ def _pair(connection: Any, url: str, var: Path) -> None:
             "DELETE FROM hss_data_folder; INSERT INTO hss_data_folder VALUES (%s, false)",
             folder,
         )
-        mark = {"format": FORMAT, "id": folder, "database": place_of(url)}
-        write_atomically(var / MARK, json.dumps(mark).encode())
+        write_versioned(var / MARK, FORMAT, {"id": folder, "database": place_of(url)})
     ask(connection, "UPDATE hss_data_folder SET paired = true; SELECT pg_advisory_unlock(0)")
 
 

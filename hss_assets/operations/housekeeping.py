@@ -1,6 +1,5 @@
 """Doing the chores, and the record of the last time."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,8 +10,7 @@ from itertools import chain
 from pathlib import Path
 
 from hss_assets.changes.attempt import describe
-from hss_assets.files.atomic import write_atomically
-from hss_assets.files.formats import refuse_newer
+from hss_assets.files.formats import read_versioned, write_versioned
 from hss_assets.files.locks import hold
 from hss_assets.lake.table import tidy_table
 from hss_assets.operations import webhook
@@ -41,13 +39,11 @@ class Round:
 
 
 def last_round(settings: Settings) -> Round | None:
-    file = settings.var / RECORD
     try:
-        document = json.loads(file.read_bytes())
-    except (FileNotFoundError, ValueError):
+        fields = read_versioned(settings.var / RECORD, FORMAT)
+    except ValueError:
         return None
-    refuse_newer(file, document.pop("format"), FORMAT)
-    return Round(**document)
+    return Round(**fields) if fields else None
 
 
 def is_due(settings: Settings, now: float) -> bool:
@@ -122,4 +118,4 @@ def _sizes(settings: Settings) -> dict[str, int]:
 
 
 def _record(settings: Settings, done: Round) -> None:
-    write_atomically(settings.var / RECORD, json.dumps({"format": FORMAT, **asdict(done)}).encode())
+    write_versioned(settings.var / RECORD, FORMAT, asdict(done))

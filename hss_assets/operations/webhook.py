@@ -17,8 +17,7 @@ from hss_assets.changes.decision import retry_delay
 from hss_assets.changes.stage import Stage, fingerprint
 from hss_assets.changes.survey import Status
 from hss_assets.errors import HssError, OutageError
-from hss_assets.files.atomic import write_atomically
-from hss_assets.files.formats import refuse_newer
+from hss_assets.files.formats import read_versioned, write_versioned
 from hss_assets.files.locks import hold
 from hss_assets.operations.settings import AlertSettings
 from hss_assets.secrecy import redact
@@ -208,17 +207,15 @@ def _recall(file: Path) -> _Memory:
     if file in _unsaved:
         return replace(_unsaved[file])
     try:
-        document = json.loads(file.read_bytes())
-    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return _Memory(**read_versioned(file, FORMAT) or {})
+    except (NotADirectoryError, ValueError):
         return _Memory()
-    refuse_newer(file, document.pop("format"), FORMAT)
-    return _Memory(**document)
 
 
 def _remember(file: Path, memory: _Memory) -> None:
     """A full disk is a failure that must be told, and told once."""
     try:
-        write_atomically(file, json.dumps({"format": FORMAT, **asdict(memory)}).encode())
+        write_versioned(file, FORMAT, asdict(memory))
         _unsaved.pop(file, None)
     except OSError:
         _unsaved[file] = replace(memory)

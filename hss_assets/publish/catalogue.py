@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from hss_assets.cluster.database import CONNECTION_OPTIONS, database_url
 from hss_assets.cluster.settings import ClusterSettings
 from hss_assets.errors import InputError, OutageError, SettingsError
+from hss_assets.files.formats import refuse_newer
 from hss_assets.files.locks import hold
 from hss_assets.publish.catalogue_file import catalogue_file
 from hss_assets.publish.items import KINDS, Item, Publication, Service
@@ -198,10 +199,8 @@ def _create(connection: sa.Connection) -> None:
         connection.execute(
             _STATE.insert().values(format_version=FORMAT_VERSION, identity=identity, revision=identity)
         )
-    elif version != FORMAT_VERSION:
-        raise SettingsError(
-            f"The catalogue has format {version}, and this hss reads {FORMAT_VERSION}. Upgrade hss."
-        )
+    else:
+        refuse_newer("The catalogue", version, FORMAT_VERSION)
 
 
 def _move(file: Path, database: sa.Engine) -> None:

@@ -288,7 +288,7 @@ def test_a_record_from_a_newer_release_is_refused(stage):
     build(stage)
     file = Ledger(stage.settings, "join", "p").folder / "last.json"
     file.write_text(file.read_text().replace('"format": 1', '"format": 2'))
-    assert "newer release" in status_of(stage, "p").error
+    assert "Upgrade hss" in status_of(stage, "p").error
 
 
 EVENTS = st.one_of(

@@ -178,5 +178,5 @@ def test_the_switch_is_refused_while_a_process_works_with_file_locks(site, datab
 
 def test_a_mark_from_a_newer_release_is_refused(site, database):
     site.write("var/kept/cluster.json", '{"format": 2}')
-    with pytest.raises(SettingsError, match="newer release"):
+    with pytest.raises(SettingsError, match="Upgrade hss"):
         check_database(site.settings)

@@ -121,7 +121,7 @@ def test_a_full_disk_does_not_silence_it_or_make_it_repeat(watched, monkeypatch)
         raise OSError(errno.ENOSPC, "No space left on device")
 
     watched.run(OutageError("full"))
-    monkeypatch.setattr(webhook, "write_atomically", full)
+    monkeypatch.setattr(webhook, "write_versioned", full)
     monkeypatch.setattr(webhook, "hold", full)
     assert (watched.told(), watched.told()) == ([("a", "full")], [])
 

@@ -4,17 +4,18 @@ import datetime as dt
 import time
 import uuid
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from hss_assets.changes.listing import list_names
-from hss_assets.city.features.state import read_versioned, write_versioned
 from hss_assets.city.requests import Box
 from hss_assets.errors import OutageError
+from hss_assets.files.formats import read_versioned, write_versioned
 from hss_assets.files.locks import hold
 from hss_assets.settings import Settings
 
+FORMAT_VERSION = 1
 STAGES = {
     "import": "Importing 3D buildings",
     "extract_features": "Extracting building features",
@@ -77,7 +78,7 @@ def save_run(settings: Settings, run: Run) -> None:
     run.updated_at = _now()
     if run.stage:
         run.started_at = run.started_at or run.updated_at
-    write_versioned(_file(settings, run.run_id, finished=run.is_finished), run)
+    write_versioned(_file(settings, run.run_id, finished=run.is_finished), FORMAT_VERSION, asdict(run))
     if run.is_finished:
         _file(settings, run.run_id, finished=False).unlink(missing_ok=True)
 
@@ -87,7 +88,7 @@ def find_run(settings: Settings, run_id: str) -> Run | None:
         name = str(uuid.UUID(run_id))
         # In the order that a record moves, so that one which finishes meanwhile is not missed.
         for finished in (False, True):
-            if document := read_versioned(_file(settings, name, finished=finished)):
+            if document := read_versioned(_file(settings, name, finished=finished), FORMAT_VERSION):
                 return Run(**document)
     return None
 

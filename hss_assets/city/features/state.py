@@ -1,6 +1,5 @@
 """Where a country's features are, and what has been asked of them. Every command imports this."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -11,8 +10,7 @@ from hss_assets.city.requests import Box
 from hss_assets.city.settings import CitySettings
 from hss_assets.city.stages import latest_commit
 from hss_assets.errors import SettingsError
-from hss_assets.files.atomic import write_atomically
-from hss_assets.files.formats import refuse_newer
+from hss_assets.files.formats import read_versioned, write_versioned
 from hss_assets.files.locks import hold
 from hss_assets.settings import Settings
 
@@ -70,21 +68,8 @@ def commit_of(settings: Settings, country: str, table: str = "buildings") -> tup
     return latest_commit(features_folder(settings, country) / table)
 
 
-def read_versioned(file: Path) -> dict[str, Any] | None:
-    try:
-        document = json.loads(file.read_bytes())
-    except FileNotFoundError:
-        return None
-    refuse_newer(file, document.pop("format"), FORMAT_VERSION)
-    return document
-
-
-def write_versioned(file: Path, value: Any) -> None:
-    write_atomically(file, json.dumps({"format": FORMAT_VERSION, **asdict(value)}).encode())
-
-
 def read_wishes(settings: Settings, country: str) -> Wishes:
-    document = read_versioned(kept_folder(settings, country) / "wishes.json")
+    document = read_versioned(kept_folder(settings, country) / "wishes.json", FORMAT_VERSION)
     if document is None:
         return Wishes()
     features, links = (
@@ -100,7 +85,7 @@ def wishing(settings: Settings, country: str) -> Iterator[Wishes]:
     with hold(settings.locks / "city_wishes" / f"{country}.lock"):
         wishes = read_wishes(settings, country)
         yield wishes
-        write_versioned(kept_folder(settings, country) / "wishes.json", wishes)
+        write_versioned(kept_folder(settings, country) / "wishes.json", FORMAT_VERSION, asdict(wishes))
 
 
 def wishes_in_force(settings: Settings, country: str) -> Wishes:

@@ -1,14 +1,12 @@
 """What the table of rows holds, month by month, in a file that a sensor can read without Delta Lake."""
 
-import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from hss_assets.files.atomic import write_atomically
-from hss_assets.files.formats import refuse_newer
+from hss_assets.files.formats import read_versioned, write_versioned
 from hss_assets.settings import Settings
 
 FORMAT = 1
@@ -52,7 +50,7 @@ def read_index(settings: Settings) -> Index:
 
 def write_index(settings: Settings, index: Index) -> None:
     fields = {name: getattr(index, name) for name in index.__dataclass_fields__}
-    write_atomically(rows_folder(settings) / "_index.json", json.dumps({"format": FORMAT, **fields}).encode())
+    write_versioned(rows_folder(settings) / "_index.json", FORMAT, fields)
 
 
 def all_exist(folder: Path, files: Sequence[str]) -> bool:
@@ -61,6 +59,4 @@ def all_exist(folder: Path, files: Sequence[str]) -> bool:
 
 @lru_cache(maxsize=1)
 def _load(file: Path, version: object) -> Index:
-    fields = json.loads(file.read_bytes())
-    refuse_newer(file, fields.pop("format"), FORMAT)
-    return Index(**fields)
+    return Index(**read_versioned(file, FORMAT) or {})

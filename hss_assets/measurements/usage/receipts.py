@@ -1,12 +1,10 @@
 """What each month of the usage table was built from. It lives in that table's folder and is lost with it."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 
 from hss_assets.changes.stage import fingerprint
-from hss_assets.files.atomic import write_atomically
-from hss_assets.files.formats import refuse_newer
+from hss_assets.files.formats import read_versioned, write_versioned
 from hss_assets.lake.table import table_exists
 from hss_assets.measurements.store.index import Index, all_exist, read_index, usage_folder
 from hss_assets.settings import Settings
@@ -45,11 +43,7 @@ def month_digest(index: Index, month: str) -> str:
 
 def built_month(settings: Settings, month: str) -> BuiltMonth | None:
     """None unless all of its files are there."""
-    try:
-        fields = json.loads(_receipt(settings, month).read_bytes())
-    except FileNotFoundError:
-        return None
-    refuse_newer(_receipt(settings, month), fields.pop("format"), FORMAT)
+    fields = read_versioned(_receipt(settings, month), FORMAT)
     folder = usage_folder(settings)
     return (
         BuiltMonth(**fields)
@@ -59,8 +53,7 @@ def built_month(settings: Settings, month: str) -> BuiltMonth | None:
 
 
 def record_month(settings: Settings, month: str, built: BuiltMonth | None) -> None:
-    fields = {"format": FORMAT, **(vars(built) if built else {})}
-    write_atomically(_receipt(settings, month), json.dumps(fields).encode())
+    write_versioned(_receipt(settings, month), FORMAT, vars(built) if built else {})
 
 
 def _receipt(settings: Settings, month: str) -> Path:
