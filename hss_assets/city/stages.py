@@ -1,6 +1,5 @@
 """The two stages of the import: each dataset's files are parsed, then applied to its country's database."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import astuple, replace
 from pathlib import Path
@@ -16,6 +15,7 @@ from hss_assets.city.crs_rules import CrsRules
 from hss_assets.city.folders import Dataset
 from hss_assets.city.parse_cache import RECIPE, ParseCache
 from hss_assets.errors import InputError
+from hss_assets.lake.table import latest_commit
 
 ON_REQUEST = "its country is imported on request only"
 
@@ -121,12 +121,3 @@ class DatabaseStage(Stage):
     def output_state(self, partition: str) -> Any:
         database = databases_folder(self.settings) / partition
         return [latest_commit(database / table) for table in ("buildings", "credits")]
-
-
-def latest_commit(table: Path) -> tuple[str, int] | None:
-    log = table / "_delta_log"
-    try:
-        name = max((name for name in os.listdir(log) if name.endswith(".json")), default=None)
-        return (name, (log / name).stat().st_mtime_ns) if name else None
-    except FileNotFoundError:
-        return None

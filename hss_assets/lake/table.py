@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -225,6 +226,16 @@ def empty_table(schema: "pa.Schema") -> "pa.Table":
 def table_exists(path: Path) -> bool:
     """Without loading Delta Lake, so a sensor can ask."""
     return next((path / "_delta_log").glob("*.json"), None) is not None
+
+
+def latest_commit(path: Path) -> tuple[str, int] | None:
+    """A value that changes with each commit, also when the table is made anew. As cheap as `table_exists`."""
+    log = path / "_delta_log"
+    try:
+        name = max((name for name in os.listdir(log) if name.endswith(".json")), default=None)
+        return (name, (log / name).stat().st_mtime_ns) if name else None
+    except FileNotFoundError:
+        return None
 
 
 def sql_text(value: str) -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from hss_assets.changes.stage import fingerprint
 from hss_assets.files.names import slug
-from hss_assets.lake.table import Table
+from hss_assets.lake.table import Table, latest_commit
 from hss_assets.measurements.settings import Collector
 from hss_assets.measurements.store.deliveries import Arrival, Deliveries
 from hss_assets.measurements.templates import pattern_source, placeholders
@@ -27,8 +27,7 @@ _UNIT = ".unit"
 
 def history_version(settings: Settings) -> str:
     """Changes with each commit to the history."""
-    newest = max((_history(settings) / "_delta_log").glob("[0-9]*.json"), default=None)
-    return f"{newest.name} {newest.stat().st_mtime_ns}" if newest else ""
+    return str(latest_commit(_history(settings)) or "")
 
 
 def collect_entities(settings: Settings, name: str, collector: Collector) -> list[Arrival]:

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from hss_assets.changes.stage import fingerprint
 from hss_assets.flows import all_views
+from hss_assets.lake.table import latest_commit
 from hss_assets.lake.views import View, connect
 from hss_assets.measurements.settings import MeasurementsSettings
 from hss_assets.measurements.store.index import usage_folder
@@ -22,7 +23,6 @@ from hss_assets.measurements.usage.report import Report, answer
 from hss_assets.measurements.usage.series import Catalogue, Series, location_levels
 from hss_assets.server.access import READER, guarded_router
 from hss_assets.settings import Settings
-from hss_assets.site.stage import latest_commit
 from hss_assets.site.table import KINDS, links_folder
 
 Json = dict[str, Any]

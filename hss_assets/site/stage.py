@@ -8,6 +8,7 @@ from typing import Any
 from hss_assets.changes.ledger import Ledger
 from hss_assets.changes.stage import Observation, Stage, fingerprint
 from hss_assets.changes.survey import Status, survey
+from hss_assets.lake.table import latest_commit
 from hss_assets.settings import Settings
 from hss_assets.site.table import links_folder
 
@@ -64,11 +65,6 @@ class SiteStage(Stage):
 def _is_coming(status: Status) -> bool:
     """Not a folder that was built before and is being written to, which may never rest."""
     return status.state == "running" or (status.state == "waiting" and (status.due or status.last is None))
-
-
-def latest_commit(table: Path) -> tuple[str, int | None] | None:
-    newest = max((table / "_delta_log").glob("[0-9]*.json"), default=None)
-    return (newest.name, _stamp(newest)) if newest else None
 
 
 def _meter_index(settings: Settings) -> Path:

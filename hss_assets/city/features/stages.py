@@ -9,7 +9,8 @@ from hss_assets.city.countries import databases_folder, load_country
 from hss_assets.city.features.inputs import list_inputs
 from hss_assets.city.features.state import commit_of, wishes_in_force
 from hss_assets.city.settings import CitySettings
-from hss_assets.city.stages import DatabaseStage, latest_commit
+from hss_assets.city.stages import DatabaseStage
+from hss_assets.lake.table import latest_commit
 from hss_assets.settings import Settings
 
 RECIPE = 1

@@ -8,10 +8,10 @@ from typing import Any
 
 from hss_assets.city.requests import Box
 from hss_assets.city.settings import CitySettings
-from hss_assets.city.stages import latest_commit
 from hss_assets.errors import SettingsError
 from hss_assets.files.formats import read_versioned, write_versioned
 from hss_assets.files.locks import hold
+from hss_assets.lake.table import latest_commit
 from hss_assets.settings import Settings
 
 FORMAT_VERSION = 1
