@@ -16,7 +16,7 @@ from hss_assets.bim.duplicates import find_duplicates
 from hss_assets.bim.feature_ids import assign_feature_ids
 from hss_assets.bim.formats import FORMATS, GROUP_FILE, MDB2, POSITION_FILES, PRJ_FILE, UNREADABLE, suffix_of
 from hss_assets.bim.model_cache import CachedModel, prune_models, read_models
-from hss_assets.bim.notices import Notice, count_elements
+from hss_assets.bim.notices import Notice
 from hss_assets.bim.placement.frame import Placement, Subject, level_frame
 from hss_assets.bim.placement.overrides import Overrides, read_overrides
 from hss_assets.bim.placement.rules import place_group
@@ -27,6 +27,7 @@ from hss_assets.changes.stage import fingerprint
 from hss_assets.errors import InputError
 from hss_assets.geo.crs import LonLat, read_prj
 from hss_assets.geo.settings import NO_GEOID
+from hss_assets.wording import counted
 
 
 @dataclass(frozen=True)
@@ -202,5 +203,5 @@ def _unused_files(files: Mapping[str, str]) -> Iterator[Notice]:
 def _labels_without_model(models: Mapping[str, CachedModel]) -> Iterator[Notice]:
     for file, model in models.items():
         if suffix_of(file) == MDB2 and (count := model.summary.elements):
-            message = f"has no .glb, .gltf or .obj of the same name beside it, so {count_elements(count)}"
+            message = f"has no .glb, .gltf or .obj of the same name beside it, so {counted(count, 'element')}"
             yield Notice("labels", f"{message} cannot be drawn or picked.", file)

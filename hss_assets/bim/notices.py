@@ -1,6 +1,5 @@
 """Warnings about a conversion that went through. Each topic is an asset check."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -17,13 +16,3 @@ class Notice:
 
     def __str__(self) -> str:
         return f"{self.file}: {self.message}" if self.file else self.message
-
-
-def count_elements(count: int) -> str:
-    return "1 element" if count == 1 else f"{count:,} elements"
-
-
-def first_few(names: Sequence[str], limit: int = 5) -> str:
-    """A list short enough for a message."""
-    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + rest

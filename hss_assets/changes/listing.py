@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hss_assets.errors import OutageError
+from hss_assets.wording import first_few
 
 _UNFINISHED = (".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", ".download")
 _TEMPORARY = (*_UNFINISHED, ".swp", "~")
@@ -36,7 +37,7 @@ class Changes:
 
     def __str__(self) -> str:
         kinds = {"added": self.added, "changed": self.changed, "removed": self.removed}
-        return "; ".join(f"{kind} {_some(paths)}" for kind, paths in kinds.items() if paths)
+        return "; ".join(f"{kind} {first_few(paths)}" for kind, paths in kinds.items() if paths)
 
 
 @dataclass(frozen=True)
@@ -191,7 +192,3 @@ def _unreadable(error: OSError, root: Path) -> OutageError:
     return OutageError(
         f"{error.filename or root} cannot be read: {error.strerror}. Check its mount, link and permissions."
     )
-
-
-def _some(paths: tuple[str, ...], most: int = 5) -> str:
-    return ", ".join(paths[:most]) + (f" and {len(paths) - most} more" if len(paths) > most else "")

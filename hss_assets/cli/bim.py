@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hss_assets.bim.notices import count_elements
 from hss_assets.bim.warm_up import load_reader, load_shared
 from hss_assets.cli.arguments import Commands, add_command
+from hss_assets.wording import counted
 from hss_assets.workers import warm_worker
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def _convert(arguments: argparse.Namespace, settings: "Settings") -> int:
         group, archive = convert(arguments.source, arguments.output, Options.of(settings))
     for notice in archive.notices:
         print(f"warning: {notice}", file=sys.stderr)
-    print(f"{archive.path}: {count_elements(group.elements)}, {archive.path.stat().st_size / 1e6:.1f} MB")
+    print(f"{archive.path}: {counted(group.elements, 'element')}, {archive.path.stat().st_size / 1e6:.1f} MB")
     return 0
 
 

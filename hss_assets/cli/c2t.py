@@ -20,6 +20,7 @@ from hss_assets.cli.c2t_options import Variables, configure_logs, parse_flags, r
 from hss_assets.cli.running import Request, Result, run, show_logs, synchronise
 from hss_assets.errors import HssError, InputError
 from hss_assets.settings import Settings, load_settings
+from hss_assets.wording import counted
 
 log = logging.getLogger("hss_assets.c2t")
 
@@ -52,7 +53,7 @@ def _check(settings: Settings, country: Country, folder: Path) -> int:
     problems = check_dataset(settings, country, folder)
     for problem in problems:
         print(f"- {problem}".replace("\n", "\n  "))
-    count = "1 problem" if len(problems) == 1 else f"{len(problems)} problems"
+    count = counted(len(problems), "problem")
     print(f"{folders.printable(str(folder))}: {count if problems else 'ready to publish'}")
     return int(bool(problems))
 

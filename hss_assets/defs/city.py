@@ -1,7 +1,6 @@
 """The city flow's assets."""
 
 import base64
-from collections.abc import Sequence
 from dataclasses import asdict
 
 import dagster as dg
@@ -11,10 +10,8 @@ from hss_assets.changes.stage import fingerprint
 from hss_assets.city import folders
 from hss_assets.city.stages import DatabaseStage, DatasetStage
 from hss_assets.defs import city_features
-from hss_assets.defs.stages import Report, StageAsset, stage_definitions
+from hss_assets.defs.stages import Report, StageAsset, listed, stage_definitions
 from hss_assets.settings import Settings
-
-_MOST_NAMES = 100
 
 
 def build(settings: Settings) -> dg.Definitions:
@@ -61,12 +58,12 @@ def _dataset(attempt: Attempt[DatasetStage]) -> Report:
             "files": len(results),
             "size_mb": round(sum(entry.size for entry in attempt.listing.entries) / 1e6, 1),
             "files_parsed": len(reading.parsed_now),
-            "parsed": _names(reading.parsed_now),
+            "parsed": listed(reading.parsed_now),
             "buildings": sum(parsed.buildings for parsed in results.values()),
             "flawed_buildings": sum(parsed.flawed_buildings for parsed in results.values()),
             "faces": sum(parsed.faces for parsed in results.values()),
             "other_city_objects": sum(parsed.other_objects for parsed in results.values()),
-            "declared_crs": _names(sorted({parsed.crs for parsed in results.values() if parsed.crs})),
+            "declared_crs": listed(sorted({parsed.crs for parsed in results.values() if parsed.crs})),
         },
         problems={
             "buildings_are_whole": reading.notes,
@@ -86,11 +83,11 @@ def _database(attempt: Attempt[DatabaseStage]) -> Report:
         "dagster/row_count": imported.buildings,
         **asdict(imported.counts),
         "files": len(held),
-        "changed_files": _names(imported.changed_files),
-        "pruned_files": _names(imported.pruned_files),
-        "removed_files_awaiting_prune": _names([name for name in held if is_gone(attempt.settings, name)]),
+        "changed_files": listed(imported.changed_files),
+        "pruned_files": listed(imported.pruned_files),
+        "removed_files_awaiting_prune": listed([name for name in held if is_gone(attempt.settings, name)]),
         "copies_in_other_files": sum(file.copies for file in held.values()) - imported.buildings,
-        "changed_credits": _names(imported.changed_credits),
+        "changed_credits": listed(imported.changed_credits),
         "crs": f"EPSG:{imported.country.srid}",
         "size_mb": round(sum(file.stat().st_size for file in imported.snapshot.data_files) / 1e6, 1),
     }
@@ -110,8 +107,3 @@ def _database(attempt: Attempt[DatabaseStage]) -> Report:
         },
         reused=not (imported.changed_files or imported.pruned_files or imported.changed_credits),
     )
-
-
-def _names(names: Sequence[str]) -> dg.MetadataValue:
-    more = [f"and {len(names) - _MOST_NAMES} more"] if len(names) > _MOST_NAMES else []
-    return dg.MetadataValue.json([*names[:_MOST_NAMES], *more])

@@ -1,7 +1,5 @@
 """The measurements flow's assets."""
 
-from collections.abc import Sequence
-
 import dagster as dg
 
 from hss_assets.changes.attempt import Attempt
@@ -9,6 +7,7 @@ from hss_assets.defs.stages import Report, StageAsset, stage_definitions
 from hss_assets.measurements import runs
 from hss_assets.measurements.stages import CollectorStage, UsageStage
 from hss_assets.settings import Settings
+from hss_assets.wording import first_few
 
 _MOST_NAMED = 50
 
@@ -75,7 +74,7 @@ def _source(attempt: Attempt[CollectorStage]) -> Report:
         "new deliveries": len(fetched.new),
         "new bytes": sum(arrival.size for arrival in fetched.new),
         "files with only a new time": fetched.unchanged,
-        "delivered": _named([arrival.path for arrival in fetched.new]),
+        "delivered": first_few([arrival.path for arrival in fetched.new], _MOST_NAMED),
     }
     problems = {"files_known": runs.skipped_files(attempt)}
     return Report(runs.deliveries_version(attempt), metadata, problems, reused=not fetched.new)
@@ -92,8 +91,8 @@ def _table(attempt: Attempt[CollectorStage]) -> Report:
         "rows read": loaded.rows_read,
         "rows in all deliveries": loaded.rows,
         "rejected rows": loaded.rejected,
-        "read": _named(loaded.files_read),
-        "months changed": _named(loaded.changed_months),
+        "read": first_few(loaded.files_read, _MOST_NAMED),
+        "months changed": first_few(loaded.changed_months, _MOST_NAMED),
     }
     return Report(loaded.version, metadata, problems, reused=not loaded.files_read)
 
@@ -121,8 +120,3 @@ def _usage(attempt: Attempt[UsageStage]) -> Report:
         "no_silent_meters": attempt.observation.recipe["silent"],
     }
     return Report(built.digest, metadata, problems, reused)
-
-
-def _named(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more

@@ -1,13 +1,12 @@
 """The publish flow's assets."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import dagster as dg
 
 from hss_assets.changes.attempt import Attempt
 from hss_assets.changes.stage import fingerprint
-from hss_assets.defs.stages import Report, StageAsset, stage_definitions
+from hss_assets.defs.stages import Report, StageAsset, listed, stage_definitions
 from hss_assets.files.archives import Limits
 from hss_assets.publish.archive import Archive, open_archive
 from hss_assets.publish.backends.interface import Outcome
@@ -16,8 +15,6 @@ from hss_assets.publish.publisher import WfsResult, absolute
 from hss_assets.publish.tile_store import Upload
 from hss_assets.server.settings import ServerSettings
 from hss_assets.settings import Settings
-
-_NAMES_SHOWN = 50
 
 
 def build(settings: Settings) -> dg.Definitions:
@@ -53,7 +50,7 @@ def _archive(attempt: Attempt[PublishStage]) -> Report:
         "tileset_files": len(archive.tileset_files),
         "tileset_mb": _mb(sum(file.size for file in archive.tileset_files.values())),
         "geopackage": archive.geopackage.file.name if archive.geopackage else "none",
-        "unused_files": _names(archive.unused_files),
+        "unused_files": listed(archive.unused_files),
     }
     unknown = [
         f"{tile} is in no known tile format. Viewers may not show it." for tile in archive.unrecognised_tiles
@@ -71,7 +68,7 @@ def _tiles(attempt: Attempt[PublishStage]) -> Report:
         "tileset": _link(attempt, attempt.stage.publisher(attempt.partition).tileset_url),
         "files_uploaded": len(upload.uploaded),
         "uploaded_mb": _mb(upload.uploaded_bytes),
-        "uploaded": _names(upload.uploaded),
+        "uploaded": listed(upload.uploaded),
         "files_unchanged": upload.unchanged,
         "old_files_cleared": upload.cleared,
     }
@@ -87,7 +84,7 @@ def _wfs(attempt: Attempt[PublishStage]) -> Report:
             "capabilities": _link(
                 attempt, f"{url}{'&' if '?' in url else '?'}service=WFS&request=GetCapabilities"
             ),
-            "feature_types": _names([layer.name for layer in geopackage.layers]),
+            "feature_types": listed([layer.name for layer in geopackage.layers]),
             "geopackage_mb": _mb(geopackage.file.stat().st_size),
         }
     version = geopackage.sha256 if geopackage else "none"
@@ -116,11 +113,6 @@ def _account(outcome: Outcome) -> dict[str, Any]:
 
 def _link(attempt: Attempt[PublishStage], url: str) -> dg.MetadataValue:
     return dg.MetadataValue.url(absolute(url, attempt.settings.section(ServerSettings).url))
-
-
-def _names(names: Sequence[str]) -> dg.MetadataValue:
-    more = [f"and {len(names) - _NAMES_SHOWN:,} more"] if len(names) > _NAMES_SHOWN else []
-    return dg.MetadataValue.json([*names[:_NAMES_SHOWN], *more])
 
 
 def _mb(size: int) -> float:

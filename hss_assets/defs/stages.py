@@ -14,6 +14,8 @@ from hss_assets.errors import HssError
 from hss_assets.secrecy import scrub
 from hss_assets.settings import Settings
 
+_MOST_LISTED = 100
+
 
 @dataclass(frozen=True)
 class Report:
@@ -38,6 +40,12 @@ class StageAsset:
     """Keys within the stage. Another stage's asset needs an `AssetDep` with a partition mapping."""
     checks: Mapping[str, str] = field(default_factory=dict)
     """The description of each check, by its name."""
+
+
+def listed(names: Sequence[str]) -> dg.MetadataValue:
+    """A list short enough for an asset's metadata."""
+    more = [f"and {len(names) - _MOST_LISTED:,} more"] if len(names) > _MOST_LISTED else []
+    return dg.MetadataValue.json([*names[:_MOST_LISTED], *more])
 
 
 def stage_definitions(

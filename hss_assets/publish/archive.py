@@ -15,6 +15,7 @@ from hss_assets.files.archives import Limits, UnpackedFile, unpack
 from hss_assets.publish.layers import FEATURE_ID, Layer, prepare
 from hss_assets.publish.tile_names import ROOT
 from hss_assets.tiles.validation import validate_tileset
+from hss_assets.wording import first_few
 
 _MANIFEST = "manifest.json"
 _SIMPLE_TYPES = ("POINT", "LINESTRING", "POLYGON", "GEOMETRY", "GEOMETRYCOLLECTION")
@@ -65,7 +66,7 @@ def open_archive(file: Path, scratch: Path, limits: Limits) -> Archive:
     tiles = {path: files[str(top / path)] for path in summary.files}
     geopackages = sorted(path for path in files if path.lower().endswith(".gpkg"))
     if len(geopackages) > 1:
-        raise InputError(f"{file.name} holds several GeoPackages: {_some(geopackages)}. Keep one.")
+        raise InputError(f"{file.name} holds several GeoPackages: {first_few(geopackages)}. Keep one.")
     geopackage = None
     for path in geopackages:
         if (log := files.get(f"{path}-wal")) and log.size:
@@ -97,7 +98,7 @@ def _tileset_folder(archive: str, files: Iterable[str]) -> PurePosixPath:
     topmost = [path for path in tilesets if len(path.parts) == depth]
     if len(topmost) > 1:
         raise InputError(
-            f"{archive} holds several top-most tilesets: {_some([str(path) for path in topmost])}. "
+            f"{archive} holds several top-most tilesets: {first_few([str(path) for path in topmost])}. "
             "Give each an archive of its own."
         )
     return topmost[0].parent
@@ -137,7 +138,3 @@ def _warnings(geopackage: GeoPackage) -> Iterable[str]:
             yield f"The layer {layer.table} has no coordinate system, so it cannot be reprojected."
         if layer.geometry and layer.geometry.type.removeprefix("MULTI") not in _SIMPLE_TYPES:
             yield f"The layer {layer.table} is of type {layer.geometry.type}; the built-in WFS omits curves."
-
-
-def _some(paths: list[str]) -> str:
-    return ", ".join(paths[:5]) + (f" and {len(paths) - 5:,} more" if len(paths) > 5 else "")

@@ -13,9 +13,10 @@ from hss_assets.bim.ifc.patches import split_by_colour
 from hss_assets.bim.ifc.relations import Relations
 from hss_assets.bim.ifc.source import MALFORMED, Entity, Source
 from hss_assets.bim.ifc.styles import Colour, Styles
-from hss_assets.bim.notices import Notice, count_elements, first_few
+from hss_assets.bim.notices import Notice
 from hss_assets.errors import InputError
 from hss_assets.tiles.meshes import Meshes
+from hss_assets.wording import counted, first_few
 
 _NOT_MESHED = "could not be meshed"
 _PARTLY_MESHED = "came out incomplete, since some solids could not be meshed"
@@ -69,7 +70,8 @@ def read_geometry(
 
     notices = [
         Notice(
-            "meshing", f"{count_elements(len(products))} {fault}: {first_few(list(map(_label, products)))}"
+            "meshing",
+            f"{counted(len(products), 'element')} {fault}: {first_few(list(map(_label, products)))}",
         )
         for fault, products in faults.items()
     ]

@@ -10,9 +10,10 @@ from typing import Any
 
 import ifcopenshell
 
-from hss_assets.bim.notices import Notice, first_few
+from hss_assets.bim.notices import Notice
 from hss_assets.errors import InputError
 from hss_assets.files.archives import opened_zip
+from hss_assets.wording import counted, first_few
 
 Entity = Any
 """An `ifcopenshell.entity_instance`, whose attributes exist only at run time."""
@@ -48,7 +49,7 @@ class Source:
     def notices(self) -> list[Notice]:
         if not (faults := list(dict.fromkeys(self.faults))):
             return []
-        count = "1 record" if len(faults) == 1 else f"{len(faults):,} records"
+        count = counted(len(faults), "record")
         message = f"{count} could not be read, so elements, colours or properties may be missing."
         return [Notice("meshing", f"{message} Export the file again. {first_few(faults, 3)}")]
 

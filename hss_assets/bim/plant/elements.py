@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from hss_assets.bim.notices import Notice, first_few
+from hss_assets.bim.notices import Notice
 from hss_assets.bim.plant.mdb2 import Labels
 from hss_assets.bim.plant.scene import Node
+from hss_assets.wording import first_few
 
 _ELEMENTS = dict.fromkeys(("global_id", "name", "class", "storey"), pl.String)
 _PROPERTIES = pl.Schema({"element": pl.Int32(), **dict.fromkeys(("pset", "name", "value"), pl.String())})

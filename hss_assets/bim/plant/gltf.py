@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hss_assets.bim.formats import matters
-from hss_assets.bim.notices import Notice, first_few
+from hss_assets.bim.notices import Notice
 from hss_assets.bim.plant.gltf_file import DRACO, GltfFile, faults_reported
 from hss_assets.bim.plant.gltf_materials import Material, Materials
 from hss_assets.bim.plant.images import lost_textures
@@ -17,6 +17,7 @@ from hss_assets.errors import InputError
 from hss_assets.tiles.arrays import groups, starts_of
 from hss_assets.tiles.instances import rotation_matrices
 from hss_assets.tiles.meshes import Meshes
+from hss_assets.wording import first_few
 
 _TRIANGLES, _STRIP, _FAN = 4, 5, 6
 _MAX_DEPTH = 256

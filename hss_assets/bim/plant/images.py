@@ -1,9 +1,10 @@
 """Telling a usable texture from a damaged one while its model can still do without it."""
 
-from hss_assets.bim.notices import Notice, first_few
+from hss_assets.bim.notices import Notice
 from hss_assets.errors import InputError
 from hss_assets.tiles.meshes import Texture
 from hss_assets.tiles.textures import fit_texture
+from hss_assets.wording import first_few
 
 
 def usable(texture: Texture) -> Texture | None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from hss_assets.bim.notices import Notice, first_few
+from hss_assets.bim.notices import Notice
 from hss_assets.bim.plant.images import lost_textures, usable
 from hss_assets.bim.plant.mtl import Material, read_libraries
 from hss_assets.bim.plant.obj_text import Statements, read_obj_bytes, read_statements
@@ -16,6 +16,7 @@ from hss_assets.bim.plant.scene import Node, Scene
 from hss_assets.bim.plant.settings import Axes
 from hss_assets.tiles.arrays import starts_of
 from hss_assets.tiles.meshes import Meshes, Texture
+from hss_assets.wording import first_few
 
 _UNIT_NAMES = {
     "mm": "mm|millimet(?:er|re)s?",

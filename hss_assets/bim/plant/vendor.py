@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hss_assets.bim.formats import BINZ, FORMATS, GROUP_FILE, MDB2, PRJ_FILE, suffix_of
-from hss_assets.bim.notices import Notice, first_few
+from hss_assets.bim.notices import Notice
 from hss_assets.bim.plant.converters import Converter, Converters
 from hss_assets.changes.stage import fingerprint
 from hss_assets.errors import InputError
 from hss_assets.files.atomic import flush_to_disk
 from hss_assets.tiles.validation import validate_tileset
+from hss_assets.wording import first_few
 
 UNLINKED_ID_OFFSET = 1_000_000_000
 """Added to the FeatureIDs of labels that hss reads beside a converter's tiles, so that no pick meets one."""
