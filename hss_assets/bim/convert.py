@@ -1,6 +1,5 @@
 """One conversion, outside any data folder."""
 
-import hashlib
 import tempfile
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from hss_assets.bim.settings import Options
 from hss_assets.bim.tileset import build_tileset
 from hss_assets.changes.listing import Listing, entry_of, list_folder, list_names
 from hss_assets.errors import InputError
+from hss_assets.files.hashes import file_sha256
 
 
 def convert(source: Path, target: Path, options: Options) -> tuple[Group, BuiltArchive]:
@@ -22,7 +22,7 @@ def convert(source: Path, target: Path, options: Options) -> tuple[Group, BuiltA
         raise InputError(f"{target} cannot be the archive: name a file that ends in .zip.")
     source = source.absolute()
     listing = list_folder(source, matters) if source.is_dir() else _list_with_neighbours(source)
-    hashes = {entry.path: _sha256((listing.root or source) / entry.path) for entry in listing.entries}
+    hashes = {entry.path: file_sha256((listing.root or source) / entry.path) for entry in listing.entries}
     with tempfile.TemporaryDirectory(prefix="hss-") as folder:
         workspace = Workspace(Path(folder, "kept"), Path(folder, "cache"), Path(folder))
         group = prepare_group(target.stem, listing, hashes, options, workspace)
@@ -42,8 +42,3 @@ def _list_with_neighbours(file: Path) -> Listing:
     return Listing(
         folder, tuple(sorted(entry_of(path, path.relative_to(folder).as_posix()) for path in files))
     )
-
-
-def _sha256(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -1,6 +1,5 @@
 """Content hashes of listed files. A file is read again only when its listing entry differs."""
 
-import hashlib
 from collections.abc import Iterable
 
 from hss_assets import progress
@@ -8,6 +7,7 @@ from hss_assets.changes.ledger import Ledger
 from hss_assets.changes.listing import Entry, Listing, entry_of
 from hss_assets.changes.stage import Observation, fingerprint
 from hss_assets.errors import OutageError
+from hss_assets.files.hashes import file_sha256
 
 
 class InputMoved(OutageError):
@@ -23,8 +23,7 @@ def content_hashes(ledger: Ledger, listing: Listing) -> dict[str, str]:
     with progress.bar("Hashing", sum(entry.size for entry in unknown), "B") as bar:
         for entry in unknown:
             try:
-                with (listing.root / entry.path).open("rb") as file:
-                    known[entry] = hashlib.file_digest(file, "sha256").hexdigest()
+                known[entry] = file_sha256(listing.root / entry.path)
             finally:
                 ensure_unmoved(listing, [entry])
             bar.update(entry.size)

@@ -12,6 +12,7 @@ from hss_assets.city.folders import GML_FOLDER, MODEL_FOLDERS, Dataset
 from hss_assets.city.readers.header import gml_header, json_header
 from hss_assets.city.readers.source import BadFile, about
 from hss_assets.errors import InputError
+from hss_assets.files.names import printable
 from hss_assets.settings import Settings
 
 
@@ -39,7 +40,7 @@ def check_dataset(settings: Settings, country: Country, folder: Path) -> list[st
             problems.append(about(str(folder / path), str(error)))
         except OSError as error:
             problems.append(f"{folder / path} cannot be read: {error.strerror}.")
-    return [folders.printable(problem) for problem in problems]
+    return [printable(problem) for problem in problems]
 
 
 def _published_problems(settings: Settings, country: Country, staged: Dataset) -> list[str]:

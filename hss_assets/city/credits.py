@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from hss_assets.city import attribution, schema
 from hss_assets.city.countries import databases_folder
-from hss_assets.city.folders import Dataset, printable
+from hss_assets.city.folders import Dataset
+from hss_assets.files.names import printable
 from hss_assets.settings import Settings
 
 

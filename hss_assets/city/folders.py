@@ -1,7 +1,5 @@
 """The dataset folders under `lod2/` and `lod3/`, and what makes one invalid."""
 
-import os
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,6 +10,7 @@ from hss_assets.city import attribution
 from hss_assets.city.attribution import Attribution
 from hss_assets.city.settings import country_name
 from hss_assets.errors import InputError
+from hss_assets.files.names import printable
 
 LODS = {"lod2": 2, "lod3": 3}
 GML_FOLDER = "gml"
@@ -43,16 +42,6 @@ def country_of(path: str) -> str:
 
 def is_model_file(name: str) -> bool:
     return name.lower().removesuffix(".gz").endswith(MODEL_SUFFIXES)
-
-
-def printable(name: str) -> str:
-    """A path as it is stored and shown. Bytes that are not UTF-8, as from an old ZIP file, become escapes."""
-    return os.fsencode(name).decode(errors="backslashreplace")
-
-
-def original(stored: str) -> str:
-    """The path that `printable` was given."""
-    return re.sub(r"\\x([89a-f][0-9a-f])", lambda byte: chr(0xDC00 + int(byte[1], 16)), stored)
 
 
 def country_folders(data: Path, country: str | None = None) -> list[str]:

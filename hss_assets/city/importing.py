@@ -16,7 +16,7 @@ from hss_assets.city.clashes import Clashes, find_clashes
 from hss_assets.city.countries import Country, load_country, read_pins, write_pins
 from hss_assets.city.credits import update_credits
 from hss_assets.city.database import Held, Snapshot, buildings_table
-from hss_assets.city.folders import Dataset, printable
+from hss_assets.city.folders import Dataset
 from hss_assets.city.parse_cache import ParseCache, caches_folder
 from hss_assets.city.placing import system
 from hss_assets.city.planning import Planner
@@ -24,6 +24,7 @@ from hss_assets.city.reading import Reading
 from hss_assets.city.requests import Box, ImportRequest
 from hss_assets.city.stages import DatabaseStage, DatasetStage
 from hss_assets.errors import InputError, OutageError
+from hss_assets.files.names import original, printable
 from hss_assets.lake.table import Writer
 from hss_assets.settings import Settings
 
@@ -121,7 +122,7 @@ def is_gone(settings: Settings, source_file: str) -> bool:
     """Whether a stored path no longer names a file, also one whose name `printable` had to escape."""
     if os.path.lexists(settings.data / source_file):
         return False
-    return not os.path.lexists(settings.data / folders.original(source_file))
+    return not os.path.lexists(settings.data / original(source_file))
 
 
 def _reading(stage: DatasetStage, name: str, listing: Listing) -> Reading:

@@ -1,7 +1,6 @@
 """One model file, parsed into one file of rows."""
 
 import gc
-import hashlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
@@ -22,6 +21,7 @@ from hss_assets.city.readers.model import Building, Reader
 from hss_assets.city.readers.source import BadFile
 from hss_assets.city.rows import to_rows
 from hss_assets.files.atomic import replacing
+from hss_assets.files.hashes import file_sha256
 
 BATCH_FACES = 20_000
 MAX_NOTES = 20
@@ -44,8 +44,7 @@ def parse_file(job: Job) -> Parsed:
 
     The caller flushes the rows to disk, so that a worker need not wait for that.
     """
-    with job.path.open("rb") as file:
-        content = hashlib.file_digest(file, "sha256").hexdigest()
+    content = file_sha256(job.path)
     rules = job.rules
     recipe = fingerprint(
         RECIPE, job.is_gml, job.lod, rules.srid, rules.reproject, rules.given, rules.axis_order

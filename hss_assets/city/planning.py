@@ -12,10 +12,11 @@ import pyarrow.compute as pc
 from hss_assets.city.applying import FileChange
 from hss_assets.city.countries import Country
 from hss_assets.city.database import Held, Snapshot
-from hss_assets.city.folders import Dataset, printable
+from hss_assets.city.folders import Dataset
 from hss_assets.city.parse_cache import ParseCache, Parsed, content_of
 from hss_assets.city.reading import read_keys, selected
 from hss_assets.city.requests import Box
+from hss_assets.files.names import printable
 
 _ADDED_ONLY = "+kept"
 """Marks the version of a file whose earlier buildings were kept, so that `replace` applies it in full."""

@@ -20,7 +20,7 @@ from hss_assets.changes.listing import Entry, Listing
 from hss_assets.changes.stage import fingerprint
 from hss_assets.city import schema
 from hss_assets.city.crs_rules import CrsRules
-from hss_assets.city.folders import GML_FOLDER, MODEL_FOLDERS, Dataset, printable
+from hss_assets.city.folders import GML_FOLDER, MODEL_FOLDERS, Dataset
 from hss_assets.city.parse_cache import RECIPE, FileState, ParseCache, Parsed
 from hss_assets.city.parsing import Job, parse_file
 from hss_assets.city.placing import place
@@ -29,6 +29,7 @@ from hss_assets.city.readers.source import BadFile, about, is_gzipped
 from hss_assets.city.requests import Box
 from hss_assets.errors import InputError, OutageError
 from hss_assets.files.atomic import flush_to_disk
+from hss_assets.files.names import printable
 from hss_assets.workers import Outcome, WorkerCrashed, map_in_processes
 
 log = logging.getLogger(__name__)

@@ -15,6 +15,7 @@ from hss_assets.city.importing import is_gone
 from hss_assets.city.parse_cache import ParseCache, caches_folder, content_of
 from hss_assets.city.stages import DatabaseStage
 from hss_assets.files.locks import hold
+from hss_assets.files.names import printable
 from hss_assets.settings import Settings
 
 
@@ -25,7 +26,7 @@ def plan_withdrawal(settings: Settings, dataset: str, file: str | None) -> Withd
         return None
     country = load_country(settings, folders.country_of(dataset))
     table = buildings_table(settings, country.name)
-    prefix = f"{folders.printable(dataset)}/"
+    prefix = f"{printable(dataset)}/"
     spellings = [file, f"{prefix}{file}", *(f"{prefix}{kind}/{file}" for kind in folders.MODEL_FOLDERS)]
 
     def chosen(snapshot: Snapshot) -> dict[str, Held]:

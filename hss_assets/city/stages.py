@@ -15,6 +15,7 @@ from hss_assets.city.crs_rules import CrsRules
 from hss_assets.city.folders import Dataset
 from hss_assets.city.parse_cache import RECIPE, ParseCache
 from hss_assets.errors import InputError
+from hss_assets.files.names import printable
 from hss_assets.lake.table import latest_commit
 
 ON_REQUEST = "its country is imported on request only"
@@ -57,7 +58,7 @@ class DatasetStage(Stage):
         """Raises if the folder or its country's settings are invalid."""
         dataset = folders.open_dataset(self.settings.data / partition, partition)
         if dataset.problems or not dataset.attribution:
-            raise InputError(folders.printable("\n".join(dataset.problems)))
+            raise InputError(printable("\n".join(dataset.problems)))
         country = load_country(self.settings, folders.country_of(partition))
         return dataset, CrsRules.of(self.settings, country, dataset.attribution.dataset_id)
 
@@ -115,7 +116,7 @@ class DatabaseStage(Stage):
             if saved_at > applied_at and not is_midway:
                 return None
             if status.state in ("waiting", "running"):
-                awaited = f"waiting for {folders.printable(dataset.name)} to be parsed"
+                awaited = f"waiting for {printable(dataset.name)} to be parsed"
         return awaited
 
     def output_state(self, partition: str) -> Any:

@@ -19,6 +19,7 @@ from hss_assets.cli.arguments import require_data_folder
 from hss_assets.cli.c2t_options import Variables, configure_logs, parse_flags, read_variables
 from hss_assets.cli.running import Request, Result, run, show_logs, synchronise
 from hss_assets.errors import HssError, InputError
+from hss_assets.files.names import printable
 from hss_assets.settings import Settings, load_settings
 from hss_assets.wording import counted
 
@@ -54,7 +55,7 @@ def _check(settings: Settings, country: Country, folder: Path) -> int:
     for problem in problems:
         print(f"- {problem}".replace("\n", "\n  "))
     count = counted(len(problems), "problem")
-    print(f"{folders.printable(str(folder))}: {count if problems else 'ready to publish'}")
+    print(f"{printable(str(folder))}: {count if problems else 'ready to publish'}")
     return int(bool(problems))
 
 

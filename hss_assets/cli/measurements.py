@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from hss_assets.cli.arguments import Commands, add_command, require_data_folder
 from hss_assets.errors import InputError, SettingsError
+from hss_assets.files.names import printable
 
 if TYPE_CHECKING:
     from hss_assets.measurements.trial import Trial
@@ -51,12 +52,11 @@ def register(commands: Commands) -> None:
 def _try(options: argparse.Namespace, settings: "Settings") -> int:
     from hss_assets.cli.output import print_rows
     from hss_assets.measurements.settings import MeasurementsSettings
-    from hss_assets.measurements.sources import storable
     from hss_assets.measurements.trial import try_document
 
     if options.name not in settings.section(MeasurementsSettings).collectors:
         _tell(f"{options.name} has no settings, so the file must have the standard columns.")
-    path = storable(options.file.absolute().as_posix())
+    path = printable(options.file.absolute().as_posix())
     try:
         trial = try_document(settings, options.name, path, lambda: options.file.open("rb"), _MOST_HELD)
     except SettingsError:

@@ -11,6 +11,7 @@ from hss_assets.city import folders
 from hss_assets.city.stages import DatabaseStage, DatasetStage
 from hss_assets.defs import city_features
 from hss_assets.defs.stages import Report, StageAsset, listed, stage_definitions
+from hss_assets.files.names import printable
 from hss_assets.settings import Settings
 
 
@@ -54,7 +55,7 @@ def _dataset(attempt: Attempt[DatasetStage]) -> Report:
         version=fingerprint({path: parsed.version for path, parsed in results.items()}),
         metadata={
             "dataset_id": reading.rules.dataset_id,
-            "folder": dg.MetadataValue.path(folders.printable(str(reading.dataset.folder))),
+            "folder": dg.MetadataValue.path(printable(str(reading.dataset.folder))),
             "files": len(results),
             "size_mb": round(sum(entry.size for entry in attempt.listing.entries) / 1e6, 1),
             "files_parsed": len(reading.parsed_now),

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from hss_assets.changes.attempt import Attempt
 from hss_assets.changes.stage import fingerprint
 from hss_assets.errors import InputError, OutageError
+from hss_assets.files.names import printable
 from hss_assets.measurements.entities import collect_entities
 from hss_assets.measurements.meters import Hierarchy, current_meters, parents_of
-from hss_assets.measurements.sources import SUFFIXES, Fetched, storable
+from hss_assets.measurements.sources import SUFFIXES, Fetched
 from hss_assets.measurements.stages import CollectorStage
 from hss_assets.measurements.store.deliveries import Deliveries
 from hss_assets.measurements.store.index import read_index, rows_folder
@@ -62,7 +63,7 @@ def skipped_files(attempt: Attempt[CollectorStage]) -> list[str]:
     if source.collector.files:
         return []
     return [
-        f"{storable(entry.path)} was skipped: it does not end in {', '.join(SUFFIXES)}. "
+        f"{printable(entry.path)} was skipped: it does not end in {', '.join(SUFFIXES)}. "
         "Save it as CSV, or set the collector's `files`."
         for entry in attempt.listing.entries
         if not source.wants(entry.path)
@@ -72,7 +73,7 @@ def skipped_files(attempt: Attempt[CollectorStage]) -> list[str]:
 def load(attempt: Attempt[CollectorStage]) -> Loaded:
     from hss_assets.measurements.store.ingest import ingest
 
-    present = {storable(entry.path) for entry in attempt.listing.entries}
+    present = {printable(entry.path) for entry in attempt.listing.entries}
     done = ingest(attempt.settings, attempt.partition, attempt.scratch, present)
     latest = {delivery.path: delivery for delivery in done.deliveries}
     just_read = {delivery.id for delivery in done.read}

@@ -14,7 +14,7 @@ from hss_assets import progress
 from hss_assets.changes.contents import ensure_unmoved
 from hss_assets.changes.listing import Entry, Listing, list_bucket, list_folder, list_names
 from hss_assets.errors import OutageError
-from hss_assets.files.names import slug
+from hss_assets.files.names import printable, slug
 from hss_assets.files.s3_access import S3Connector
 from hss_assets.measurements.settings import Bucket, Collector, MeasurementsSettings
 from hss_assets.measurements.store.deliveries import Arrival, Deliveries
@@ -85,13 +85,13 @@ class Source:
 
     def fetch(self, listing: Listing) -> Fetched:
         """Keep the files whose size, time or mark changed. One that fails does not stop the rest."""
-        listed = self._kept.of(self.name, (storable(entry.path) for entry in listing.entries))
+        listed = self._kept.of(self.name, (printable(entry.path) for entry in listing.entries))
         known = {d.path: (d.size, d.modified_ns, d.mark) for d in listed}
         entries = [
             entry
             for entry in listing.entries
             if self.wants(entry.path)
-            and known.get(storable(entry.path)) != (entry.size, entry.mtime_ns, str(entry.mark))
+            and known.get(printable(entry.path)) != (entry.size, entry.mtime_ns, str(entry.mark))
         ]
         incoming = self._kept.folder / "incoming" / slug(self.name)
         shutil.rmtree(incoming, ignore_errors=True)
@@ -103,7 +103,7 @@ class Source:
                     sha256, size = self._kept.store(stream, incoming)
             except OutageError as error:
                 return str(error)
-            return Arrival(storable(entry.path), sha256, size, entry.mtime_ns, str(entry.mark))
+            return Arrival(printable(entry.path), sha256, size, entry.mtime_ns, str(entry.mark))
 
         fetched = Fetched()
         notes = {"folder": self._noted_folder} if listing.root else {}
@@ -149,11 +149,6 @@ def loose_files(settings: Settings) -> list[Path]:
     return [root / name for name in names if root / name != carbon_file(settings)]
 
 
-def storable(path: str) -> str:
-    """A name that is not UTF-8 keeps its odd bytes as escapes."""
-    return path.encode(errors="surrogateescape").decode(errors="backslashreplace")
-
-
 def _prefix(bucket: Bucket) -> str:
     return f"{bucket.prefix.strip('/')}/".lstrip("/")
 
@@ -165,7 +160,7 @@ def _open_file(listing: Listing, entry: Entry) -> Iterator[BinaryIO]:
         with (listing.root / entry.path).open("rb") as stream:
             yield stream
     except OSError as cause:
-        raise OutageError(f"{storable(entry.path)} cannot be copied: {cause.strerror or cause}.") from cause
+        raise OutageError(f"{printable(entry.path)} cannot be copied: {cause.strerror or cause}.") from cause
     ensure_unmoved(listing, [entry])
 
 

@@ -7,12 +7,13 @@ from typing import Any
 from hss_assets.changes.ledger import Ledger
 from hss_assets.changes.listing import list_names
 from hss_assets.changes.stage import Observation, Stage, Withdrawal
+from hss_assets.files.names import printable
 from hss_assets.lake.table import table_exists
 from hss_assets.measurements.collectors import collector_recipe
 from hss_assets.measurements.entities import history_version
 from hss_assets.measurements.months import moment
 from hss_assets.measurements.settings import MeasurementsSettings
-from hss_assets.measurements.sources import Source, storable
+from hss_assets.measurements.sources import Source
 from hss_assets.measurements.store.deliveries import Deliveries, Delivery
 from hss_assets.measurements.store.index import all_exist, read_index, rows_folder
 from hss_assets.measurements.usage.receipts import built_month, month_digest, usage_months
@@ -35,7 +36,7 @@ class CollectorStage(Stage):
         claimed = {self.settings.path(c.folder) for c in config.collectors.values() if c.folder}
         root = self.input_folder()
         folders = [name for name in list_names(root, folders=True) if root / name not in claimed]
-        named = [name for name in folders if storable(name) == name]
+        named = [name for name in folders if printable(name) == name]
         return sorted({*named, *config.collectors, *Deliveries(self.settings).collectors()})
 
     def observe(self, partition: str) -> Observation:
@@ -93,7 +94,7 @@ class CollectorStage(Stage):
             file,
             *(place.relative_to(folder).as_posix() for place in places if place.is_relative_to(folder)),
         ]
-        for name in map(storable, names):
+        for name in map(printable, names):
             if versions := [delivery for delivery in deliveries if delivery.path == name]:
                 return versions
         return []

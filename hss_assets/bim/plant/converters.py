@@ -20,6 +20,7 @@ from typing import IO, Any, cast
 
 from hss_assets.bim.plant.settings import PLACEHOLDER, ConverterSettings
 from hss_assets.errors import InputError, OutageError, SettingsError
+from hss_assets.files.hashes import file_sha256
 from hss_assets.secrecy import redact
 from hss_assets.settings import Settings
 
@@ -175,7 +176,4 @@ def _file_hash(path: Path) -> str:
 
 @lru_cache(maxsize=16)
 def _hash_of_version(path: Path, *version: int) -> str:
-    if not os.access(path, os.R_OK):
-        return ascii(version)
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return file_sha256(path) if os.access(path, os.R_OK) else ascii(version)

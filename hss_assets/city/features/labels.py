@@ -1,9 +1,7 @@
 """Storeys, use and type: what follows from a building's measures, the settings and the user's tables."""
 
-import hashlib
 import shutil
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import polars as pl
 import pyarrow as pa
@@ -27,6 +25,7 @@ from hss_assets.city.features.uses import main_uses, read_units, with_classes
 from hss_assets.city.settings import CitySettings
 from hss_assets.errors import InputError
 from hss_assets.files.atomic import replacing
+from hss_assets.files.hashes import file_sha256
 
 ATTIC_M = 2
 _YEAR = (
@@ -141,11 +140,11 @@ def open_labeller(attempt: Attempt[FeaturesStage], country: Country, storey_heig
                 f'{shown}: {len(unknown)} rows have an unknown use, such as "{unknown[0]}".'
             )
 
-    digests = {name: _digest(file) for name, file in files.items()}
+    digests = {name: file_sha256(file) for name, file in files.items()}
     for name, path in listed.items():
         if name.endswith(FILE_NAME):
             read_attribution(files[name], path)
-        if name not in kept or _digest(kept[name]) != digests[name]:
+        if name not in kept or file_sha256(kept[name]) != digests[name]:
             with replacing(folder / name) as hidden:
                 shutil.copyfile(files[name], hidden)
                 attempt.ensure_unmoved([path])
@@ -154,8 +153,3 @@ def open_labeller(attempt: Attempt[FeaturesStage], country: Country, storey_heig
     version = fingerprint(storey_height_m, within_year, country.iso, digests)[:16]
     uses = main_uses(pl.concat(units)) if units else None
     return Labeller(storey_height_m, within_year, typology, uses, version, notes)
-
-
-def _digest(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
