@@ -1,50 +1,9 @@
 """The PostgreSQL databases that City2TABULA's variables name."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
-from typing import Any
-
 from hss_assets.city.countries import Country
-from hss_assets.errors import OutageError, SettingsError
+from hss_assets.errors import SettingsError
+from hss_assets.postgres import Address
 from hss_assets.settings import Settings
-
-
-@dataclass(frozen=True)
-class Address:
-    host: str
-    port: int
-    database: str
-    user: str
-    password: str | None = field(repr=False)
-    sslmode: str = "prefer"
-
-    def __str__(self) -> str:
-        return f"postgresql://{self.user}@{self.host}:{self.port}/{self.database}"
-
-    @contextmanager
-    def connect(self) -> Iterator[Any]:
-        """Nothing is committed unless the caller does it. Any fault of the database is an outage."""
-        import psycopg2
-
-        try:
-            connection = psycopg2.connect(
-                host=self.host,
-                port=self.port,
-                dbname=self.database,
-                user=self.user,
-                password=self.password,
-                sslmode=self.sslmode,
-                application_name="hss",
-                client_encoding="UTF8",
-                connect_timeout=10,
-                keepalives_idle=30,
-                tcp_user_timeout=60_000,
-            )
-            with closing(connection):
-                yield connection
-        except psycopg2.Error as error:
-            raise OutageError(f"{self}: {' '.join(str(error).split())}") from error
 
 
 def own_database(settings: Settings, country: Country) -> Address | None:

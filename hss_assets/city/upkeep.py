@@ -11,13 +11,14 @@ from hss_assets.city.countries import PINS_FORMAT, databases_folder, load_countr
 from hss_assets.city.features import schema as features
 from hss_assets.city.features import state
 from hss_assets.city.links.stages import Pylovo, find_pylovo
-from hss_assets.city.postgres import Address, own_database
+from hss_assets.city.postgres import own_database
 from hss_assets.city.settings import CitySettings
 from hss_assets.city.stages import DatasetStage
 from hss_assets.errors import OutageError, SettingsError
 from hss_assets.files.s3_access import S3Connector
 from hss_assets.operations.stores import Store
 from hss_assets.operations.upkeep import Check, Chore, folder_check, remove_orphaned_caches
+from hss_assets.postgres import Address
 from hss_assets.settings import Settings
 
 STORES = (

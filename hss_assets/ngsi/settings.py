@@ -9,6 +9,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from hss_assets.files.s3_access import S3Settings
+from hss_assets.postgres import Address
 from hss_assets.settings import Group, Section
 
 DataModel = Literal[
@@ -47,6 +48,11 @@ class PostgresSinkSettings(PostgresLayout):
     username: str = "postgres"
     password: SecretStr | None = None
     sslmode: Literal["disable", "allow", "prefer", "require", "verify-ca", "verify-full"] | None = None
+
+    @property
+    def server(self) -> Address:
+        password = self.password.get_secret_value() if self.password else None
+        return Address(self.host, self.port, self.database, self.username, password, self.sslmode)
 
 
 class FileSinkSettings(FileLayout):

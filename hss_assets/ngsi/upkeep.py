@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
 
-from hss_assets.errors import InputError, OutageError
+from hss_assets.errors import InputError
 from hss_assets.files.s3_access import S3Connector
 from hss_assets.ngsi import rule_book, spool
 from hss_assets.ngsi.settings import NgsiSettings, PostgresSinkSettings
@@ -97,19 +97,5 @@ def _rules(book: rule_book.RuleBook, file: rule_book.RuleFile) -> str:
 
 
 def _database(config: PostgresSinkSettings) -> str:
-    import psycopg2
-
-    address = f"postgresql://{config.host}:{config.port}/{config.database}"
-    try:
-        psycopg2.connect(
-            host=config.host,
-            port=config.port,
-            dbname=config.database,
-            user=config.username,
-            password=config.password and config.password.get_secret_value(),
-            sslmode=config.sslmode,
-            connect_timeout=10,
-        ).close()
-    except psycopg2.Error as error:
-        raise OutageError(f"{address}: {error}") from None
-    return f"{address} lets {config.username} in."
+    with config.server.connect():
+        return f"{config.server} answers."

@@ -9,9 +9,10 @@ from hss_assets.changes.stage import Observation
 from hss_assets.city.countries import Country, load_country
 from hss_assets.city.features.stages import CountryStage, FeaturesStage
 from hss_assets.city.features.state import commit_of, wishes_in_force
-from hss_assets.city.postgres import Address, from_variables, own_database
+from hss_assets.city.postgres import from_variables, own_database
 from hss_assets.city.settings import CitySettings
 from hss_assets.errors import SettingsError
+from hss_assets.postgres import Address
 from hss_assets.settings import Settings
 
 RECIPE = 2

@@ -11,8 +11,8 @@ import shapely
 from pyproj import CRS
 
 from hss_assets.city.links.stages import Pylovo
-from hss_assets.city.postgres import Address
 from hss_assets.errors import InputError, OutageError
+from hss_assets.postgres import Address
 
 TABLES = ("res", "oth")
 USUAL_SRID = 3035

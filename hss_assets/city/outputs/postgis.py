@@ -14,11 +14,12 @@ from hss_assets.city.features.credits import all_credits
 from hss_assets.city.features.views import feature_views
 from hss_assets.city.folders import LODS
 from hss_assets.city.outputs.stages import PostgisStage
-from hss_assets.city.postgres import Address, own_database
+from hss_assets.city.postgres import own_database
 from hss_assets.city.schema import CREDITS
 from hss_assets.errors import OutageError, SettingsError
 from hss_assets.lake.table import sql_name, sql_text
 from hss_assets.lake.views import connect
+from hss_assets.postgres import Address
 
 SCHEMA = "city2tabula"
 FORMAT_VERSION = 1

@@ -37,28 +37,15 @@ class PostgresSink(Sink):
 
     def __init__(self, name: str, config: PostgresSinkSettings, store_id: str) -> None:
         self.address = f"postgresql://{config.host}:{config.port}/{config.database}"
-        self._config = config
+        self._server = config.server
         self._key = (store_id, name)
         self._connection: Any = None
         self._columns: dict[Target, dict[str, str]] = {}
         self._table_name = lru_cache(100_000)(table_name)
 
     def open(self) -> Progress:
-        config = self._config
         with self._reaching():
-            self._connection = psycopg2.connect(
-                host=config.host,
-                port=config.port,
-                dbname=config.database,
-                user=config.username,
-                password=config.password and config.password.get_secret_value(),
-                sslmode=config.sslmode,
-                application_name="hss",
-                client_encoding="UTF8",
-                connect_timeout=10,
-                keepalives_idle=30,
-                tcp_user_timeout=60_000,
-            )
+            self._connection = self._server.open()
             self._connection.autocommit = True
             self._cursor = self._connection.cursor()
             self._cursor.execute(
