@@ -8,11 +8,12 @@ from hss_assets.changes.stage import fingerprint
 from hss_assets.errors import InputError, OutageError
 from hss_assets.files.names import printable
 from hss_assets.measurements.entities import collect_entities
-from hss_assets.measurements.meters import Hierarchy, current_meters, parents_of
+from hss_assets.measurements.meters import current_meters, parents_of
 from hss_assets.measurements.sources import SUFFIXES, Fetched
 from hss_assets.measurements.stages import CollectorStage
 from hss_assets.measurements.store.deliveries import Deliveries
 from hss_assets.measurements.store.index import read_index, rows_folder
+from hss_assets.meter_hierarchy import Hierarchy
 from hss_assets.settings import Settings
 
 _MOST_NAMED = 10

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from hss_assets.meter_hierarchy import Hierarchy
 from hss_assets.site.table import KINDS, Kind
 
 if TYPE_CHECKING:
@@ -54,55 +55,23 @@ def read_meters(connection: "DuckDBPyConnection") -> list[Meter]:
         for r in connection.sql("FROM meters").to_arrow_table().to_pylist()
     }
     reporting = connection.sql(_REPORTING).fetchall()
-    family = _Family(records, {row[:2] for row in reporting})
-    heard = {family.identity(row[:2]) for row in reporting}
-    silent = [(*key, record["location"]) for key, record in records.items() if key not in heard]
+    names = sorted({row[:2] for row in reporting})
+    hierarchy = Hierarchy({key: record["parent"] for key, record in records.items()}, names)
+    reports_as: dict[Key, list[Key]] = defaultdict(list)
+    for key in names:
+        reports_as[hierarchy.identity(key)].append(key)
+    silent = [(*key, record["location"]) for key, record in records.items() if key not in reports_as]
     meters = []
     for provider, meter_id, location in sorted([*reporting, *silent], key=str):
         key = (provider, meter_id)
-        record = records.get(family.identity(key), {})
+        record = records.get(hierarchy.identity(key), {})
         values = _supplemental(record)
         # Readings often carry a coarse location, such as the country, and leave the rest to the record.
         by_path = [*_in_path(location, "location")] or _in_path(record.get("location"), "location")
         mentions = (*by_path, *_in_values(values))
-        meters.append(Meter(key, location, mentions, _position(values), family.above(key)))
+        above = tuple(name for ancestor in hierarchy.above(key) for name in reports_as[ancestor])
+        meters.append(Meter(key, location, mentions, _position(values), above))
     return meters
-
-
-class _Family:
-    """As in usage, a meter is found by provider and id, or failing that by an id that only one has."""
-
-    def __init__(self, records: Mapping[Key, Mapping[str, Any]], reporting: set[Key]) -> None:
-        self._records = records
-        self._recorded: dict[str, list[Key]] = defaultdict(list)
-        for key in records:
-            self._recorded[key[1]].append(key)
-        self._reports_as: dict[Key, list[Key]] = defaultdict(list)
-        for key in sorted(reporting):
-            self._reports_as[self.identity(key)].append(key)
-        self._known: dict[str, list[Key]] = defaultdict(list)
-        for key in records.keys() | self._reports_as.keys():
-            self._known[key[1]].append(key)
-
-    def identity(self, key: Key) -> Key:
-        return _among(self._recorded[key[1]], key) or key
-
-    def above(self, key: Key) -> tuple[Key, ...]:
-        """A meter in a circle has none."""
-        chain: dict[Key, None] = {}
-        meter: Key | None = self.identity(key)
-        while meter and (name := self._records.get(meter, {}).get("parent")):
-            meter = _among(self._known[name], (meter[0], name))
-            if meter is None or meter in chain:
-                break
-            chain[meter] = None
-        if self.identity(key) in chain:
-            return ()
-        return tuple(name for ancestor in chain for name in self._reports_as[ancestor])
-
-
-def _among(namesakes: list[Key], key: Key) -> Key | None:
-    return namesakes[0] if len(namesakes) == 1 else key if key in namesakes else None
 
 
 def _supplemental(record: Mapping[str, Any]) -> dict[str, str]:

@@ -3,7 +3,7 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hss_assets.measurements.meters import Hierarchy
+from hss_assets.meter_hierarchy import Hierarchy
 from hss_assets.site.meters import read_meters
 
 IDS = st.sampled_from("abcd")

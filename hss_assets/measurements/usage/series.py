@@ -10,9 +10,10 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hss_assets.lake.table import sql_text
-from hss_assets.measurements.meters import COLUMNS, Hierarchy, current_meters, parents_of
+from hss_assets.measurements.meters import COLUMNS, current_meters, parents_of
 from hss_assets.measurements.model import DEFAULT_CARRIER, DEFAULT_DIRECTION, SERIES
 from hss_assets.measurements.settings import MeasurementsSettings
+from hss_assets.meter_hierarchy import Hierarchy
 from hss_assets.settings import Settings
 
 if TYPE_CHECKING:
