@@ -32,6 +32,7 @@ SECTIONS: tuple[type[Section], ...] = tuple(
     s for module in (*_FLOWS, server, viewer, operations, cluster) for s in module.SECTIONS
 )
 STAGES: tuple[type[Stage], ...] = tuple(stage for flow in _FLOWS for stage in flow.STAGES)
+site.SiteStage.awaits = (bim.BimStage, city.DatasetStage, city.DatabaseStage)
 
 
 def refuse_unknown_settings(settings: Settings) -> None:

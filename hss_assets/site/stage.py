@@ -3,7 +3,7 @@
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from hss_assets.changes.ledger import Ledger
 from hss_assets.changes.stage import Observation, Stage, fingerprint
@@ -17,13 +17,14 @@ RECIPE = 2
 """Raise it when the same tables give other links."""
 
 _REST_SECONDS = 30
-_BUILDING_THINGS = ("bim", "city_dataset", "city")
 
 
 class SiteStage(Stage):
     flow = SITE
     name = SITE
     follows = ("bim", "city", "measurements", "measurements_usage")
+    awaits: ClassVar[tuple[type[Stage], ...]]
+    """The stages that bring buildings. `flows.py` names them, since flows do not import each other."""
 
     def partitions(self) -> list[str]:
         has_input = _stamp(_meter_index(self.settings)) or links_folder(self.settings).exists()
@@ -45,11 +46,9 @@ class SiteStage(Stage):
 
     def _awaited(self) -> str | None:
         """Or the check would report buildings as unknown that are about to be imported."""
-        # By name, since flows do not import each other.
-        stages = {getattr(stage, "name", None): stage for stage in Stage.__subclasses__()}
-        for name in _BUILDING_THINGS:
-            if any(map(_is_coming, survey(stages[name](self.settings, self.s3)))):
-                return f"waiting for {name}"
+        for stage in self.awaits:
+            if any(map(_is_coming, survey(stage(self.settings, self.s3)))):
+                return f"waiting for {stage.name}"
         return None
 
     def rest_seconds(self) -> float:
