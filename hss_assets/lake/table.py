@@ -15,6 +15,7 @@ from hss_assets.errors import InputError, OutageError
 from hss_assets.files.atomic import flush_to_disk
 from hss_assets.files.formats import refuse_newer
 from hss_assets.files.locks import hold, hold_if_free
+from hss_assets.lake.quoting import sql_name, sql_text
 
 if TYPE_CHECKING:
     import polars as pl
@@ -236,14 +237,6 @@ def latest_commit(path: Path) -> tuple[str, int] | None:
         return (name, (log / name).stat().st_mtime_ns) if name else None
     except FileNotFoundError:
         return None
-
-
-def sql_text(value: str) -> str:
-    return "'" + value.replace("'", "''") + "'"
-
-
-def sql_name(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
 
 
 def _predicate(where: Mapping[str, Iterable[str | int]]) -> str:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from hss_assets.lake.table import Table, empty_table, sql_name, sql_text
+from hss_assets.lake.quoting import sql_name, sql_text
+from hss_assets.lake.table import Table, empty_table
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

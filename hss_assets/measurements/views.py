@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from hss_assets.lake.table import sql_name, sql_text
+from hss_assets.lake.quoting import sql_name, sql_text
 from hss_assets.lake.views import View
 from hss_assets.measurements.meters import COLUMNS, current_meters
 from hss_assets.measurements.model import (

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from hss_assets.errors import InputError
+from hss_assets.lake.quoting import sql_name
 
 FEATURE_ID = "FeatureID"
 PROPERTIES = "properties"
@@ -70,10 +71,6 @@ class Layer:
     @property
     def feature_id(self) -> Column | None:
         return next((column for column in self.columns if column.source.lower() == FEATURE_ID.lower()), None)
-
-
-def quoted(identifier: str) -> str:
-    return '"' + identifier.replace('"', '""') + '"'
 
 
 def open_read_only(file: Path) -> sqlite3.Connection:
@@ -145,7 +142,7 @@ def _layer(
     geometry = _geometry(connection, table, bounds, names)
     hidden = {geometry.source.lower() if geometry else "", "fid" if row_id.lower() == "fid" else ""}
     columns = [
-        Column(xml_name(column, names), column, f"f.{quoted(column)}", _kind(sql_type))
+        Column(xml_name(column, names), column, f"f.{sql_name(column)}", _kind(sql_type))
         for column, sql_type, _ in declared
         if column.lower() not in hidden
     ]
@@ -194,7 +191,7 @@ def _geometry(connection: sqlite3.Connection, table: str, bounds: tuple, names: 
     indexed = _is_table(connection, rtree)
     if indexed:
         # The extent in gpkg_contents is only informative, and editing leaves it stale.
-        extent = f"SELECT min(minx), min(miny), max(maxx), max(maxy) FROM {quoted(rtree)}"
+        extent = f"SELECT min(minx), min(miny), max(maxx), max(maxy) FROM {sql_name(rtree)}"
         bounds = connection.execute(extent).fetchone()
     return Geometry(
         xml_name(column, names),
@@ -229,7 +226,7 @@ def _indexes_on(connection: sqlite3.Connection, table: str, column: str) -> Iter
 
 
 def _identifies(connection: sqlite3.Connection, table: str, column: str) -> bool:
-    gaps = f"SELECT 1 FROM {quoted(table)} WHERE {quoted(column)} IS NULL LIMIT 1"
+    gaps = f"SELECT 1 FROM {sql_name(table)} WHERE {sql_name(column)} IS NULL LIMIT 1"
     return any(_indexes_on(connection, table, column)) and not connection.execute(gaps).fetchone()
 
 
@@ -237,8 +234,8 @@ def _index_feature_id(connection: sqlite3.Connection, layer: Layer) -> None:
     column = layer.feature_id
     if not column or column.source == layer.key or not _is_table(connection, layer.table):
         return
-    index = f"INDEX IF NOT EXISTS {quoted(f'hss_{layer.table}_feature_id')}"
-    target = f"ON {quoted(layer.table)} ({quoted(column.source)})"
+    index = f"INDEX IF NOT EXISTS {sql_name(f'hss_{layer.table}_feature_id')}"
+    target = f"ON {sql_name(layer.table)} ({sql_name(column.source)})"
     if layer.table.lower() != PROPERTIES:
         with suppress(sqlite3.IntegrityError):
             connection.execute(f"CREATE UNIQUE {index} {target}")

@@ -12,8 +12,9 @@ from urllib.parse import unquote, urlsplit
 from fastapi import APIRouter, Query, Request
 
 from hss_assets.errors import OutageError
+from hss_assets.lake.quoting import sql_name, sql_text
 from hss_assets.publish.items import WFS_TYPE, Data, Datasource, Product, Publication, Service
-from hss_assets.publish.layers import PROPERTIES, Column, Layer, quoted
+from hss_assets.publish.layers import PROPERTIES, Column, Layer
 from hss_assets.publish.settings import data_root
 from hss_assets.publish.wfs.protocol import WfsError
 from hss_assets.publish.wfs.sources import FeatureType, Sources
@@ -91,7 +92,7 @@ def _values(features: FeatureType, name: str) -> list[str]:
     column = _column(features.layer, name)
     if column is None:
         return []
-    query = f"SELECT DISTINCT CAST({column.sql} AS TEXT) FROM {quoted(features.layer.table)} f LIMIT ?"
+    query = f"SELECT DISTINCT CAST({column.sql} AS TEXT) FROM {sql_name(features.layer.table)} f LIMIT ?"
     return [value for (value,) in features.connection.execute(query, (_MOST_VALUES,)) if value]
 
 
@@ -106,7 +107,7 @@ def _ground(features: FeatureType) -> list[tuple[float, float, float]]:
     west, south, east, north = geometry.bounds
     query = f"""
         SELECT (minx + maxx) / 2 AS x, (miny + maxy) / 2 AS y, min({height.sql})
-        FROM {quoted(layer.table)} f JOIN {quoted(geometry.rtree)} r ON r.id = f.{quoted(layer.row_id)}
+        FROM {sql_name(layer.table)} f JOIN {sql_name(geometry.rtree)} r ON r.id = f.{sql_name(layer.row_id)}
         WHERE {height.sql} IS NOT NULL GROUP BY CAST(x / ?1 AS INTEGER), CAST(y / ?1 AS INTEGER)"""
     # A country's towns leave most cells empty, so the grid starts fine and is coarsened to fit.
     cell = max(east - west, north - south, 1e-9) / _MOST_GROUND_POINTS
@@ -127,12 +128,12 @@ def _search(features: FeatureType, text: str) -> list[tuple[int, Json]]:
     kind = _column(layer, "class")
     label = "coalesce(NULL, {})".format(", ".join(f"nullif({column.sql}, '')" for column in naming) or "NULL")
     select = f"SELECT {layer.feature_id.sql}, {label}, {kind.sql if kind else 'NULL'}"
-    table = f"{quoted(layer.table)} f"
+    table = f"{sql_name(layer.table)} f"
     # SQLite's LIKE is quick, but folds ASCII letters only.
     like = "{} LIKE {} ESCAPE '\\'" if text.isascii() else "casefold({}) LIKE {} ESCAPE '\\'"
 
     def in_column(column: Column, pattern: str) -> str:
-        name = "'" + column.source.replace("'", "''") + "'"
+        name = sql_text(column.source)
         return f"{select}, {name}, {column.sql} FROM {table} WHERE {like.format(column.sql, pattern)}"
 
     queries = [

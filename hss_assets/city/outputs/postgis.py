@@ -17,7 +17,7 @@ from hss_assets.city.outputs.stages import PostgisStage
 from hss_assets.city.postgres import own_database
 from hss_assets.city.schema import CREDITS
 from hss_assets.errors import OutageError, SettingsError
-from hss_assets.lake.table import sql_name, sql_text
+from hss_assets.lake.quoting import sql_name, sql_text
 from hss_assets.lake.views import connect
 from hss_assets.postgres import Address
 

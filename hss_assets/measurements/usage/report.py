@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from hss_assets.errors import InputError
-from hss_assets.lake.table import sql_text
+from hss_assets.lake.quoting import sql_text
 from hss_assets.lake.views import View, connect
 from hss_assets.measurements.model import HOUR_MS
 from hss_assets.measurements.months import month_bounds_ms

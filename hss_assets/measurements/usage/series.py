@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from hss_assets.lake.table import sql_text
+from hss_assets.lake.quoting import sql_text
 from hss_assets.measurements.meters import COLUMNS, current_meters, parents_of
 from hss_assets.measurements.model import DEFAULT_CARRIER, DEFAULT_DIRECTION, SERIES
 from hss_assets.measurements.settings import MeasurementsSettings

@@ -8,8 +8,9 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
+from hss_assets.lake.quoting import sql_name
 from hss_assets.publish.backends.interface import BackendContext, NameTaken, Outcome, ServiceSpec
-from hss_assets.publish.layers import Bounds, Geometry, Layer, quoted
+from hss_assets.publish.layers import Bounds, Geometry, Layer
 from hss_assets.publish.settings import PublishSettings
 
 _GENERATED = "# Written by hss for each new archive. Make your changes in the mapfile that includes this one."
@@ -126,7 +127,7 @@ def _layers(layer: Layer, file: str) -> Iterator[str]:
         return
     joined = next((column for column in layer.columns if column.kind == "json"), None)
     if joined:
-        query = f"SELECT f.*, {joined.sql} AS {quoted(joined.name)} FROM {quoted(layer.table)} AS f"
+        query = f"SELECT f.*, {joined.sql} AS {sql_name(joined.name)} FROM {sql_name(layer.table)} AS f"
         yield _layer(layer.name, layer, layer.geometry, file, query)
     yield _layer(f"{layer.name}_plain" if joined else layer.name, layer, layer.geometry, file, layer.table)
 

@@ -13,7 +13,8 @@ from typing import Any
 import shapely
 from pygeofilter import ast
 
-from hss_assets.publish.layers import Column, Geometry, Layer, quoted
+from hss_assets.lake.quoting import sql_name
+from hss_assets.publish.layers import Column, Geometry, Layer
 from hss_assets.publish.wfs import systems
 from hss_assets.publish.wfs.filter_parsing import HasId, IgnoringCase, Shape
 from hss_assets.publish.wfs.protocol import invalid, local_name
@@ -77,7 +78,7 @@ class Condition:
                 return self._like(node)
             case ast.IsNull():
                 value = self._property(node.lhs)
-                return f"{value.sql if isinstance(value, Column) else 'f.' + quoted(value.source)} IS NULL"
+                return f"{value.sql if isinstance(value, Column) else 'f.' + sql_name(value.source)} IS NULL"
             case HasId():
                 return self._among(self._layer.key, self._keys(node.ids))
             case ast.SpatialComparisonPredicate() | ast.SpatialDistancePredicate():
@@ -135,7 +136,7 @@ class Condition:
         rows = related_rows(self._connection, self._layer, geometry, relation, outline, reach or 0)
         among = self._among(self._layer.row_id, rows)
         if name in ("disjoint", "beyond"):
-            return f"(f.{quoted(geometry.source)} IS NOT NULL AND NOT {among})"
+            return f"(f.{sql_name(geometry.source)} IS NOT NULL AND NOT {among})"
         return among
 
     def _keys(self, ids: Any) -> list[int]:
@@ -144,7 +145,7 @@ class Condition:
         return [int(found[1]) for text in ids if (found := pattern.fullmatch(local_name(text)))]
 
     def _among(self, column: str, numbers: list[int]) -> str:
-        return f"f.{quoted(column)} IN (SELECT value FROM json_each({self._bind(json.dumps(numbers))}))"
+        return f"f.{sql_name(column)} IN (SELECT value FROM json_each({self._bind(json.dumps(numbers))}))"
 
     def _property(self, node: Any) -> Column | Geometry:
         if not isinstance(node, ast.Attribute) or not node.name:

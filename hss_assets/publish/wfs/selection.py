@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from hss_assets.publish.layers import Geometry, Layer, quoted
+from hss_assets.lake.quoting import sql_name
+from hss_assets.publish.layers import Geometry, Layer
 from hss_assets.publish.wfs import systems
 from hss_assets.publish.wfs.filter_sql import Condition, column_named
 from hss_assets.publish.wfs.protocol import invalid
@@ -39,12 +40,12 @@ class Selection:
                 )
             self.system = systems.named(query.srs_name)
         self._condition = Condition(self._connection, layer, query.filter, query.srs_name)
-        self._from = f"FROM {quoted(layer.table)} AS f"
+        self._from = f"FROM {sql_name(layer.table)} AS f"
         if query.filter is not None:
             self._from += f" WHERE {self._condition.sql}"
         # The row id comes last, so that pages neither overlap nor skip.
         self._order = ", ".join(
-            [*(self._sort_key(*key) for key in query.sort_by), f"f.{quoted(layer.row_id)}"]
+            [*(self._sort_key(*key) for key in query.sort_by), f"f.{sql_name(layer.row_id)}"]
         )
 
     @cached_property
@@ -52,9 +53,9 @@ class Selection:
         return self._connection.execute(f"SELECT count(*) {self._from}", self._condition.values).fetchone()[0]
 
     def batches(self, start: int, count: int | None) -> Iterator["Batch"]:
-        geometry = f"f.{quoted(self.geometry.source)}" if self.geometry else "NULL"
+        geometry = f"f.{sql_name(self.geometry.source)}" if self.geometry else "NULL"
         values = ", ".join(
-            [f"f.{quoted(self.layer.key)}", geometry, *(column.sql for column in self.columns)]
+            [f"f.{sql_name(self.layer.key)}", geometry, *(column.sql for column in self.columns)]
         )
         self._sources.allow_time()
         cursor = self._connection.execute(

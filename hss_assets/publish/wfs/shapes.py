@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import shapely
 
-from hss_assets.publish.layers import Geometry, Layer, quoted
+from hss_assets.lake.quoting import sql_name
+from hss_assets.publish.layers import Geometry, Layer
 from hss_assets.publish.wfs import systems
 from hss_assets.publish.wfs.filter_parsing import Shape
 from hss_assets.publish.wfs.protocol import invalid
@@ -70,13 +71,13 @@ def related_rows(
     if shape.is_empty:
         return []
     shapely.prepare(shape)
-    row_id = f"f.{quoted(layer.row_id)}"
-    select = f"SELECT {row_id}, f.{quoted(geometry.source)} FROM {quoted(layer.table)} AS f"
+    row_id = f"f.{sql_name(layer.row_id)}"
+    select = f"SELECT {row_id}, f.{sql_name(geometry.source)} FROM {sql_name(layer.table)} AS f"
     rows: list[int] = []
     if geometry.rtree:
         west, south, east, north = shape.bounds
         area = {"w": west - reach, "s": south - reach, "e": east + reach, "n": north + reach}
-        index = f"SELECT id FROM {quoted(geometry.rtree)} WHERE "
+        index = f"SELECT id FROM {sql_name(geometry.rtree)} WHERE "
         near = "maxx >= :w AND minx <= :e AND maxy >= :s AND miny <= :n"
         if relation is shapely.intersects and shape.equals(shape.envelope):
             # What lies wholly inside a box need not be decoded.
