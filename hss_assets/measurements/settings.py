@@ -7,9 +7,9 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from hss_assets.files.s3_access import S3Settings
+from hss_assets.measurements.durations import calendar_step, duration_ms
 from hss_assets.measurements.model import DIRECTIONS
 from hss_assets.measurements.templates import placeholders
-from hss_assets.measurements.units import calendar_step, duration_ms
 from hss_assets.settings import Group, Section
 
 HTTP_COLLECTOR = "http"

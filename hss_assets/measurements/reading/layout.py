@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 import polars as pl
 
 from hss_assets.errors import InputError
+from hss_assets.measurements.durations import calendar_step
 from hss_assets.measurements.model import (
     DEFAULT_CARRIER,
     DEFAULT_DIRECTION,
@@ -20,13 +21,7 @@ from hss_assets.measurements.reading import headers
 from hss_assets.measurements.reading.blocks import cell_name
 from hss_assets.measurements.settings import INFER, Collector, SeriesSettings, Value
 from hss_assets.measurements.templates import match_pattern, pattern_source, placeholders, split_template
-from hss_assets.measurements.units import (
-    UNIT_MEASURES,
-    UNIT_NAMES,
-    calendar_step,
-    find_unit,
-    unit_in_header,
-)
+from hss_assets.measurements.units import UNIT_MEASURES, UNIT_NAMES, find_unit, unit_in_header
 
 FACTOR = "factor:"
 _SERIES_FIELDS = ("provider", "meter", "event", "location", "carrier", "direction")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from hss_assets.measurements.durations import duration_ms
 from hss_assets.measurements.model import (
     DAY_MS,
     DIRECTIONS,
@@ -23,7 +24,7 @@ from hss_assets.measurements.reading.periods import place_periods
 from hss_assets.measurements.reading.spellings import Question, TwoWays
 from hss_assets.measurements.reading.stamps import Stamps, read_stamps
 from hss_assets.measurements.settings import Collector
-from hss_assets.measurements.units import UNIT_NAMES, duration_ms
+from hss_assets.measurements.units import UNIT_NAMES
 
 Fault = tuple[pl.Expr, pl.Expr]
 """Which rows have it, and what to tell about them."""
