@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from hss_assets.errors import InputError
 from hss_assets.ngsi.settings import FileLayout, NgsiSettings, PostgresLayout, PostgresSinkSettings
+from hss_assets.settings import variable_of
 
 _PROPERTY = re.compile(r"((?:\\.|[^\s=:\\])*)\s*[=:]?\s*(.*)", re.DOTALL)
 _ESCAPE = re.compile(r"\\(?:u([0-9A-Fa-f]{4})|(.))")
@@ -146,7 +147,7 @@ def _convert_sink(conversion: Conversion, origin: str, name: str, keys: dict[str
         if key in known:
             conversion.carry(table, model, known[key], value, f"{origin}.{key}")
         elif key == "postgresql_password":
-            variable = "HSS_" + re.sub(r"\W", "_", table).upper() + "_PASSWORD"
+            variable = variable_of([table, "password"])
             conversion.to_do.append(f"Set {variable} to {origin}.{key}: secrets stay out of hss.toml.")
         elif key == "postgresql_options":
             for option, setting in parse_qsl(value):

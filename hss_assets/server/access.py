@@ -17,6 +17,7 @@ from urllib.parse import urlsplit
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.routing import APIRoute
 
+from hss_assets.errors import SettingsError
 from hss_assets.server.callers import ADMIN, ANYONE, READER, WRITER, Authenticator, Caller, InvalidToken
 from hss_assets.server.settings import ServerSettings
 
@@ -89,6 +90,14 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host.lower() == "localhost"
+
+
+def refuse_unguarded_host(config: ServerSettings) -> None:
+    if not config.controls_access and not is_loopback(config.host):
+        raise SettingsError(
+            f"Without access control, hss serves loopback only, not {config.host or 'every address'}. "
+            "Set HSS_SERVER_ADMIN_TOKEN, `[server.tokens]` or `[server.oidc]` first."
+        )
 
 
 class Policy:

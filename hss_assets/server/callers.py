@@ -11,6 +11,7 @@ from starlette.concurrency import run_in_threadpool
 
 from hss_assets.errors import HssError, OutageError, SettingsError
 from hss_assets.server.settings import MIN_TOKEN_LENGTH, OidcSettings, ServerSettings
+from hss_assets.settings import variable_of
 
 ADMIN = "hss-admin"
 READER = "hss-reader"
@@ -58,7 +59,7 @@ class Authenticator:
             self._add(f"tokens.{name}.secret", token.secret, token.roles)
 
     def _add(self, key: str, secret: SecretStr | None, roles: Iterable[str]) -> None:
-        variable = "HSS_SERVER_" + "".join(c if c.isalnum() else "_" for c in key.upper())
+        variable = variable_of([ServerSettings.table, key])
         text = secret.get_secret_value().strip() if secret else ""
         if len(text) < MIN_TOKEN_LENGTH:
             raise SettingsError(
@@ -121,18 +122,22 @@ class _Provider:
         import jwt
 
         if self._keys is None:
-            url = self._config.jwks_url or self._discover_jwks_url()
-            self._keys = jwt.PyJWKClient(url, timeout=_PROVIDER_TIMEOUT_S)
+            self._keys = jwt.PyJWKClient(jwks_url(self._config), timeout=_PROVIDER_TIMEOUT_S)
         return self._keys
 
-    def _discover_jwks_url(self) -> str:
-        import httpx
 
-        url = f"{self._issuer}/.well-known/openid-configuration"
-        try:
-            return httpx.get(url, timeout=_PROVIDER_TIMEOUT_S).raise_for_status().json()["jwks_uri"]
-        except (httpx.HTTPError, ValueError, KeyError) as cause:
-            raise OutageError(f"The sign-in provider does not answer at {url}.") from cause
+def jwks_url(config: OidcSettings) -> str:
+    """Where the provider's signing keys are."""
+    import httpx
+
+    url = f"{config.issuer.rstrip('/')}/.well-known/openid-configuration"
+    try:
+        return (
+            config.jwks_url
+            or httpx.get(url, timeout=_PROVIDER_TIMEOUT_S).raise_for_status().json()["jwks_uri"]
+        )
+    except (httpx.HTTPError, httpx.InvalidURL, ValueError, KeyError, TypeError) as cause:
+        raise OutageError(f"The sign-in provider does not answer at {url}.") from cause
 
 
 def _digest(token: str) -> bytes:

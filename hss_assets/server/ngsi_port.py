@@ -14,10 +14,10 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from hss_assets.errors import OutageError
 from hss_assets.ngsi.entities import MalformedNotification
 from hss_assets.ngsi.notification import MAX_BODY_BYTES
 from hss_assets.ngsi.settings import NgsiSettings
+from hss_assets.server import sockets
 
 _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]
 _GRACEFUL_STOP_SECONDS = 10
@@ -72,11 +72,5 @@ async def own_port(
 
 
 def bind(config: NgsiSettings) -> socket.socket:
-    family = socket.AF_INET6 if ":" in config.host else socket.AF_INET
-    try:
-        return socket.create_server((config.host, config.port), family=family)
-    except OSError as cause:
-        raise OutageError(
-            f"hss cannot listen on {config.host} port {config.port}: {cause.strerror}. "
-            "Stop Cygnus, or choose another `ngsi.port`."
-        ) from cause
+    assert config.port
+    return sockets.bind(config.host, config.port, "Stop Cygnus, or choose another `ngsi.port`.")

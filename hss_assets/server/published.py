@@ -4,12 +4,14 @@ from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import lru_cache
+from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from fastapi import HTTPException, Request
 
 from hss_assets.publish.catalogue import Catalogue, Snapshot
-from hss_assets.publish.items import Datasource, Publication
+from hss_assets.publish.items import WFS_TYPE, Data, Datasource, Product, Publication, Service
+from hss_assets.publish.settings import data_root
 from hss_assets.server.access import caller_of
 from hss_assets.server.settings import ServerSettings
 from hss_assets.settings import Settings
@@ -21,12 +23,22 @@ WFS = "/ogc/wfs/"
 class Published:
     def __init__(self, settings: Settings) -> None:
         self.catalogue = Catalogue(settings)
+        self._data_root = data_root(settings)
         self._public_url = (settings.section(ServerSettings).public_url or "").rstrip("/")
 
     @asynccontextmanager
     async def lifespan(self, app: object) -> AsyncIterator[None]:
         yield
         self.catalogue.close()
+
+    def wfs_named(self, catalogue: Snapshot, name: str) -> tuple[Service, tuple[Path, ...]] | None:
+        """An enabled service with its GeoPackages."""
+        for entry in catalogue.all(Service):
+            if entry.item.key == (name, WFS_TYPE) and entry.item.enabled:
+                products = catalogue.linked(Product, entry.item)
+                paths = (data.item.path for p in products for data in catalogue.linked(Data, p.item))
+                return entry.item, tuple(self._data_root / path for path in dict.fromkeys(paths))
+        return None
 
     def base_url(self, request: Request) -> str:
         return self._public_url or str(request.base_url).rstrip("/")

@@ -13,9 +13,8 @@ from fastapi import APIRouter, Query, Request
 
 from hss_assets.errors import OutageError
 from hss_assets.lake.quoting import sql_name, sql_text
-from hss_assets.publish.items import WFS_TYPE, Data, Datasource, Product, Publication, Service
+from hss_assets.publish.items import Datasource, Publication
 from hss_assets.publish.layers import PROPERTIES, Column, Layer
-from hss_assets.publish.settings import data_root
 from hss_assets.publish.wfs.protocol import WfsError
 from hss_assets.publish.wfs.sources import FeatureType, Sources
 from hss_assets.server.access import PER_PUBLICATION, caller_of, guarded_router
@@ -31,21 +30,18 @@ Json = dict[str, Any]
 
 
 def build_router(settings: Settings) -> APIRouter:
-    published, root = Published(settings), data_root(settings)
+    published = Published(settings)
     router = guarded_router("wfs", PER_PUBLICATION, prefix="/api/v1/site", lifespan=published.lifespan)
 
     def visible(request: Request) -> Iterator[tuple[str, tuple[Path, ...], str]]:
         """Each Datasource of the caller's that our own WFS describes, with its files and feature type."""
         catalogue, caller = published.catalogue.read(), caller_of(request)
-        services = {entry.item.key: entry.item for entry in catalogue.all(Service) if entry.item.enabled}
         allowed = (entry.item for entry in catalogue.all(Publication) if caller.has_any(entry.item.roles))
         sources = {e.id: e.item.feature_info for item in allowed for e in catalogue.linked(Datasource, item)}
         for source_id, info in sources.items():
             name = unquote(urlsplit(info.wfs_url).path.removeprefix(WFS)) if info else ""
-            if info and info.wfs_url.startswith(WFS) and (service := services.get((name, WFS_TYPE))):
-                products = catalogue.linked(Product, service)
-                paths = (data.item.path for p in products for data in catalogue.linked(Data, p.item))
-                yield source_id, tuple(root / path for path in dict.fromkeys(paths)), info.feature_type
+            if info and info.wfs_url.startswith(WFS) and (found := published.wfs_named(catalogue, name)):
+                yield source_id, found[1], info.feature_type
 
     @router.get("/layers")
     def layers(request: Request) -> list[Json]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from hss_assets.errors import OutageError, SettingsError
+from hss_assets.errors import OutageError
 from hss_assets.operations.upkeep import Check
 from hss_assets.server.settings import OidcSettings, ServerSettings
 from hss_assets.settings import Settings
@@ -18,14 +18,10 @@ def checks(settings: Settings) -> Iterator[Check]:
 
 
 def _access(settings: Settings, config: ServerSettings) -> str:
-    from hss_assets.server.access import is_loopback
+    from hss_assets.server.access import refuse_unguarded_host
     from hss_assets.server.app import build_app
 
-    if not config.controls_access and not is_loopback(config.host):
-        raise SettingsError(
-            f"It would not start on {config.host} without access control. "
-            "Set HSS_SERVER_ADMIN_TOKEN, `[server.tokens]` or `[server.oidc]`."
-        )
+    refuse_unguarded_host(config)
     build_app(settings)
     return f"{config.url}, {'with' if config.controls_access else 'without'} access control."
 
@@ -33,10 +29,10 @@ def _access(settings: Settings, config: ServerSettings) -> str:
 def _provider(config: OidcSettings) -> str:
     import httpx
 
-    url = config.jwks_url or f"{config.issuer.rstrip('/')}/.well-known/openid-configuration"
+    from hss_assets.server.callers import jwks_url
+
+    url = jwks_url(config)
     try:
-        if not config.jwks_url:
-            url = httpx.get(url, timeout=10).raise_for_status().json()["jwks_uri"]
         keys = httpx.get(url, timeout=10).raise_for_status().json()["keys"]
     except (httpx.HTTPError, httpx.InvalidURL, ValueError, KeyError, TypeError) as cause:
         raise OutageError(f"The sign-in provider gives no signing keys at {url}.") from cause

@@ -7,8 +7,6 @@ from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
 from hss_assets.errors import OutageError
-from hss_assets.publish.items import WFS_TYPE, Data, Product, Service
-from hss_assets.publish.settings import data_root
 from hss_assets.publish.wfs.answers import XML, Wfs
 from hss_assets.publish.wfs.protocol import V2, VERSIONS, Version, WfsError
 from hss_assets.publish.wfs.requests import from_parameters, from_xml
@@ -23,20 +21,14 @@ def build_router(settings: Settings) -> APIRouter:
     router = guarded_router(
         "wfs", PER_PUBLICATION, read_only=True, refusal=_refusal, lifespan=published.lifespan
     )
-    root, page_size = data_root(settings), settings.section(ServerSettings).wfs_page_size
+    page_size = settings.section(ServerSettings).wfs_page_size
 
     def find(name: str, request: Request) -> Wfs:
-        catalogue = published.catalogue.read()
-        services = (entry.item for entry in catalogue.all(Service))
-        service = next((item for item in services if item.key == (name, WFS_TYPE) and item.enabled), None)
-        if service is None:
+        found = published.wfs_named(published.catalogue.read(), name)
+        if found is None:
             raise WfsError("NotFound", "", f"There is no WFS named {name}.", 404)
-        products = catalogue.linked(Product, service)
-        paths = dict.fromkeys(
-            data.item.path for product in products for data in catalogue.linked(Data, product.item)
-        )
         url = f"{published.base_url(request)}{WFS}{quote(name, safe='')}"
-        return Wfs(service, [root / path for path in paths], url, page_size)
+        return Wfs(*found, url, page_size)
 
     def respond(name: str, request: Request, body: bytes) -> Response:
         version = _version_asked(request)
