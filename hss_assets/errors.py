@@ -21,3 +21,8 @@ class OutageError(HssError):
 
 class SettingsError(InputError):
     """`hss.toml` or an `HSS_*` variable is wrong."""
+
+
+def is_bad_input(error: BaseException) -> bool:
+    """Whether the fault lies in a file or request, and not in the settings, the world or hss."""
+    return isinstance(error, InputError) and not isinstance(error, SettingsError)

@@ -15,7 +15,7 @@ from hss_assets.changes.ledger import Ledger, Record
 from hss_assets.changes.listing import Changes, Listing
 from hss_assets.changes.settling import settle
 from hss_assets.changes.stage import Observation, Stage, fingerprint
-from hss_assets.errors import HssError, InputError, OutageError, SettingsError
+from hss_assets.errors import HssError, OutageError, is_bad_input
 from hss_assets.files.locks import hold
 from hss_assets.secrecy import redact
 
@@ -120,6 +120,18 @@ class Attempt(Generic[S]):
     def fail(self, error: Exception) -> None:
         self._error = self._error or error
 
+    @contextmanager
+    def watched(self) -> Iterator[None]:
+        """Whatever ends the block early, Ctrl-C too, fails the attempt."""
+        try:
+            yield
+        except Exception as error:
+            self.fail(error)
+            raise
+        except BaseException:
+            self.fail(OutageError("Its last run was cancelled before it finished."))
+            raise
+
     @cached_property
     def _entries(self) -> dict[str, Any]:
         return {entry.path: entry for entry in self.listing.entries}
@@ -142,7 +154,7 @@ class Attempt(Generic[S]):
         record = replace(self._record, at=time.time(), warnings=tuple(self._warnings))
         if self._error:
             # A setting's mend (a secret, a missing program) may show in no fingerprint, so it is retried.
-            refused = isinstance(self._error, InputError) and not isinstance(self._error, SettingsError)
+            refused = is_bad_input(self._error)
             record = replace(record, outcome="refused" if refused else "failed", error=describe(self._error))
         elif self._finished and self._complete and not self.withdrawn:
             self._ledger.remember("built", self.listing.entries)
@@ -162,14 +174,9 @@ def begin(
     with hold(ledger.lock, lambda: log.info("Waiting for another run of %s to end.", partition)):
         attempt = Attempt(stage, ledger, _observe_at_rest(stage, ledger), options or {}, run_id)
         try:
-            attempt._open()
-            yield attempt
-        except Exception as error:
-            attempt.fail(error)
-            raise
-        except BaseException:
-            attempt.fail(OutageError("Its last run was cancelled before it finished."))
-            raise
+            with attempt.watched():
+                attempt._open()
+                yield attempt
         finally:
             attempt._close()
 

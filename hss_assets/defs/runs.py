@@ -53,17 +53,11 @@ class RunScope:
     @contextmanager
     def step(self, context: dg.AssetExecutionContext, asset_key: str) -> Iterator[Attempt[Stage]]:
         attempt = self.attempt = self.attempt or self._begin(context)
-        try:
+        with attempt.watched():
             yield attempt
             self._unbuilt.discard(asset_key)
             if not self._unbuilt:
                 attempt.finish()
-        except Exception as error:
-            attempt.fail(error)
-            raise
-        except BaseException:
-            attempt.fail(OutageError("Its last run was cancelled before it finished."))
-            raise
 
     def end(self, run: dg.DagsterRun) -> None:
         """A run that Dagster cut short between two assets must back off too. A person may ask for a part."""

@@ -11,7 +11,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.middleware.gzip import GZipMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from hss_assets.errors import HssError, InputError, OutageError, SettingsError
+from hss_assets.errors import HssError, OutageError, SettingsError, is_bad_input
 from hss_assets.server import (
     catalogue,
     city,
@@ -103,8 +103,7 @@ async def _report_health() -> dict[str, str]:
 async def _explain(request: Request, error: Exception) -> JSONResponse:
     if isinstance(error, OutageError):
         return JSONResponse({"detail": str(error)}, 503, {"Retry-After": "5"})
-    callers_fault = isinstance(error, InputError) and not isinstance(error, SettingsError)
-    return JSONResponse({"detail": str(error)}, 400 if callers_fault else 500)
+    return JSONResponse({"detail": str(error)}, 400 if is_bad_input(error) else 500)
 
 
 def _refuse_unknown_groups(config: ServerSettings, groups: set[str]) -> None:

@@ -17,7 +17,7 @@ from hss_assets.city.api.runs import find_run, request_run
 from hss_assets.city.countries import KNOWN
 from hss_assets.city.requests import MODES, Box
 from hss_assets.city.settings import CitySettings, country_name
-from hss_assets.errors import HssError, InputError, OutageError, SettingsError
+from hss_assets.errors import HssError, InputError, OutageError, is_bad_input
 from hss_assets.server.access import PUBLIC, READER, WRITER, guarded_router
 from hss_assets.server.city_runs import Runner
 from hss_assets.settings import Settings
@@ -183,8 +183,8 @@ def _refusal(error: Exception) -> Response:
     if not isinstance(error, HssError):
         log.error("A request failed.", exc_info=error)
         return _json({"error": "The request failed. The server's log says why."}, 500)
-    is_callers = isinstance(error, InputError) and not isinstance(error, SettingsError)
-    return _json({"error": str(error)}, 400 if is_callers else 503 if isinstance(error, OutageError) else 500)
+    status = 400 if is_bad_input(error) else 503 if isinstance(error, OutageError) else 500
+    return _json({"error": str(error)}, status)
 
 
 def _json(body: Any, status: int = 200) -> Response:
