@@ -130,16 +130,16 @@ def _tileset_in(file: Path) -> dict[str, Any] | None:
 
 def _references(tileset: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str, bool]]:
     """Each address in a tileset: where it stands, and whether it names one tile outright."""
-    if "schemaUri" in tileset:
+    if tileset.get("schemaUri"):
         yield tileset, "schemaUri", False
     tiles = [tileset["root"]]
     while tiles:
         tile = tiles.pop()
         tiles.extend(tile.get("children") or ())
-        extensions = tile.get("extensions", {})
+        extensions = tile.get("extensions") or {}
         implicit = tile.get("implicitTiling") or extensions.get("3DTILES_implicit_tiling")
         if implicit:
             yield implicit["subtrees"], "uri", False
-        several = tile.get("contents") or extensions.get("3DTILES_multiple_contents", {}).get("contents", [])
-        for content in [tile["content"]] if tile.get("content") else several:
-            yield content, "uri" if "uri" in content else "url", not implicit
+        several = tile.get("contents") or (extensions.get("3DTILES_multiple_contents") or {}).get("contents")
+        for content in [tile["content"]] if tile.get("content") else several or ():
+            yield content, "uri" if content.get("uri") else "url", not implicit

@@ -201,3 +201,19 @@ def test_no_history_of_versions_and_outages_breaks_a_viewer(tmp_path_factory, hi
     for later in (now, now + GRACE):
         store.publish(nested("x", "x"), later)
     assert len(store.names()) == 4
+
+
+@pytest.mark.parametrize(
+    ("document", "root"),
+    [
+        ({"schemaUri": None}, {}),
+        ({}, {"extensions": None}),
+        ({}, {"extensions": {"3DTILES_multiple_contents": None}}),
+        ({}, {"extensions": {"3DTILES_multiple_contents": {"contents": None}}}),
+        ({}, {"content": {"uri": None, "url": "a.glb"}}),
+    ],
+)
+def test_a_null_in_a_tileset_counts_as_absent_as_it_does_for_viewers(store, document, root):
+    written = json.dumps(json.loads(tileset("a.glb", **root)) | document).encode()
+    store.publish({"tileset.json": written, "a.glb": glb("one")})
+    assert validate_tileset(store.root / "m").files == ("a.glb", "tileset.json")
