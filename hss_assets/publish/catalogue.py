@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 import sqlalchemy as sa
 
 from hss_assets.cluster.database import CONNECTION_OPTIONS, database_url
-from hss_assets.cluster.settings import ClusterSettings
+from hss_assets.cluster.settings import ClusterSettings, postgres_url
 from hss_assets.errors import InputError, OutageError, SettingsError
 from hss_assets.files.formats import refuse_newer
 from hss_assets.files.locks import hold
@@ -230,7 +230,9 @@ def _sqlite_engine(file: Path) -> sa.Engine:
 
 def _engine_for(url: str) -> sa.Engine:
     try:
-        return sa.create_engine(url, pool_pre_ping=True, pool_size=2, connect_args=CONNECTION_OPTIONS)
+        return sa.create_engine(
+            postgres_url(url), pool_pre_ping=True, pool_size=2, connect_args=CONNECTION_OPTIONS
+        )
     except (sa.exc.ArgumentError, ValueError, ImportError):
         # The cause is dropped because it may quote the password.
         raise SettingsError(

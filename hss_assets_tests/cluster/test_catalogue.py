@@ -60,3 +60,10 @@ def test_going_back_to_file_locks_keeps_the_catalogue(site, before, database, po
     (site.settings.kept / "cluster.json").unlink()
     site.variables["HSS_PUBLISH_DATABASE_URL"] = postgres.url(database)
     assert entries(site, Item) == before
+
+
+def test_the_catalogues_own_address_may_be_spelt_as_libpq_allows(site, postgres):
+    url = postgres.url(postgres.create_database())
+    site.variables["HSS_PUBLISH_DATABASE_URL"] = url.replace("postgresql://", "postgres://")
+    publish(site)
+    assert len(entries(site, Publication)) == 1
