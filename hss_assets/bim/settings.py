@@ -10,6 +10,7 @@ from pydantic import Field
 
 from hss_assets.bim.formats import BINZ, FORMATS, Format
 from hss_assets.bim.plant.converters import Converters
+from hss_assets.files.outbox import DEFAULT_OUTBOX
 from hss_assets.geo.settings import find_geoid_grid
 from hss_assets.settings import Section, Settings
 from hss_assets.tiles.settings import TilesSettings
@@ -22,7 +23,7 @@ class BimSettings(Section):
     table: ClassVar[str] = "bim"
 
     inbox: Path = Field(Path("inbox"), description="Each folder in it is a group of models.")
-    outbox: Path = Field(Path("outbox"), description="Where each group's archive is put.")
+    outbox: Path = Field(Path(DEFAULT_OUTBOX), description="Where each group's archive is put.")
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,9 @@ from string import Formatter
 from typing import Any, ClassVar, Self
 from urllib.parse import quote
 
-from pydantic import ConfigDict, Field, SecretStr, field_validator, model_validator
+from pydantic import Field, SecretStr, field_validator, model_validator
 
+from hss_assets.files.outbox import processing_outbox
 from hss_assets.files.s3_access import S3Settings
 from hss_assets.files.sftp_access import SftpSettings
 from hss_assets.settings import Group, Section, Settings
@@ -109,17 +110,8 @@ class PublishSettings(Section):
         return self
 
 
-class _ProcessingFlow(Section):
-    """The one setting of the processing flow that this flow follows."""
-
-    model_config = ConfigDict(extra="ignore")
-    table: ClassVar[str] = "bim"
-
-    outbox: str = "outbox"
-
-
 def inbox_of(settings: Settings) -> Path:
-    return settings.path(settings.section(PublishSettings).inbox or settings.section(_ProcessingFlow).outbox)
+    return settings.path(settings.section(PublishSettings).inbox or processing_outbox(settings))
 
 
 def tiles_root(settings: Settings) -> Path:

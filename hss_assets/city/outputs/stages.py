@@ -15,6 +15,7 @@ from hss_assets.city.folders import LODS
 from hss_assets.city.links.stages import LinksStage
 from hss_assets.city.postgres import own_database
 from hss_assets.city.settings import CitySettings
+from hss_assets.files.outbox import processing_outbox
 from hss_assets.geo.settings import find_geoid_grid
 from hss_assets.settings import Section
 from hss_assets.tiles.settings import TilesSettings
@@ -28,13 +29,6 @@ class _Publishing(Section):
     table: ClassVar[str] = "publish"
 
     inbox: str | None = None
-
-
-class _Processing(Section):
-    model_config = ConfigDict(extra="ignore")
-    table: ClassVar[str] = "bim"
-
-    outbox: str = "outbox"
 
 
 class _Output(CountryStage):
@@ -66,7 +60,7 @@ class ArchiveStage(_Output):
         return {"recipe": RECIPE, "tiles": tiles, "geoid_grid": grid and grid.name}
 
     def archive(self, partition: str, lod: int) -> Path:
-        inbox = self.settings.section(_Publishing).inbox or self.settings.section(_Processing).outbox
+        inbox = self.settings.section(_Publishing).inbox or processing_outbox(self.settings)
         return self.settings.path(inbox) / f"city-{partition}-lod{lod}.zip"
 
     def cache_folder(self, partition: str, lod: int) -> Path:
