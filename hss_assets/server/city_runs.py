@@ -5,7 +5,7 @@ import threading
 
 from hss_assets.changes.attempt import describe
 from hss_assets.city.api.runs import Run, find_run, save_run, unfinished_runs
-from hss_assets.cli.c2t_features import carry_out
+from hss_assets.cli.region_runs import carry_out
 from hss_assets.errors import HssError
 from hss_assets.files.locks import hold
 from hss_assets.settings import Settings

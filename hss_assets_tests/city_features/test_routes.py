@@ -6,7 +6,7 @@ import pytest
 from hss_assets.city.api import answers
 from hss_assets.city.api.runs import find_run, request_run
 from hss_assets.city.requests import Box
-from hss_assets.cli.c2t_features import carry_out
+from hss_assets.cli.region_runs import carry_out
 from hss_assets_tests.city.files import EAST, NORTH, block
 from hss_assets_tests.city_features.towns import TABULA, degrees, gable, pylovo_file, pylovo_variables, way
 from hss_assets_tests.support.http import client_for, serving
