@@ -53,12 +53,12 @@ def _sync(options: argparse.Namespace, settings: Settings) -> int:
         ]
         _keep_house(settings)
     if options.json:
-        print(json.dumps({"runs": rows}))
+        print(json.dumps({"runs": [{key: row[key] for key in row if key != "job"} for row in rows]}))
     elif rows:
         print_table(
-            ["flow", "partition", "status", ""],
+            ["job", "partition", "status", ""],
             [
-                [row["flow"], row["partition"], row["status"], row["error"] or row.get("reason")]
+                [row["job"], row["partition"], row["status"], row["error"] or row.get("reason")]
                 for row in rows
             ],
         )
@@ -92,4 +92,4 @@ def _planned(stages: Sequence[Stage]) -> list[_Row]:
 
 
 def _row(stage: Stage, partition: str | None, status: str, error: str | None) -> _Row:
-    return {"flow": stage.flow, "partition": partition, "status": status, "error": error}
+    return {"flow": stage.flow, "job": stage.name, "partition": partition, "status": status, "error": error}

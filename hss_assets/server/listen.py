@@ -20,6 +20,7 @@ def serve(settings: Settings) -> None:
     options = uvicorn.Config(
         build_app(settings),
         access_log=False,
+        log_level="warning",
         server_header=False,
         ws="none",
         timeout_graceful_shutdown=_GRACEFUL_STOP_S,
