@@ -1,5 +1,7 @@
 """The one place where assets, sensors and resources are assembled."""
 
+import gc
+
 import dagster as dg
 
 from hss_assets.defs import bim, city, housekeeping, measurements, ngsi, publish, site
@@ -22,4 +24,7 @@ def build_definitions(settings: Settings) -> dg.Definitions:
 
 @dg.definitions
 def defs() -> dg.Definitions:
-    return build_definitions(load_settings())
+    definitions = build_definitions(load_settings())
+    # What is loaded stays. Searching it for garbage, again and again and at exit, costs a run a second.
+    gc.freeze()
+    return definitions

@@ -66,11 +66,11 @@ class Cluster:
     def await_publication(self, *groups):
         until(lambda: self.published() >= set(groups), f"{groups[-1]} to be published", seconds=500)
 
-    def freeze_a_conversion(self, worker):
+    def freeze_a_conversion(self, *workers):
         """Stop a run in its tracks while it reads a model. Returns its process and its group."""
 
         def frozen():
-            for process in worker.runs():
+            for process in [run for worker in workers for run in worker.runs()]:
                 with suppress(psutil.NoSuchProcess):
                     if process.children():
                         process.suspend()
@@ -107,36 +107,14 @@ def test_a_run_waits_for_a_worker_and_outlasts_a_restart_of_redis(cluster):
     assert cluster.history("early") == ["SUCCESS"]
 
 
-def test_forty_groups_are_each_converted_once_though_a_worker_is_killed_half_way(cluster):
-    outbox = cluster.site.data / "outbox"
-    for group in GROUPS:
-        cluster.drop(group)
-    until(lambda: len(list(outbox.glob("hut-*.zip"))) >= len(GROUPS) // 2, "half of the groups", seconds=400)
-    run, interrupted = cluster.freeze_a_conversion(cluster.first)
-    assert is_held(Ledger(cluster.site.settings, "bim", interrupted).lock)
+def test_the_run_of_a_killed_worker_is_made_again_by_the_other(cluster):
+    cluster.drop("orphan")
+    run, group = cluster.freeze_a_conversion(cluster.first, cluster.second)
+    if run not in cluster.first.runs():
+        cluster.first, cluster.second = cluster.second, cluster.first
     cluster.first.kill()
-    cluster.await_publication(*GROUPS)
-
-    assert not run.is_running() or run.status() == psutil.STATUS_ZOMBIE
-    expected = {group: ["SUCCESS"] for group in GROUPS} | {interrupted: ["FAILURE", "SUCCESS"]}
-    assert {group: cluster.history(group) for group in GROUPS} == expected
-    followers = [run for run in cluster.runs("publish") if "dagster/sensor_name" not in run.tags]
-    assert any(run.is_success for run in followers)
-    begun = [
-        re.findall(r"bim (hut-\d+): running", w.log.read_text()) for w in (cluster.first, cluster.second)
-    ]
-    assert all(begun)
-    assert Counter(begun[0] + begun[1]) == Counter([*GROUPS, interrupted])
-    rows = cluster.site.sql("SELECT group_name, name FROM elements WHERE group_name LIKE 'hut%' ORDER BY 1")
-    assert rows == [(group, f"Wall of {group}") for group in GROUPS]
-    for group in GROUPS:
-        with zipfile.ZipFile(outbox / f"{group}.zip") as archive:
-            assert archive.testzip() is None
-    titles = [found["title"] for found in httpx.get(f"{cluster.up.url}/api/v1/publications").json()]
-    assert sorted(titles) == ["early", *GROUPS]
-    until(lambda: {s.state for s in cluster.site.status("bim", "publish").values()} == {"fresh"}, "rest")
-    assert list(cluster.site.data.glob("var/tmp/bim/*")) == []
-    assert not (cluster.site.settings.kept / "catalogue.sqlite").exists()
+    cluster.await_publication(group)
+    assert cluster.history(group) == ["FAILURE", "SUCCESS"]
 
 
 def test_the_ui_cancels_a_run_on_a_worker(cluster):
@@ -196,3 +174,45 @@ def test_both_stop_cleanly(cluster):
     cluster.second.process.terminate()
     assert cluster.second.process.wait(90) == 0
     assert cluster.up.stop() == (0, [])
+
+
+@pytest.fixture
+def own_cluster(tmp_path):
+    with ExitStack() as stack:
+        cluster = Cluster(tmp_path, stack)
+        cluster.start_workers()
+        yield cluster
+
+
+@pytest.mark.long
+def test_forty_groups_are_each_converted_once_though_a_worker_is_killed_half_way(own_cluster):
+    cluster = own_cluster
+    outbox = cluster.site.data / "outbox"
+    for group in GROUPS:
+        cluster.drop(group)
+    until(lambda: len(list(outbox.glob("hut-*.zip"))) >= len(GROUPS) // 2, "half of the groups", seconds=400)
+    run, interrupted = cluster.freeze_a_conversion(cluster.first)
+    assert is_held(Ledger(cluster.site.settings, "bim", interrupted).lock)
+    cluster.first.kill()
+    cluster.await_publication(*GROUPS)
+
+    assert not run.is_running() or run.status() == psutil.STATUS_ZOMBIE
+    expected = {group: ["SUCCESS"] for group in GROUPS} | {interrupted: ["FAILURE", "SUCCESS"]}
+    assert {group: cluster.history(group) for group in GROUPS} == expected
+    followers = [run for run in cluster.runs("publish") if "dagster/sensor_name" not in run.tags]
+    assert any(run.is_success for run in followers)
+    begun = [
+        re.findall(r"bim (hut-\d+): running", w.log.read_text()) for w in (cluster.first, cluster.second)
+    ]
+    assert all(begun)
+    assert Counter(begun[0] + begun[1]) == Counter([*GROUPS, interrupted])
+    rows = cluster.site.sql("SELECT group_name, name FROM elements WHERE group_name LIKE 'hut%' ORDER BY 1")
+    assert rows == [(group, f"Wall of {group}") for group in GROUPS]
+    for group in GROUPS:
+        with zipfile.ZipFile(outbox / f"{group}.zip") as archive:
+            assert archive.testzip() is None
+    titles = [found["title"] for found in httpx.get(f"{cluster.up.url}/api/v1/publications").json()]
+    assert sorted(titles) == GROUPS
+    until(lambda: {s.state for s in cluster.site.status("bim", "publish").values()} == {"fresh"}, "rest")
+    assert list(cluster.site.data.glob("var/tmp/bim/*")) == []
+    assert not (cluster.site.settings.kept / "catalogue.sqlite").exists()

@@ -87,6 +87,7 @@ def test_sync_is_safe_beside_it_and_a_second_up_is_refused(up):
     assert "already running" in up.site.hss("up").stderr
 
 
+@pytest.mark.long
 def test_it_stops_cleanly_and_a_lost_dagster_home_is_filled_again_without_converting(up):
     assert up.stop() == (0, [])
     before = archives(up)

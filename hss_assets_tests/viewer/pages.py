@@ -8,6 +8,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from hss_assets_tests.site.places import lonlat
+from hss_assets_tests.support.waiting import until
 
 PATIENCE_MS = 180_000
 expect.set_options(timeout=PATIENCE_MS)
@@ -58,8 +59,15 @@ def look_down_on(page, easting, northing):
 
 
 def click_middle(page):
+    """Again while it hits nothing, since CesiumJS may call a tileset loaded before it has drawn it."""
     box = page.locator("#map").bounding_box()
-    page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+
+    def selects():
+        page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+        drawn(page)
+        return page.locator("#details").is_visible()
+
+    until(selects, "a click to select something", seconds=60, pause=1)
 
 
 def colour_in_middle(page):
