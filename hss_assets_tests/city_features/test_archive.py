@@ -130,3 +130,26 @@ def test_neither_a_group_nor_a_strangers_archive_may_have_the_citys_name(town):
     town.extract()
     with pytest.raises(OutageError, match="Rename or remove it"):
         town.pack()
+
+
+@pytest.mark.parametrize(("corrected", "ridge"), [("A", 9), ("AB", 12)])
+def test_a_correction_that_is_imported_but_not_yet_measured_leaves_the_last_archive(town, corrected, ridge):
+    def deliver(names, ridge):
+        houses = [house(name, gable(x=20 * place, ridge=ridge)) for place, name in enumerate(names)]
+        town.put("t.gml", files.document(*houses))
+
+    def heights():
+        features = read_tileset(unpacked(town) / "3dtiles").features.values()
+        return {feature["GlobalId"]: feature["Height"] for feature in features}
+
+    deliver("AB", 9)
+    town.extract()
+    town.pack()
+    deliver(corrected, ridge)
+    town.update()
+    with pytest.raises(OutageError, match="changed after they were measured"):
+        town.pack()
+    assert heights() == {"A": 9, "B": 9}
+    town.extract()
+    town.pack()
+    assert heights() == dict.fromkeys(corrected, ridge)

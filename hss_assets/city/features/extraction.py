@@ -113,6 +113,14 @@ def read_index(settings: Settings, country: Country) -> pl.DataFrame:
     )
 
 
+def are_current(features: pl.DataFrame, index: pl.DataFrame, country: Country) -> bool:
+    """Whether each of these rows was measured from what `index` holds for its building and its neighbours."""
+    index = index.join(features.select(*KEY, stored_basis="basis"), KEY, "left", maintain_order="left")
+    is_measured = index["stored_basis"].is_not_null().to_numpy()
+    bases = _bases(index, country, _beside(index, country, is_measured))
+    return index["stored_basis"].eq(bases).sum() == len(features)
+
+
 def surroundings(settings: Settings, country: Country, box: Box) -> Box | None:
     """Where the neighbours of a box's buildings lie; None if importing the box has brought them all."""
     index = read_index(settings, country).filter("is_sane")

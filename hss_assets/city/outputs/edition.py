@@ -11,11 +11,12 @@ from hss_assets.changes.stage import fingerprint
 from hss_assets.city.countries import Country, load_country
 from hss_assets.city.features import schema
 from hss_assets.city.features.credits import credits_for
-from hss_assets.city.features.extraction import read_index
+from hss_assets.city.features.extraction import are_current, read_index
 from hss_assets.city.features.rows import KEY, scan
 from hss_assets.city.folders import LODS
 from hss_assets.city.outputs.heights import Heights, find_heights
 from hss_assets.city.outputs.stages import ArchiveStage
+from hss_assets.errors import OutageError
 from hss_assets.geo.settings import find_geoid_grid
 
 FIGURES = [*schema.VALUES.names, *schema.STATED.names, *schema.LABELS.names]
@@ -48,7 +49,14 @@ def open_editions(attempt: Attempt[ArchiveStage]) -> list[Edition]:
     features = (
         scan(schema.features_table(settings, country.name)).filter("is_shown").select(columns).collect()
     )
-    buildings = read_index(settings, country).join(features, KEY, maintain_order="left")
+    index = read_index(settings, country)
+    if len(features) and not are_current(features, index, country):
+        # Joined now, they would show a city that never was: new buildings with old figures.
+        raise OutageError(
+            f"Buildings of {country.name} changed after they were measured. "
+            "The archive follows once they are measured again."
+        )
+    buildings = index.join(features, KEY, maintain_order="left")
     editions = []
     for lod in LODS.values():
         own, archive = buildings.filter(lod=lod), stage.archive(country.name, lod)
