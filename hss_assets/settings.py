@@ -66,6 +66,7 @@ class Settings:
     workers: int
     document: Mapping[str, Any] = field(repr=False)
     environment: Mapping[str, str] = field(repr=False)
+    _sections: dict[type, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
     def var(self) -> Path:
@@ -90,10 +91,17 @@ class Settings:
         return Path(os.path.abspath(self.data / Path(setting).expanduser()))
 
     def section(self, model: type[S]) -> S:
-        return _parse(model, self.document.get(model.table, {}), (model.table,), self.data, self.environment)
+        if model not in self._sections:
+            table = self.document.get(model.table, {})
+            self._sections[model] = _parse(model, table, (model.table,), self.data, self.environment)
+        return self._sections[model]
 
     def reload(self) -> "Settings":
-        return load_settings(self.data, self.environment)
+        """With `hss.toml` as it is now."""
+        fresh = load_settings(self.data, self.environment)
+        # By their text, since 1, 1.0 and true are equal in Python.
+        is_same = fresh == self and repr(fresh.document) == repr(self.document)
+        return self if is_same else fresh
 
     @property
     def is_plain(self) -> bool:

@@ -78,3 +78,11 @@ def test_a_mistake_is_named_with_its_mend(tmp_path, text, message):
         settings.section(Example)
     assert "hss.toml" in str(caught.value)
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_reload_sees_each_edit_after_a_table_was_read(tmp_path):
+    settings = load_settings(tmp_path, {})
+    for inbox in "aba":
+        (tmp_path / "hss.toml").write_text(f"[example]\ninbox = '{inbox}'")
+        settings = settings.reload()
+        assert settings.section(Example).inbox == inbox

@@ -93,7 +93,8 @@ def _services(settings: Settings, folder: Path, server: ServerSettings, ui_port:
         json.dumps({"load_from": [{"grpc_server": {"socket": code, "location_name": "hss"}}]})
     )
     python = [sys.executable, "-P", "-m"]
-    daemon = [sys.executable, "-P", "-c", "from dagster._daemon.cli import main; main()"]
+    client = [*python, "hss_assets.defs.code_client"]
+    daemon = [*client, "dagster._daemon.cli"]
     quiet = ["--log-level", "warning"]
     load = ["-w", str(workspace), *quiet]
     grpc = [
@@ -120,8 +121,8 @@ def _services(settings: Settings, folder: Path, server: ServerSettings, ui_port:
         Service(
             "the Dagster UI",
             [
-                *python,
-                "dagster_webserver",
+                *client,
+                "dagster_webserver.cli",
                 "-h",
                 _LOOPBACK,
                 "-p",

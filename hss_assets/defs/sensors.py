@@ -49,7 +49,7 @@ def build_sensors(settings: Settings, jobs: Iterable[Any]) -> list[dg.SensorDefi
 
 
 def _sensor(flow: str, jobs: Mapping[type[Stage], Any], settings: Settings) -> dg.SensorDefinition:
-    failed_at = -math.inf
+    failed_at, current = -math.inf, settings
 
     @dg.sensor(
         name=f"{flow}_sensor",
@@ -59,9 +59,9 @@ def _sensor(flow: str, jobs: Mapping[type[Stage], Any], settings: Settings) -> d
         description="Compares what is built with what is there, and runs the partitions that differ.",
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        nonlocal failed_at
+        nonlocal failed_at, current
         try:
-            current = settings.reload()
+            current = current.reload()
             current.refuse_unknown_tables(SECTIONS)
             tick = _tick(context, [stage(current, connect_s3) for stage in jobs])
             webhook.report_problem(settings, "settings", None)

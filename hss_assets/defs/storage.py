@@ -6,19 +6,27 @@ That is most of what an idle daemon spends, and much of a short run.
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import sqlalchemy as sa
+from dagster import deserialize_value, serialize_value
+from dagster._core.scheduler.instigation import InstigatorState
 from dagster._core.storage.event_log import ConsolidatedSqliteEventLogStorage, SqlPollingEventWatcher
 from dagster._core.storage.runs import SqliteRunStorage
 from dagster._core.storage.schedules import SqliteScheduleStorage
+from dagster._core.storage.schedules.schema import InstigatorsTable, JobTable
 from dagster._core.storage.sqlite import create_db_conn_string
 
 _BUSY_SECONDS = 30
 _SECONDS_BETWEEN_PURGES = 3600
+_IS_SELECTED = InstigatorsTable.c.selector_id == sa.bindparam("selector")
+_READ_STATE = sa.select(InstigatorsTable.c.instigator_body).where(_IS_SELECTED)
+_WRITE_STATE = InstigatorsTable.update().where(_IS_SELECTED)
+_WRITE_ORIGIN = JobTable.update().where(JobTable.c.job_origin_id == sa.bindparam("origin"))
 
 
 class _KeptOpen:
@@ -78,6 +86,23 @@ class Ticks(_KeptOpen, SqliteScheduleStorage):
         if migration_name not in self._built_indexes and super().has_built_index(migration_name):
             self._built_indexes.add(migration_name)
         return migration_name in self._built_indexes
+
+    def get_instigator_state(self, origin_id: str, selector_id: str) -> InstigatorState | None:
+        with self.connect() as connection:
+            body = connection.scalar(_READ_STATE, {"selector": selector_id})
+        return deserialize_value(body, InstigatorState) if body else None
+
+    def update_instigator_state(self, state: InstigatorState) -> InstigatorState:
+        """Dagster's own reads the state, tries to insert it, and serialises it three times."""
+        body, selector = serialize_value(state), state.selector_id
+        both = {"status": state.status.value, "update_timestamp": datetime.now(UTC)}
+        with self.connect() as connection:
+            found = connection.execute(_WRITE_STATE, {**both, "selector": selector, "instigator_body": body})
+            if found.rowcount:
+                origin = {"origin": state.instigator_origin_id, "selector_id": selector, "job_body": body}
+                connection.execute(_WRITE_ORIGIN, both | origin)
+                return state
+        return super().update_instigator_state(state)
 
     def purge_ticks(self, origin_id: str, selector_id: str, before: float, tick_statuses: Any = None) -> None:
         kind = f"{selector_id} {sorted(map(str, tick_statuses or ()))}"
