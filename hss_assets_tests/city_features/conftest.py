@@ -1,10 +1,12 @@
 import os
 import uuid
+from contextlib import closing
 
 import pytest
 
 from hss_assets_tests.city.conftest import c2t  # noqa: F401
 from hss_assets_tests.city_features.towns import Town
+from hss_assets_tests.support.http import client_for
 
 
 @pytest.fixture(autouse=True)
@@ -36,3 +38,24 @@ def db_variables(postgres):
         "DB_NAME": name,
         "DB_USER": postgres.user,
     }
+
+
+@pytest.fixture
+def ask(postgres, db_variables):
+    def ask(sql, database=f"{db_variables['DB_NAME']}_de"):
+        with closing(postgres.connect(database)) as connection, connection.cursor() as cursor:
+            cursor.execute(sql)
+            return cursor.fetchall() if cursor.description else None
+
+    return ask
+
+
+@pytest.fixture
+def get(site):
+    with client_for(site.settings) as client:
+
+        def get(path, **query):
+            return client.get(f"/api/v1/{path}", params={"country": "Germany", **query})
+
+        get.client = client
+        yield get

@@ -1,5 +1,3 @@
-from contextlib import closing
-
 import pytest
 
 from hss_assets.errors import OutageError
@@ -8,16 +6,6 @@ from hss_assets_tests.city.files import block
 from hss_assets_tests.city_features.towns import TABULA, gable, pylovo_file, way
 
 ODD = 'B "x", \\ {y};\' --'
-
-
-@pytest.fixture
-def ask(postgres, db_variables):
-    def ask(sql, database=f"{db_variables['DB_NAME']}_de"):
-        with closing(postgres.connect(database)) as connection, connection.cursor() as cursor:
-            cursor.execute(sql)
-            return cursor.fetchall() if cursor.description else None
-
-    return ask
 
 
 def test_the_variables_alone_write_nothing(town, db_variables):

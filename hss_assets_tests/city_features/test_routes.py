@@ -9,21 +9,10 @@ from hss_assets.city.requests import Box
 from hss_assets.cli.region_runs import carry_out
 from hss_assets_tests.city.files import EAST, NORTH, block
 from hss_assets_tests.city_features.towns import TABULA, degrees, gable, pylovo_file, pylovo_variables, way
-from hss_assets_tests.support.http import client_for, serving
+from hss_assets_tests.support.http import serving
 from hss_assets_tests.support.waiting import until
 
 AREA = degrees(-5, -5, 45, 15)
-
-
-@pytest.fixture
-def get(site):
-    with client_for(site.settings) as client:
-
-        def get(path, **query):
-            return client.get(f"/api/v1/{path}", params={"country": "Germany", **query})
-
-        get.client = client
-        yield get
 
 
 @pytest.fixture

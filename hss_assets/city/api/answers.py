@@ -12,11 +12,10 @@ import polars as pl
 import shapely
 
 from hss_assets.city import folders, regions
-from hss_assets.city.api.places import buildings_in, buildings_named, details, in_degrees
+from hss_assets.city.api.places import Found, buildings_in, buildings_named, details, in_degrees
+from hss_assets.city.api.places import buildings_on_ways as buildings_on_ways
 from hss_assets.city.countries import load_country
 from hss_assets.city.features.credits import credits_for
-from hss_assets.city.features.rows import scan
-from hss_assets.city.features.schema import links_table
 from hss_assets.city.features.stages import has_database
 from hss_assets.city.features.views import ROOM_HEIGHT_M
 from hss_assets.city.links.scoring import BEST
@@ -50,24 +49,20 @@ _SURFACE = (
 
 
 def coverage(settings: Settings, country: str, area: Box) -> Body:
-    links = _links(settings, country, buildings_in(settings, country, area))
+    found = buildings_in(settings, country, area)
+    links = found.links_of(found.index)
     return {"count": int((links["match_type"] == BEST).sum()), "configured": has_database(settings, country)}
 
 
-def buildings_on_ways(settings: Settings, country: str, osm_ids: Sequence[str]) -> pl.DataFrame:
-    links = scan(links_table(settings, country)).filter(pl.col("osm_id").is_in(osm_ids)).select("object_id")
-    return buildings_named(settings, country, links.collect()["object_id"].to_list())
-
-
-def buildings(settings: Settings, country: str, found: pl.DataFrame, *, with_links: bool) -> Body:
+def buildings(settings: Settings, country: str, found: Found, *, with_links: bool) -> Body:
     if len(found) > MOST_BUILDINGS:
         raise InputError(
             f"That is {len(found):,} buildings, and a reply holds {MOST_BUILDINGS:,}. Ask for fewer."
         )
     if not len(found):
         return {"buildings": [], "attributions": []}
-    rows = details(found, [*_BUILDING, "use_dataset_id", "surfaces"])
-    links = _links(settings, country, found if with_links else found.clear())
+    rows = details(found.index, [*_BUILDING, "use_dataset_id", "surfaces"])
+    links = found.links_of(rows if with_links else rows.clear())
     ways, kinds = _ways(links), dict(links.group_by("object_id").agg(pl.min("match_type")).iter_rows())
     listed = [
         {
@@ -96,7 +91,7 @@ def geometry(
     found = buildings_named(settings, country, ids)
     if not len(found):
         return {"buildings": [], "attributions": []}
-    rows = details(found, ["dataset_id", "building_footprint_geom", *["surfaces"] * with_surfaces])
+    rows = details(found.index, ["dataset_id", "building_footprint_geom", *["surfaces"] * with_surfaces])
     footprints = shapely.force_2d(shapely.from_wkb(rows["building_footprint_geom"].to_numpy()))
     listed = []
     for row, footprint in zip(rows.iter_rows(named=True), _geojson(footprints, own, as_degrees), strict=True):
@@ -115,19 +110,20 @@ def geometry(
 def surfaces(settings: Settings, country: str, area: Box, cursor: str) -> Body:
     """A page of whole buildings. It holds at least one, however many vertices that has."""
     after = _from_cursor(cursor)
-    found = buildings_in(settings, country, area).filter(pl.col("object_id") > after)
-    if not len(found):
+    found = buildings_in(settings, country, area)
+    left = found.index.filter(pl.col("object_id") > after)
+    if not len(left):
         return {"buildings": [], "attributions": [], "next_cursor": None}
-    counts = details(found.head(_PAGE_BUILDINGS), ["surface_count_roof", "surface_count_wall"])
+    counts = details(left.head(_PAGE_BUILDINGS), ["surface_count_roof", "surface_count_wall"])
     least = _TRIANGLE_VERTICES * (counts["surface_count_roof"] + counts["surface_count_wall"]).to_numpy()
-    rows = details(found.head(_fitting(least)), ["dataset_id", "srid", "surfaces"]).with_columns(
+    rows = details(left.head(_fitting(least)), ["dataset_id", "srid", "surfaces"]).with_columns(
         pl.col("surfaces").list.filter(pl.element().struct["surface_type"] != GROUND)
     )
     shapes = shapely.from_wkb(rows["surfaces"].explode().drop_nulls().struct["geom"].to_numpy())
     owner = np.repeat(np.arange(len(rows)), rows["surfaces"].list.len().to_numpy())
     rows = rows.head(_fitting(np.bincount(owner, shapely.get_num_coordinates(shapes), len(rows))))
     drawn = iter(_geojson(shapes[owner < len(rows)], rows["srid"][0], as_degrees=True))
-    ways = _ways(_links(settings, country, rows))
+    ways = _ways(found.links_of(rows))
     listed = [
         {
             "object_id": row["object_id"],
@@ -140,7 +136,7 @@ def surfaces(settings: Settings, country: str, area: Box, cursor: str) -> Body:
     return {
         "buildings": listed,
         "attributions": credits_for(settings, country, rows),
-        "next_cursor": last if len(listed) < len(found) else None,
+        "next_cursor": last if len(listed) < len(left) else None,
     }
 
 
@@ -188,18 +184,6 @@ def _regions(dataset: folders.Dataset) -> dict[str, regions.Region]:
     except InputError as error:
         # It is not the caller's fault.
         raise HssError(str(error)) from error
-
-
-def _links(settings: Settings, country: str, found: pl.DataFrame) -> pl.DataFrame:
-    """Each building's best first."""
-    links = scan(links_table(settings, country)).filter(
-        pl.col("object_id").is_in(found["object_id"].implode())
-    )
-    return (
-        links.sort("match_type", -pl.col("match_confidence"), "osm_id")
-        .select("object_id", "osm_id", "match_type")
-        .collect()
-    )
 
 
 def _ways(links: pl.DataFrame) -> dict[str, list[str]]:

@@ -1,7 +1,7 @@
-"""Finding measured buildings by a box in degrees, or by their ids."""
+"""Finding measured buildings by a box in degrees, by their ids, or by their ways."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -10,13 +10,32 @@ import shapely
 from hss_assets.city.countries import load_country
 from hss_assets.city.database import DATA_FILE
 from hss_assets.city.features.rows import KEY, scan
-from hss_assets.city.features.schema import features_table
+from hss_assets.city.features.schema import features_table, links_table
+from hss_assets.city.links.footprints import LINKED, footprints_of
 from hss_assets.city.placing import MARGIN_EAST_DEGREES, MARGIN_NORTH_DEGREES, system, transformer
 from hss_assets.city.requests import Box
 from hss_assets.settings import Settings
 
 _FOUND = [*KEY, DATA_FILE]
 _LEAST_METRES_PER_DEGREE = 110_000
+
+
+@dataclass(frozen=True)
+class Found:
+    """Buildings, and the tables as they were when those were found, so that a reply is of one moment."""
+
+    index: pl.DataFrame
+    """In the order of their ids."""
+    features: pl.LazyFrame
+    links: pl.LazyFrame
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def links_of(self, buildings: pl.DataFrame) -> pl.DataFrame:
+        """Each one's best first."""
+        links = _holding(self.links.filter(_among(buildings)), self.features)
+        return links.sort("match_type", -pl.col("match_confidence"), "osm_id")
 
 
 def native_box(area: Box, srid: int) -> Box | None:
@@ -37,8 +56,9 @@ def native_box(area: Box, srid: int) -> Box | None:
     return area.in_system(srid)
 
 
-def buildings_in(settings: Settings, country: str, area: Box) -> pl.DataFrame:
-    """Those whose footprint meets the box, in the order of their ids."""
+def buildings_in(settings: Settings, country: str, area: Box) -> Found:
+    """Those whose footprint meets the box."""
+    features, links = _tables(settings, country)
     srid = load_country(settings, country).srid
     reach = pl.col("xmax") - pl.col("xmin") + pl.col("ymax") - pl.col("ymin")
     if not system(srid).is_geographic:
@@ -50,8 +70,7 @@ def buildings_in(settings: Settings, country: str, area: Box) -> pl.DataFrame:
 
     footprint = pl.col("building_footprint_geom")
     near = (
-        _shown(settings, country)
-        .filter(within(reach), footprint.is_not_null())
+        features.filter(within(reach), footprint.is_not_null())
         .select(*_FOUND, at_edge=pl.when(~within(-reach)).then(footprint))
         .collect()
     )
@@ -59,17 +78,23 @@ def buildings_in(settings: Settings, country: str, area: Box) -> pl.DataFrame:
     if not meets.all():
         footprints = in_degrees(shapely.from_wkb(near["at_edge"].drop_nulls().to_numpy()), srid)
         meets[~meets] = shapely.intersects(footprints, shapely.box(*area.bounds))
-    return _once(near.filter(meets))
+    return Found(_once(near.filter(meets)), features, links)
 
 
-def buildings_named(settings: Settings, country: str, ids: Sequence[str]) -> pl.DataFrame:
-    return _once(_shown(settings, country).filter(pl.col("object_id").is_in(ids)).select(_FOUND).collect())
+def buildings_named(settings: Settings, country: str, ids: Sequence[str]) -> Found:
+    return _named(*_tables(settings, country), ids)
+
+
+def buildings_on_ways(settings: Settings, country: str, osm_ids: Sequence[str]) -> Found:
+    features, links = _tables(settings, country)
+    on_ways = _holding(links.filter(pl.col("osm_id").is_in(osm_ids)), features)
+    return _named(features, links, on_ways["object_id"].to_list())
 
 
 def details(found: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
     """More columns of found buildings, from just the files that hold them. In the order of their ids."""
     rows = pl.scan_parquet(found[DATA_FILE].unique().to_list(), glob=False, hive_partitioning=False)
-    named = rows.filter(pl.col("object_id").is_in(found["object_id"].implode())).select(*KEY, *columns)
+    named = rows.filter(_among(found)).select(*KEY, *columns)
     return named.collect().join(found, KEY, "semi").sort("object_id")
 
 
@@ -82,8 +107,23 @@ def in_degrees(shapes: np.ndarray, srid: int) -> np.ndarray:
     return shapely.transform(shapes, convert, include_z=None)
 
 
-def _shown(settings: Settings, country: str) -> pl.LazyFrame:
-    return scan(features_table(settings, country)).filter("is_shown")
+def _tables(settings: Settings, country: str) -> tuple[pl.LazyFrame, pl.LazyFrame]:
+    return scan(features_table(settings, country)).filter("is_shown"), scan(links_table(settings, country))
+
+
+def _named(features: pl.LazyFrame, links: pl.LazyFrame, ids: Sequence[str]) -> Found:
+    named = features.filter(pl.col("object_id").is_in(ids)).select(_FOUND).collect()
+    return Found(_once(named), features, links)
+
+
+def _holding(links: pl.LazyFrame, features: pl.LazyFrame) -> pl.DataFrame:
+    """Without the links of footprints that have changed or gone since."""
+    rows = links.select(*LINKED, "osm_id", "match_type", "match_confidence").collect()
+    return rows.join(footprints_of(features.filter(_among(rows))), LINKED, "semi") if len(rows) else rows
+
+
+def _among(buildings: pl.DataFrame) -> pl.Expr:
+    return pl.col("object_id").is_in(buildings["object_id"].implode())
 
 
 def _once(found: pl.DataFrame) -> pl.DataFrame:

@@ -1,5 +1,6 @@
 """Whom to credit for a country's features."""
 
+from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
@@ -9,7 +10,7 @@ from hss_assets.city.countries import databases_folder
 from hss_assets.city.features.inputs import TABULA_CREDIT, table_credits
 from hss_assets.city.features.rows import scan
 from hss_assets.city.schema import CREDITS, credits_at
-from hss_assets.errors import HssError
+from hss_assets.errors import OutageError
 from hss_assets.settings import Settings
 
 
@@ -21,6 +22,15 @@ def all_credits(settings: Settings, country: str) -> dict[str, dict[str, Any]]:
         for name, (credit, path) in table_credits(settings, country).items()
     }
     return of_tables | {row["dataset_id"]: row for row in stored.iter_rows(named=True)}
+
+
+def require_credits(names: Iterable[str], known: Iterable[str]) -> None:
+    """A dataset's credit goes with its last imported building, and its features only afterwards."""
+    if missing := set(names) - set(known):
+        raise OutageError(
+            f"The dataset {min(missing)} was renamed or removed, and the features have yet to follow. "
+            "Try again, or run `hss sync`."
+        )
 
 
 def credits_for(settings: Settings, country: str, rows: pl.DataFrame) -> list[dict[str, Any]]:
@@ -35,8 +45,5 @@ def credits_for(settings: Settings, country: str, rows: pl.DataFrame) -> list[di
         names.add(TABULA_CREDIT.dataset_id)
     names.discard(None)
     known = all_credits(settings, country) if names else {}
-    if missing := names - known.keys():
-        raise HssError(
-            f"The dataset {min(missing)} has no credit. Run `hss sync` to bring its features up to date."
-        )
+    require_credits(names, known)
     return [{key: known[name][key] for key in asdict(TABULA_CREDIT)} for name in sorted(names)]

@@ -57,7 +57,7 @@ def extract_features(attempt: Attempt[FeaturesStage]) -> Extracted:
     table = schema.features_table(settings, country.name)
     with table.writer() as writer:
         stored = with_weights(scan(table).select(*KEY, "basis", "labelling", DATA_FILE).collect())
-        index = read_index(settings, country).join(
+        index = read_index(Snapshot(buildings_table(settings, country.name)), country).join(
             stored.select(*KEY, stored_basis="basis"), KEY, "left", maintain_order="left"
         )
         labeller.notes[ATTRIBUTES] += labeller.unused_tables(index["object_id"])
@@ -96,11 +96,10 @@ def extract_features(attempt: Attempt[FeaturesStage]) -> Extracted:
     return result
 
 
-def read_index(settings: Settings, country: Country) -> pl.DataFrame:
+def read_index(imported: Snapshot, country: Country) -> pl.DataFrame:
     """The imported buildings without their geometry, in the order of their files."""
     index = (
-        Snapshot(buildings_table(settings, country.name))
-        .buildings()
+        imported.buildings()
         .select(*KEY, "digest", "dataset_id", "source_file", *BOUNDS, "zmin", "zmax", DATA_FILE)
         .collect()
     )
@@ -123,7 +122,7 @@ def are_current(features: pl.DataFrame, index: pl.DataFrame, country: Country) -
 
 def surroundings(settings: Settings, country: Country, box: Box) -> Box | None:
     """Where the neighbours of a box's buildings lie; None if importing the box has brought them all."""
-    index = read_index(settings, country).filter("is_sane")
+    index = read_index(Snapshot(buildings_table(settings, country.name)), country).filter("is_sane")
     bounds = index.select(BOUNDS).to_numpy()
     bounds = bounds[box.selects(*bounds.T)]
     if not len(bounds):

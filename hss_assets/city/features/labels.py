@@ -141,6 +141,8 @@ def open_labeller(attempt: Attempt[FeaturesStage], country: Country, storey_heig
             )
 
     digests = {name: file_sha256(file) for name, file in files.items()}
+    # Else labels from what was read would be stored under the version of what came after.
+    attempt.ensure_unmoved()
     for name, path in listed.items():
         if name.endswith(FILE_NAME):
             read_attribution(files[name], path)

@@ -1,6 +1,7 @@
 """Features, surfaces and links under City2TABULA's column names. PostGIS is filled from the same SQL."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from hss_assets.changes.listing import list_names
 from hss_assets.city.countries import databases_folder
@@ -42,7 +43,15 @@ _SOLIDS = """
         FROM ({}) WHERE is_shown
     )
 """
-LINKS = "SELECT * EXCLUDE (footprint_digest, source) REPLACE (ST_GeomFromWKB(geom) AS geom) FROM ({})"
+LINKS = """
+    SELECT * EXCLUDE (footprint_digest, source) REPLACE (ST_GeomFromWKB(geom) AS geom)
+    FROM ({}) SEMI JOIN _city_footprints USING (country, object_id, footprint_digest)
+"""
+"""Links are made after features. Until then, those of a footprint that changed or went are left out."""
+_FOOTPRINTS = """
+    SELECT country, object_id, arg_min(left(md5(building_footprint_geom), 16), lod) AS footprint_digest
+    FROM ({}) WHERE is_shown AND building_footprint_geom IS NOT NULL GROUP BY ALL
+"""
 
 
 def feature_views(settings: Settings, countries: Sequence[str] = ()) -> list[View]:
@@ -53,5 +62,6 @@ def feature_views(settings: Settings, countries: Sequence[str] = ()) -> list[Vie
         over_countries("building_features", BUILDINGS, features),
         over_countries("surfaces", SURFACES, features),
         over_countries("building_solids", _SOLIDS, features),
-        over_countries("building_links", LINKS, links),
+        over_countries("_city_footprints", _FOOTPRINTS, features),
+        replace(over_countries("building_links", LINKS, links), uses=("_city_footprints",)),
     ]

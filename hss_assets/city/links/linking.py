@@ -1,7 +1,6 @@
 """Bringing a country's links into line with its footprints."""
 
 import datetime as dt
-import hashlib
 import logging
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +15,7 @@ from hss_assets.city.database import DATA_FILE
 from hss_assets.city.features import schema
 from hss_assets.city.features.rows import scan, write_rows
 from hss_assets.city.features.state import wishes_in_force, wishing
+from hss_assets.city.links.footprints import LINKED, footprints_of
 from hss_assets.city.links.scoring import BEST, NO_MATCH, link
 from hss_assets.city.links.stages import NOT_CONFIGURED, RECIPE, LinksStage, Pylovo, find_pylovo
 from hss_assets.city.links.ways import open_ways
@@ -47,12 +47,12 @@ def link_buildings(attempt: Attempt[LinksStage]) -> Linked:
             wishes.links.everything = True
     pylovo = find_pylovo(settings, country)
     is_file = pylovo and isinstance(pylovo.place, Path)
-    source = fingerprint(RECIPE, list(attempt.hashes.values()) if is_file else str(pylovo))[:16]
+    source = fingerprint(RECIPE, country.iso, list(attempt.hashes.values()) if is_file else str(pylovo))[:16]
     table, notes = schema.links_table(settings, country.name), [] if pylovo else [NOT_CONFIGURED]
     stored = scan(table).select("object_id", "footprint_digest", "source", DATA_FILE).collect()
 
-    buildings = _footprints(attempt)
-    true = stored.join(buildings, ["object_id", "footprint_digest"], "semi")
+    buildings = footprints_of(scan(schema.features_table(settings, country.name)))
+    true = stored.join(buildings, LINKED, "semi")
     is_new = ~buildings["object_id"].is_in(stored["object_id"].implode())
     is_wanted = pl.Series(
         wishes_in_force(settings, country.name).links.selects(buildings.select(BOUNDS).to_numpy())
@@ -100,20 +100,6 @@ def link_buildings(attempt: Attempt[LinksStage]) -> Linked:
     log.info("%s: linked %d buildings; %d in all have a way.", country.name, linked_now, matched)
     version = fingerprint(len(kinds), kinds["created_at"].max())
     return Linked(version, linked_now, matched, unmatched, str(pylovo) if pylovo else None, notes)
-
-
-def _footprints(attempt: Attempt[LinksStage]) -> pl.DataFrame:
-    """A building that is there at two LoDs is linked once, by the lower."""
-    buildings = (
-        scan(schema.features_table(attempt.settings, attempt.partition))
-        .filter("is_shown", pl.col("building_footprint_geom").is_not_null())
-        .select("lod", "object_id", *BOUNDS, "building_footprint_geom")
-        .sort("object_id", "lod")
-        .unique("object_id", keep="first", maintain_order=True)
-        .collect()
-    )
-    digests = [hashlib.md5(wkb).hexdigest()[:16] for wkb in buildings["building_footprint_geom"]]
-    return buildings.with_columns(footprint_digest=pl.Series(digests, dtype=pl.String))
 
 
 def _links(due: pl.DataFrame, country: Country, pylovo: Pylovo, source: str) -> pl.DataFrame:

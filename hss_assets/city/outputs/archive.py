@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from hss_assets.changes.attempt import Attempt
-from hss_assets.city.database import Snapshot, buildings_table
 from hss_assets.city.outputs.edition import Edition, open_editions
 from hss_assets.city.outputs.geopackage import build_geopackages
 from hss_assets.city.outputs.stages import ArchiveStage
@@ -30,7 +29,7 @@ def build_archives(attempt: Attempt[ArchiveStage]) -> list[BuiltArchive]:
         reused = _version_in(edition) == edition.version
         if not reused:
             tileset, geopackage = attempt.once(build_tilesets)[index], attempt.once(build_geopackages)[index]
-            manifest = _manifest(attempt, edition, tileset)
+            manifest = _manifest(edition, tileset)
             write_archive(edition.archive, edition.name, tileset.folder, geopackage.path, manifest)
         built.append(BuiltArchive(edition.archive, reused))
     return built
@@ -53,9 +52,9 @@ def _version_in(edition: Edition) -> str | None:
     return manifest["version"] if manifest else None
 
 
-def _manifest(attempt: Attempt[ArchiveStage], edition: Edition, tileset: BuiltTileset) -> dict[str, Any]:
-    held = Snapshot(buildings_table(attempt.settings, edition.country.name)).held()
-    used = sorted(held.keys() & set(edition.buildings["source_file"].unique()))
+def _manifest(edition: Edition, tileset: BuiltTileset) -> dict[str, Any]:
+    held = edition.imported.held()
+    used = sorted(edition.buildings["source_file"].unique())
     return {
         "version": edition.version,
         "country": edition.country.name,

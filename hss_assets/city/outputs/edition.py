@@ -9,6 +9,7 @@ import polars as pl
 from hss_assets.changes.attempt import Attempt
 from hss_assets.changes.stage import fingerprint
 from hss_assets.city.countries import Country, load_country
+from hss_assets.city.database import Snapshot, buildings_table
 from hss_assets.city.features import schema
 from hss_assets.city.features.credits import credits_for
 from hss_assets.city.features.extraction import are_current, read_index
@@ -28,6 +29,7 @@ class Edition:
     lod: int
     buildings: pl.DataFrame
     """Each one's `FIGURES`, `height_offset` and row of the import's index, in the order of its files."""
+    imported: Snapshot
     heights: Heights
     credits: list[dict[str, Any]]
     recipe: dict[str, Any]
@@ -49,7 +51,8 @@ def open_editions(attempt: Attempt[ArchiveStage]) -> list[Edition]:
     features = (
         scan(schema.features_table(settings, country.name)).filter("is_shown").select(columns).collect()
     )
-    index = read_index(settings, country)
+    imported = Snapshot(buildings_table(settings, country.name))
+    index = read_index(imported, country)
     if len(features) and not are_current(features, index, country):
         # Joined now, they would show a city that never was: new buildings with old figures.
         raise OutageError(
@@ -74,6 +77,6 @@ def open_editions(attempt: Attempt[ArchiveStage]) -> list[Edition]:
             version = fingerprint(recipe, credits, heights.offsets_m, heights.doubts, rows.write_csv())[:16]
             grid, cache = find_geoid_grid(settings), stage.cache_folder(country.name, lod)
             editions.append(
-                Edition(country, lod, own, heights, credits, recipe, grid, version, archive, cache)
+                Edition(country, lod, own, imported, heights, credits, recipe, grid, version, archive, cache)
             )
     return editions

@@ -10,7 +10,7 @@ from psycopg2.sql import SQL, Identifier, Literal
 
 from hss_assets.changes.attempt import Attempt
 from hss_assets.city.countries import load_country
-from hss_assets.city.features.credits import all_credits
+from hss_assets.city.features.credits import all_credits, require_credits
 from hss_assets.city.features.views import feature_views
 from hss_assets.city.folders import LODS
 from hss_assets.city.outputs.stages import PostgisStage
@@ -27,6 +27,7 @@ _MARK = "Kept by hss"
 _ROWS_AT_ONCE = 50_000
 _TYPES = {"DOUBLE": "double precision", "VARCHAR": "text", "VARCHAR[]": "text[]"}
 _SHAPES = {"building_footprint_geom": "MultiPolygonZ", "building_centroid_geom": "Point"}
+_DATASETS = "SELECT DISTINCT unnest([dataset_id, use_dataset_id]) FROM building_features"
 
 
 @dataclass(frozen=True)
@@ -81,9 +82,9 @@ def mirror_country(attempt: Attempt[PostgisStage]) -> Mirrored:
     _provide_database(address)
     with connect(feature_views(settings, [country.name])) as lake, address.connect() as connection:
         lake.execute(f"SET memory_limit = '1GB'; SET temp_directory = {sql_text(str(attempt.scratch))}")
-        lake.register(
-            "credits", pa.Table.from_pylist(list(all_credits(settings, country.name).values()), CREDITS)
-        )
+        credits = all_credits(settings, country.name)
+        require_credits((name for (name,) in lake.execute(_DATASETS).fetchall() if name), credits)
+        lake.register("credits", pa.Table.from_pylist(list(credits.values()), CREDITS))
         cursor = connection.cursor()
         cursor.execute("SET lock_timeout = '60s'; SELECT pg_advisory_xact_lock(hashtext(%s))", [_MARK])
         cursor.execute("CREATE EXTENSION IF NOT EXISTS postgis")

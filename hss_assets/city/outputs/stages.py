@@ -93,4 +93,6 @@ class PostgisStage(_Output):
         address = own_database(self.settings, country)
         recipe = {"address": str(address), "links": commit_of(self.settings, partition, "links")}
         hold = self.wait_for(FeaturesStage, partition)
+        if not hold and commit_of(self.settings, partition):
+            hold = self.wait_for(LinksStage, partition)
         return Observation(recipe=recipe | self.upstream(partition), hold=hold)
