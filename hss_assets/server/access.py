@@ -17,7 +17,8 @@ from urllib.parse import urlsplit
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.routing import APIRoute
 
-from hss_assets.errors import SettingsError
+from hss_assets.errors import HssError, OutageError, SettingsError, is_bad_input
+from hss_assets.server.bodies import limited
 from hss_assets.server.callers import ADMIN, ANYONE, READER, WRITER, Authenticator, Caller, InvalidToken
 from hss_assets.server.settings import ServerSettings
 
@@ -51,12 +52,12 @@ def guarded_router(
     *,
     read_only: bool = False,
     refusal: Refusal | None = None,
-    max_body_size: int | None = 1 << 20,
+    max_body_size: int = 1 << 20,
     **options: Any,
 ) -> APIRouter:
     """A router whose routes need `role`, unless `group` is listed in `server.open_groups`.
 
-    `read_only` says that even a POST changes nothing. `refusal` turns an `HTTPException` into the
+    `read_only` says that even a POST changes nothing. `refusal` puts every error into the
     error format of another protocol. Other options go to `APIRouter`.
     """
 
@@ -69,16 +70,24 @@ def guarded_router(
             async def guarded(request: Request) -> Response:
                 try:
                     request.scope["hss.caller"] = await request.app.state.policy.admit(request, self.gate)
-                    return await handler(request)
-                except HTTPException as error:
+                    return await handler(limited(request, max_body_size))
+                except (HTTPException, HssError) as error:
                     if refusal is None:
                         raise
-                    return refusal(request, error)
+                    return refusal(request, as_http_error(error))
 
             return guarded
 
     options.setdefault("tags", [group])
-    return APIRouter(route_class=Route, max_body_size=max_body_size, **options)
+    return APIRouter(route_class=Route, **options)
+
+
+def as_http_error(error: Exception) -> HTTPException:
+    if isinstance(error, HTTPException):
+        return error
+    if isinstance(error, OutageError):
+        return HTTPException(503, str(error), {"Retry-After": "5"})
+    return HTTPException(400 if is_bad_input(error) else 500, str(error))
 
 
 def caller_of(request: Request) -> Caller:

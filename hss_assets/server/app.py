@@ -11,7 +11,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.middleware.gzip import GZipMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from hss_assets.errors import HssError, OutageError, SettingsError, is_bad_input
+from hss_assets.errors import HssError, SettingsError
 from hss_assets.server import (
     catalogue,
     city,
@@ -25,7 +25,7 @@ from hss_assets.server import (
     viewer,
     wfs,
 )
-from hss_assets.server.access import PUBLIC, Gate, GuardedRoute, Policy, guarded_router
+from hss_assets.server.access import PUBLIC, Gate, GuardedRoute, Policy, as_http_error, guarded_router
 from hss_assets.server.published import WFS
 from hss_assets.server.settings import ServerSettings
 from hss_assets.settings import Settings
@@ -101,9 +101,8 @@ async def _report_health() -> dict[str, str]:
 
 
 async def _explain(request: Request, error: Exception) -> JSONResponse:
-    if isinstance(error, OutageError):
-        return JSONResponse({"detail": str(error)}, 503, {"Retry-After": "5"})
-    return JSONResponse({"detail": str(error)}, 400 if is_bad_input(error) else 500)
+    http = as_http_error(error)
+    return JSONResponse({"detail": http.detail}, http.status_code, http.headers)
 
 
 def _refuse_unknown_groups(config: ServerSettings, groups: set[str]) -> None:

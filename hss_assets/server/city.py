@@ -17,8 +17,8 @@ from hss_assets.city.api.runs import find_run, request_run
 from hss_assets.city.countries import KNOWN
 from hss_assets.city.requests import MODES, Box
 from hss_assets.city.settings import CitySettings, country_name
-from hss_assets.errors import HssError, InputError, OutageError, is_bad_input
-from hss_assets.server.access import PUBLIC, READER, WRITER, guarded_router
+from hss_assets.errors import HssError, InputError
+from hss_assets.server.access import PUBLIC, READER, WRITER, as_http_error, guarded_router
 from hss_assets.server.city_runs import Runner
 from hss_assets.settings import Settings
 
@@ -171,20 +171,18 @@ def _router(group: str, role: str) -> APIRouter:
 
 
 def _refusal(error: Exception) -> Response:
-    if isinstance(error, HTTPException):
-        response = _json({"error": error.detail}, error.status_code)
-        response.headers.update(error.headers or {})
+    if isinstance(error, HTTPException | HssError):
+        http = as_http_error(error)
+        response = _json({"error": http.detail}, http.status_code)
+        response.headers.update(http.headers or {})
         return response
     if isinstance(error, RequestValidationError | ValidationError):
         faults = [
             f"{fault['loc'][-1] if fault['loc'] else 'The body'}: {fault['msg']}" for fault in error.errors()
         ]
         return _json({"error": "; ".join(faults)}, 400)
-    if not isinstance(error, HssError):
-        log.error("A request failed.", exc_info=error)
-        return _json({"error": "The request failed. The server's log says why."}, 500)
-    status = 400 if is_bad_input(error) else 503 if isinstance(error, OutageError) else 500
-    return _json({"error": str(error)}, status)
+    log.error("A request failed.", exc_info=error)
+    return _json({"error": "The request failed. The server's log says why."}, 500)
 
 
 def _json(body: Any, status: int = 200) -> Response:

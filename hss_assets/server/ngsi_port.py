@@ -18,6 +18,7 @@ from hss_assets.ngsi.entities import MalformedNotification
 from hss_assets.ngsi.notification import MAX_BODY_BYTES
 from hss_assets.ngsi.settings import NgsiSettings
 from hss_assets.server import sockets
+from hss_assets.server.bodies import limited
 
 _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]
 _GRACEFUL_STOP_SECONDS = 10
@@ -48,9 +49,9 @@ async def own_port(
             return JSONResponse({"detail": "A web page cannot send notifications to this port."}, 403)
         if request.method != "POST" or request.scope["path"] != config.notification_target:
             raise MalformedNotification(f"This port takes only POST {config.notification_target}.")
-        return await notify(request)
+        return await notify(limited(request, MAX_BODY_BYTES))
 
-    route = Route("/{path:path}", admit, methods=_METHODS, max_body_size=MAX_BODY_BYTES)
+    route = Route("/{path:path}", admit, methods=_METHODS)
     options = uvicorn.Config(
         Starlette(routes=[route], exception_handlers=error_handlers),
         # X-Forwarded-For would let a sender choose its own address.

@@ -188,6 +188,34 @@ def test_errors_are_ows_exception_reports(client, parameters, code, locator):
     assert (exception.get("exceptionCode"), exception.get("locator")) == (code, locator)
 
 
+@pytest.mark.parametrize("in_chunks", [False, True])
+def test_a_body_over_the_limit_is_refused_in_each_protocols_own_format(client, in_chunks):
+    def post(path, size):
+        body = b"<a>".ljust(size)
+        return client.post(path, content=iter([body]) if in_chunks else body)
+
+    assert post("/ogc/wfs/plant", 2**20).status_code == 400
+    paths = ("/ogc/wfs/plant", "/v1/groupingrules", "/api/v1/runs", "/api/v1/products")
+    wfs, cygnus, c2t, own = answers = [post(path, 2**20 + 1) for path in paths]
+    said = "The body may have 1 MB at most."
+    assert {answer.status_code for answer in answers} == {413}
+    report = etree.fromstring(wfs.content)
+    assert report.tag == "{http://www.opengis.net/ows/1.1}ExceptionReport"
+    assert report.findtext(".//{*}ExceptionText") == said
+    assert cygnus.json() == {"success": "false", "error": said}
+    assert (c2t.json(), own.json()) == ({"error": said}, {"detail": said})
+
+
+def test_a_fault_of_the_server_is_an_exception_report_too(site):
+    publish(site)
+    with closing(sqlite3.connect(site.data / "var/kept/catalogue.sqlite")) as catalogue, catalogue:
+        catalogue.execute("UPDATE hss_catalogue SET format_version = 99")
+    with client_for(site.settings) as client:
+        response = ask(client)
+    assert response.status_code == 500
+    assert "Upgrade hss" in etree.fromstring(response.content).findtext(".//{*}ExceptionText")
+
+
 def test_a_service_follows_its_file_and_its_catalogue_entry(site):
     with client_for(site.settings) as client:
         assert ask(client).status_code == 404
