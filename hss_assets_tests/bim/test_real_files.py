@@ -1,6 +1,7 @@
 """Public exports from Revit, Archicad, SketchUp and civil design tools."""
 
 import csv
+import os
 import shutil
 import subprocess
 from functools import cache
@@ -155,3 +156,9 @@ def test_the_geopackage_passes_gdals_validator(pcert):
     result = subprocess.run([*validator, pcert.geopackage], capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout + result.stderr
     assert pcert.features().is_valid.all()
+
+
+def test_reading_placements_along_a_curve_prints_nothing(capfd):
+    read_ifc(needs.shared(f"data/ifc/{RAILWAY}.ifc"))
+    os.write(1, b"a result")
+    assert tuple(capfd.readouterr()) == ("a result", "")

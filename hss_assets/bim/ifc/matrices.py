@@ -1,7 +1,9 @@
 """IFC placements and transformation operators as 4 x 4 matrices, in float64 and the file's own unit."""
 
 import math
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import ifcopenshell.geom
 import numpy as np
@@ -46,7 +48,8 @@ class Matrices:
 
     def _along_curve(self, placement: Entity) -> np.ndarray:
         try:
-            mapped: Entity = ifcopenshell.geom.map_shape(ifcopenshell.geom.settings(), placement)
+            with _output_dropped():
+                mapped: Entity = ifcopenshell.geom.map_shape(ifcopenshell.geom.settings(), placement)
             matrix = np.array(mapped.components)
         except (RuntimeError, AttributeError):
             if stated := optional(placement, "CartesianPosition"):
@@ -54,6 +57,17 @@ class Matrices:
             raise
         matrix[:3, 3] /= self._length_unit_m
         return matrix
+
+
+@contextmanager
+def _output_dropped() -> Iterator[None]:
+    """IfcOpenShell's C++ prints a debugging line for each placement along a curve, past its own logger."""
+    with open(os.dup(1), "wb") as saved, open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 1)
+        try:
+            yield
+        finally:
+            os.dup2(saved.fileno(), 1)
 
 
 def is_rigid(matrix: np.ndarray) -> bool:
