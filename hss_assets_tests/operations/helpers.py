@@ -3,13 +3,13 @@
 import hashlib
 import json
 import os
-import threading
 import time
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 from hss_assets.defs.home import open_instance
 from hss_assets.defs.housekeeping import do_chores
+from hss_assets_tests.support.small_server import small_server
 
 DAY = 86_400
 READING = (
@@ -23,18 +23,12 @@ class _Hook(BaseHTTPRequestHandler):
         self.send_response(self.server.status)
         self.end_headers()
 
-    def log_message(self, *_):
-        pass
-
 
 @contextmanager
 def receiver():
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Hook) as server:
-        server.calls, server.status = [], 204
-        server.url = f"http://127.0.0.1:{server.server_port}/hooks/T0/unguessable-path"
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+    with small_server(_Hook, calls=[], status=204) as server:
+        server.url += "/hooks/T0/unguessable-path"
         yield server
-        server.shutdown()
 
 
 def contents(folder):

@@ -6,10 +6,9 @@ import shutil
 import sqlite3
 import subprocess
 import sys
-import threading
 import zlib
 from contextlib import closing
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 
@@ -23,6 +22,7 @@ from hss_assets_tests.operations.helpers import READING, receiver
 from hss_assets_tests.publish.archives import drop
 from hss_assets_tests.support.http import bearer, client_for
 from hss_assets_tests.support.servers import free_port
+from hss_assets_tests.support.small_server import small_server
 
 MARK = "s3cr3t"
 CARELESS_PLUG_IN = """
@@ -46,16 +46,11 @@ class _TalkativeS3(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body.encode())
 
-    def log_message(self, *_):
-        pass
-
 
 @pytest.fixture
 def talkative_s3():
-    with ThreadingHTTPServer(("127.0.0.1", 0), _TalkativeS3) as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+    with small_server(_TalkativeS3) as server:
+        yield server.url
 
 
 def secret_for(name):

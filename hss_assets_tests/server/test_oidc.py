@@ -1,17 +1,16 @@
 """Bearer tokens shaped like Keycloak's, from a stand-in that serves its two documents."""
 
 import json
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from hss_assets_tests.support.http import bearer, client_for
-from hss_assets_tests.support.servers import HOST
 from hss_assets_tests.support.site import Site
+from hss_assets_tests.support.small_server import small_server
 
 KEY, OTHER_KEY = (rsa.generate_private_key(65537, 2048) for _ in range(2))
 ADMINS_ONLY = "/api/v1/services"
@@ -28,17 +27,12 @@ class Realm(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(json.dumps(documents.get(self.path)).encode())
 
-    def log_message(self, *_):
-        pass
-
 
 @pytest.fixture(scope="module")
 def issuer():
-    with HTTPServer((HOST, 0), Realm) as server:
-        server.issuer = f"http://{HOST}:{server.server_port}/realms/site"
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+    with small_server(Realm) as server:
+        server.issuer = f"{server.url}/realms/site"
         yield server.issuer
-        server.shutdown()
 
 
 def trusting(site, issuer):

@@ -7,15 +7,15 @@ view` shows tilesets in it. Starting takes seconds, so share one in a module-sco
 import base64
 import io
 import math
-import threading
 from contextlib import contextmanager
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import SimpleHTTPRequestHandler
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from PIL import Image
 
 from hss_assets_tests.support import needs
+from hss_assets_tests.support.small_server import small_server
 
 _FLAGS = [
     "--use-angle=swiftshader",
@@ -54,17 +54,10 @@ def cesium_view(width=640, height=480):
                 served.append(folders[name] / rest)
             return str(folders[name] / rest)
 
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server, chromium() as browser:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            page = browser.new_page(viewport={"width": width, "height": height})
-            page.goto(f"http://127.0.0.1:{server.server_port}/page/browser.html", timeout=300_000)
-            yield CesiumView(page, folders, served)
-        finally:
-            server.shutdown()
+    with small_server(Handler) as server, chromium() as browser:
+        page = browser.new_page(viewport={"width": width, "height": height})
+        page.goto(f"{server.url}/page/browser.html", timeout=300_000)
+        yield CesiumView(page, folders, served)
 
 
 class CesiumView:

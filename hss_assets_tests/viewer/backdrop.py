@@ -4,16 +4,14 @@ import io
 import json
 import re
 import struct
-import threading
-from contextlib import contextmanager
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import SimpleHTTPRequestHandler
 
 import numpy as np
 from PIL import Image
 from pyproj import Transformer
 
 from hss_assets_tests.support import needs
+from hss_assets_tests.support.small_server import small_server
 
 IMAGERY_COLOUR = (40, 160, 80)
 TERRAIN_HEIGHT_M = 290
@@ -31,17 +29,15 @@ _LAYER = {
 }
 
 
-@contextmanager
 def backdrop():
-    handler = partial(_Handler, directory=needs.file(needs.ROOT / "node_modules"))
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        server.url, server.asked = f"http://127.0.0.1:{server.server_port}", []
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        yield server
-        server.shutdown()
+    needs.file(needs.ROOT / "node_modules")
+    return small_server(_Handler, asked=[])
 
 
 class _Handler(SimpleHTTPRequestHandler):
+    def __init__(self, *arguments):
+        super().__init__(*arguments, directory=needs.ROOT / "node_modules")
+
     def do_GET(self):
         self.server.asked.append(self.path)
         if self.path == "/terrain/layer.json":
@@ -60,9 +56,6 @@ class _Handler(SimpleHTTPRequestHandler):
     def end_headers(self):
         self.send_header("Access-Control-Allow-Origin", "*")
         super().end_headers()
-
-    def log_message(self, *_):
-        pass
 
 
 def _quantized_mesh(level, column, row):

@@ -3,30 +3,25 @@
 import base64
 import hashlib
 import json
-import threading
 import time
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import jwt
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from hss_assets_tests.support.small_server import small_server
+
 _KEY = ec.generate_private_key(ec.SECP256R1())
 
 
-@contextmanager
 def provider():
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Realm) as server:
-        server.issuer, server.grants = f"http://127.0.0.1:{server.server_port}", []
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        yield server
-        server.shutdown()
+    return small_server(_Realm, grants=[])
 
 
 class _Realm(BaseHTTPRequestHandler):
     def do_GET(self):
-        url, issuer = urlsplit(self.path), self.server.issuer
+        url, issuer = urlsplit(self.path), self.server.url
         asked = dict(parse_qsl(url.query))
         if url.path == "/authorize":
             # The code is the challenge, so the exchange needs no memory.
@@ -46,7 +41,7 @@ class _Realm(BaseHTTPRequestHandler):
         if not (is_first or form.get("refresh_token") == "again"):
             return self._send(400, {"error_description": "Wrong grant."})
         self.server.grants.append(form["grant_type"])
-        claims = {"iss": self.server.issuer, "azp": form["client_id"], "exp": time.time() + 3000}
+        claims = {"iss": self.server.url, "azp": form["client_id"], "exp": time.time() + 3000}
         token = jwt.encode({**claims, "realm_access": {"roles": ["hss-reader"]}}, _KEY, "ES256", {"kid": "1"})
         # The first token is said to expire at once, so that the page has to renew it.
         return self._send(
@@ -59,6 +54,3 @@ class _Realm(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(json.dumps(body).encode())
-
-    def log_message(self, *_):
-        pass

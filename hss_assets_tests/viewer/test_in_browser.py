@@ -79,7 +79,7 @@ def guarded_url(demo, realm):
         "HSS_SERVER_TOKENS": '{a = {roles = ["staff"]}, b = {roles = ["guest"]}}',
         "HSS_SERVER_TOKENS_A_SECRET": "the-secret-of-the-staff",
         "HSS_SERVER_TOKENS_B_SECRET": "the-secret-of-a-guest",
-        "HSS_SERVER_OIDC_ISSUER": realm.issuer,
+        "HSS_SERVER_OIDC_ISSUER": realm.url,
         "HSS_SERVER_OIDC_CLIENT_ID": "hss",
     }
     with serving(site) as url:

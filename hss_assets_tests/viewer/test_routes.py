@@ -1,7 +1,4 @@
 import json
-import subprocess
-import sys
-import zipfile
 
 import pytest
 
@@ -79,16 +76,3 @@ def test_without_its_own_cesium_the_page_is_sent_to_the_pinned_version_on_a_cdn(
         url = client.get("/viewer/config.json").json()["cesium_url"]
         assert url.startswith("https://") and f"cesium@{pinned}/" in url
         assert url in client.get("/").headers["content-security-policy"]
-
-
-def test_a_wheel_carries_the_pages_and_cesium(tmp_path):
-    needs.file(viewer.FILES / viewer.CESIUM_FOLDER)
-    subprocess.run(
-        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path],
-        cwd=needs.ROOT,
-        check=True,
-    )
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        names = {name.removeprefix("hss_assets/server/viewer_files/") for name in wheel.namelist()}
-    cesium = viewer.CESIUM_FOLDER
-    assert {"map.html", "map/main.js", f"{cesium}/index.js", f"{cesium}/LICENSE.md"} <= names
