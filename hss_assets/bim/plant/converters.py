@@ -1,5 +1,6 @@
 """Running a vendor's converter: without a shell, into the log, within a time, and never past our own end."""
 
+import errno
 import hashlib
 import logging
 import os
@@ -20,6 +21,7 @@ from typing import IO, Any, cast
 
 from hss_assets.bim.plant.settings import PLACEHOLDER, ConverterSettings
 from hss_assets.errors import InputError, OutageError, SettingsError
+from hss_assets.files.full_disk import MAKE_ROOM
 from hss_assets.files.hashes import file_sha256
 from hss_assets.secrecy import redact
 from hss_assets.settings import Settings
@@ -84,6 +86,8 @@ class Converter:
             raise InputError(f"{self.name} timed out, and was stopped after {limit}. {ending}")
         if -status in (signal.SIGKILL, signal.SIGTERM):
             raise OutageError(f"{self.name} was killed, perhaps for lack of memory. {ending}")
+        if any(os.strerror(errno.ENOSPC) in line for line in tail):
+            raise OutageError(f"{self.name} failed because the disk is full. {MAKE_ROOM} {ending}")
         how = f"failed with exit status {status}" if status > 0 else f"crashed ({signal.strsignal(-status)})"
         raise InputError(f"{self.name} {how}. {ending}")
 

@@ -32,6 +32,15 @@ if b"hang" in wish:
 elif b"fail" in wish:
     print(*(f"step {step}" for step in range(100)), sep="\n", flush=True)
     sys.exit("licence expired")
+elif b"leak" in wish:
+    token = os.environ["HSS_SERVER_ADMIN_TOKEN"]
+    print(f"key {token[:5]}", end="", flush=True)
+    time.sleep(0.1)
+    print(f"{token[5:]} refused", f"key \x1b[1m{token[:5]}\x1b[0m{token[5:]} in bold", sep="\n", flush=True)
+    sys.stderr.write(f"last key {token}")
+    sys.exit(1)
+elif b"full" in wish:
+    Path("/dev/full").write_text("tiles")
 elif b"silent" in wish:
     pass
 elif arguments.out.suffix == ".gpkg" and b"junk" in wish:

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from hss_assets.bim.plant.converters import Converters
-from hss_assets.errors import InputError, SettingsError
+from hss_assets.errors import InputError, OutageError, SettingsError
 from hss_assets_tests.bim.plant.cluster import BINZ, STAND_IN, Cluster
 from hss_assets_tests.support.waiting import until
 
@@ -89,6 +89,24 @@ def test_a_failure_is_explained_and_the_last_good_result_stays(cluster, name, wi
     cluster.take_calls()
     cluster.write(name, "first")
     assert cluster.convert() == good and cluster.take_calls() == []
+
+
+def test_a_secret_in_its_output_reaches_neither_the_log_nor_the_error(cluster, monkeypatch, caplog):
+    """In two writes, across a colour's code, and on a last line that has no end."""
+    monkeypatch.setenv("HSS_SERVER_ADMIN_TOKEN", "hunter2-and-more")
+    cluster.write("Block_100.binz", "leak")
+    with caplog.at_level(logging.INFO), pytest.raises(InputError) as raised:
+        cluster.convert()
+    # Its arguments, since an error's text is redacted once more as it is shown.
+    for text in (caplog.text, raised.value.args[0]):
+        assert all(line in text for line in ("key *** refused", "key *** in bold", "last key ***"))
+        assert "hunte" not in text and "and-more" not in text
+
+
+def test_a_converter_that_meets_a_full_disk_is_tried_again(cluster):
+    cluster.write("Block_100.binz", "full")
+    with pytest.raises(OutageError, match="the disk is full"):
+        cluster.convert()
 
 
 def test_a_timeout_ends_the_converter_and_its_children(cluster, monkeypatch):
