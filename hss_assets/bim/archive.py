@@ -5,14 +5,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from hss_assets.bim.geopackage import BuiltGeoPackage
 from hss_assets.bim.group import Group, Member
 from hss_assets.bim.notices import Notice
 from hss_assets.bim.tileset import BuiltTileset
-from hss_assets.files.atomic import write_atomically
-from hss_assets.files.formats import refuse_newer
+from hss_assets.files.formats import read_into, write_versioned
 from hss_assets.tiles.archive import read_manifest, write_archive
 
 SIZE_FORMAT = 1
@@ -27,7 +26,6 @@ class BuiltArchive:
 
 
 class _Size(BaseModel):
-    format: int = SIZE_FORMAT
     models: list[str] = []
     elements: int = 0
     elements_before: int = 0
@@ -44,17 +42,14 @@ def build_archive(
     reused = held.get("version") == group.version and held["tileset"]["version"] == tileset.version
     if not reused:
         write_archive(target, group.name, tileset.folder, geopackage.path, _manifest(group, tileset, notices))
-    write_atomically(size_file, size.model_dump_json().encode())
+    write_versioned(size_file, SIZE_FORMAT, size.model_dump())
     return BuiltArchive(target, notices, reused)
 
 
 def _size_record(group: Group, file: Path) -> _Size:
     """The warning stands until the models change again, however often the archive is made meanwhile."""
-    try:
-        last = _Size.model_validate_json(file.read_bytes())
-    except (FileNotFoundError, ValidationError):
-        last = _Size()
-    refuse_newer(file, last.format, SIZE_FORMAT)
+    mend = "Delete it; it only serves to warn of a group that has shrunk."
+    last = read_into(_Size, file, SIZE_FORMAT, mend) or _Size()
     models = sorted(group.hashes[member.file] for member in group.members)
     before = last.elements_before if last.models == models else last.elements
     # Removing a revision's original, as the other warning advises, is no loss.

@@ -16,11 +16,10 @@ from pathlib import Path
 import numpy as np
 import orjson
 import pyarrow as pa
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from hss_assets.errors import InputError
 from hss_assets.files.atomic import write_atomically
-from hss_assets.files.formats import refuse_newer
+from hss_assets.files.formats import read_into
 
 FORMAT_VERSION = 1
 
@@ -28,11 +27,7 @@ Identity = tuple[str, str, str]
 """GlobalId, file and name."""
 
 
-class _Versioned(BaseModel):
-    format: int
-
-
-class _Register(_Versioned):
+class _Register(BaseModel):
     elements: list[Identity]  # the element whose FeatureID is 1 comes first
     stand_ins: set[int] = set()  # rows of `elements`
 
@@ -97,13 +92,5 @@ def _match(wanted: list[Identity], known: list[Identity], stand_ins: set[int]) -
 
 
 def _load(register: Path) -> _Register:
-    if not register.exists():
-        return _Register(format=FORMAT_VERSION, elements=[])
-    text = register.read_bytes()
-    try:
-        refuse_newer(register, _Versioned.model_validate_json(text).format, FORMAT_VERSION)
-        return _Register.model_validate_json(text)
-    except ValidationError as error:
-        raise InputError(
-            f"{register} is damaged. Restore it from a back-up, or delete it to number the elements afresh."
-        ) from error
+    mend = "Restore it from a back-up, or delete it to number the elements afresh."
+    return read_into(_Register, register, FORMAT_VERSION, mend) or _Register(elements=[])

@@ -8,13 +8,14 @@ import os
 import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from hss_assets.cluster.settings import DATABASE_VARIABLE, ClusterSettings, place_of, postgres_url
 from hss_assets.errors import OutageError, SettingsError
 from hss_assets.files import flocks
-from hss_assets.files.formats import read_versioned, write_versioned
+from hss_assets.files.formats import read_into, write_versioned
 from hss_assets.settings import Settings
 
 FORMAT = 1
@@ -38,6 +39,17 @@ SELECT set_config(name, wanted, false) FROM pg_settings JOIN (VALUES
     ('tcp_user_timeout', '{SERVER_PATIENCE_SECONDS}s'), ('idle_session_timeout', '0')
 ) AS ours (name, wanted) USING (name)
 """
+_MEND_MARK = (
+    'Restore it from a back-up, or write it anew as {"format": 1, "id": "ID", "database": "HOST/NAME"}, '
+    "with the ID that `SELECT id FROM hss_data_folder` gives in the cluster's database."
+)
+
+
+@dataclass(frozen=True)
+class Mark:
+    id: str
+    database: str
+    """Where it was when the two were paired."""
 
 
 def database_url(var: Path | str) -> str | None:
@@ -47,10 +59,10 @@ def database_url(var: Path | str) -> str | None:
             return postgres_url(text)
         except ValueError as error:
             raise SettingsError(f"{error}.") from None
-    if os.path.exists(f"{var}/{MARK}"):
+    if os.path.exists(f"{var}/{MARK}") and (mark := read_mark(Path(var))):
         raise SettingsError(
             f"{Path(var).parent} keeps its locks and catalogue in PostgreSQL, at "
-            f"{read_mark(Path(var))['database']}. Set {DATABASE_VARIABLE} for this command too."
+            f"{mark.database}. Set {DATABASE_VARIABLE} for this command too."
         )
     return None
 
@@ -71,7 +83,8 @@ def connect(url: str, var: Path) -> Any:
         try:
             connection.autocommit = True
             ask(connection, _SESSION)
-            if _folder_of(connection) != (read_mark(var).get("id"), True):
+            mark = read_mark(var)
+            if not mark or _folder_of(connection) != (mark.id, True):
                 _pair(connection, url, var)
         except BaseException:
             connection.close()
@@ -97,9 +110,9 @@ def as_outage(url: str) -> Iterator[None]:
         raise OutageError(f"PostgreSQL at {place_of(url)} cannot be used: {cause}") from None
 
 
-def read_mark(var: Path) -> dict[str, Any]:
-    """Empty unless the folder is paired with a database."""
-    return read_versioned(var / MARK, FORMAT) or {}
+def read_mark(var: Path) -> Mark | None:
+    """None unless the folder is paired with a database."""
+    return read_into(Mark, var / MARK, FORMAT, _MEND_MARK)
 
 
 def _folder_of(connection: Any) -> tuple[str, bool] | None:
@@ -111,9 +124,9 @@ def _pair(connection: Any, url: str, var: Path) -> None:
     """In steps that can be taken again after a kill."""
     ask(connection, "SELECT pg_advisory_lock(0)")
     mark, (folder, paired) = read_mark(var), _folder_of(connection) or (None, False)
-    if mark and mark["id"] != folder:
+    if mark and mark.id != folder:
         raise SettingsError(
-            f"{var.parent} belongs to a database that was at {mark['database']}, and {place_of(url)} is not "
+            f"{var.parent} belongs to a database that was at {mark.database}, and {place_of(url)} is not "
             f"that one. Mend {DATABASE_VARIABLE}, or restore the database. To go on with an empty one, "
             f"stop hss on every machine and remove {var / MARK}."
         )
@@ -131,7 +144,7 @@ def _pair(connection: Any, url: str, var: Path) -> None:
             "DELETE FROM hss_data_folder; INSERT INTO hss_data_folder VALUES (%s, false)",
             folder,
         )
-        write_versioned(var / MARK, FORMAT, {"id": folder, "database": place_of(url)})
+        write_versioned(var / MARK, FORMAT, asdict(Mark(folder, place_of(url))))
     ask(connection, "UPDATE hss_data_folder SET paired = true; SELECT pg_advisory_unlock(0)")
 
 

@@ -25,6 +25,8 @@ from hss_assets.cluster.database import (
 )
 from hss_assets.cluster.settings import ClusterSettings, place_of
 from hss_assets.errors import OutageError, SettingsError
+from hss_assets.files.formats import RESTORE
+from hss_assets.files.full_disk import MAKE_ROOM
 from hss_assets.lake.table import refuse_unfit_path
 from hss_assets.operations import webhook
 from hss_assets.operations.housekeeping import last_round
@@ -171,11 +173,10 @@ def _space(settings: Settings) -> str:
     folder = settings.var if settings.var.is_dir() else settings.data
     usage, inodes = shutil.disk_usage(folder), os.statvfs(folder)
     text = f"{usage.free / 1e9:,.1f} of {usage.total / 1e9:,.1f} GB are free."
-    mend = "Make room; `hss tidy` removes what hss no longer needs."
     if inodes.f_files and inodes.f_favail < _FEWEST_INODES:
-        raise OutageError(f"The disk has room for only {inodes.f_favail} more files. {mend}")
+        raise OutageError(f"The disk has room for only {inodes.f_favail} more files. {MAKE_ROOM}")
     if usage.free < LOW_BYTES:
-        raise (OutageError if usage.free < FULL_BYTES else Caution)(f"{text} {mend}")
+        raise (OutageError if usage.free < FULL_BYTES else Caution)(f"{text} {MAKE_ROOM}")
     return text
 
 
@@ -207,6 +208,6 @@ def _count_sound(settings: Settings, store: Store) -> int:
     for place in places:
         if damage := store.damage(place):
             if place.is_relative_to(settings.kept):
-                raise OutageError(f"{place} is damaged ({damage}). Restore it from a back-up.")
+                raise OutageError(f"{place} is damaged ({damage}). {RESTORE}")
             raise Caution(f"{place} is damaged ({damage}). Remove it, and hss makes it again.")
     return len(places)

@@ -10,7 +10,7 @@ from itertools import chain
 from pathlib import Path
 
 from hss_assets.changes.attempt import describe
-from hss_assets.files.formats import read_versioned, write_versioned
+from hss_assets.files.formats import read_into, write_versioned
 from hss_assets.files.locks import hold
 from hss_assets.lake.table import tidy_table
 from hss_assets.operations import webhook
@@ -39,11 +39,7 @@ class Round:
 
 
 def last_round(settings: Settings) -> Round | None:
-    try:
-        fields = read_versioned(settings.var / RECORD, FORMAT)
-    except ValueError:
-        return None
-    return Round(**fields) if fields else None
+    return read_into(Round, settings.var / RECORD, FORMAT)
 
 
 def is_due(settings: Settings, now: float) -> bool:

@@ -17,7 +17,8 @@ from hss_assets.changes.decision import retry_delay
 from hss_assets.changes.stage import Stage, fingerprint
 from hss_assets.changes.survey import Status
 from hss_assets.errors import HssError, OutageError
-from hss_assets.files.formats import read_versioned, write_versioned
+from hss_assets.files import flocks
+from hss_assets.files.formats import read_into, write_versioned
 from hss_assets.files.locks import hold
 from hss_assets.operations.settings import AlertSettings
 from hss_assets.secrecy import redact
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 FORMAT = 1
 MOST_PENDING = 200
 TIMEOUT_SECONDS = 5
+DATABASE = "database"
 
 _MOST_LINES = 10
 _LONGEST_ERROR = 2000
@@ -85,7 +87,7 @@ def report_failed_starts(stage: Stage, runs: Mapping[str, tuple[str, str]]) -> N
 
 
 def report_problem(settings: Settings, job: str, error: str | None) -> None:
-    """For what belongs to no flow: "settings" or "housekeeping". None says that it is well."""
+    """For what belongs to no flow: "settings", "housekeeping" or `DATABASE`. None says that it is well."""
     if is_configured(settings):
         _report(settings, None, job, {_WHOLE: _Failure(error, True)} if error else {}, ())
 
@@ -147,6 +149,8 @@ def _report(
         return kept | {name: failure.identity for name, failure in failing.items()}
 
     file = _folder(settings) / f"{job}{topic}.json"
+    # Losing a lock in the database kills its holder, which must outlive the database to tell of it.
+    take = flocks.hold if job == DATABASE else hold
     try:
         memory = _recall(file)
         if memory.told == told_after(memory) and not memory.is_due:
@@ -154,7 +158,7 @@ def _report(
         with ExitStack() as locks:
             # What keeps the lock from being taken may be the very failure to tell of.
             with suppress(HssError, OSError):
-                locks.enter_context(hold(settings.locks / "alerts" / f"{job}.lock"))
+                locks.enter_context(take(settings.locks / "alerts" / f"{job}.lock"))
             memory = _recall(file)
             new = [
                 _entry(flow, job, name, failure)
@@ -207,8 +211,8 @@ def _recall(file: Path) -> _Memory:
     if file in _unsaved:
         return replace(_unsaved[file])
     try:
-        return _Memory(**read_versioned(file, FORMAT) or {})
-    except (NotADirectoryError, ValueError):
+        return read_into(_Memory, file, FORMAT) or _Memory()
+    except NotADirectoryError:
         return _Memory()
 
 

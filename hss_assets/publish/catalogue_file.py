@@ -16,7 +16,7 @@ def catalogue_identity(settings: Settings) -> str | None:
     """A value that differs once the catalogue was lost, even if another archive has since made a new one."""
     if mark := read_mark(settings.var):
         # The cluster's database cannot be exchanged for another without this changing.
-        return mark["id"]
+        return mark.id
     try:
         with closing(sqlite3.connect(f"{catalogue_file(settings).as_uri()}?mode=ro", uri=True)) as connection:
             return connection.execute("SELECT max(identity) FROM hss_catalogue").fetchone()[0]

@@ -11,9 +11,8 @@ from typing import NamedTuple
 import orjson
 
 from hss_assets import progress
-from hss_assets.errors import OutageError
 from hss_assets.files.archives import UnpackedFile
-from hss_assets.files.formats import refuse_newer
+from hss_assets.files.formats import naming_damage, refuse_newer
 from hss_assets.files.stores import UNFINISHED_NAME, Store, folders_of
 from hss_assets.publish.tile_names import ROOT, IsFree, PlannedFile, plan_names
 
@@ -143,12 +142,10 @@ class TileFolder:
 
     def _parse(self, content: bytes) -> tuple[str, dict[str, _Record]]:
         address = self._store.address(self._key(INDEX))
-        try:
+        with naming_damage(address, "Delete it, and it is made anew."):
             index = orjson.loads(content)
             refuse_newer(address, index["format"], FORMAT_VERSION)
             return index["base"], {key: _Record(*record) for key, record in index["files"].items()}
-        except (ValueError, KeyError, TypeError) as cause:
-            raise OutageError(f"{address} is damaged. Delete it, and it is made anew.") from cause
 
     def _key(self, path: str) -> str:
         return f"{self._folder}/{path}"

@@ -38,6 +38,7 @@ from hss_assets.ngsi.rule_book import RuleBook
 from hss_assets.ngsi.sinks.delivery import deliver
 from hss_assets.ngsi.spool import Spool
 from hss_assets.operations import backup, checks, housekeeping, webhook
+from hss_assets.operations.stores import json_format
 from hss_assets.publish.catalogue import Catalogue
 from hss_assets.publish.clearing import due_for_clearing, note_retired
 from hss_assets.publish.data_file import DataFile
@@ -158,11 +159,28 @@ def complete(lived, tmp_path_factory):
     return site
 
 
+def place_of(store, settings):
+    if store.name == "receipts":
+        return Ledger(settings, "bim", "pump-station").folder / "last.json"
+    place, *_ = store.places(settings) or [settings.var / store.pattern]
+    assert place.exists() or store.name == "the cluster's mark"
+    return place
+
+
 @contextmanager
-def from_a_newer_release(store, place):
+def put_back_afterwards(place):
     saved = place.with_name("as-it-was")
     if place.exists():
         (shutil.copytree if place.is_dir() else shutil.copy2)(place, saved)
+    try:
+        yield
+    finally:
+        shutil.rmtree(place) if place.is_dir() else place.unlink(missing_ok=True)
+        if saved.exists():
+            saved.rename(place)
+
+
+def make_newer(store, place):
     newer = store.format + 1
     if store.is_table:
         DeltaTable(place).alter.set_table_properties({"hss.format": str(newer)}, raise_if_not_exists=False)
@@ -177,23 +195,14 @@ def from_a_newer_release(store, place):
     else:
         # Nothing else of its shape can be counted on.
         place.write_text(json.dumps({"format": newer, "new": []}) + "\n")
-    try:
-        yield
-    finally:
-        shutil.rmtree(place) if place.is_dir() else place.unlink()
-        if saved.exists():
-            saved.rename(place)
 
 
 @pytest.mark.parametrize("store", all_stores(), ids=lambda store: store.name)
 def test_a_store_from_a_newer_release_is_refused_untouched_and_the_doctor_says_so(complete, store):
     settings = complete.settings
-    places = store.places(settings) or [settings.var / store.pattern]
-    if store.name == "receipts":
-        places = [Ledger(settings, "bim", "pump-station").folder / "last.json"]
-    place = places[0]
-    assert place.exists() or store.name == "the cluster's mark"
-    with from_a_newer_release(store, place):
+    place = place_of(store, settings)
+    with put_back_afterwards(place):
+        make_newer(store, place)
         before = contents(place)
         with pytest.raises(HssError, match=r"Upgrade hss|needs a newer hss"):
             USES.get(store.name, _write_table)(settings, place)
@@ -203,6 +212,29 @@ def test_a_store_from_a_newer_release_is_refused_untouched_and_the_doctor_says_s
         with pytest.raises(HssError, match=f"{place.name} has format {store.format + 1}"):
             next(checks.of_stores(settings, [store])).run()
         assert contents(place) == before
+
+
+JSON_STORES = [
+    store
+    for store in all_stores()
+    if store.read_format is json_format
+    and store.name not in ("parsed datasets", "versions of rules", "journals of sinks")
+]
+
+
+@pytest.mark.parametrize("damage", [b"", b'{"format": 1, "el', b"\xff\0\0\0\0", b"[]", b'{"fornat": 1}'])
+@pytest.mark.parametrize("store", JSON_STORES, ids=lambda store: store.name)
+def test_a_damaged_json_store_is_named_with_its_mend_unless_it_can_be_made_again(complete, store, damage):
+    settings = complete.settings
+    place = place_of(store, settings)
+    with put_back_afterwards(place):
+        place.write_bytes(damage)
+        if place.is_relative_to(settings.kept) or (store.name == "indexes of tiles" and damage):
+            with pytest.raises(HssError, match=rf"{re.escape(place.name)} is damaged\. (Restore|Delete) it"):
+                USES[store.name](settings, place)
+            assert place.read_bytes() == damage
+        else:
+            USES[store.name](settings, place)
 
 
 def test_every_table_database_and_versioned_file_is_a_declared_store(complete):
