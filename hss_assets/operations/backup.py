@@ -19,11 +19,12 @@ from hss_assets.settings import Settings
 _BESIDE = (".lock", ".sqlite", ".sqlite-wal", ".sqlite-shm", ".sqlite-journal")
 
 
-def back_up(settings: Settings, target: Path) -> int:
-    """Make `target`, whole or not at all, and return its size in bytes."""
+def back_up(settings: Settings, target: Path, watched: Iterable[Path] = ()) -> int:
+    """Make `target`, whole or not at all, and return its size in bytes. `watched` are the input folders."""
     target = Path(os.path.abspath(target))
-    if target.resolve().is_relative_to(settings.var.resolve()):
-        raise InputError(f"{target} is inside {settings.var}. Put the back-up elsewhere.")
+    for folder in (settings.var, *watched):
+        if target.resolve().is_relative_to(folder.resolve()):
+            raise InputError(f"{target} is inside {folder}. Put the back-up elsewhere.")
     if os.path.lexists(target):
         raise InputError(f"{target} is there already. Name a new folder for each back-up.")
     if not settings.kept.is_dir():

@@ -35,6 +35,7 @@ from hss_assets.operations.stores import Store, ask_sqlite, unusable_history
 from hss_assets.operations.upkeep import Caution, Check, folder_check
 from hss_assets.operations.variables import Stray, find_strays
 from hss_assets.settings import SETTINGS_FILE, Section, Settings
+from hss_assets.wording import counted
 
 FULL_BYTES = 200e6
 LOW_BYTES = 2e9
@@ -78,7 +79,12 @@ def of_stores(settings: Settings, stores: Sequence[Store]) -> Iterator[Check]:
     if is_built and not settings.kept.is_dir():
         mend = "Mount it again, or restore it from a back-up: FeatureIDs and received data were in it."
         yield Check("var/kept", partial(_raise, OutageError(f"{settings.kept} is gone. {mend}")))
-    yield Check("stores", lambda: f"{sound:,} have a format that this release reads.")
+    for folder in sorted(settings.kept.glob("*/")):
+        if os.access(folder, os.R_OK) and any(store.places_in_back_up(folder) for store in stores):
+            fault = f"{folder} is a back-up that lies one level too deep, where hss does not read it."
+            mend = f"Stop hss, move all of var/ away, and copy the back-up so that it is {settings.kept}."
+            yield Check("var/kept", partial(_raise, OutageError(f"{fault} {mend}")))
+    yield Check("stores", lambda: f"This release reads the format of {counted(sound, 'store')}.")
 
 
 def of_inputs(stages: Sequence[Stage]) -> Iterator[Check]:

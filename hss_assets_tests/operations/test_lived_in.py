@@ -325,3 +325,13 @@ def test_a_back_up_overwrites_nothing_and_leaves_no_half(site, tmp_path):
         with pytest.raises(HssError, match=message):
             backup.back_up(site.settings, target)
     assert [path.name for path in tmp_path.iterdir()] == ["data"]
+
+
+def test_a_back_up_goes_into_no_input_folder_and_is_noticed_if_restored_too_deep(lived, site):
+    inbox = lived.data / "inbox"
+    with pytest.raises(HssError, match=r"inside .*inbox\."):
+        backup.back_up(lived.settings, inbox / "saved", [inbox])
+    backup.back_up(lived.settings, site.settings.kept / "monday")
+    (site.settings.kept / "lost+found").mkdir()
+    (fault,) = [finding.text for finding in diagnose(site.settings) if finding.state == "fault"]
+    assert "monday is a back-up that lies one level too deep" in fault

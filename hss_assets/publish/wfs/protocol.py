@@ -73,7 +73,8 @@ def invalid(parameter: str, text: str) -> WfsError:
 
 
 def missing(parameter: str) -> WfsError:
-    return WfsError("MissingParameterValue", parameter, f"The request needs {parameter}.")
+    example = ". Start with ?service=WFS&request=GetCapabilities" if parameter == "request" else ""
+    return WfsError("MissingParameterValue", parameter, f"The parameter `{parameter}` is missing{example}.")
 
 
 def escaped(text: str) -> str:
