@@ -58,7 +58,7 @@ def test_every_connection_is_tried_and_nothing_is_changed_there(site, postgres, 
 
     sftp = sftp_table(sshd, sshd.key_file)
     with running(Redis) as redis, receiver() as hook, provider() as realm:
-        places = {"s3_url": s3_server.url, "bucket": bucket, "sftp": sftp, "issuer": realm.issuer}
+        places = {"s3_url": s3_server.url, "bucket": bucket, "sftp": sftp, "issuer": realm.url}
         connect_everything(site, postgres_port=postgres.port, database=database, **places)
         monkeypatch.setenv("HSS_CLUSTER_DATABASE_URL", postgres.url(database))
         site.variables |= {
