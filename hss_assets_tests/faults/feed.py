@@ -106,9 +106,12 @@ class Feed:
         self.acknowledged = set()
         self.server_errors = set()
         self._undelivered = set()
+        # So that the shortest soak has one of each.
+        self._opening = [(FIRST[0], 3, "replace"), (REMOVABLE, 1, "add"), (FIRST[0], 2, "revert")]
         self._runs, self._changed_at = set(), time.monotonic()
         for path in FIRST:
-            self._change(path, 2, "add")
+            self.history[path].append(2)
+            self._deliver(path)
 
     @property
     def files(self):
@@ -121,6 +124,9 @@ class Feed:
         if len(runs - self._runs) < 3 and time.monotonic() - self._changed_at < 60:
             return
         self._runs, self._changed_at = runs, time.monotonic()
+        if self._opening:
+            self._change(*self._opening.pop(0))
+            return
         path = chance.choice(list(self.history))
         *before, now = self.history[path]
         if before and (before[-1] or path == REMOVABLE) and chance.random() < 0.5:

@@ -55,9 +55,8 @@ def temporary_folders(site, tmpdir):
     return sorted([*site.data.glob("var/tmp/*/*"), *site.data.glob("var/tmp?*"), *tmpdir.iterdir()])
 
 
-def unfinished_files(site):
-    """In the data folder and on the SFTP server."""
-    return sorted(p for p in (*site.data.rglob("*"), *site.remote.rglob("*")) if _UNFINISHED.search(p.name))
+def unfinished_files(*folders):
+    return sorted(path for folder in folders for path in folder.rglob("*") if _UNFINISHED.search(path.name))
 
 
 def _comparable(row):

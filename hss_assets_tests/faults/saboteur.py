@@ -2,28 +2,41 @@
 
 import threading
 import time
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from typing import NamedTuple
 
 import psutil
 
+from hss_assets_tests.faults.outputs import unfinished_files
+
+
+class Aim(NamedTuple):
+    role: str
+    within: list[str]
+    chance: float = 0.3
+    """Of a strike, at each line that is reached."""
+
+
 # An asset's body, or the writing of its receipt.
-_WORK = r"defs/stages\.py|changes/attempt\.py"
+_WORK = Aim("run", [r"defs/stages\.py|changes/attempt\.py"], 0.12)
+# The file is open on the server, or the request's head has been sent and its body has not.
+_SFTP_UPLOAD = Aim("run", [r"paramiko/sftp_client\.py:putfo", r"paramiko/sftp_file\.py:(_write|_close)"], 1)
+_S3_UPLOAD = Aim(
+    "run",
+    [r"files/s3_store\.py:put|s3transfer/upload\.py:_main", r"botocore/awsrequest\.py:_send_output"],
+    1,
+)
+# A fault with several aims takes them in turn.
 _AIMS = {
-    # fault: the process to catch, the modules that it must be in, and the chance at each line of those
-    "kill a run": ("run", _WORK, 0.12),
-    "kill hss up": ("run", _WORK, 0.12),
-    "kill the server": ("server", r"ngsi/spool|measurements/requests|publish/wfs/", 0.5),
-    "kill the daemon": (
-        "daemon",
-        r"dagster/_core/(launcher|run_coordinator)/|dagster/_core/instance/.*run",
-        0.3,
-    ),
-    "kill the code server": ("code", r"changes/survey", 0.3),
-    "stop SFTP": ("run", r"files/sftp_store", 0.3),
-    "stop S3": ("run", r"files/s3_store", 0.3),
-    "stop PostgreSQL": ("run", r"city/outputs/postgis|ngsi/sinks/postgres", 0.3),
-    "fill the disk": ("run", _WORK, 0.12),
+    "kill a run": [_WORK],
+    "kill hss up": [_WORK],
+    "kill the server": [Aim("server", [r"ngsi/spool|measurements/requests|publish/wfs/"], 0.5)],
+    "kill the daemon": [Aim("daemon", [r"dagster/_core/(launcher/|run_coordinator/|instance/[^:]*run)"])],
+    "kill the code server": [Aim("code", [r"changes/survey"])],
+    "stop SFTP": [_SFTP_UPLOAD, Aim("run", [r"files/sftp_store"])],
+    "stop S3": [_S3_UPLOAD, Aim("run", [r"files/s3_store"])],
+    "stop PostgreSQL": [Aim("run", [r"city/outputs/postgis|ngsi/sinks/postgres"])],
+    "fill the disk": [_WORK],
 }
 
 
@@ -39,6 +52,8 @@ class Fault(NamedTuple):
 class Saboteur:
     def __init__(self, up, servers, disk, traps):
         self.faults = []
+        self.cut_uploads = set()
+        """The hidden files that were on the SFTP server while it was stopped."""
         self._up, self._disk, self._traps = up, disk, traps
         self._servers = {
             "stop SFTP": servers.sftp,
@@ -51,8 +66,15 @@ class Saboteur:
 
     def strike(self, kind, chance):
         """Cause one fault and undo it, unless nothing could be caught for a while."""
-        process, place = self._traps.catch(*_AIMS[kind], seconds=20)
+        aims = _AIMS[kind]
+        aim = aims[sum(fault.kind == kind for fault in self.faults) % len(aims)]
+        process, place = self._traps.catch(*aim, seconds=20)
         if process is None:
+            return False
+        # `hss up` gives up on a part that dies before all have started, and would wait for a stopped one.
+        if aim.role != "run" and not self._starting.acquire(blocking=False):
+            _resume(process)
+            time.sleep(1)
             return False
         self.faults.append(Fault(time.monotonic() - self._began, kind, place))
         print(self.faults[-1], flush=True)
@@ -65,17 +87,20 @@ class Saboteur:
         elif kind == "fill the disk":
             # A full disk is a good reason for `hss up` not to start.
             with self._starting:
-                self._disk.fill(chance.choice([0, 0, 4096, 16384, 65536]), self.family())
+                self._disk.fill(chance.choice([0, 0, 4096, 16384, 65536]), self.family)
                 self._let_go(process, chance)
-                self._disk.empty(self.family())
+                self._disk.empty(self.family)
         elif server := self._servers.get(kind):
             server.stop()
+            if aim is _SFTP_UPLOAD:
+                self.cut_uploads.update(unfinished_files(self._up.site.remote))
             self._let_go(process, chance)
             server.start()
         else:
-            # `hss up` gives up on a part that dies before all have started.
-            with nullcontext() if kind == "kill a run" else self._starting, suppress(psutil.NoSuchProcess):
+            with suppress(psutil.NoSuchProcess):
                 process.kill()
+            if aim.role != "run":
+                self._starting.release()
         return True
 
     def family(self):
@@ -84,7 +109,12 @@ class Saboteur:
             if self._up.process.poll() is None:
                 up = psutil.Process(self._up.process.pid)
                 self._known |= {up, *up.children(recursive=True)}
-        return [process for process in list(self._known) if process.is_running()]
+        return list(filter(_is_alive, list(self._known)))
+
+    def survivors(self):
+        """The commands of those that outlive a stop, such as the runs of a killed code server."""
+        psutil.wait_procs(self.family(), 5)
+        return [process.as_dict(["cmdline"])["cmdline"] for process in self.family()]
 
     def kill_all(self):
         for process in self.family():
@@ -93,6 +123,16 @@ class Saboteur:
         self._up.process.wait()
 
     def _let_go(self, process, chance):
-        with suppress(psutil.NoSuchProcess):
-            process.resume()
+        _resume(process)
         time.sleep(chance.uniform(1, 4))
+
+
+def _resume(process):
+    with suppress(psutil.NoSuchProcess):
+        process.resume()
+
+
+def _is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False

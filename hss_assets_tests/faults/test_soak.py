@@ -31,6 +31,7 @@ from hss_assets_tests.support.waiting import until
 
 FAULTS = int(os.environ.get("SOAK_FAULTS", 0))
 SEED = int(os.environ.get("SOAK_SEED", 0))
+MAY_MOUNT = os.environ.get("SOAK_MOUNT") != "no"
 SHARES = {
     "kill a run": 0.6,
     "kill the server": 0.06,
@@ -139,7 +140,7 @@ def soak(tmp_path_factory):
         servers = Servers(*(stack.enter_context(running(kind)) for kind in (Sshd, S3Server, Postgres)))
         # A short path, since that of Dagster's socket is limited.
         mounted = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="soak-")), "disk")
-        disk = stack.enter_context(small_disk(mounted))
+        disk = stack.enter_context(small_disk(mounted, MAY_MOUNT))
         where = servers, servers.s3.create_bucket(), ("s3", "sftp")[SEED % 2]
         site = Installation(mounted / "data", folder / "faulty", *where)
         traps, temporary = Traps(folder / "traps"), mounted / "tmp"
@@ -155,6 +156,7 @@ def soak(tmp_path_factory):
         with repeating(read=(readers.read_one, 0.5)):
             with repeating(files=(feed.change_a_file, 0.5), posts=(feed.post, 2), notes=(feed.notify, 0.3)):
                 cause_faults(saboteur)
+                until(lambda: all(feed.changes.values()), "an add, a replacement and a revert", 300)
             until(feed.finish, "the last deliveries")
             come_to_rest(site)
         stored = {int(value) for (value,) in site.sql("SELECT attr_value FROM ngsi_history")}
@@ -162,7 +164,9 @@ def soak(tmp_path_factory):
         for way in readers.ways:
             readers.read(way)
         found = outputs(site, http)
+        saboteur.family()
         stopped = up.stop()
+        survivors = saboteur.survivors()
         left = temporary_folders(site, temporary)
         clean = Installation(folder / "data", folder / "clean", *where)
         expected = build_without_faults(clean, feed, feed.acknowledged | stored)
@@ -170,6 +174,8 @@ def soak(tmp_path_factory):
             site=site,
             disk=disk,
             faults=saboteur.faults,
+            cut_uploads=saboteur.cut_uploads,
+            survivors=survivors,
             feed=feed,
             readers=readers,
             reads_meanwhile=reads_meanwhile,
@@ -184,16 +190,17 @@ def soak(tmp_path_factory):
 
 
 def test_the_faults_landed_inside_real_work(soak):
-    assert Counter(fault.kind for fault in soak.faults) == PLAN
-    assert all(".py:" in fault.place for fault in soak.faults)
+    assert soak.cut_uploads
     if FAULTS >= 200:
         assert {"bim", "city", "publish", "ngsi", "measurements", "changes"} <= killed_in(soak).keys()
-        assert all(soak.feed.changes.values())
 
 
 def test_every_output_is_what_the_same_inputs_give_with_no_fault(soak):
     assert differences(soak.expected, soak.found) == []
+    # Two folders that both lack an output would agree too.
     assert all(rows for name, rows in soak.expected.items() if not re.search("rejected_rows|lod3", name))
+    kinds = "hall: WFS", "city-germany-lod2: WFS", "file sink", "table plant.", "table city2tabula."
+    assert [kind for kind in kinds if not any(name.startswith(kind) for name in soak.expected)] == []
 
 
 def test_no_acknowledged_row_is_lost_or_doubled(soak):
@@ -212,18 +219,22 @@ def test_a_sender_was_only_ever_told_to_try_again(soak):
 
 def test_no_reader_saw_a_partial_result(soak):
     assert soak.readers.wrong == {}
+    # A reader that always finds its server down, or nothing there, sees nothing wrong either.
+    assert all(soak.readers.reads[kind] > soak.reads_meanwhile[kind] for kind, _ in soak.readers.ways)
     assert all(soak.reads_meanwhile[kind] for kind, _ in soak.readers.ways if FAULTS >= 200 or kind == "SQL")
 
 
 def test_nothing_temporary_is_left(soak):
     assert soak.left == []
     assert soak.stopped == (0, [])
-    if hidden := unfinished_files(soak.site):
+    assert soak.survivors == []
+    assert unfinished_files(soak.site.remote) == []
+    if hidden := unfinished_files(soak.site.data):
         print("Left for housekeeping:", *hidden, sep="\n")
         for file in hidden:
             os.utime(file, (time.time() - 2 * 86_400,) * 2)
         assert soak.site.hss("tidy").returncode == 0
-        assert unfinished_files(soak.site) == []
+        assert unfinished_files(soak.site.data) == []
 
 
 def test_the_checks_notice_damage(soak):
@@ -242,5 +253,5 @@ def test_the_checks_notice_damage(soak):
         for way in readers.ways:
             readers.read(way)
         assert readers.wrong.keys() == {("PostgreSQL", "sink"), ("PostgreSQL", "city")}
-    assert site.write("outbox/.1.tmp.zip", "") in unfinished_files(site)
+    assert site.write("outbox/.1.tmp.zip", "") in unfinished_files(site.data)
     assert site.write("var/tmp/bim/hall/a", "").parent in temporary_folders(site, site.data.parent / "tmp")

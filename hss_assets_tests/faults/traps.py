@@ -18,7 +18,7 @@ class Traps:
         self.variables = {"SOAK_TRAPS": str(folder), "PYTHONPATH": os.pathsep.join(filter(None, paths))}
 
     def catch(self, role, within, chance, seconds):
-        """A stopped process that is in a module that matches `within`, and its place; or None, None."""
+        """A stopped process whose stack matches each pattern of `within`, and its place; or None, None."""
         trap = self.folder / role / f"{next(self._numbers)}.json"
         trap.parent.mkdir(parents=True, exist_ok=True)
         # Where there are places enough to choose from, none is taken twice.

@@ -34,7 +34,7 @@ def _stack(frame):
     while frame:
         if frame.f_code.co_filename.startswith("<frozen importlib"):
             return []
-        found.append((*_module(frame.f_code.co_filename), frame.f_lineno))
+        found.append((*_module(frame.f_code.co_filename), frame.f_lineno, frame.f_code.co_name))
         frame = frame.f_back
     return found
 
@@ -50,11 +50,27 @@ def _stacks():
 
 
 def _place(stack, within):
-    if not (matching := [each for each in stack if within.match(each[0])]):
-        return None
+    """`within` is a list of patterns of `module:function`. The stack must have a frame for each."""
+    for pattern in within:
+        if not (matching := [each for each in stack if pattern.match(f"{each[0]}:{each[3]}")]):
+            return None
     ours = [each for each in stack if each[1]] or matching
     caller = next((each for each in ours if not each[0].startswith(_PLUMBING)), ours[0])
-    return " ".join(dict.fromkeys(f"{module}:{line}" for module, _, line in (caller, ours[0])))
+    return " ".join(dict.fromkeys(f"{module}:{line}" for module, _, line, _ in (caller, ours[0])))
+
+
+def _sample(traps, drawn, libc):
+    """One trap at most: when the process goes on after a stop, the sample is out of date."""
+    for stack in _stacks():
+        for file, (within, chance, spent) in traps.items():
+            place = _place(stack, within)
+            # One draw for each place, so that a quick step is as likely as a slow one.
+            if place and place not in spent and (file, place) not in drawn:
+                drawn.add((file, place))
+                sprung = f"{file}@{os.getpid()}@{place.replace('/', '|')}"
+                if random.random() < chance and libc.rename(bytes(file), sprung.encode()) == 0:
+                    libc.kill(os.getpid(), signal.SIGSTOP)
+                    return
 
 
 def _watch(folder, role):
@@ -65,23 +81,13 @@ def _watch(folder, role):
         for file in folder.glob(f"{role}/*.json"):
             with suppress(OSError, ValueError):
                 trap = json.loads(file.read_bytes())
-                traps[file] = re.compile(trap["within"]), trap["chance"], set(trap["spent"])
+                traps[file] = list(map(re.compile, trap["within"])), trap["chance"], set(trap["spent"])
         for _ in range(50):
             time.sleep(0.002)
             if not traps:
                 time.sleep(0.1)
                 break
-            for stack in _stacks():
-                for file, (within, chance, spent) in traps.items():
-                    place = _place(stack, within)
-                    # One draw for each place, so that a quick step is as likely as a slow one.
-                    if place and place not in spent and (file, place) not in drawn:
-                        drawn.add((file, place))
-                        if random.random() >= chance:
-                            continue
-                        sprung = f"{file}@{os.getpid()}@{place.replace('/', '|')}"
-                        if libc.rename(bytes(file), sprung.encode()) == 0:
-                            libc.kill(os.getpid(), signal.SIGSTOP)
+            _sample(traps, drawn, libc)
 
 
 for _mark, _role in _ROLES.items():
