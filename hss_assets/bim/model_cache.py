@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import shapely
-from pydantic import ConfigDict, TypeAdapter
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from hss_assets import progress
 from hss_assets.bim.footprints import find_footprints
@@ -23,6 +23,7 @@ from hss_assets.bim.notices import Notice
 from hss_assets.bim.warm_up import do_without_pandas
 from hss_assets.errors import InputError, OutageError
 from hss_assets.files.atomic import flush_to_disk
+from hss_assets.files.formats import naming_damage
 from hss_assets.tiles.meshes import Meshes, Texture
 from hss_assets.workers import Outcome, WorkerCrashed, map_in_processes
 
@@ -66,7 +67,9 @@ class CachedModel:
         with np.load(self.folder / "meshes.npz") as stored:
             arrays = dict(stored)
         textures = self.folder / "textures.json"
-        return Meshes(**arrays, textures=_textures_json().validate_json(textures.read_bytes()))
+        with naming_damage(textures, "Delete it, and the model is read again."):
+            images = _textures_json().validate_json(textures.read_bytes())
+        return Meshes(**arrays, textures=images)
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,7 @@ def read_models(
     ensure_unmoved: Callable[[str], None],
 ) -> dict[str, CachedModel]:
     """Each file's model, from `store` or else read now. One error names every file that cannot be read."""
-    known = {key for key in keys.values() if all((store / key / name).is_file() for name in _FILES)}
+    known = {key for key in keys.values() if _is_whole(store / key)}
     # One file for each content, the largest first so that no worker is left with it at the end.
     unread = {key: file for file, key in sorted(keys.items(), reverse=True) if key not in known}
     files = sorted(unread.values(), key=lambda file: -_size(folder / file))
@@ -116,17 +119,24 @@ def read_models(
             bar.update()
     if faults:
         raise InputError("\n".join(sorted(faults)))
-    return {
-        file: CachedModel(
-            store / key, _SUMMARY_JSON.validate_json((store / key / _SUMMARY).read_bytes()), key in known
-        )
-        for file, key in keys.items()
-    }
+    return {file: CachedModel(store / key, _summary(store / key), key in known) for file, key in keys.items()}
 
 
 def prune_models(store: Path, keep: Iterable[CachedModel]) -> None:
     for folder in set(store.iterdir()) - {model.folder for model in keep}:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _summary(folder: Path) -> Summary:
+    return _SUMMARY_JSON.validate_json((folder / _SUMMARY).read_bytes())
+
+
+def _is_whole(folder: Path) -> bool:
+    try:
+        _summary(folder)
+    except (FileNotFoundError, ValidationError):
+        return False
+    return all((folder / name).is_file() for name in _FILES)
 
 
 def _read_all(tasks: list[_Task], workers: int) -> Iterator[Outcome[_Task, Path]]:

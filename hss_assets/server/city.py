@@ -53,7 +53,11 @@ def build_router(settings: Settings) -> APIRouter:
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        runner.wake()
+        try:
+            runner.wake()
+        except HssError as error:
+            # The other routes must not wait for it.
+            log.error("Requested regions wait: %s", error)
         yield
         runner.stop()
 
@@ -106,7 +110,7 @@ def build_router(settings: Settings) -> APIRouter:
 
         name, ways, ids = known(country), _split(osm_ids), _split(object_ids)
         if ways:
-            found = answers.buildings_on_ways(settings, name, ways)
+            found = places.buildings_on_ways(settings, name, ways)
         elif ids:
             found = places.buildings_named(settings, name, ids)
         else:

@@ -112,7 +112,7 @@ def _read_branch(folder: Path) -> Branch | None:
         index = orjson.loads((folder / _INDEX).read_bytes())
         branch = Branch(folder, index["root"] and revive(index["root"]), index["to_ecef"], reused=True)
         whole = all(tile.file.startswith(_digest((folder / tile.file).read_bytes())) for tile in branch.tiles)
-    except (FileNotFoundError, orjson.JSONDecodeError):
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
         return None
     return branch if whole else None
 

@@ -106,3 +106,11 @@ def test_groups_fail_and_are_withdrawn_alone(site, tmp_path):
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["it's 100%.zip"]
     assert site.sql("SELECT group_name FROM elements") == [("it's 100%",)]
     assert "nothing to withdraw" in site.hss("withdraw", "bim", "north", "--yes").stderr
+
+
+def test_a_model_whose_cached_summary_is_damaged_is_read_again(site):
+    site.write("inbox/hall/a.ifc", box_model(2))
+    site.sync("bim")
+    next(site.data.glob("var/derived/bim/*/models/*/summary.json")).write_text("")
+    (site.data / "outbox/hall.zip").unlink()
+    assert site.sync("bim") == {("bim", "hall"): None}

@@ -1,3 +1,5 @@
+import uuid
+
 import pytest
 
 from hss_assets_tests.publish.archives import contents, glb, publish, seen, tileset
@@ -38,3 +40,11 @@ def test_hashed_names_are_cached_for_long_and_the_tileset_is_checked_each_time(s
 )
 def test_nothing_but_published_tiles_is_served(client, path):
     assert client.get(f"/files/{path}").status_code == 404
+
+
+def test_tiles_are_served_although_a_requested_region_is_damaged(site, caplog):
+    publish(site)
+    file = site.write(f"var/kept/city_runs/unfinished/{uuid.uuid4()}.json", "")
+    with client_for(site.settings) as client:
+        assert client.get("/files/plant/tileset.json").status_code == 200
+    assert f"{file} is damaged" in caplog.text
