@@ -1,5 +1,6 @@
 """The model formats, by suffix: those that are read, and those that are recognised but cannot be."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
@@ -133,3 +134,8 @@ def unwanted_companions(suffixes: set[str]) -> set[str]:
     """Those of a group's suffixes that none of its models can refer to, such as a photo's beside IFC."""
     wanted = (FORMATS[suffix].companion_suffixes for suffix in suffixes & FORMATS.keys())
     return (suffixes & _COMPANIONS).difference(*wanted)
+
+
+def at_top(files: Collection[str], name: str) -> str | None:
+    """The file of that name at the top of a group's folder, in any letter case."""
+    return name if name in files else next((file for file in files if file.lower() == name), None)

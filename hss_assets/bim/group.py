@@ -14,7 +14,16 @@ import shapely
 from hss_assets.bim import settings
 from hss_assets.bim.duplicates import find_duplicates
 from hss_assets.bim.feature_ids import assign_feature_ids
-from hss_assets.bim.formats import FORMATS, GROUP_FILE, MDB2, POSITION_FILES, PRJ_FILE, UNREADABLE, suffix_of
+from hss_assets.bim.formats import (
+    FORMATS,
+    GROUP_FILE,
+    MDB2,
+    POSITION_FILES,
+    PRJ_FILE,
+    UNREADABLE,
+    at_top,
+    suffix_of,
+)
 from hss_assets.bim.model_cache import CachedModel, prune_models, read_models
 from hss_assets.bim.notices import Notice
 from hss_assets.bim.placement.frame import Placement, Subject, level_frame
@@ -115,7 +124,7 @@ def prepare_group(
     if not sources and not vendor:
         found = "\n".join(str(notice) for notice in notices if notice.topic == "formats")
         raise InputError(found or f"{name} holds no model. hss reads {', '.join(FORMATS)} files.")
-    prj_file, overrides_file = (_at_top(hashes, wanted) for wanted in (PRJ_FILE, GROUP_FILE))
+    prj_file, overrides_file = (at_top(hashes, wanted) for wanted in (PRJ_FILE, GROUP_FILE))
     prj = read_prj(folder / prj_file) if prj_file and not vendor else None
     overrides = read_overrides(folder / overrides_file) if overrides_file else Overrides()
     ensure_still_there(prj_file, overrides_file)
@@ -182,12 +191,8 @@ def _cache_key(sources: list[str], hashes: Mapping[str, str]) -> str:
     return fingerprint(settings.RECIPE, known.reader, settings.reader_versions(known), contents)[:32]
 
 
-def _at_top(files: Mapping[str, str], name: str) -> str | None:
-    return name if name in files else next((file for file in files if file.lower() == name), None)
-
-
 def _unused_files(files: Mapping[str, str]) -> Iterator[Notice]:
-    used = (_at_top(files, PRJ_FILE), _at_top(files, GROUP_FILE))
+    used = (at_top(files, PRJ_FILE), at_top(files, GROUP_FILE))
     for file in files:
         suffix, name = suffix_of(file), PurePosixPath(file).name.lower()
         if suffix in UNREADABLE and suffix not in FORMATS:

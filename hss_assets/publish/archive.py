@@ -2,7 +2,6 @@
 
 import hashlib
 import html
-import json
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,11 +12,11 @@ import orjson
 from hss_assets.errors import InputError
 from hss_assets.files.archives import Limits, UnpackedFile, unpack
 from hss_assets.publish.layers import FEATURE_ID, Layer, prepare
-from hss_assets.publish.tile_names import ROOT
+from hss_assets.publish.tile_names import ROOT, read_json
+from hss_assets.tiles.archive import MANIFEST
 from hss_assets.tiles.validation import validate_tileset
 from hss_assets.wording import first_few
 
-_MANIFEST = "manifest.json"
 _SIMPLE_TYPES = ("POINT", "LINESTRING", "POLYGON", "GEOMETRY", "GEOMETRYCOLLECTION")
 
 
@@ -72,8 +71,8 @@ def open_archive(file: Path, scratch: Path, limits: Limits) -> Archive:
         if (log := files.get(f"{path}-wal")) and log.size:
             raise InputError(f"{file.name}: {path} was open when it was zipped. Close it, and zip it again.")
         layers = prepare(scratch / path, f"{file.name}: {path}")
-        geopackage = GeoPackage(scratch / path, files[path].sha256, layers, _is_linked(scratch / _MANIFEST))
-    used = {*geopackages, _MANIFEST, *(str(top / path) for path in tiles)}
+        geopackage = GeoPackage(scratch / path, files[path].sha256, layers, _is_linked(scratch / MANIFEST))
+    used = {*geopackages, MANIFEST, *(str(top / path) for path in tiles)}
     return Archive(
         name=file.stem,
         tileset_folder=scratch / top,
@@ -113,7 +112,7 @@ def _is_linked(manifest: Path) -> bool:
 
 def _credits(tileset: Path) -> tuple[str, ...]:
     """The credits that CesiumJS shows: `asset.extras.cesium.credits`."""
-    credits = json.loads(tileset.read_text(encoding="utf-8-sig").rstrip("\0"))["asset"]
+    credits = read_json(tileset)["asset"]
     for key in ("extras", "cesium", "credits"):
         credits = credits.get(key) if isinstance(credits, dict) else None
     if not isinstance(credits, list):

@@ -2,7 +2,7 @@
 
 import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -70,7 +70,12 @@ class Layer:
 
     @property
     def feature_id(self) -> Column | None:
-        return next((column for column in self.columns if column.source.lower() == FEATURE_ID.lower()), None)
+        return column_from(self.columns, FEATURE_ID)
+
+
+def column_from(columns: Iterable[Column], source: str) -> Column | None:
+    """By its name in the file, in any letter case."""
+    return next((column for column in columns if column.source.lower() == source.lower()), None)
 
 
 def open_read_only(file: Path) -> sqlite3.Connection:
@@ -147,9 +152,7 @@ def _layer(
         if column.lower() not in hidden
     ]
     key = row_id
-    if feature_id := next(
-        (column for column in columns if column.source.lower() == FEATURE_ID.lower()), None
-    ):
+    if feature_id := column_from(columns, FEATURE_ID):
         if feature_id.kind == "long" and _identifies(connection, table, feature_id.source):
             key = feature_id.source
         if table.lower() != PROPERTIES and (sql := _properties_sql(connection, feature_id.sql)):

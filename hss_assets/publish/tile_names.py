@@ -118,12 +118,17 @@ class _Planner:
         return address._replace(path=renamed).geturl()
 
 
+def read_json(file: Path) -> Any:
+    """Some tools begin a tileset with a byte-order mark, or pad it with zeros."""
+    return json.loads(file.read_text(encoding="utf-8-sig").rstrip("\0"))
+
+
 def _tileset_in(file: Path) -> dict[str, Any] | None:
     with file.open("rb") as stream:
         if not stream.read(_HEAD_BYTES).removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{"):
             return None
     with suppress(ValueError):
-        document = json.loads(file.read_text(encoding="utf-8-sig").rstrip("\0"))
+        document = read_json(file)
         return document if "root" in document else None
     return None
 

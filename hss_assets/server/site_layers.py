@@ -14,7 +14,7 @@ from fastapi import APIRouter, Query, Request
 from hss_assets.errors import OutageError
 from hss_assets.lake.quoting import sql_name, sql_text
 from hss_assets.publish.items import Datasource, Publication
-from hss_assets.publish.layers import PROPERTIES, Column, Layer
+from hss_assets.publish.layers import PROPERTIES, Column, column_from
 from hss_assets.publish.wfs.protocol import WfsError
 from hss_assets.publish.wfs.sources import FeatureType, Sources
 from hss_assets.server.access import PER_PUBLICATION, caller_of, guarded_router
@@ -72,20 +72,16 @@ def build_router(settings: Settings) -> APIRouter:
     return router
 
 
-def _column(layer: Layer, name: str) -> Column | None:
-    return next((column for column in layer.columns if column.source.lower() == name), None)
-
-
 @lru_cache(maxsize=1024)
 def _outline(files: tuple[Path, ...], versions: object, type_name: str) -> Json:
     with closing(Sources(files)) as sources:
         features = sources.named(type_name)
-        values = {name: _values(features, name.lower()) for name in ("Class", "Storey")}
+        values = {name: _values(features, name) for name in ("Class", "Storey")}
         return {"values": values, "ground": _ground(features)}
 
 
 def _values(features: FeatureType, name: str) -> list[str]:
-    column = _column(features.layer, name)
+    column = column_from(features.layer.columns, name)
     if column is None:
         return []
     query = f"SELECT DISTINCT CAST({column.sql} AS TEXT) FROM {sql_name(features.layer.table)} f LIMIT ?"
@@ -97,7 +93,7 @@ def _ground(features: FeatureType) -> list[tuple[float, float, float]]:
     from pyproj import Transformer
 
     layer, geometry = features.layer, features.layer.geometry
-    height = _column(layer, "ground_height")
+    height = column_from(layer.columns, "ground_height")
     if not (height and geometry and geometry.rtree and geometry.bounds and geometry.crs):
         return []
     west, south, east, north = geometry.bounds
@@ -119,9 +115,9 @@ def _search(features: FeatureType, text: str) -> list[tuple[int, Json]]:
     layer = features.layer
     if layer.feature_id is None:
         return []
-    naming = [column for name in _NAMING if (column := _column(layer, name))]
+    naming = [column for name in _NAMING if (column := column_from(layer.columns, name))]
     others = [column for column in layer.columns if column.kind not in ("json", "base64Binary", "double")]
-    kind = _column(layer, "class")
+    kind = column_from(layer.columns, "class")
     label = "coalesce(NULL, {})".format(", ".join(f"nullif({column.sql}, '')" for column in naming) or "NULL")
     select = f"SELECT {layer.feature_id.sql}, {label}, {kind.sql if kind else 'NULL'}"
     table = f"{sql_name(layer.table)} f"

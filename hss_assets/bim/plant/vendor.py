@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from hss_assets.bim.formats import BINZ, FORMATS, GROUP_FILE, MDB2, PRJ_FILE, suffix_of
+from hss_assets.bim.formats import BINZ, FORMATS, GROUP_FILE, MDB2, PRJ_FILE, at_top, suffix_of
 from hss_assets.bim.notices import Notice
 from hss_assets.bim.plant.converters import Converter, Converters
 from hss_assets.changes.stage import fingerprint
@@ -64,7 +64,7 @@ class VendorGroup:
             yield from (Notice("labels", message, name) for name in names if _stem(name) not in stems)
         if mdb2 and not self.label_converter:
             yield Notice("labels", _NOT_LINKED)
-        if self._at_top(GROUP_FILE):
+        if at_top(self.hashes, GROUP_FILE):
             yield Notice("placement", f"It is not used: the converter places BINZ by {PRJ_FILE}.", GROUP_FILE)
 
     def tileset(self) -> Converted:
@@ -75,13 +75,10 @@ class VendorGroup:
         converter = self.label_converter
         return self._convert(converter, MDB2, _GEOPACKAGE, _checked_geopackage) if converter else None
 
-    def _at_top(self, name: str) -> str | None:
-        return next((file for file in sorted(self.hashes, reverse=True) if file.lower() == name), None)
-
     def _convert(
         self, converter: Converter, suffix: str, output: str, check: Callable[[Path], Path]
     ) -> Converted:
-        inputs, prj = _named(self.hashes, suffix), self._at_top(PRJ_FILE)
+        inputs, prj = _named(self.hashes, suffix), at_top(self.hashes, PRJ_FILE)
         if converter.uses("prj") and not prj:
             raise InputError(f"{converter.name} is given {PRJ_FILE}, which the group lacks. Add that file.")
         read = inputs + ([prj] if prj and (converter.uses("prj") or converter.uses("folder")) else [])
