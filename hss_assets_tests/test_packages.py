@@ -13,6 +13,14 @@ from hss_assets_tests.support.daemon import hss_up
 from hss_assets_tests.support.site import Site
 
 ROOT = Path(__file__).resolve().parents[1]
+# Much is imported only where it is used, so the demo alone would not show a missing dependency.
+IMPORT_ALL = """
+import importlib, pathlib, hss_assets
+
+root = pathlib.Path(hss_assets.__file__).parent
+for file in root.rglob("[!_]*.py"):
+    importlib.import_module(".".join(file.relative_to(root.parent).with_suffix("").parts))
+"""
 
 
 def uv(*arguments):
@@ -21,19 +29,22 @@ def uv(*arguments):
 
 class Installed(Site):
     def __init__(self, folder, requirement):
-        super().__init__(folder / "data")
+        super().__init__(folder / "empty" / "data")
+        self.data.rmdir()
         self.bin = folder / "environment" / "bin"
         uv("venv", "--python", sys.executable, self.bin.parent)
         uv("pip", "install", "--python", self.bin / "python", "--constraint", "constraints.txt", requirement)
-        # Empty is as good as unset: modules are compiled as they are first used.
-        self.variables |= {"PYTHONPATH": "", "PYTHONDONTWRITEBYTECODE": ""}
+        # Empty is as good as unset: hss uses ./data, and modules are compiled at first use.
+        self.variables |= {"HSS_DATA": "", "PYTHONPATH": "", "PYTHONDONTWRITEBYTECODE": ""}
 
     def command(self, *arguments):
         return [str(self.bin / "hss"), *map(str, arguments)]
 
 
-def run_the_demo(site):
+def run_the_demo(site, monkeypatch):
     """Returns the address from which the map loads CesiumJS, if that is not the server itself."""
+    monkeypatch.chdir(site.data.parent)
+    subprocess.run([site.bin / "python", "-c", IMPORT_ALL], env=site.environment, check=True)
     assert site.hss("init", "--demo").returncode == 0
     synced = site.hss("sync", "--json")
     assert synced.returncode == 0, synced.stderr
@@ -41,25 +52,26 @@ def run_the_demo(site):
     assert flows >= {"bim", "publish", "city", "measurements", "site"}
     assert subprocess.run([site.bin / "c2t", "-version"], capture_output=True, check=False).returncode == 0
     with hss_up(site) as up:
+        for path in ("/", "/usage", "/viewer/map/main.js"):
+            assert httpx.get(up.url + path).status_code == 200
         assert httpx.get(f"{up.url}/files/office/tileset.json").json()["asset"]["version"] == "1.1"
         assets = up.ask("{ assetNodes { assetKey { path } } }")
         assert {"assetKey": {"path": ["bim", "archive"]}} in assets
         cesium = httpx.get(f"{up.url}/viewer/config.json").json()["cesium_url"]
         is_own = not cesium.startswith("https:")
         if is_own:
-            assert httpx.get(f"{up.url}/{cesium}index.js").status_code == 200
+            for name in ("index.js", "LICENSE.md"):
+                assert httpx.get(f"{up.url}/{cesium}{name}").status_code == 200
         assert up.stop() == (0, [])
     return None if is_own else cesium
 
 
 def test_a_wheel_runs_the_demo_and_carries_cesium(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
     uv("build", "--wheel", "--out-dir", tmp_path)
-    assert run_the_demo(Installed(tmp_path, next(tmp_path.glob("*.whl")))) is None
+    assert run_the_demo(Installed(tmp_path, next(tmp_path.glob("*.whl"))), monkeypatch) is None
 
 
 @pytest.mark.long
 def test_an_install_from_git_runs_the_demo_and_names_the_same_cesium(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
     pinned = re.search(r'"cesium": "(.*)"', (ROOT / "package.json").read_text())[1]
-    assert f"cesium@{pinned}/" in run_the_demo(Installed(tmp_path, f"git+{ROOT.as_uri()}"))
+    assert f"cesium@{pinned}/" in run_the_demo(Installed(tmp_path, f"git+{ROOT.as_uri()}"), monkeypatch)
