@@ -1,7 +1,10 @@
 """Logs and progress bars on standard error. A bar shows only on a terminal, when the work takes a while."""
 
 import logging
+import sys
+import time
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -12,6 +15,12 @@ def show_logs() -> None:
     if not logger.handlers:
         logger.addHandler(logging.StreamHandler())
         logger.setLevel(logging.INFO)
+
+
+def announce(text: str) -> None:
+    """A line for the console of `hss up`, where Dagster has taken the log over."""
+    with suppress(OSError):
+        print(time.strftime("%Y-%m-%d %H:%M:%S"), text, file=sys.stderr, flush=True)
 
 
 def bar(description: str, total: float | None = None, unit: str = "file", items: Any = None) -> Any:

@@ -201,9 +201,18 @@ def _parse(model: type[G], table: Any, place: tuple[str, ...], data: Path, env: 
         return model.model_validate(_overridden(model, table, place, env))
     except ValidationError as error:
         # The cause is dropped because it quotes the values, and one may be a secret.
-        raise SettingsError(
-            f"{data / SETTINGS_FILE} or an HSS_* variable: {describe_mistakes(model, error, place)}"
-        ) from None
+        paths = [(*place, *map(str, mistake["loc"])) for mistake in error.errors(include_input=False)]
+        sources = dict.fromkeys(source for path in paths for source in _sources(path, data, env))
+        raise SettingsError(f"{' or '.join(sources)}: {describe_mistakes(model, error, place)}") from None
+
+
+def _sources(path: tuple[str, ...], data: Path, env: Mapping[str, str]) -> list[str]:
+    """Where a key got its value. A table may have it from the file and from variables."""
+    for length in range(len(path), 0, -1):
+        if env.get(variable := variable_of(path[:length])):
+            return [variable]
+    inner = sorted(name for name in env if name.startswith(f"{variable_of(path)}_") and env[name])
+    return [str(data / SETTINGS_FILE), *inner]
 
 
 def _overridden(

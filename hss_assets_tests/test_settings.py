@@ -86,3 +86,11 @@ def test_a_reload_sees_each_edit_after_a_table_was_read(tmp_path):
         (tmp_path / "hss.toml").write_text(f"[example]\ninbox = '{inbox}'")
         settings = settings.reload()
         assert settings.section(Example).inbox == inbox
+
+
+def test_a_mistake_names_the_file_or_the_variable_that_holds_it(tmp_path):
+    with pytest.raises(SettingsError, match=r"^HSS_SETTLE_SECONDS: `settle_seconds`"):
+        load_settings(tmp_path, {"HSS_SETTLE_SECONDS": "soon"})
+    (tmp_path / "hss.toml").write_text("[example]\ninbx = 'a'")
+    with pytest.raises(SettingsError, match=r"^\S+hss\.toml: `example.inbx`"):
+        load_settings(tmp_path, {"HSS_EXAMPLE_INBOX": "b"}).section(Example)

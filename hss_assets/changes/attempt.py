@@ -16,6 +16,7 @@ from hss_assets.changes.listing import Changes, Listing
 from hss_assets.changes.settling import settle
 from hss_assets.changes.stage import Observation, Stage, fingerprint
 from hss_assets.errors import HssError, OutageError, is_bad_input
+from hss_assets.files.full_disk import full_disk
 from hss_assets.files.locks import hold
 from hss_assets.secrecy import redact
 
@@ -190,7 +191,7 @@ def _in_words(error: Exception) -> str:
         return str(error)
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
-    return f"Unexpected {type(error).__name__}: {error}"
+    return str(full_disk(error) or f"Unexpected {type(error).__name__}: {error}")
 
 
 def _observe_at_rest(stage: Stage, ledger: Ledger) -> Observation:

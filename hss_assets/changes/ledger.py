@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from hss_assets.changes.listing import Entry, Listing
-from hss_assets.files.formats import read_versioned, write_versioned
+from hss_assets.files.formats import read_into, write_versioned
 from hss_assets.files.names import slug
 from hss_assets.settings import Settings
 
@@ -103,9 +103,4 @@ def _write(file: Path, value: Any, *, durable: bool) -> None:
 
 
 def _read(file: Path) -> Any:
-    try:
-        document = read_versioned(file, FORMAT)
-    except ValueError:
-        # A power cut can leave a file that was not flushed empty. Without it, the work is done again.
-        return None
-    return document["value"] if document else None
+    return read_into(lambda value: value, file, FORMAT)

@@ -12,7 +12,7 @@ from hss_assets.changes.ledger import Ledger, Record, recorded_partitions, scrat
 from hss_assets.changes.listing import Listing
 from hss_assets.changes.settling import settle, vouch_for
 from hss_assets.changes.stage import Stage, fingerprint
-from hss_assets.errors import OutageError
+from hss_assets.errors import OutageError, SettingsError
 from hss_assets.files.locks import hold_if_free, is_held
 from hss_assets.files.names import slug
 
@@ -60,7 +60,8 @@ def status_of(stage: Stage, partition: str) -> Status:
 
 def _unlisted(partition: str | None, error: Exception) -> Status:
     """Whatever one flow raises, such as a database's own error, the others go on."""
-    return Status(partition, "failed", "its input cannot be listed", describe(error))
+    reason = "a setting is wrong" if isinstance(error, SettingsError) else "its input cannot be listed"
+    return Status(partition, "failed", reason, describe(error))
 
 
 def _status_of(stage: Stage, partition: str) -> Status:

@@ -38,7 +38,9 @@ def _convert(arguments: argparse.Namespace, settings: "Settings") -> int:
         group, archive = convert(arguments.source, arguments.output, Options.of(settings))
     for notice in archive.notices:
         print(f"warning: {notice}", file=sys.stderr)
-    print(f"{archive.path}: {counted(group.elements, 'element')}, {archive.path.stat().st_size / 1e6:.1f} MB")
+    size = archive.path.stat().st_size
+    shown = f"{size / 1e6:.1f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"
+    print(f"{archive.path}: {counted(group.elements, 'element')}, {shown}")
     return 0
 
 

@@ -33,12 +33,13 @@ def _tidy(options: argparse.Namespace, settings: Settings) -> int:
 
 def _back_up(options: argparse.Namespace, settings: Settings) -> int:
     from hss_assets.cluster.settings import ClusterSettings
-    from hss_assets.flows import all_stores
+    from hss_assets.flows import all_stores, open_stages
     from hss_assets.operations.backup import back_up, damage_in
     from hss_assets.publish.settings import PublishSettings
 
     require_data_folder(settings)
-    size = back_up(settings, options.target)
+    watched = filter(None, (stage.input_folder() for stage in open_stages(settings)))
+    size = back_up(settings, options.target, watched)
     print(f"{options.target}: {size / 1e6:,.1f} MB, a copy of {settings.kept}.")
     if settings.section(ClusterSettings).database_url or settings.section(PublishSettings).database_url:
         print("The catalogue is in PostgreSQL and not in this copy. Save it with pg_dump.", file=sys.stderr)

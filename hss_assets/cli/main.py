@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from hss_assets.errors import HssError, SettingsError
+from hss_assets.files.full_disk import full_disk
 from hss_assets.progress import show_logs
 from hss_assets.secrecy import scrub
 
@@ -30,6 +31,16 @@ COMMANDS = {
 """The module in `cli/` that registers each."""
 
 
+class _Version(argparse.Action):
+    """Looks the version up only when asked, which takes longer than the rest of `--help`."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
+        from importlib.metadata import version
+
+        print(f"hss {version('hss')}")
+        parser.exit()
+
+
 def build_parser(command: str | None = None) -> argparse.ArgumentParser:
     """With that command alone if it is one, and otherwise with all."""
     parser = argparse.ArgumentParser(
@@ -37,6 +48,7 @@ def build_parser(command: str | None = None) -> argparse.ArgumentParser:
         description="Keep 3D Tiles, GeoPackages, WFS and SQL tables in step with the files of a site.",
     )
     parser.add_argument("--data", metavar="DIR", help="the data folder (default: HSS_DATA, else ./data)")
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the release of hss, and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in [COMMANDS[command]] if command in COMMANDS else dict.fromkeys(COMMANDS.values()):
         import_module(f"{__package__}.{module}").register(commands)
@@ -45,7 +57,15 @@ def build_parser(command: str | None = None) -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
-    options = build_parser(_command_in(words)).parse_args(words)
+    parser = build_parser(_command_in(words))
+    options, unknown = parser.parse_known_args(words)
+    if unknown:
+        misplaced = any(word.partition("=")[0] == "--data" for word in unknown)
+        parser.error(
+            "--data goes before the command, as in `hss --data DIR status`"
+            if misplaced
+            else f"unrecognized arguments: {' '.join(unknown)}"
+        )
     show_logs()
     try:
         return _run(options)
@@ -61,6 +81,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except Exception as error:
+        if full := full_disk(error):
+            print(f"hss: {full}", file=sys.stderr)
+            return 1
         scrub(error)
         raise
 

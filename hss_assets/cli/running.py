@@ -17,6 +17,7 @@ from hss_assets import progress
 from hss_assets.changes.attempt import SETTLE_PATIENCE
 from hss_assets.changes.stage import Stage
 from hss_assets.changes.survey import Status, status_of, survey, sweep_scratch
+from hss_assets.defs.home import open_instance
 from hss_assets.operations import webhook
 from hss_assets.progress import show_logs
 from hss_assets.workers import map_in_processes
@@ -76,18 +77,22 @@ def run(requests: Sequence[Request]) -> list[Result]:
 
     They start in this process, and go side by side once they prove long enough to pay for more processes.
     """
+    if not requests:
+        return []
     results: list[Result] = []
     seconds = 0.0
-    for done, request in enumerate(requests):
-        workers = min(len(requests) - done, request.stage.settings.workers)
-        if done and workers > 1 and seconds / done * (len(requests) - done) > _WORTH_PROCESSES_SECONDS:
-            return results + _run_side_by_side(requests[done:], workers)
-        _load_dagster()
-        started = time.monotonic()
-        with _output_to_stderr():
-            results.append(Result(request.stage, request.partition, _execute(request)))
-        seconds += time.monotonic() - started
-    return results
+    settings = requests[0].stage.settings
+    _load_dagster()
+    with _output_to_stderr(), open_instance(settings) as instance:
+        for done, request in enumerate(requests):
+            left = len(requests) - done
+            if done and min(left, settings.workers) > 1 and seconds / done * left > _WORTH_PROCESSES_SECONDS:
+                break
+            started = time.monotonic()
+            results.append(Result(request.stage, request.partition, _execute(instance, request)))
+            seconds += time.monotonic() - started
+    rest = requests[len(results) :]
+    return results + (_run_side_by_side(rest, min(len(rest), settings.workers)) if rest else [])
 
 
 def _run_side_by_side(requests: Sequence[Request], workers: int) -> list[Result]:
@@ -128,7 +133,8 @@ def _synchronise(stage: Stage, statuses: list[Status]) -> list[Result]:
         for status in awaited:
             if status.partition not in announced:
                 announced.add(status.partition)
-                log.info("%s %s: %s.", stage.flow, status.partition, status.reason)
+                waiting = "; waiting for it to end" if status.state == "running" else ""
+                log.info("%s %s: %s%s.", stage.flow, status.partition, status.reason, waiting)
         wake_at = min(status.settles_at or time.time() + _POLL_SECONDS for status in awaited)
         time.sleep(max(0, wake_at - time.time()))
         statuses = [status_of(stage, status.partition) for status in awaited if status.partition]
@@ -145,12 +151,12 @@ def _load_dagster() -> None:
         gc.enable()
 
 
-def _execute(request: Request) -> str | None:
+def _execute(instance: Any, request: Request) -> str | None:
     from hss_assets.defs.execution import execute
 
     log.info("%s %s: running (%s).", request.stage.flow, request.partition, request.reason)
     try:
-        return execute(request.stage, request.partition, request.reason, request.options)
+        return execute(instance, request.stage, request.partition, request.reason, request.options)
     finally:
         # Dagster leaves SIGTERM as it found SIGINT, which a background job and a worker ignore.
         if signal.getsignal(signal.SIGTERM) is signal.SIG_IGN:
@@ -160,7 +166,8 @@ def _execute(request: Request) -> str | None:
 def _execute_in_worker(request: Request) -> str | None:
     show_logs()
     _load_dagster()
-    return _execute(request)
+    with open_instance(request.stage.settings) as instance:
+        return _execute(instance, request)
 
 
 @contextmanager

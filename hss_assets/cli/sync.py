@@ -16,6 +16,7 @@ from hss_assets.cli.running import synchronise
 from hss_assets.errors import HssError
 from hss_assets.flows import open_stages
 from hss_assets.operations import webhook
+from hss_assets.operations.database_watch import report_database
 from hss_assets.operations.housekeeping import is_due, report_last_round
 from hss_assets.settings import Settings, default_settings
 
@@ -47,6 +48,7 @@ def _sync(options: argparse.Namespace, settings: Settings) -> int:
     if options.dry_run:
         rows = _planned(stages)
     else:
+        report_database(settings)
         rows = [
             _row(result.stage, result.partition, "failure" if result.error else "success", result.error)
             for result in synchronise(stages)

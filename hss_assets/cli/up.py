@@ -19,6 +19,7 @@ from hss_assets.defs.home import dagster_home, open_instance, write_config
 from hss_assets.errors import InputError
 from hss_assets.files.locks import claim
 from hss_assets.flows import SECTIONS
+from hss_assets.operations.database_watch import watching_database
 from hss_assets.server.settings import ServerSettings
 from hss_assets.settings import Settings
 
@@ -54,6 +55,7 @@ def _up(options: argparse.Namespace, settings: Settings) -> int:
         settings.section(section)
     server = settings.section(ServerSettings)
     with (
+        watching_database(settings),
         claim(settings.locks / "up.lock") as alone,
         tempfile.TemporaryDirectory(prefix=_TEMPORARY_PREFIX) as folder,
     ):

@@ -10,8 +10,8 @@ import dagster as dg
 from hss_assets.changes.stage import Stage
 from hss_assets.definitions import build_definitions
 from hss_assets.defs.history import PARTITION_TAG, alive, partitions_in_flight
-from hss_assets.defs.home import open_instance
 from hss_assets.defs.runs import OPTIONS_TAG, add_partitions, run_tags
+from hss_assets.files.full_disk import full_disk
 from hss_assets.settings import Settings
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -20,14 +20,14 @@ _built: list[tuple[Settings, dg.Definitions]] = []
 
 
 def execute(
-    stage: Stage, partition: str, reason: str, options: Mapping[str, Any] | None = None
+    instance: dg.DagsterInstance, stage: Stage, partition: str, reason: str, options: Mapping[str, Any] | None
 ) -> str | None:
     """Materialise a partition's assets in this process. Returns the error, or None on success."""
     tags = run_tags(stage, partition, reason)
     if options:
         tags[OPTIONS_TAG] = json.dumps(options)
     run_id = str(uuid.uuid4())
-    with open_instance(stage.settings) as instance, alive(stage.settings, run_id):
+    with alive(stage.settings, run_id):
         # Where no sensor runs, this is what marks killed runs as failed.
         partitions_in_flight(instance, stage)
         add_partitions(instance, stage, [partition])
@@ -62,4 +62,5 @@ def _first_error(result: dg.ExecuteInProcessResult) -> str:
         return "The run was cancelled before it finished."
     if errors[0].cls_name == "Failure":
         return errors[0].message.partition(": ")[2].strip()
-    return f"Unexpected {(errors[0].cause or errors[0]).message.strip()}"
+    message = (errors[0].cause or errors[0]).message.strip()
+    return str(full_disk(message) or f"Unexpected {message}")

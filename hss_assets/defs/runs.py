@@ -18,6 +18,7 @@ from hss_assets.defs.history import PARTITION_TAG, alive, forget_old_runs, parti
 from hss_assets.errors import InputError, OutageError
 from hss_assets.files.locks import hold
 from hss_assets.flows import connect_s3, followers_of
+from hss_assets.progress import announce
 from hss_assets.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -91,11 +92,19 @@ def scope_resource(
                 held = RunScope(stage, assets, stack)
                 yield held
                 held.end(run)
+            if held.attempt and run.remote_job_origin:
+                _announce_outcome(stage, held.attempt.partition)
             if held.attempt:
                 _ask_for_followers(instance, run, stage, held.attempt.partition)
             forget_old_runs(instance, run)
 
     return scope
+
+
+def _announce_outcome(stage: Stage, partition: str) -> None:
+    if last := Ledger(stage.settings, stage.name, partition).last():
+        outcome = f"failed: {last.error}" if last.error else f"{last.outcome}."
+        announce(f"{stage.name} {partition}: {outcome}")
 
 
 def add_partitions(instance: dg.DagsterInstance, stage: Stage, partitions: Iterable[str]) -> None:

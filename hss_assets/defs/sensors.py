@@ -23,6 +23,7 @@ from hss_assets.defs.runs import MOST_REQUESTS, add_partitions, note_request, qu
 from hss_assets.errors import HssError
 from hss_assets.flows import SECTIONS, STAGES, connect_s3
 from hss_assets.operations import webhook
+from hss_assets.progress import announce
 from hss_assets.settings import Settings
 
 _SECONDS_BETWEEN_FAILURES = 300
@@ -75,6 +76,7 @@ def _sensor(flow: str, jobs: Mapping[type[Stage], Any], settings: Settings) -> d
         # Each failed tick is logged with its traceback, and kept for a month.
         if errors and time.monotonic() - failed_at >= _SECONDS_BETWEEN_FAILURES:
             failed_at = time.monotonic()
+            announce(f"{flow}: {errors}")
             raise dg.Failure(errors)
         return dg.SensorResult(skip_reason=errors or _summary(tick.statuses), cursor=cursor)
 

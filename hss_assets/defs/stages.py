@@ -11,6 +11,7 @@ from hss_assets.changes.attempt import Attempt, describe
 from hss_assets.changes.stage import Stage
 from hss_assets.defs.runs import RunScope, partitions_of, scope_resource
 from hss_assets.errors import HssError
+from hss_assets.files.full_disk import full_disk
 from hss_assets.secrecy import scrub
 from hss_assets.settings import Settings
 
@@ -112,7 +113,7 @@ def _define(
                     attempt.warn(found)
         except Exception as error:
             scrub(error)
-            if isinstance(error, HssError | OSError):
+            if isinstance(error, HssError | OSError) or full_disk(error):
                 raise dg.Failure(describe(error), allow_retries=False) from error
             raise
         if key in context.selected_asset_keys:

@@ -10,7 +10,7 @@ from typing import Any
 
 from hss_assets.errors import InputError
 from hss_assets.files.atomic import write_atomically
-from hss_assets.files.formats import refuse_newer
+from hss_assets.files.formats import read_versioned
 from hss_assets.ngsi.commented_json import read_document
 from hss_assets.ngsi.content_mappings import ContentMapping, read_content_mappings
 from hss_assets.ngsi.findings import Findings
@@ -125,11 +125,9 @@ class RuleBook:
     def version(self, version: str) -> RuleSet:
         if version not in self._versions:
             kept = self._kept / f"{version}.json"
-            try:
-                texts = json.loads(kept.read_bytes()) if version else {}
-            except FileNotFoundError as error:
-                raise InputError(f"{error.filename} is missing. Restore it from a back-up.") from error
-            refuse_newer(kept, texts.get("format", FORMAT), FORMAT)
+            texts = read_versioned(kept, FORMAT) if version else {}
+            if texts is None:
+                raise InputError(f"{kept} is missing. Restore it from a back-up.")
             self._versions[version] = RuleSet(
                 {file: file.parse(texts.get(file.name, "")) for file in RULE_FILES}
             )

@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+import tomllib
 
 import pytest
 import yaml
@@ -71,6 +72,12 @@ def test_a_model_in_no_group_is_pointed_out(site):
 def test_a_port_out_of_range_is_a_mistake_in_the_command_line(hss):
     with pytest.raises(SystemExit, match="2"):
         hss("up", "--dagster-port", "99999")
+
+
+def test_the_version_is_told_and_so_is_where_the_data_folder_goes(site):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert site.hss("--version").stdout == f"hss {project['version']}\n"
+    assert "--data goes before the command" in site.hss("status", "--data", "data").stderr
 
 
 def test_ctrl_c_ends_the_whole_sync(site, hss, monkeypatch):

@@ -57,6 +57,20 @@ def test_a_dropped_model_is_built_and_published_once_and_another_group_is_left_a
     assert up.runs(SECOND, "bim") == ["SUCCESS"]
 
 
+def test_the_console_has_a_line_for_each_run_and_for_a_mistyped_setting(up):
+    assert "bim plant: built.\n" in up.log.read_text()
+    settings = up.site.data / "hss.toml"
+    before = settings.read_text() if settings.exists() else ""
+    settings.write_text(f"{before}\n[measurements]\nfoldr = 'x'\n")
+    until(lambda: "did you mean `folder`?" in up.log.read_text(), "the mistake to be told")
+    settings.write_text(before)
+    query = """{ sensorOrError(sensorSelector: {
+        repositoryLocationName: "hss", repositoryName: "__repository__", sensorName: "measurements_sensor"
+    }) { ... on Sensor { sensorState { ticks(statuses: [FAILURE]) { id } } } } }"""
+    until(lambda: up.ask(query)["sensorState"]["ticks"], "the tick to have failed")
+    assert "Traceback" not in up.log.read_text()
+
+
 def test_a_manual_launch_waits_for_the_sensors_run_and_a_killed_run_frees_the_partition(up):
     office().write(up.site.data / "inbox/office/office.ifc")
     frozen = up.freeze_run("bim", "office")

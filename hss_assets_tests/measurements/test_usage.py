@@ -166,7 +166,7 @@ def test_new_rows_sum_up_only_their_meters_and_hours(site, monkeypatch):
     collect(site)
     summed, add = [], periods._Window.add
     monkeypatch.setattr(
-        periods._Window, "add", lambda self, rows: summed.append(len(rows)) or add(self, rows)
+        periods._Window, "add", lambda self, rows: summed.append(len(rows["start"])) or add(self, rows)
     )
     deliver(site, "c/b.csv", row("2024-01-13T00:30", kwh=2))
     collect(site)

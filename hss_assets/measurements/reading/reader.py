@@ -17,8 +17,9 @@ import numpy as np
 import polars as pl
 
 from hss_assets.errors import InputError
+from hss_assets.files.full_disk import full_disk
+from hss_assets.measurements.ahead import ahead
 from hss_assets.measurements.model import Kind
-from hss_assets.measurements.reading.ahead import ahead
 from hss_assets.measurements.reading.blocks import Block
 from hss_assets.measurements.reading.delimited import read_delimited
 from hss_assets.measurements.reading.headers import NoHeader, kind_of
@@ -85,6 +86,8 @@ class Reader:
                             yield from self._read_large(document, coming)
                         continue
             except (InputError, pl.exceptions.PolarsError) as error:
+                if not isinstance(error, InputError) and (full := full_disk(error)):
+                    raise full from error
                 self._fail([document.id], error)
                 continue
             waiting[first.header, first.points_expected][document.id] = first

@@ -7,17 +7,18 @@ import os
 import sqlite3
 import time
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from hss_assets.errors import InputError
 from hss_assets.files.atomic import flush_to_disk
+from hss_assets.measurements.ahead import ahead_if_many
 from hss_assets.measurements.store.database import transaction
 from hss_assets.settings import Settings
 
-_COPY_BYTES = 1 << 20
+_COPY_BYTES = 4 << 20
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS deliveries (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -170,10 +171,15 @@ class Deliveries:
         incoming.mkdir(parents=True, exist_ok=True)
         hidden = incoming / uuid.uuid4().hex
         digest, size = hashlib.sha256(), 0
+
+        def hashed_chunks() -> Iterator[bytes]:
+            while chunk := source.read(_COPY_BYTES):
+                digest.update(chunk)
+                yield chunk
+
         try:
             with pa.CompressedOutputStream(hidden.open("wb"), "zstd") as compressed:
-                while chunk := source.read(_COPY_BYTES):
-                    digest.update(chunk)
+                for chunk in ahead_if_many(hashed_chunks()):
                     compressed.write(chunk)
                     size += len(chunk)
             flush_to_disk(hidden)

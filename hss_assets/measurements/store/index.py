@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from hss_assets.files.formats import read_versioned, write_versioned
+from hss_assets.files.formats import read_into, write_versioned
 from hss_assets.settings import Settings
 
 FORMAT = 1
@@ -59,4 +59,4 @@ def all_exist(folder: Path, files: Sequence[str]) -> bool:
 
 @lru_cache(maxsize=1)
 def _load(file: Path, version: object) -> Index:
-    return Index(**read_versioned(file, FORMAT) or {})
+    return read_into(Index, file, FORMAT) or Index()

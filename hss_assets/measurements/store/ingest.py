@@ -11,8 +11,8 @@ import polars as pl
 from hss_assets import progress
 from hss_assets.changes.stage import fingerprint
 from hss_assets.errors import OutageError
+from hss_assets.measurements.ahead import ahead
 from hss_assets.measurements.collectors import collector_recipe, open_reader
-from hss_assets.measurements.reading.ahead import ahead
 from hss_assets.measurements.reading.reader import Document, Outcome
 from hss_assets.measurements.settings import MeasurementsSettings
 from hss_assets.measurements.store.commit import Change, commit, sweep_hashes

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from hss_assets.measurements import registers
+from hss_assets.measurements.ahead import ahead
 from hss_assets.measurements.model import HOUR_MS, MEASURE, REGISTER, SERIES
 from hss_assets.measurements.months import moment
 from hss_assets.measurements.store.table import scan_file
@@ -64,17 +65,22 @@ def compute_usage(
     window = _Window(part.start_ms, part.end_ms, period_ms)
     readings = [context.filter(part.has_meter())]
     times = {"start": pl.col("start_at").dt.epoch("ms"), "end": pl.col("end_at").dt.epoch("ms")}
-    for file in files:
+
+    def read(file: Path) -> Arrays:
         rows = scan_file(file)
         readings.append(registers.readings_in(rows.filter(month.has_time("start_at"), part.has_meter())))
         names = [name for name in rows.collect_schema() if name.startswith(MEASURE)]
         if names := [name for name in names if not name.startswith(MEASURE + REGISTER)]:
-            window.add(rows.filter(part.meets_row()).select(*SERIES, *names, **times).collect())
+            return window.prepared(rows.filter(part.meets_row()).select(*SERIES, *names, **times).collect())
+        return {}
+
+    for rows in ahead(filter(None, map(read, files))):
+        window.add(rows)
     start, end = pl.col("start"), pl.col("end")
     steps = registers.steps(pl.concat(readings))
     known = steps.drop_nulls("value").filter(start < part.end_ms, end > part.start_ms)
     for (name,), counted in known.partition_by("name", as_dict=True).items():
-        window.add(counted.rename({"value": MEASURE + name}), from_register=True)
+        window.add(window.prepared(counted.rename({"value": MEASURE + name})), from_register=True)
     unknown = steps.filter(pl.col("value").is_null(), end > month.start_ms, end <= month.end_ms)
     return window.result(), unknown
 
@@ -110,9 +116,10 @@ class _Window:
         self._runs: dict[bool, list[Arrays]] = {False: [], True: []}
         self._measures = [pl.DataFrame(schema=_MEASURES)]
 
-    def add(self, frame: pl.DataFrame, from_register: bool = False) -> None:
+    def prepared(self, frame: pl.DataFrame) -> Arrays:
+        """Its rows as `add` takes them, which another thread may be doing meanwhile."""
         if frame.is_empty():
-            return
+            return {}
         units = {
             n: unit_of_measure(n.removeprefix(MEASURE))
             for n in sorted(frame.columns)
@@ -126,7 +133,11 @@ class _Window:
         others = [name for name in units if name not in read]
         energy = pl.coalesce(*read.values(), *powered, pl.lit(None, pl.Float64))
         rows = {c.name: c.to_numpy() for c in frame.select("start", "end", *others, energy_kwh=energy)}
-        for pieces in self._split(_ordered(rows | {"series": self._numbered(frame)})):
+        return _ordered(rows | {"series": self._numbered(frame)})
+
+    def add(self, rows: Arrays, from_register: bool = False) -> None:
+        others = [name for name in rows if name.startswith(MEASURE)]
+        for pieces in self._split(rows):
             pieces["energy_kwh"] = pieces["energy_kwh"] * pieces["share"]
             self._runs[from_register].append(self._merged(_with_value(pieces, "energy_kwh")))
             self._measures += [_statistics(_with_value(pieces, name), name) for name in others]

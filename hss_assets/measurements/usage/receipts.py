@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hss_assets.changes.stage import fingerprint
-from hss_assets.files.formats import read_versioned, write_versioned
+from hss_assets.files.formats import read_into, write_versioned
 from hss_assets.lake.table import table_exists
 from hss_assets.measurements.store.index import Index, all_exist, read_index, usage_folder
 from hss_assets.settings import Settings
@@ -43,13 +43,9 @@ def month_digest(index: Index, month: str) -> str:
 
 def built_month(settings: Settings, month: str) -> BuiltMonth | None:
     """None unless all of its files are there."""
-    fields = read_versioned(_receipt(settings, month), FORMAT)
+    built = read_into(BuiltMonth, _receipt(settings, month), FORMAT)
     folder = usage_folder(settings)
-    return (
-        BuiltMonth(**fields)
-        if fields and table_exists(folder) and all_exist(folder, fields["files"])
-        else None
-    )
+    return built if built and table_exists(folder) and all_exist(folder, built.files) else None
 
 
 def record_month(settings: Settings, month: str, built: BuiltMonth | None) -> None:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from hss_assets.errors import OutageError
 from hss_assets.files.atomic import replacing, write_atomically
+from hss_assets.files.formats import naming_damage
 from hss_assets.files.s3_access import S3Connector
 from hss_assets.files.s3_store import S3Store
 from hss_assets.ngsi.settings import FileLayout, FileSinkSettings
@@ -75,7 +76,7 @@ class FileSink(Sink):
 
     def _carry_out_journal(self) -> Progress:
         """The journal is a line of progress, then a line and the content for each splice that is pending."""
-        with self._journal.open("rb") as file:
+        with self._journal.open("rb") as file, naming_damage(self._journal):
             head = file.readline()
             progress = Progress.read(json.loads(head), str(self._journal))
             pending = []

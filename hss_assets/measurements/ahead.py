@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, islice
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -14,3 +15,9 @@ def ahead(items: Iterator[T]) -> Generator[T, None, None]:
         while (item := coming.result()) is not None:
             coming = pool.submit(next, items, None)
             yield item
+
+
+def ahead_if_many(items: Iterator[T]) -> Iterator[T]:
+    """Starts no thread for a single item."""
+    first = list(islice(items, 2))
+    yield from ahead(chain(first, items)) if len(first) > 1 else first
