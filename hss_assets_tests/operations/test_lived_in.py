@@ -215,10 +215,7 @@ def test_a_store_from_a_newer_release_is_refused_untouched_and_the_doctor_says_s
 
 
 JSON_STORES = [
-    store
-    for store in all_stores()
-    if store.read_format is json_format
-    and store.name not in ("parsed datasets", "versions of rules", "journals of sinks")
+    store for store in all_stores() if store.read_format is json_format and store.name != "parsed datasets"
 ]
 
 

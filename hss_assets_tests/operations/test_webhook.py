@@ -81,7 +81,7 @@ def test_a_killed_run_is_told_by_the_sync_that_repeats_it(watched, monkeypatch):
         "with begin(BimStage(load_settings(), None), 'a'): os.kill(os.getpid(), 9)"
     )
     assert subprocess.run([sys.executable, "-c", script], env=watched.site.environment).returncode == -9
-    monkeypatch.setattr("hss_assets.cli.running._execute", lambda _: watched.run(InputError("bad")) or "bad")
+    monkeypatch.setattr("hss_assets.cli.running._execute", lambda *_: watched.run(InputError("bad")) or "bad")
     watched.site.sync("bim")
     assert [(f["error"], f["retried"]) for call in watched.hook.calls for f in call["failures"]] == [
         ("Its last run was killed or cancelled before it finished.", True),
