@@ -27,6 +27,7 @@ from hss_assets.progress import announce
 from hss_assets.settings import Settings
 
 _SECONDS_BETWEEN_FAILURES = 300
+_PATIENCE_SECONDS = 1
 _MOST_NAMED = 10
 
 
@@ -86,7 +87,7 @@ def _sensor(flow: str, jobs: Mapping[type[Stage], Any], settings: Settings) -> d
 def _tick(context: dg.SensorEvaluationContext, stages: Sequence[Stage]) -> _Tick:
     tick = _Tick()
     for stage in stages:
-        statuses = survey(stage)
+        statuses = _survey_patiently(stage)
         webhook.report_failures(stage, statuses)
         tick.statuses += statuses
         tick.errors += [status.error for status in statuses if status.error and status.last is None]
@@ -107,6 +108,16 @@ def _tick(context: dg.SensorEvaluationContext, stages: Sequence[Stage]) -> _Tick
             cursor = "failed"
         tick.cursors.append(cursor)
     return tick
+
+
+def _survey_patiently(stage: Stage) -> list[Status]:
+    """Ticks are as far apart as files take to settle, so one often comes a moment too early."""
+    statuses = survey(stage)
+    waits = [status.settles_at - time.time() for status in statuses if status.settles_at and not status.due]
+    if soon := [wait for wait in waits if wait <= _PATIENCE_SECONDS]:
+        time.sleep(max(0, *soon))
+        return survey(stage)
+    return statuses
 
 
 def _summary(statuses: Sequence[Status]) -> str:

@@ -171,3 +171,11 @@ def test_old_runs_are_forgotten_but_not_a_quiet_partitions_or_the_last_good_one(
     assert set(flow.instance.get_run_ids()) == {quiet, good, *failed}
     assert flow.instance.all_logs(good)
     assert not flow.instance.all_logs(forgotten)
+
+
+def test_files_that_are_about_to_settle_do_not_wait_for_another_tick(site):
+    site.variables["HSS_SETTLE_SECONDS"] = "0.2"
+    with open_instance(site.settings) as instance:
+        flow = Flow(site, instance)
+        flow.drop("a")
+        assert flow.tick() == ["a"]
