@@ -26,15 +26,16 @@ _S3_UPLOAD = Aim(
     [r"files/s3_store\.py:put|s3transfer/upload\.py:_main", r"botocore/awsrequest\.py:_send_output"],
     1,
 )
-# A fault with several aims takes them in turn.
+# A fault with several aims takes them in turn. A sure strike finds a run's first upload, which is of a
+# record; a lesser chance also finds tiles and GeoPackages.
 _AIMS = {
     "kill a run": [_WORK],
     "kill hss up": [_WORK],
     "kill the server": [Aim("server", [r"ngsi/spool|measurements/requests|publish/wfs/"], 0.5)],
     "kill the daemon": [Aim("daemon", [r"dagster/_core/(launcher/|run_coordinator/|instance/[^:]*run)"])],
     "kill the code server": [Aim("code", [r"changes/survey"])],
-    "stop SFTP": [_SFTP_UPLOAD, Aim("run", [r"files/sftp_store"])],
-    "stop S3": [_S3_UPLOAD, Aim("run", [r"files/s3_store"])],
+    "stop SFTP": [_SFTP_UPLOAD, _SFTP_UPLOAD._replace(chance=0.3), Aim("run", [r"files/sftp_store"])],
+    "stop S3": [_S3_UPLOAD, _S3_UPLOAD._replace(chance=0.3), Aim("run", [r"files/s3_store"])],
     "stop PostgreSQL": [Aim("run", [r"city/outputs/postgis|ngsi/sinks/postgres"])],
     "fill the disk": [_WORK],
 }
