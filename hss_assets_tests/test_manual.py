@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import shlex
 import textwrap
 import tomllib
 from pathlib import Path
@@ -81,6 +82,14 @@ def test_every_command_is_listed_with_its_options():
         assert row, command.prog
         options = {flag for action in command._actions for flag in action.option_strings if flag[1] == "-"}
         assert set(re.findall(r"--[\w-]+", row)) == options - {"--help"}, command.prog
+
+
+def test_the_commands_in_the_examples_are_understood():
+    scripts = [code for text in PAGES.values() for language, code in FENCE.findall(text) if language == "sh"]
+    examples = re.findall(r"^ *(?:\w+=\S+ )*((?:hss|c2t) .*?)[ &]*$", "".join(scripts), re.MULTILINE)
+    assert {example.split()[0] for example in examples} == {"hss", "c2t"}
+    for program, *arguments in (shlex.split(example, comments=True) for example in examples):
+        (build_parser().parse_args if program == "hss" else parse_flags)(arguments)
 
 
 def test_every_flag_of_c2t_is_listed(capsys):
