@@ -26,6 +26,7 @@ from hss_assets.server import (
     wfs,
 )
 from hss_assets.server.access import PUBLIC, Gate, GuardedRoute, Policy, as_http_error, guarded_router
+from hss_assets.server.direct import ShortCut
 from hss_assets.server.published import WFS
 from hss_assets.server.settings import ServerSettings
 from hss_assets.settings import Settings
@@ -64,6 +65,7 @@ def build_app(settings: Settings) -> FastAPI:
     _refuse_unknown_groups(config, {gate.group for _, gate in gates(app) if gate.role != PUBLIC})
     _document_roles(app)
     app.add_middleware(_Compression)
+    app.add_middleware(ShortCut, routes=app.routes, explain=_explain)
     if config.cors_origins:
         app.add_middleware(
             CORSMiddleware,

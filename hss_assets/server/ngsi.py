@@ -1,18 +1,17 @@
 """`POST /notify`, on the server's port and on a port of its own."""
 
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import Any
 
 from fastapi import APIRouter, FastAPI, Request, Response
-from fastapi.routing import APIRoute
 
 from hss_assets.ngsi.entities import MalformedNotification
 from hss_assets.ngsi.notification import MAX_BODY_BYTES, accept
 from hss_assets.ngsi.receiver import Receiver
 from hss_assets.ngsi.settings import NgsiSettings
 from hss_assets.server.access import WRITER, guarded_router
+from hss_assets.server.direct import DirectRoute
 from hss_assets.server.ngsi_port import bind, own_port
 from hss_assets.server.ngsi_rules import rules_router
 from hss_assets.settings import Settings
@@ -28,13 +27,6 @@ _OPENAPI = {
         "503": {"description": "The spool is full; see Retry-After"},
     },
 }
-
-
-class _DirectRoute(APIRoute):
-    """Calls its endpoint with the request. FastAPI's look for parameters costs as much as the work."""
-
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        return self.endpoint
 
 
 def build_router(settings: Settings) -> APIRouter:
@@ -70,7 +62,7 @@ def build_router(settings: Settings) -> APIRouter:
         summary="Store a FIWARE notification",
         response_class=Response,
         openapi_extra=_OPENAPI,
-        route_class_override=type("NotifyRoute", (router.route_class, _DirectRoute), {}),
+        route_class_override=type("NotifyRoute", (router.route_class, DirectRoute), {}),
     )
     router.add_api_route(
         config.notification_target,
