@@ -27,9 +27,13 @@ PAGE = ROOT / "docs" / "benchmarks.md"
 INTRODUCTION = """\
 # Benchmarks
 
-`make bench` installs the peers, measures every speed and memory target, and writes this page. It takes about
-half an hour, 10 GB of temporary files and the public files in `../shared/data/`. Run it on a quiet machine.
+`make bench` installs the peers, measures every speed and memory target, and writes this page. It fails if a
+target is missed. It takes about 45 minutes and 10 GB of temporary files; run it on a quiet machine.
 `make bench ONLY="city viewer"` measures a part, and each script's `--help` shows how to run it smaller.
+
+The processing and city parts read public files from `../shared/data/`, whose licences keep them out of this
+repository. Memory is the resident memory of a command's processes, summed ten times a second: shared pages
+count twice, and a shorter peak can be missed.
 """
 
 
@@ -41,7 +45,7 @@ def run(name: str) -> str | None:
     ended = subprocess.run([sys.executable, script], stdout=subprocess.PIPE, text=True, check=False)
     print(ended.stdout, flush=True)
     print(f"{script.name} took {time.monotonic() - started:.0f} s.", file=sys.stderr)
-    if ended.returncode:
+    if ended.returncode or "\n## " not in ended.stdout:
         return None
     title, results = ended.stdout[ended.stdout.index("\n## ") + 1 :].split("\n", 1)
     method = ast.get_docstring(ast.parse(script.read_text()))
@@ -71,6 +75,7 @@ def main() -> int:
             write_section(name, section)
             faults += [f"Missed: {row}" for row in section.splitlines() if row.endswith("| NO |")]
         else:
+            write_section(name, f"## {name}.py\n\nIt failed when it was last run.")
             faults.append(f"Failed: {name}.py; its message is above.")
     print("\n".join(faults) or "Every target is met.")
     return 1 if faults else 0

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,12 @@ import psutil
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared" / "data"
 HSS = [sys.executable, "-m", "hss_assets"]
+PEERS = {
+    "py3dtiles": ["py3dtiles[ifc]==12.1.1"],
+    "dlt": ["dlt[duckdb]==1.31.0", "pyarrow"],
+    "cjdb": ["cjdb==2.3.0", "sqlalchemy<2.1"],
+}
+_VERSION_COMMANDS = {"MapServer": ["mapserv", "-v"], "mdbtools": ["mdb-export", "--version"]}
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,8 @@ def measure(
     environment = {**os.environ, "AWS_EC2_METADATA_DISABLED": "true", **(variables or {})}
     # Users' Pythons keep their compiled modules.
     environment.pop("PYTHONDONTWRITEBYTECODE", None)
+    # Or writing back an input that was just made would count against whatever runs first.
+    os.sync()
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         started = time.perf_counter()
         process = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
@@ -53,9 +62,14 @@ def measure(
     return Measured(seconds, usage.ru_utime + usage.ru_stime, peak / 1e6, process.returncode, output)
 
 
-def peer(name: str, *requirements: str) -> Path:
+def median(runs: Sequence[Measured]) -> Measured:
+    return sorted(runs, key=lambda run: run.seconds)[(len(runs) - 1) // 2]
+
+
+def peer(name: str) -> Path:
     """The `bin` folder of an environment that holds a peer, made on first use."""
-    folder = ROOT / ".tools" / "peers" / name
+    requirements = PEERS[name]
+    folder = ROOT / ".tools" / "peers" / release_of(name).replace(" ", "-")
     if not (folder / "installed").exists():
         uv = [sys.executable, "-m", "uv"]
         subprocess.run([*uv, "venv", "-q", "--clear", "--python", sys.executable, folder], check=True)
@@ -65,10 +79,21 @@ def peer(name: str, *requirements: str) -> Path:
     return folder / "bin"
 
 
-def report(title: str, rows: Sequence[tuple[str, str, str, bool | None]]) -> None:
+def release_of(name: str) -> str:
+    """Of one of `PEERS`, or of a program from Debian."""
+    if name in PEERS:
+        return f"{name} {PEERS[name][0].partition('==')[2]}"
+    printed = measure(_VERSION_COMMANDS[name]).output
+    return f"{name} {re.findall(r'[0-9]+(?:[.][0-9]+)+', printed)[0]}"
+
+
+def report(title: str, rows: Sequence[tuple[str, str, str, bool | None]], *peers: str) -> None:
     """Print (what, result, target, whether it is met) as a Markdown table."""
-    machine = f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}"
-    print(f"\n## {title}\n\n{machine}; load average {os.getloadavg()[0]:.1f}.\n")
+    named = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    machine = f"{os.cpu_count()} cores ({named[1] if named else platform.machine()})"
+    memory = f"{psutil.virtual_memory().total / 2**30:.0f} GiB"
+    software = ", ".join([f"Python {platform.python_version()}", *map(release_of, peers)])
+    print(f"\n## {title}\n\n{machine}, {memory}; {software}.\n")
     print("| what | result | target | met |\n|---|---|---|---|")
     for what, result, target, met in rows:
         print(f"| {what} | {result} | {target} | {'' if met is None else 'yes' if met else 'NO'} |")

@@ -6,23 +6,23 @@ on the built demo site, and all its processes are measured for three minutes, af
 
 import argparse
 import os
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 import psutil
-from harness import HSS, ROOT, measure, report
+from harness import HSS, measure, report
+from services import free_port, running
 
 from hss_assets.changes.attempt import begin
 from hss_assets.changes.survey import survey
 from hss_assets.flows import open_stages
 from hss_assets.settings import load_settings
 
-sys.path.insert(0, str(ROOT))
-from hss_assets_tests.support.servers import free_ports
+WARM_UP_SECONDS = 300
+MEASURED_SECONDS = 300
+PROCESSES = 5
 
 
 def bare_walk(folder: str) -> None:
@@ -61,23 +61,19 @@ def compare(groups: int, files: int) -> tuple[str, str, str, bool]:
     return f"{files:,} models in {groups} groups", result, "at most 3 times", ours <= 3 * bare
 
 
-def idle_up(duration: float) -> list[tuple[str, str, str, bool]]:
+def idle_up(scale: float) -> list[tuple[str, str, str, bool]]:
+    duration = MEASURED_SECONDS * scale
     with tempfile.TemporaryDirectory() as data:
-        hss = [*HSS, "--data", data]
-        measure([*hss, "init", "--demo"])
-        measure([*hss, "sync"])
-        port, ui_port = map(str, free_ports(2))
-        command = [*hss, "up", "--port", port, "--dagster-port", ui_port]
-        up = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        try:
-            time.sleep(60)
+        measure([*HSS, "--data", data, "init", "--demo"])
+        measure([*HSS, "--data", data, "sync"])
+        with running(Path(data), f"up --dagster-port {free_port()}") as (_, up):
+            time.sleep(max(30, WARM_UP_SECONDS * scale))
             family = [up, *up.children(recursive=True)]
             cpu, memory = usage(family)
             time.sleep(duration)
+            if len(family) != PROCESSES or {up, *up.children(recursive=True)} != set(family):
+                raise SystemExit("`hss up` was not at rest: a process was missing, or came or went.")
             later_cpu, later_memory = usage(family)
-        finally:
-            up.terminate()
-            up.wait()
     share, growth = (later_cpu - cpu) / duration, later_memory / memory - 1
     return [
         ("`hss up`, CPU", f"{share:.1%} of a core", "under 5%", share < 0.05),
@@ -86,12 +82,13 @@ def idle_up(duration: float) -> list[tuple[str, str, str, bool]]:
 
 
 def usage(family: list[psutil.Process]) -> tuple[float, float]:
-    """CPU seconds so far, and resident MB."""
-    return sum(sum(p.cpu_times()[:4]) for p in family), sum(p.memory_info().rss for p in family) / 1e6
+    """CPU seconds so far, and resident MB apart from files, whose pages the kernel takes back at will."""
+    memory = [process.memory_info() for process in family]
+    return sum(sum(p.cpu_times()[:4]) for p in family), sum(each.rss - each.shared for each in memory) / 1e6
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1)
     scale = parser.parse_args().scale
-    report("Idle", [*(compare(groups, int(100_000 * scale)) for groups in (2, 200)), *idle_up(180 * scale)])
+    report("Idle", [*(compare(groups, int(100_000 * scale)) for groups in (2, 200)), *idle_up(scale)])

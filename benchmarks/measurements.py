@@ -1,10 +1,13 @@
 """The input is a year of readings from 100 meters in one standard CSV file, with no ids. Whole processes are
-timed, start-up included. dlt reads the file with PyArrow and merges it into DuckDB on the four columns of the
-default id, with no validation. Polars turns it into Parquet with `try_parse_dates`. The usage question is
-timed as a running server answers it, and as a command. Each table's rows are counted afterwards.
+timed, start-up included. The first row runs a collector's steps alone, without Dagster and without usage. dlt
+reads the file with PyArrow and merges it into DuckDB on the four columns of the default id, with no
+validation. Polars turns it into Parquet with `try_parse_dates`. The four take turns, and each counts with its
+median of three. The usage question is put to `hss serve` three times, and once as a command. Each table's
+rows are counted afterwards.
 """
 
 import argparse
+import json
 import shutil
 import statistics
 import sys
@@ -14,7 +17,8 @@ from datetime import date, timedelta
 from pathlib import Path
 
 import polars as pl
-from harness import HSS, measure, peer, report
+from harness import HSS, Measured, measure, median, peer, report
+from services import running
 
 METERS = 100
 START_MS = 1_704_067_200_000
@@ -95,12 +99,22 @@ def check_rows(data: Path, expected: int) -> None:
 def against_peers(folder: Path, scale: float) -> list[Result]:
     rows, data = int(10_000_000 * scale), folder / "data"
     file = write_year(data, rows)
-    polars = measure([sys.executable, "-c", POLARS, file, folder / "peer.parquet"])
-    ingest = measure([sys.executable, "-c", INGEST, data], VARIABLES)
-    shutil.rmtree(data / "var")
-    sync = measure([*HSS, "--data", data, "sync"], VARIABLES)
+    output = data / "var"
+
+    def afresh(*command: str | Path) -> Measured:
+        shutil.rmtree(output, ignore_errors=True)
+        output.mkdir()
+        return measure(command, VARIABLES)
+
+    commands = (
+        [sys.executable, "-c", POLARS, file, output / "peer.parquet"],
+        [peer("dlt") / "python", "-c", DLT, file, output],
+        [sys.executable, "-c", INGEST, data],
+        [*HSS, "--data", data, "sync"],
+    )
+    rounds = [[afresh(*command) for command in commands] for _ in range(3)]
+    polars, dlt, ingest, sync = map(median, zip(*rounds, strict=True))
     check_rows(data, rows)
-    dlt = measure([peer("dlt", "dlt[duckdb]", "pyarrow") / "python", "-c", DLT, file, folder], VARIABLES)
     faster, slower = dlt.seconds / ingest.seconds, sync.seconds / polars.seconds
     return [
         (
@@ -122,10 +136,6 @@ def against_peers(folder: Path, scale: float) -> list[Result]:
 
 
 def large_table(folder: Path, scale: float) -> list[Result]:
-    from hss_assets.measurements.usage.question import ask
-    from hss_assets.measurements.usage.report import answer
-    from hss_assets.settings import load_settings
-
     rows, data = int(50_000_000 * scale), folder / "data"
     file = write_year(data, rows)
     gigabytes = file.stat().st_size / 1e9
@@ -138,10 +148,13 @@ def large_table(folder: Path, scale: float) -> list[Result]:
         [*HSS, "--data", data, "usage", "--by", "meter,day", "--tz", "Europe/London", "--format", "csv"]
     )
     times = []
-    for _ in range(3):
-        started = time.perf_counter()
-        answer(load_settings(data), ask(["meter,day"], "Europe/London", "2024", "2025"))
-        times.append(time.perf_counter() - started)
+    with running(data, "serve") as (fetch, _):
+        for _ in range(3):
+            started = time.perf_counter()
+            answer = fetch("/api/v1/usage?by=meter,day&time_zone=Europe/London&from=2024&to=2025")
+            times.append(time.perf_counter() - started)
+            if len(json.loads(answer)["rows"]) < 360 * METERS:
+                raise SystemExit(f"The answer is not that of a year: {answer[:2000]!r}")
     query = statistics.median(times)
     return [
         (
@@ -158,7 +171,7 @@ def large_table(folder: Path, scale: float) -> list[Result]:
         ),
         (
             "that year's usage by meter and local day",
-            f"{query:.2f} s; {command.seconds:.2f} s as a command",
+            f"{query:.2f} s, the first time {times[0]:.2f} s; {command.seconds:.2f} s as a command",
             "under 1 s",
             query < 1,
         ),
@@ -188,7 +201,7 @@ def main() -> None:
     for name in options.parts or parts:
         with tempfile.TemporaryDirectory() as folder:
             results += parts[name](Path(folder), options.scale)
-    report("Measurements", results)
+    report("Measurements", results, "dlt")
 
 
 if __name__ == "__main__":

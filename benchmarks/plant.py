@@ -1,6 +1,7 @@
 """`hss convert` is timed, as a whole process, on a generated plant of 50 GLB files in which half the parts
-share meshes, and on a tenth of those files. The size of the first view is the writer's own upper bound, which
-a test compares with what CesiumJS loads.
+share meshes, and on a fifth of those files. For the cost of each further file, the time of one file alone is
+taken off both. The size of the first view is the writer's own upper bound, which a test compares with what
+CesiumJS loads.
 
 The labels are in one generated MDB2 file in the ACE format. A fresh process reads and joins them, and
 `mdb-export` prints the same four tables. Each is the best of three.
@@ -142,25 +143,26 @@ def write_labels(path: Path, count: int) -> None:
 
 
 def measure_plant(work: Path, scale: float) -> list[Row]:
-    files = max(round(FILES * scale), 1)
-    few = max(files // 10, 1)
-    small, full = (
+    files = max(round(FILES * scale), 3)
+    few = max(files // 5, 2)
+    one, small, full = (
         measure(
             [*HSS, "convert", write_plant(work / f"plant-{count}", count), "-o", work / f"plant-{count}.zip"]
         )
-        for count in (few, files)
+        for count in (1, few, files)
     )
     with zipfile.ZipFile(work / f"plant-{files}.zip") as archive:
         tileset = json.loads(archive.read("manifest.json"))["tileset"]
         largest = max(file.file_size for file in archive.infolist() if file.filename.endswith(".glb")) / 1e6
     assert tileset["triangles"] == files * PARTS_PER_FILE * 100
-    growth = (full.cpu_seconds / files) / (small.cpu_seconds / few)
+    growth = (full.cpu_seconds - one.cpu_seconds) / (files - 1)
+    growth /= (small.cpu_seconds - one.cpu_seconds) / (few - 1)
     first = tileset["first_view_bytes"] / 1e6
     size = f"{files * PARTS_PER_FILE:,} parts, {tileset['triangles']:,} triangles"
     return [
         (size, f"{full.seconds:.1f} s ({full.cpu_seconds:.0f} CPU s)", "", None),
         (f"{few} of its {files} files", f"{small.seconds:.1f} s ({small.cpu_seconds:.0f} CPU s)", "", None),
-        ("CPU time per file, all against few", f"{growth:.2f}×", "at most 1.2×", growth <= 1.2),
+        ("CPU time for each further file, all against few", f"{growth:.2f}×", "at most 1.2×", growth <= 1.2),
         ("peak memory, all processes", f"{full.peak_mb:,.0f} MB", "under 4,000 MB", full.peak_mb < 4000),
         ("tiles", f"{tileset['tiles']:,}, {tileset['size_bytes'] / 1e6:.0f} MB", "", None),
         ("first view, at most", f"{first:.2f} MB", "under 5 MB", first < 5),
@@ -199,7 +201,7 @@ def main() -> None:
             rows += measure_plant(arguments.keep or Path(scratch), arguments.scale)
     if arguments.only != "plant":
         rows += measure_labels(arguments.scale)
-    report("Plant models", rows)
+    report("Plant models", rows, "mdbtools")
 
 
 if __name__ == "__main__":

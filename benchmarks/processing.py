@@ -2,8 +2,8 @@
 
 Each time is that of the whole process, from its start to its exit. The two converters take turns on each
 file, and the median of three runs counts; a file that keeps py3dtiles busy for over 20 seconds is given to
-it once. For the rebuild, `hss sync` converts a group of 20 copies of the largest file, and again after one
-of them has changed.
+it once. py3dtiles writes no GeoPackage. For the rebuild, `hss sync` converts a group of 20 copies of the
+largest file, and again after one of them has changed, which is the median of three changes.
 """
 
 import argparse
@@ -12,7 +12,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from harness import HSS, SHARED, Measured, measure, peer, report
+from harness import HSS, SHARED, Measured, measure, median, peer, report
 
 HEADLINE = "FM_ARC_DigitalHub.ifc"
 RUNS = 3
@@ -21,7 +21,7 @@ Row = tuple[str, str, str, bool | None]
 
 
 def compare(file: Path, folder: Path) -> list[Row]:
-    tiles, py3dtiles = folder / "py3dtiles", peer("py3dtiles", "py3dtiles[ifc]") / "py3dtiles"
+    tiles, py3dtiles = folder / "py3dtiles", peer("py3dtiles") / "py3dtiles"
     our_runs: list[Measured] = []
     their_runs: list[Measured] = []
     for _ in range(RUNS):
@@ -30,10 +30,12 @@ def compare(file: Path, folder: Path) -> list[Row]:
         if not any(run.seconds > LONG_SECONDS or run.returncode for run in their_runs):
             shutil.rmtree(tiles, ignore_errors=True)
             their_runs.append(measure([py3dtiles, "convert", file, "--out", tiles], check=False))
-    ours, theirs = _median(our_runs), _median(their_runs)
+    ours, theirs = median(our_runs), median(their_runs)
     with zipfile.ZipFile(folder / "out.zip") as archive:
         our_bytes = sum(item.file_size for item in archive.infolist() if item.filename.startswith("3dtiles/"))
     if theirs.returncode or not (tiles / "tileset.json").exists():
+        if file.name == HEADLINE:
+            raise SystemExit(f"py3dtiles failed on {HEADLINE}:\n{theirs.output[-4000:]}")
         return [(file.stem, f"{_seconds(ours)}; py3dtiles fails", "no slower", None)]
     their_bytes = sum(path.stat().st_size for path in tiles.rglob("*") if path.is_file())
     speed_up, wanted = theirs.seconds / ours.seconds, 10 if file.name == HEADLINE else 1
@@ -63,14 +65,11 @@ def rebuild(file: Path, count: int, folder: Path) -> Row:
             (group / f"{number}.ifc").write_bytes(text + f"/* {number}.{revision} */".encode())
         return measure([*HSS, "--data", data, "sync"], {"HSS_SETTLE_SECONDS": "0"})
 
-    first, again = sync_after(range(count), 1), sync_after(range(1), 2)
+    first = sync_after(range(count), 0)
+    again = median([sync_after(range(1), revision + 1) for revision in range(RUNS)])
     share = again.seconds / first.seconds
     result = f"{_seconds(again)} against {_seconds(first)}: {share:.2f}; at most {first.peak_mb:.0f} MB"
     return f"`hss sync`, one of {count} copies of {file.stem} changed", result, "1/5", share <= 1 / 5
-
-
-def _median(runs: list[Measured]) -> Measured:
-    return sorted(runs, key=lambda run: run.seconds)[(len(runs) - 1) // 2]
 
 
 def _seconds(run: Measured) -> str:
@@ -94,7 +93,7 @@ def main() -> None:
         if options.only != "convert":
             count = max(2, round(20 * options.scale))
             rows.append(rebuild(options.folder / options.rebuild_with, count, Path(scratch)))
-    report("Processing", rows)
+    report("Processing", rows, "py3dtiles")
 
 
 if __name__ == "__main__":

@@ -5,14 +5,12 @@ hss and MapServer are asked in turn for 300 random features of that one indexed 
 are given. MapServer stays resident under FastCGI and is spoken to directly, so it pays for no start and no
 web server. Every answer is checked.
 
-Under `hss up`, the demo's office is copied into four new groups, one after another. The first also waits for
-Dagster to start, and is not counted.
+Under `hss up`, the demo's office is copied into six new groups, one after another, with pauses of
+different lengths. The first also waits for Dagster to start, and is not counted.
 """
 
 import argparse
-import http.client
 import json
-import os
 import random
 import shutil
 import socket
@@ -33,6 +31,7 @@ import pandas as pd
 import pyogrio
 import shapely
 from harness import HSS, ROOT, measure, report
+from services import free_port, running, wait_for
 
 FEATURES = 500_000
 PROPERTIES_EACH = 5
@@ -81,33 +80,6 @@ def write_archive(file: Path, features: int, tiles: int) -> None:
 
 
 @contextmanager
-def running(data: Path, command: str, **variables: str) -> Iterator[Callable[[str], bytes]]:
-    """`hss serve` or `hss up`; yields a function that fetches a path over one connection."""
-    port = free_port()
-    environment = {**os.environ, "HSS_DATA": str(data), "HSS_SERVER_PORT": str(port), **variables}
-    environment.pop("PYTHONDONTWRITEBYTECODE", None)
-    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=120)
-
-    def fetch(path: str) -> bytes:
-        try:
-            connection.request("GET", path)
-            return connection.getresponse().read()
-        except OSError:
-            connection.close()
-            return b""
-
-    quiet = subprocess.DEVNULL
-    with subprocess.Popen([*HSS, *command.split()], env=environment, stdout=quiet, stderr=quiet) as process:
-        try:
-            wait_for(lambda: fetch("/healthz") or process.poll() is not None)
-            if process.returncode is not None:
-                raise SystemExit(f"`hss {command}` ended with status {process.returncode}.")
-            yield fetch
-        finally:
-            process.terminate()
-
-
-@contextmanager
 def resident_mapserver(data: Path) -> Iterator[Callable[[str], bytes]]:
     """`mapserv` under FastCGI, spoken to directly: it pays for no start and no web server."""
     (data / "mapserver.conf").write_text(f'CONFIG ENV MS_MAP_PATTERN "^{data}/" END END')
@@ -146,7 +118,7 @@ def feature_lookups(data: Path, features: int) -> list[Row]:
     sync(data)
     mapfile = next(data.rglob("big.map"))
     times: dict[str, list[float]] = {"hss": [], "joined": [], "plain": []}
-    with running(data, "serve") as hss, resident_mapserver(data) as mapserver:
+    with running(data, "serve") as (hss, _), resident_mapserver(data) as mapserver:
         for number in random.Random(0).sample(range(1000, 1000 + features), REQUESTS):
             condition = (
                 '<Filter xmlns="http://www.opengis.net/fes/2.0"><PropertyIsEqualTo><ValueReference>FeatureID'
@@ -206,9 +178,10 @@ def drop_to_publication(data: Path) -> list[Row]:
     model = ROOT / "data" / "inbox" / "office" / "office.ifc"
     waits = []
     data.mkdir()
-    with running(data, f"up --dagster-port {free_port()}", HSS_SETTLE_SECONDS=str(SETTLE_S)) as fetch:
+    with running(data, f"up --dagster-port {free_port()}", HSS_SETTLE_SECONDS=str(SETTLE_S)) as (fetch, _):
         # The first drop also waits for Dagster to start, and is not counted.
-        for number in range(4):
+        for number in range(6):
+            time.sleep(number)
             (data / "inbox" / f"m{number}").mkdir(parents=True)
             shutil.copyfile(model, data / "inbox" / f"m{number}" / model.name)
             started = time.perf_counter()
@@ -230,19 +203,6 @@ def sync(data: Path, **variables: str) -> str:
     return f"{run.seconds:.1f} s, {run.peak_mb:.0f} MB of memory"
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-def wait_for(condition: Callable[[], object]) -> None:
-    deadline = time.monotonic() + 180
-    while not condition():
-        if time.monotonic() > deadline:
-            raise SystemExit("hss did not get there in three minutes.")
-        time.sleep(0.1)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1)
@@ -257,7 +217,7 @@ def main() -> None:
             rows += publishing_twice(data, tiles) + feature_lookups(data, features)
         if options.only != "archive":
             rows += drop_to_publication(Path(folder) / "latency")
-    report("Publishing", rows)
+    report("Publishing", rows, "MapServer")
 
 
 if __name__ == "__main__":
