@@ -126,8 +126,9 @@ def footprints(polygons: Polygons, building: np.ndarray, count: int) -> np.ndarr
     shapes = mended(shapely.polygons(rings, indices=owners_of(polygons.ring_counts)))
     owners, starts, sizes = np.unique(building, return_index=True, return_counts=True)
     merged = shapes[starts]
-    for index in np.flatnonzero(sizes > 1):
-        merged[index] = shapely.union_all(shapes[starts[index] : starts[index] + sizes[index]])
+    for size in np.unique(sizes[sizes > 1]):
+        alike = sizes == size
+        merged[alike] = shapely.union_all(shapes[starts[alike, None] + np.arange(size)], axis=1)
     pieces, index = shapely.get_parts(merged, return_index=True)
     has_area = shapely.area(pieces) > 0
     if has_area.any():

@@ -36,8 +36,10 @@ def declared(encoding):
     ],
     ids=range(12),
 )
-def test_a_file_saved_another_way_reads_the_same(tmp_path, name, content):
+def test_a_file_saved_another_way_reads_the_same(tmp_path, monkeypatch, name, content):
     rows = read(tmp_path, content, name)[1]
+    monkeypatch.setattr(xml_stream, "CHUNK_BYTES", 100)
+    assert rows == read(tmp_path, content, name)[1]
     assert rows == read(tmp_path, NAMED)[1]
     assert json.loads(rows["B"]["attributes"]) == {"name": "Grüne Straße"}
 
@@ -172,7 +174,8 @@ def test_buildings_in_a_group_are_found_and_other_objects_are_counted(tmp_path):
     )
 
 
-def test_a_large_object_that_is_no_building_is_never_held_whole(tmp_path):
+def test_a_large_object_that_is_no_building_is_never_held_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(xml_stream, "CHUNK_BYTES", 1 << 17)
     triangles = polygon(block()[0][1], tag="Triangle") * 20_000
     (tmp_path / "a.gml").write_text(
         document(f"<cityObjectMember><dem:TIN>{triangles}</dem:TIN></cityObjectMember>")

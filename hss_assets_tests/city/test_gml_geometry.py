@@ -313,3 +313,11 @@ def test_a_part_at_the_top_of_the_file_joins_the_building_that_refers_to_it_or_s
         "B": (BLOCK, 2, 0),
         "Q": (BLOCK, 1, 1),
     }
+
+
+def test_a_link_without_its_hash_is_not_taken_for_a_shorter_id(one):
+    walls = surface("WallSurface", polygon([WALL], "p1")) + surface(
+        "WallSurface", polygon(block()[4][1], "1")
+    )
+    row = one(solid(["#p1"]).replace("#p1", "p1") + walls)
+    assert [(face["surface_id"], face["in_solid"]) for face in row["faces"]] == [("p1", True), ("1", False)]

@@ -13,7 +13,6 @@ import shapely
 
 from hss_assets.city import folders, regions
 from hss_assets.city.api.places import Found, buildings_in, buildings_named, details, in_degrees
-from hss_assets.city.api.places import buildings_on_ways as buildings_on_ways
 from hss_assets.city.countries import load_country
 from hss_assets.city.features.credits import credits_for
 from hss_assets.city.features.stages import has_database

@@ -10,12 +10,21 @@ from lxml import etree
 from hss_assets.city.readers.gml_building import BuildingReader
 from hss_assets.city.readers.gml_rings import to_points
 from hss_assets.city.readers.model import ORPHAN, VOLUMES, Building
-from hss_assets.city.readers.xml_stream import HREF, LOCAL, Element, finished_elements, fragment, gml_id
+from hss_assets.city.readers.xml_stream import (
+    HREF,
+    LOCAL,
+    ByTag,
+    Element,
+    finished_elements,
+    fragment,
+    gml_id,
+)
 
 MAX_REFERENCE_PASSES = 4
 
 _MEMBERS = frozenset(("cityObjectMember", "featureMember", "member"))
-_CRS_NAMES = etree.XPath("descendant-or-self::*/@srsName", smart_strings=False)
+_CRS_NAMES = etree.XPath("descendant-or-self::*/@srsName", smart_strings=False, regexp=False)
+_IS_BUILDING = ByTag(lambda tag: LOCAL[tag] in VOLUMES and ("citygml" in tag or tag in VOLUMES))
 
 
 class CityGmlReader:
@@ -103,8 +112,7 @@ class CityGmlReader:
 
 
 def _is_building(element: Element) -> bool:
-    tag = element.tag
-    return LOCAL[tag] in VOLUMES and ("citygml" in tag or tag in VOLUMES)
+    return _IS_BUILDING[element.tag]
 
 
 def _is_part(element: Element) -> bool:
@@ -127,5 +135,7 @@ def _buildings_in(piece: Element) -> Iterator[Element]:
 
 def _feature_of(piece: Element) -> Element | None:
     """The top-level city object that a piece of the document holds or lies in."""
-    member = [piece, *piece.iterancestors()][-2]
+    member = piece
+    while (parent := member.getparent()).getparent() is not None:
+        member = parent
     return member[0] if LOCAL[member.tag] in _MEMBERS and len(member) else None

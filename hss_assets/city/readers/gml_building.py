@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterable
-from functools import cache
 from typing import Any
 
 from hss_assets.city.readers import gml_templates, model
 from hss_assets.city.readers.gml_attributes import add_attribute, read_address
-from hss_assets.city.readers.gml_faces import FLAT_TYPES, FaceCollector, Geometry, limit_depth
+from hss_assets.city.readers.gml_faces import FLAT_TYPES, MAX_DEPTH, FaceCollector, Geometry, too_deep
 from hss_assets.city.readers.model import NO_SURFACE, Building, Part, Surface
-from hss_assets.city.readers.xml_stream import HREF, LOCAL, Element, gml_id
+from hss_assets.city.readers.xml_stream import HREF, LOCAL, ByTag, Element, gml_id
 
 _SUBFEATURES = frozenset(
     (
@@ -23,7 +22,6 @@ _LINES = frozenset(("TerrainIntersection", "TerrainIntersectionCurve", "MultiCur
 _KINDS = frozenset(("Solid", "MultiSurface", "Geometry", gml_templates.KIND, *FLAT_TYPES, *_LINES))
 
 
-@cache
 def _role_of(tag: str) -> tuple[str, str, float]:
     """What a property is for, and its name; of one such as `lod2Solid`, its kind and its level."""
     name = LOCAL[tag]
@@ -34,6 +32,15 @@ def _role_of(tag: str) -> tuple[str, str, float]:
     if name in _SUBFEATURES:
         return "part", name, 0
     return "address" if name == "address" else "attribute", name, 0
+
+
+def _surface_type(tag: str) -> str | None:
+    """`boundedBy` may also hold an extent."""
+    name = LOCAL[tag]
+    return None if name in ("Envelope", "Null", "Box") else _OPENING_TYPES.get(name, name)
+
+
+_ROLES, _SURFACE_TYPES = ByTag(_role_of), ByTag(_surface_type)
 
 
 class BuildingReader:
@@ -53,8 +60,7 @@ class BuildingReader:
         building = self.building
         self._read_part(self.element, model.BUILDING, None, 0)
         levels = [{geometry.level for geometry in own} for own in self._geometries]
-        chosen = model.choose_levels(building.parts, levels, wanted_lod)
-        building.lod = model.level_name(building.parts, chosen)
+        chosen, building.lod = model.choose_levels(building.parts, levels, wanted_lod)
         drawn: list[list[Geometry]] = [[] for _ in chosen]
         instances = []
         for part, own in enumerate(self._geometries):
@@ -82,27 +88,24 @@ class BuildingReader:
         self._geometries.append([])
         self._read_properties(element, part.attributes, len(self.building.parts) - 1, NO_SURFACE, depth)
 
-    def _read_surface(self, element: Element, name: str, part: int, host: int | None, depth: int) -> None:
-        surface = Surface(gml_id(element), _OPENING_TYPES.get(name, name), {}, host)
-        self.building.surfaces.append(surface)
-        self._read_properties(element, surface.attributes, part, len(self.building.surfaces) - 1, depth)
-
     def _read_properties(
         self, feature: Element, attributes: dict[str, Any], part: int, surface: int, depth: int
     ) -> None:
-        limit_depth(self.building, feature, depth)
+        if depth > MAX_DEPTH:
+            raise too_deep(self.building, feature)
         for child in feature[:]:
-            role, name, level = _role_of(child.tag)
+            role, name, level = _ROLES[child.tag]
             if role == "attribute":
                 add_attribute(attributes, child, name)
             elif role == "geometry":
                 if len(child) or child.get(HREF):
                     self._geometries[part].append(Geometry(level, name, child, surface))
             elif role == "surface":
-                for member in self._members(child, part):
-                    if (kind := LOCAL[member.tag]) not in ("Envelope", "Null", "Box"):
-                        host = surface if surface != NO_SURFACE else None
-                        self._read_surface(member, kind, part, host, depth + 1)
+                surfaces, host = self.building.surfaces, surface if surface != NO_SURFACE else None
+                for member in (child[0],) if len(child) == 1 else self._members(child, part):
+                    if kind := _SURFACE_TYPES[member.tag]:
+                        surfaces.append(own := Surface(gml_id(member), kind, {}, host))
+                        self._read_properties(member, own.attributes, part, len(surfaces) - 1, depth + 1)
             elif role == "part":
                 for member in self._members(child, part):
                     if member not in self._features and not _is_indoors(member):
@@ -147,4 +150,5 @@ class BuildingReader:
 
 
 def _is_indoors(feature: Element) -> bool:
-    return feature.findtext("{*}relationToConstruction") == "inside"
+    relation = next(feature.iterchildren("{*}relationToConstruction"), None)
+    return relation is not None and relation.text == "inside"

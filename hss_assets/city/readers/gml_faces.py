@@ -1,7 +1,6 @@
 """The polygons of one CityGML building, each once, however often the file refers to it or repeats it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from itertools import pairwise
 
 import msgspec
@@ -10,12 +9,13 @@ from hss_assets.city.readers import model
 from hss_assets.city.readers.gml_rings import ring_texts
 from hss_assets.city.readers.model import NO_SURFACE, Building, Face, Surface
 from hss_assets.city.readers.source import BadFile
-from hss_assets.city.readers.xml_stream import HREF, LOCAL, Element, gml_id
+from hss_assets.city.readers.xml_stream import HREF, LOCAL, Element, gml_id, gml_tags
 
 MAX_DEPTH = 64
 
 FLAT_TYPES = {"RoofEdge": model.ROOF, "FootPrint": model.GROUND}
 
+_MULTI_SURFACE, _POLYGON = gml_tags("MultiSurface"), gml_tags("Polygon")
 _POLYGONS = frozenset(("Polygon", "PolygonPatch", "Triangle", "Rectangle"))
 _SOLIDS = frozenset(("Solid", "CompositeSolid", "MultiSolid"))
 _WRAPPERS = frozenset(("MultiSurface", "CompositeSurface", "surfaceMember", "exterior", "Shell"))
@@ -33,8 +33,7 @@ class Geometry(msgspec.Struct, gc=False):
     surface: int
 
 
-@dataclass(slots=True)
-class _Walk:
+class _Walk(msgspec.Struct, gc=False):
     """What holds for all polygons under one geometry property."""
 
     part: int
@@ -42,57 +41,58 @@ class _Walk:
     is_flat: bool
     in_solid: bool = False
     shares_faces: bool = False
-    visited: set[str] = field(default_factory=set)
+    visited: set[str] = msgspec.field(default_factory=set)
 
 
-def limit_depth(building: Building, element: Element, depth: int) -> None:
-    if depth > MAX_DEPTH:
-        raise BadFile(
-            f"line {element.sourceline}: building {building.id} is nested over {MAX_DEPTH} levels deep, "
-            "counting its references. Export it with flatter geometry."
-        )
+def too_deep(building: Building, element: Element) -> BadFile:
+    return BadFile(
+        f"line {element.sourceline}: building {building.id} is nested over {MAX_DEPTH} levels deep, "
+        "counting its references. Export it with flatter geometry."
+    )
 
 
 class FaceCollector:
     def __init__(self, building: Building, target: Callable[[str], Element | None]) -> None:
         self.building = building
         self.target = target
-        self._by_id: dict[str, Face] = {}
+        self._by_href: dict[str, Face] = {}
         self._by_element: dict[Element, list[Face]] = {}
 
     def collect(self, geometries: Sequence[Sequence[Geometry]]) -> None:
         """From each part's geometries. Surfaces go first and parents last, as they say most and least."""
         faces = self.building.faces
         described: list[list[Face]] = []
+        plain: list[dict[str, list[Geometry]]] = []
         for part, own in enumerate(geometries):
             start = len(faces)
-            for geometry in own:
-                if geometry.surface != NO_SURFACE:
-                    self._add_described(part, geometry)
+            plain.append(self._add_described(part, own))
             described.append(faces[start:])
         for part in reversed(range(len(geometries))):
-            plain = [geometry for geometry in geometries[part] if geometry.surface == NO_SURFACE]
-            for kind in sorted({g.kind for g in plain}, key=lambda k: (k != "Solid", k == "RoofEdge", k)):
-                described[part] += self._add_plain(
-                    part, [g for g in plain if g.kind == kind], described[part]
-                )
+            for kind in sorted(plain[part], key=_precedence):
+                described[part] += self._add_plain(part, plain[part][kind], described[part])
             if (parent := self.building.parts[part].parent) is not None:
                 described[parent] += described[part]
 
-    def _add_described(self, part: int, geometry: Geometry) -> None:
-        """Nearly every surface is one polygon that nothing has referred to yet, and needs no walk."""
-        holder, is_flat = geometry.holder, geometry.level == 0
-        if (
-            len(holder) == 1
-            and len(aggregate := holder[0]) == 1
-            and len(member := aggregate[0]) == 1
-            and LOCAL[aggregate.tag] == "MultiSurface"
-            and LOCAL[(polygon := member[0]).tag] == "Polygon"
-            and polygon not in self._by_element
-        ):
-            self._by_element[polygon] = [self._add_face(polygon, part, geometry.surface, is_flat)]
-        else:
-            self._descend(holder, _Walk(part, geometry.surface, is_flat), False, 0)
+    def _add_described(self, part: int, geometries: Sequence[Geometry]) -> dict[str, list[Geometry]]:
+        """Add the faces of a part's surfaces, and return its other geometries by their kind."""
+        plain: dict[str, list[Geometry]] = {}
+        for geometry in geometries:
+            holder, surface, is_flat = geometry.holder, geometry.surface, geometry.level == 0.0
+            if surface == NO_SURFACE:
+                plain.setdefault(geometry.kind, []).append(geometry)
+            # Nearly every surface is one polygon that nothing has referred to yet, and needs no walk.
+            elif (
+                len(holder) == 1
+                and len(aggregate := holder[0]) == 1
+                and len(member := aggregate[0]) == 1
+                and aggregate.tag in _MULTI_SURFACE
+                and (polygon := member[0]).tag in _POLYGON
+                and polygon not in self._by_element
+            ):
+                self._by_element[polygon] = [self._add_face(polygon, part, surface, is_flat)]
+            else:
+                self._descend(holder, _Walk(part, surface, is_flat), False, 0)
+        return plain
 
     def _add_plain(self, part: int, geometries: list[Geometry], described: list[Face]) -> list[Face]:
         """Geometry without semantics refers to the faces described so far, repeats them or adds to them."""
@@ -140,7 +140,8 @@ class FaceCollector:
         if name in _POLYGONS:
             self._add_polygon(element, walk, is_reversed)
         elif name not in _NO_AREA:
-            limit_depth(self.building, element, depth)
+            if depth > MAX_DEPTH:
+                raise too_deep(self.building, element)
             if name == "interior":
                 walk = _Walk(walk.part, self._add_surface(model.CAVITY), False, True, visited=walk.visited)
             elif name in _SOLIDS:
@@ -154,8 +155,8 @@ class FaceCollector:
         if href is None or href in walk.visited:
             return
         walk.visited.add(href)
-        known = self._by_id.get(href[1:])
-        if known and known.part == walk.part:
+        known = self._by_href.get(href)
+        if known is not None and known.part == walk.part:
             known.in_solid |= walk.in_solid
             walk.shares_faces = True
         elif (target := self.target(href)) is not None:
@@ -186,7 +187,7 @@ class FaceCollector:
         name = gml_id(polygon)
         face = Face(part, surface, ring_texts(polygon, is_flat), name, polygon.sourceline or 0)
         if name:
-            self._by_id.setdefault(name, face)
+            self._by_href.setdefault("#" + name, face)
         self.building.faces.append(face)
         return face
 
@@ -202,6 +203,10 @@ class FaceCollector:
         while part is not None and part != ancestor:
             part = self.building.parts[part].parent
         return part is not None
+
+
+def _precedence(kind: str) -> tuple[bool, bool, str]:
+    return kind != "Solid", kind == "RoofEdge", kind
 
 
 def _corners(face: Face) -> list[tuple[str, ...]]:

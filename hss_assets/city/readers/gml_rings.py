@@ -8,15 +8,18 @@ import pyarrow.compute as pc
 
 from hss_assets.city.readers.model import Building
 from hss_assets.city.readers.source import BadFile
-from hss_assets.city.readers.xml_stream import LOCAL, Element
+from hss_assets.city.readers.xml_stream import LOCAL, Element, gml_tags
 
 _OUTER = frozenset(("exterior", "outerBoundaryIs"))
 _INNER = frozenset(("interior", "innerBoundaryIs"))
+_EXTERIOR = gml_tags("exterior")
 _POINT_HOLDERS = ("{*}posList", "{*}pos", "{*}coordinates", "{*}coord")
 
 
 def ring_texts(polygon: Element, is_flat: bool = False) -> list[str]:
     """The outer ring and the holes, each as x y z x y z. A polygon with no outer ring has an empty one."""
+    if len(polygon) == 1 and (boundary := polygon[0]).tag in _EXTERIOR:
+        return [_ring_text(boundary, is_flat)]
     rings = [""]
     for boundary in polygon[:]:
         name = LOCAL[boundary.tag]

@@ -92,8 +92,8 @@ def read_building(
             fresh = [child for child in dict.fromkeys(children.get(key, ())) if child not in seen]
             seen.update(fresh)
             pending += [(child, len(building.parts) - 1) for child in reversed(fresh)]
-    chosen = model.choose_levels(building.parts, [{level for level, _ in own} for own in held], wanted_lod)
-    building.lod = model.level_name(building.parts, chosen)
+    levels = [{level for level, _ in own} for own in held]
+    chosen, building.lod = model.choose_levels(building.parts, levels, wanted_lod)
     for part, (own, level) in enumerate(zip(held, chosen, strict=True)):
         geometries = [geometry for at, geometry in own if at == level]
         if drawn := [geometry for geometry in geometries if geometry.type != _INSTANCE]:

@@ -1,8 +1,8 @@
 """What both readers make of a building, before its coordinates become arrays."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any, Protocol
 
 import msgspec
@@ -56,15 +56,14 @@ class Face(msgspec.Struct, gc=False):
     """Of a face of a CityJSON template: the vertex that it is anchored at, and its matrix."""
 
 
-@dataclass(slots=True)
-class Building:
+class Building(msgspec.Struct, gc=False):
     id: str | None
-    parts: list[Part] = field(default_factory=list)
-    surfaces: list[Surface] = field(default_factory=list)
-    faces: list[Face] = field(default_factory=list)
-    addresses: list[dict[str, Any]] = field(default_factory=list)
+    parts: list[Part] = msgspec.field(default_factory=list)
+    surfaces: list[Surface] = msgspec.field(default_factory=list)
+    faces: list[Face] = msgspec.field(default_factory=list)
+    addresses: list[dict[str, Any]] = msgspec.field(default_factory=list)
     lod: str | None = None
-    issues: list[str] = field(default_factory=list)
+    issues: list[str] = msgspec.field(default_factory=list)
 
     def note(self, issue: str) -> None:
         """For one that may come up many times, and is listed once."""
@@ -86,36 +85,45 @@ class Reader(Protocol):
         """The (n, 3) points and the ring sizes of the buildings yielded since the last call."""
 
 
-def choose_levels(parts: Sequence[Part], levels: Sequence[set[float]], wanted: int) -> list[float | None]:
-    """The level of detail to read of each part: the wanted one, else the nearest that the file has.
+_Offer = tuple[str, int | None, frozenset[float]]
+"""A part's type, its parent, and the levels that it has."""
 
-    A part that lacks the building's level falls back to its own best, unless that would describe
-    the same volume twice.
+
+def choose_levels(
+    parts: Sequence[Part], levels: Sequence[Iterable[float]], wanted: int
+) -> tuple[Sequence[float | None], str | None]:
+    """The level of detail to read of each part, and the building's as people write it, such as 2 or 2.2.
+
+    It is the wanted one, else the nearest that the file has. A part that lacks the building's level
+    falls back to its own best, unless that would describe the same volume twice.
     """
+    offers = [(part.type, part.parent, frozenset(held)) for part, held in zip(parts, levels, strict=True)]
+    return _chosen(tuple(offers), wanted)
+
+
+@lru_cache(256)
+def _chosen(offers: tuple[_Offer, ...], wanted: int) -> tuple[Sequence[float | None], str | None]:
+    """Cached, since most buildings of a file offer the same."""
 
     def rank(level: float) -> tuple[bool, bool, float]:
         is_above = level >= wanted + 1
         return level >= 1, not is_above, -level if is_above else level
 
-    of_volumes = [held for part, held in zip(parts, levels, strict=True) if part.type in VOLUMES]
-    offered = set().union(*of_volumes) or set().union(*levels)
+    offered = [level for kind, _, held in offers if kind in VOLUMES for level in held]
+    offered = offered or [level for _, _, held in offers for level in held]
     if not offered:
-        return [None] * len(parts)
+        return (None,) * len(offers), None
     best = max(offered, key=rank)
-    chosen = [max((level for level in held if int(level) == int(best)), default=None) for held in levels]
-    parents = {part.parent for part in parts if part.type == PART}
-    for index, part in enumerate(parts):
-        if chosen[index] is None and part.type == PART and index not in parents:
-            is_covered = part.parent is not None and chosen[part.parent] is not None
-            if not is_covered:
-                chosen[index] = max((level for level in levels[index] if level >= 1), key=rank, default=None)
-    return chosen
-
-
-def level_name(parts: Sequence[Part], chosen: Sequence[float | None]) -> str | None:
-    """The building's level as people write it, such as 2 or 2.2: that of its most detailed volume."""
-    used = [
-        level for part, level in zip(parts, chosen, strict=True) if level is not None and part.type in VOLUMES
+    chosen = [
+        max((level for level in held if int(level) == int(best)), default=None) for _, _, held in offers
     ]
-    used = used or [level for level in chosen if level is not None]
-    return f"{max(used):g}" if used else None
+    parents = {parent for kind, parent, _ in offers if kind == PART}
+    for index, (kind, parent, held) in enumerate(offers):
+        if chosen[index] is None and kind == PART and index not in parents:
+            is_covered = parent is not None and chosen[parent] is not None
+            if not is_covered:
+                chosen[index] = max((level for level in held if level >= 1), key=rank, default=None)
+    used = [
+        (offer[0] in VOLUMES, level) for offer, level in zip(offers, chosen, strict=True) if level is not None
+    ]
+    return tuple(chosen), f"{max(used)[1]:g}"

@@ -2,30 +2,51 @@
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from lxml import etree
 
-from hss_assets.city.readers.source import BadFile, opened
+from hss_assets.city.readers.source import BadFile, is_gzipped, opened
 
 Element: TypeAlias = etree._Element
+T = TypeVar("T")
 
 # lxml looks an attribute up sooner by bytes than by text.
 HREF = b"{http://www.w3.org/1999/xlink}href"
 _ID, _ID_3_2 = b"{http://www.opengis.net/gml}id", b"{http://www.opengis.net/gml/3.2}id"
-CHUNK_BYTES = 1 << 17
+CHUNK_BYTES = 1 << 20
 ROOT_WITHIN_BYTES = 1 << 20
 ROOTS = ("{*}CityModel", "{*}FeatureCollection")
+_CHUNKS_AT_ONCE = 8
+_OPTIONS = {
+    "resolve_entities": False,
+    "load_dtd": False,
+    "no_network": True,
+    "collect_ids": False,
+    "remove_blank_text": True,
+    "remove_comments": True,
+    "remove_pis": True,
+}
 
 
-class _LocalNames(dict[str, str]):
-    def __missing__(self, tag: str) -> str:
-        self[tag] = name = tag.rpartition("}")[2]
-        return name
+class ByTag(dict[str, T]):
+    """What a function makes of each tag. A look-up takes half the time of a call to `functools.cache`."""
+
+    def __init__(self, function: Callable[[str], T]) -> None:
+        self._function = function
+
+    def __missing__(self, tag: str) -> T:
+        self[tag] = value = self._function(tag)
+        return value
 
 
-LOCAL = _LocalNames()
+LOCAL = ByTag(lambda tag: tag.rpartition("}")[2])
 """A tag without its namespace, which differs between the versions of CityGML and GML."""
+
+
+def gml_tags(name: str) -> tuple[str, str]:
+    """For the busiest paths: comparing a tag with these is quicker than hashing it for `LOCAL`."""
+    return f"{{http://www.opengis.net/gml}}{name}", f"{{http://www.opengis.net/gml/3.2}}{name}"
 
 
 def gml_id(element: Element) -> str | None:
@@ -41,7 +62,8 @@ def finished_elements(path: Path, keep_whole: Callable[[Element], bool]) -> Iter
 
     An element for which `keep_whole` holds lies within one piece.
     """
-    for root, is_complete in growing_tree(path, CHUNK_BYTES):
+    whole = _small_tree(path)
+    for root, is_complete in growing_tree(path, CHUNK_BYTES) if whole is None else [(whole, True)]:
         parent = root
         while len(parent):
             finished = len(parent) - (not is_complete)
@@ -53,17 +75,7 @@ def finished_elements(path: Path, keep_whole: Callable[[Element], bool]) -> Iter
 
 def growing_tree(path: Path, chunk_bytes: int) -> Iterator[tuple[Element, bool]]:
     """Yield the root after each chunk of the file, and whether that was the last."""
-    parser = etree.XMLPullParser(
-        events=("start",),
-        tag=ROOTS,
-        resolve_entities=False,
-        load_dtd=False,
-        no_network=True,
-        collect_ids=False,
-        remove_blank_text=True,
-        remove_comments=True,
-        remove_pis=True,
-    )
+    parser = etree.XMLPullParser(events=("start",), tag=ROOTS, **_OPTIONS)
     root = None
     with opened(path) as stream:
         try:
@@ -85,6 +97,24 @@ def growing_tree(path: Path, chunk_bytes: int) -> Iterator[tuple[Element, bool]]
             yield _checked(parser.close()), True
         except etree.XMLSyntaxError as error:
             raise _malformed(error.lineno, error.msg.split(", line ")[0], root is not None) from error
+
+
+def _small_tree(path: Path) -> Element | None:
+    """A parser that reports events takes the interpreter's lock for each element; a small file needs none.
+
+    None also for a file with a fault or a DOCTYPE, of which `growing_tree` can say more.
+    """
+    if is_gzipped(path) or path.stat().st_size > _CHUNKS_AT_ONCE * CHUNK_BYTES:
+        return None
+    parser = etree.XMLParser(**_OPTIONS)
+    try:
+        parser.feed(path.read_bytes())
+        if parser.feed_error_log:
+            return None
+        root = parser.close()
+    except etree.XMLSyntaxError:
+        return None
+    return _checked(root) if root.getroottree().docinfo.internalDTD is None else None
 
 
 def _raise_logged(parser: etree.XMLPullParser) -> None:
