@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hss_assets.city.settings import CitySettings, CountrySettings, OnChange
 from hss_assets.errors import SettingsError
-from hss_assets.files.formats import read_versioned, write_versioned
+from hss_assets.files.formats import read_into, write_versioned
 from hss_assets.settings import Settings
 
 PINS_FORMAT = 1
@@ -92,7 +92,7 @@ def databases_folder(settings: Settings) -> Path:
 
 
 def read_pins(settings: Settings, name: str) -> Pins:
-    return Pins(**read_versioned(databases_folder(settings) / name / _PINS, PINS_FORMAT) or {})
+    return read_into(Pins, databases_folder(settings) / name / _PINS, PINS_FORMAT) or Pins()
 
 
 def write_pins(settings: Settings, name: str, pins: Pins) -> None:

@@ -1,6 +1,5 @@
 """What was parsed from a dataset's files: their rows, and an index of what each gave."""
 
-import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,7 +11,7 @@ import msgspec
 
 from hss_assets.city.folders import country_of
 from hss_assets.files.atomic import write_atomically
-from hss_assets.files.formats import refuse_newer
+from hss_assets.files.formats import read_versioned, refuse_newer
 from hss_assets.files.locks import hold, hold_if_free
 from hss_assets.files.names import slug
 from hss_assets.settings import Settings
@@ -72,7 +71,8 @@ class ParseCache:
         try:
             index = msgspec.json.decode(text, type=_Index)
         except msgspec.ValidationError:
-            index = _Index(json.loads(text).get("format", FORMAT), {})
+            read_versioned(self.index, FORMAT)  # to refuse a newer index
+            return {}
         except msgspec.DecodeError:
             return {}
         refuse_newer(self.index, index.format, FORMAT)

@@ -9,7 +9,7 @@ from hss_assets.city.requests import Box
 from hss_assets.cli.region_runs import carry_out
 from hss_assets_tests.city.files import EAST, NORTH, block
 from hss_assets_tests.city_features.towns import TABULA, degrees, gable, pylovo_file, pylovo_variables, way
-from hss_assets_tests.support.http import serving
+from hss_assets_tests.support.http import client_for, serving
 from hss_assets_tests.support.waiting import until
 
 AREA = degrees(-5, -5, 45, 15)
@@ -85,6 +85,15 @@ def test_a_fault_of_the_server_has_c2ts_error_body_too(linked, get):
         file.write_text("damaged")
     reply = get("buildings", object_ids="A")
     assert (reply.status_code, list(reply.json())) == (500, ["error"]) and reply.headers["x-request-id"]
+
+
+def test_a_damaged_record_of_a_run_is_named_and_holds_up_no_other(site):
+    name = "00000000-0000-4000-8000-000000000000"
+    site.write(f"var/kept/city_runs/unfinished/{name}.json", "{")
+    with client_for(site.settings) as client:
+        reply = client.get(f"/api/v1/runs/{name}")
+    assert reply.status_code == 503 and f"{name}.json" in reply.json()["error"]
+    assert request_run(site.settings, "germany", Box(**AREA, srid=4326)).status == "pending"
 
 
 def test_buildings_by_way_by_id_and_by_box(linked, get):

@@ -1,6 +1,7 @@
 """The record of each region that was asked for over HTTP. One that is unfinished is also a queue entry."""
 
 import datetime as dt
+import logging
 import time
 import uuid
 from contextlib import suppress
@@ -11,9 +12,11 @@ from typing import Any, Literal
 from hss_assets.changes.listing import list_names
 from hss_assets.city.requests import Box
 from hss_assets.errors import OutageError
-from hss_assets.files.formats import read_versioned, write_versioned
+from hss_assets.files.formats import DamagedStore, read_into, write_versioned
 from hss_assets.files.locks import hold
 from hss_assets.settings import Settings
+
+log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 STAGES = {
@@ -88,15 +91,19 @@ def find_run(settings: Settings, run_id: str) -> Run | None:
         name = str(uuid.UUID(run_id))
         # In the order that a record moves, so that one which finishes meanwhile is not missed.
         for finished in (False, True):
-            if document := read_versioned(_file(settings, name, finished=finished), FORMAT_VERSION):
-                return Run(**document)
+            if run := read_into(Run, _file(settings, name, finished=finished), FORMAT_VERSION):
+                return run
     return None
 
 
 def unfinished_runs(settings: Settings) -> list[Run]:
-    """The oldest first."""
-    names = list_names(_folder(settings, finished=False), folders=False)
-    runs = (find_run(settings, name.removesuffix(".json")) for name in names)
+    """The oldest first. A damaged record holds up neither the others nor the server's start."""
+    runs = []
+    for name in list_names(_folder(settings, finished=False), folders=False):
+        try:
+            runs.append(find_run(settings, name.removesuffix(".json")))
+        except DamagedStore as error:
+            log.warning("%s", error)
     return sorted((run for run in runs if run and not run.is_finished), key=lambda run: run.created_at)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from hss_assets.city.requests import Box
 from hss_assets.city.settings import CitySettings
 from hss_assets.errors import SettingsError
-from hss_assets.files.formats import read_versioned, write_versioned
+from hss_assets.files.formats import read_into, write_versioned
 from hss_assets.files.locks import hold
 from hss_assets.lake.table import latest_commit
 from hss_assets.settings import Settings
@@ -69,14 +69,15 @@ def commit_of(settings: Settings, country: str, table: str = "buildings") -> tup
 
 
 def read_wishes(settings: Settings, country: str) -> Wishes:
-    document = read_versioned(kept_folder(settings, country) / "wishes.json", FORMAT_VERSION)
-    if document is None:
-        return Wishes()
+    return read_into(_wishes, kept_folder(settings, country) / "wishes.json", FORMAT_VERSION) or Wishes()
+
+
+def _wishes(storey_height: float | None, **scopes: Any) -> Wishes:
     features, links = (
-        Scope(document[name]["everything"], [Box(**box) for box in document[name]["boxes"]])
+        Scope(scopes[name]["everything"], [Box(**box) for box in scopes[name]["boxes"]])
         for name in ("features", "links")
     )
-    return Wishes(features, links, document["storey_height"])
+    return Wishes(features, links, storey_height)
 
 
 @contextmanager
