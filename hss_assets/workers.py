@@ -95,12 +95,12 @@ _spares: list["_Worker"] = []
 
 
 @contextmanager
-def warm_worker(prepare: Callable[[], object] = os.getpid) -> Iterator[None]:
+def warm_worker(prepare: Callable[[], object] = os.getpid, *, copy: bool = True) -> Iterator[None]:
     """Start a worker now for the next `map_in_processes`, so that its imports overlap the caller's.
 
-    Where that is safe it is a copy of this process, and has all that the caller has imported so far.
+    Where that is safe, a `copy` of this process has all that the caller has imported so far.
     """
-    spare = _Worker(fork=sys.platform == "linux" and threading.active_count() == 1)
+    spare = _Worker(fork=copy and sys.platform == "linux" and threading.active_count() == 1)
     spare.send(operator.call, prepare)
     _spares.append(spare)
     try:

@@ -38,8 +38,11 @@ def build_archive(
     size_file = group.workspace.kept / "size.json"
     size = _size_record(group, size_file)
     notices = (*group.notices, *_shrinkage(size.elements_before, size.elements))
-    held = read_manifest(target) or {}
-    reused = held.get("version") == group.version and held["tileset"]["version"] == tileset.version
+
+    def is_current(held: dict[str, Any]) -> bool:
+        return bool(held.get("version") == group.version and held["tileset"]["version"] == tileset.version)
+
+    reused = bool(read_manifest(target, is_current))
     if not reused:
         write_archive(target, group.name, tileset.folder, geopackage.path, _manifest(group, tileset, notices))
     write_versioned(size_file, SIZE_FORMAT, size.model_dump())

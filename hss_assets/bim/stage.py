@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,12 @@ from typing import Any
 from hss_assets.bim import element_table
 from hss_assets.bim.formats import BINZ, FORMATS, UNREADABLE, matters, suffix_of, unwanted_companions
 from hss_assets.bim.settings import BimSettings, Options
+from hss_assets.bim.warm_up import load_reader
 from hss_assets.changes.listing import list_folder, list_names
 from hss_assets.changes.stage import Observation, Stage, Withdrawal
 from hss_assets.errors import InputError
 from hss_assets.files.names import slug
+from hss_assets.workers import warm_worker
 
 
 class BimStage(Stage):
@@ -46,6 +49,10 @@ class BimStage(Stage):
         return Observation(
             listing, recipe=self.options.recipe(suffixes), idle=None if has_models else "holds no model file"
         )
+
+    def warming_up(self) -> AbstractContextManager[None]:
+        # A command may have used libraries whose threads a copy of it would lack.
+        return warm_worker(load_reader, copy=False)
 
     def archive(self, partition: str) -> Path:
         return self.settings.path(self._folders.outbox) / f"{partition}.zip"

@@ -4,6 +4,7 @@ import hashlib
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -81,6 +82,10 @@ class Stage(ABC):
     def rest_seconds(self) -> float:
         """How long the daemon leaves a partition alone after a run, for input that never stops arriving."""
         return 0
+
+    def warming_up(self) -> AbstractContextManager[None]:
+        """Surrounds a command's runs. What it starts can get ready while Dagster loads."""
+        return nullcontext()
 
     def input_folder(self) -> Path | None:
         """The folder that holds the partitions. If it vanishes after use, that is reported as an outage."""

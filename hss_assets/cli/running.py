@@ -20,6 +20,7 @@ from hss_assets.changes.survey import Status, status_of, survey, sweep_scratch
 from hss_assets.defs.home import open_instance
 from hss_assets.operations import webhook
 from hss_assets.progress import show_logs
+from hss_assets.settings import Settings
 from hss_assets.workers import map_in_processes
 
 log = logging.getLogger(__name__)
@@ -82,8 +83,7 @@ def run(requests: Sequence[Request]) -> list[Result]:
     results: list[Result] = []
     seconds = 0.0
     settings = requests[0].stage.settings
-    _load_dagster()
-    with _output_to_stderr(), open_instance(settings) as instance:
+    with _output_to_stderr(), requests[0].stage.warming_up(), _dagster(settings) as instance:
         for done, request in enumerate(requests):
             left = len(requests) - done
             if done and min(left, settings.workers) > 1 and seconds / done * left > _WORTH_PROCESSES_SECONDS:
@@ -140,6 +140,11 @@ def _synchronise(stage: Stage, statuses: list[Status]) -> list[Result]:
         statuses = [status_of(stage, status.partition) for status in awaited if status.partition]
 
 
+def _dagster(settings: Settings) -> Any:
+    _load_dagster()
+    return open_instance(settings)
+
+
 @functools.cache
 def _load_dagster() -> None:
     """All that it makes stays, so collecting garbage among it would only add a fifth to the time."""
@@ -165,8 +170,7 @@ def _execute(instance: Any, request: Request) -> str | None:
 
 def _execute_in_worker(request: Request) -> str | None:
     show_logs()
-    _load_dagster()
-    with open_instance(request.stage.settings) as instance:
+    with _dagster(request.stage.settings) as instance:
         return _execute(instance, request)
 
 

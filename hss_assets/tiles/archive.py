@@ -3,7 +3,7 @@
 import datetime as dt
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -33,15 +33,16 @@ def write_archive(target: Path, name: str, tileset: Path, geopackage: Path, abou
         archive.write(geopackage, f"{name}.gpkg")
 
 
-def read_manifest(archive: Path) -> dict[str, Any] | None:
-    """None if the archive is missing or damaged; empty if it has no manifest of ours."""
+def read_manifest(
+    archive: Path, is_wanted: Callable[[dict[str, Any]], bool] = lambda _: True
+) -> dict[str, Any] | None:
+    """None if the archive is missing, damaged or not wanted; empty if it has no manifest of ours."""
     try:
         with zipfile.ZipFile(archive) as opened:
             if MANIFEST not in opened.namelist():
                 return {}
             manifest = orjson.loads(opened.read(MANIFEST))
-            if opened.testzip() is not None:
-                return None
+            manifest = manifest if isinstance(manifest, dict) else {}
+            return manifest if is_wanted(manifest) and opened.testzip() is None else None
     except (FileNotFoundError, zipfile.BadZipFile, zlib.error, ValueError):
         return None
-    return manifest if isinstance(manifest, dict) else {}
