@@ -25,7 +25,9 @@ x-hss: &hss
 services:
   hss:
     <<: *hss
-    command: [up, --dagster-port, "3000"]
+    # The UI has no sign-in, and listens on its container's loopback. socat passes it to the host's.
+    entrypoint: [tini, --, sh, -c]
+    command: ["socat TCP-LISTEN:3001,fork,reuseaddr TCP:127.0.0.1:3000 & exec hss up --dagster-port 3000"]
     stop_grace_period: 90s
     ports:
       - 127.0.0.1:8000:8000
@@ -33,15 +35,6 @@ services:
     healthcheck:
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/healthz')"]
       start_period: 60s
-
-  # The UI has no sign-in, and listens on its container's loopback. This passes it to the host's.
-  dagster-ui:
-    build:
-      context: ..
-      dockerfile: deploy/Dockerfile
-    restart: unless-stopped
-    network_mode: service:hss
-    entrypoint: [tini, --, socat, "TCP-LISTEN:3001,fork,reuseaddr", "TCP:127.0.0.1:3000"]
 
   worker:
     <<: *hss
