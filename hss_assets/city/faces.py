@@ -51,7 +51,7 @@ class Polygons:
         order = np.arange(len(self.points))
         mirrored = self.ring_offsets[ring] + self.ring_offsets[ring + 1] - 1 - order
         order = np.where(np.repeat(faces, self.ring_counts)[ring], mirrored, order)
-        return Polygons(self.points[order], self.ring_sizes, self.ring_counts)
+        return Polygons(self.points.take(order, axis=0), self.ring_sizes, self.ring_counts)
 
 
 def successors(polygons: Polygons) -> np.ndarray:

@@ -62,8 +62,8 @@ def _share_an_edge(footprints: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.n
     found = np.zeros(len(a), bool)
     for row, column in _products(firsts[b[pair]], counts[b[pair]]):
         mine, theirs = own[row], edges[column]
-        east, north = (vectors[mine] / lengths[mine, None]).T
-        ends = [(points[theirs + end] - points[mine]).T for end in (0, 1)]
+        east, north = (vectors.take(mine, axis=0) / lengths[mine, None]).T
+        ends = [(points.take(theirs + end, axis=0) - points.take(mine, axis=0)).T for end in (0, 1)]
         along = [x * east + y * north for x, y in ends]
         aside = np.maximum(*(np.abs(y * east - x * north) for x, y in ends))
         shared = np.minimum(np.maximum(*along), lengths[mine]) - np.maximum(np.minimum(*along), 0)
@@ -86,13 +86,14 @@ def facing(shells: Shells, planes: Planes, is_own: np.ndarray, neighbours: Pairs
     )
 
     normals = np.ascontiguousarray(planes.normal.T)
+    face_boxes, solid_boxes = np.array([planes.low.T, planes.high.T]), np.array([low.T, high.T])
 
     def close_to(one: np.ndarray, other: np.ndarray, reach_m: float, walls_only: bool) -> Pairs:
         """The faces of each solid that come near the other's box, and the pair that each is for."""
         pair, near = np.repeat(np.arange(len(one)), counts[one]), faces[ranges(firsts[one], counts[one])]
         if walls_only:
             pair, near = pair[shells.kind[near] == WALL], near[shells.kind[near] == WALL]
-        keep = _meet(planes.low[near], planes.high[near], low[other[pair]], high[other[pair]], reach_m)
+        keep = _meet(face_boxes, near, solid_boxes, other[pair], reach_m)
         return near[keep], pair[keep]
 
     def between(chosen: np.ndarray, reach_m: float, walls_only: bool) -> Pairs:
@@ -105,7 +106,7 @@ def facing(shells: Shells, planes: Planes, is_own: np.ndarray, neighbours: Pairs
             keep = np.abs(sum(axis[one] * axis[other] for axis in normals)) >= PARALLEL
             one, other = one[keep], other[keep]
             keep = np.isin(shells.kind[one] + shells.kind[other], (WALL + WALL, ROOF + GROUND))
-            keep &= _meet(planes.low[one], planes.high[one], planes.low[other], planes.high[other], reach_m)
+            keep &= _meet(face_boxes, one, face_boxes, other, reach_m)
             found.append(np.stack([one[keep], other[keep]]))
         one, other = np.concatenate(found, axis=1)
         keep = _overlap(planes, one, other, reach_m)
@@ -120,8 +121,12 @@ def facing(shells: Shells, planes: Planes, is_own: np.ndarray, neighbours: Pairs
     )
 
 
-def _meet(low: np.ndarray, high: np.ndarray, lower: np.ndarray, higher: np.ndarray, gap: float) -> np.ndarray:
-    return (np.maximum(low - higher, lower - high) <= gap).all(axis=1)
+def _meet(
+    boxes: np.ndarray, one: np.ndarray, others: np.ndarray, other: np.ndarray, gap: float
+) -> np.ndarray:
+    """Boxes are indexed by their low or high corner, then by axis, then by number."""
+    (low, high), (lower, higher) = boxes.take(one, axis=2), others.take(other, axis=2)
+    return (np.maximum(low - higher, lower - high) <= gap).all(axis=0)
 
 
 def _overlap(planes: Planes, one: np.ndarray, other: np.ndarray, reach_m: float) -> np.ndarray:

@@ -100,9 +100,8 @@ def _covers(planes: Planes, one: np.ndarray, other: np.ndarray) -> np.ndarray:
     turn = np.sign(np.einsum("ij,ij->i", planes.normal[one], planes.normal[other]))
     edges *= (np.repeat(turn, cover.ring_sizes) / np.maximum(np.hypot(*edges.T), 1e-9))[:, None]
     edge = np.repeat(np.arange(len(host)), planes.sizes[host])
-    corners = (
-        planes.flat.points[ranges(planes.flat.face_starts[host], planes.sizes[host])] - cover.points[edge]
-    )
+    corners = planes.flat.points.take(ranges(planes.flat.face_starts[host], planes.sizes[host]), axis=0)
+    corners -= cover.points.take(edge, axis=0)
     depth = edges[edge, 0] * corners[:, 1] - edges[edge, 1] * corners[:, 0]
     found[rows] = np.minimum.reduceat(depth, starts_of(planes.sizes[one] * cover.ring_sizes)[:-1]) >= -_GRID_M
     return found
@@ -147,18 +146,26 @@ def _main_neighbours(
     return neighbours
 
 
+def _as_arrays(shapes: np.ndarray) -> Polygons:
+    """With closed rings. `to_ragged_array` would copy every ring, and few shapes have more than one."""
+    counts = shapely.get_num_interior_rings(shapes) + 1
+    sizes = np.repeat(shapely.get_num_coordinates(shapes), counts)
+    sizes[np.repeat(counts > 1, counts)] = shapely.get_num_coordinates(shapely.get_rings(shapes[counts > 1]))
+    return Polygons(shapely.get_coordinates(shapes), sizes, counts)
+
+
 def _gathered(
     planes: Planes, whole: np.ndarray, shapes: np.ndarray, hosts: np.ndarray, neighbour: np.ndarray
 ) -> Pieces:
     polygons, bounds = planes.polygons, shapely.bounds(shapes)
     if len(shapes):
-        _, flat, (ring_ends, face_ends) = shapely.to_ragged_array(shapely.orient_polygons(shapes))
-        host = np.repeat(hosts, np.diff(ring_ends[face_ends]))
-        points = np.delete(planes.lifted(flat, host), ring_ends[1:] - 1, axis=0)
+        flat = _as_arrays(shapely.orient_polygons(shapes))
+        host = np.repeat(hosts, np.diff(flat.face_starts))
+        points = np.delete(planes.lifted(flat.points, host), flat.ring_offsets[1:] - 1, axis=0)
         polygons = Polygons(
             np.concatenate([polygons.points, points.round(4)]),
-            np.concatenate([polygons.ring_sizes, np.diff(ring_ends) - 1]),
-            np.concatenate([polygons.ring_counts, np.diff(face_ends)]),
+            np.concatenate([polygons.ring_sizes, flat.ring_sizes - 1]),
+            np.concatenate([polygons.ring_counts, flat.ring_counts]),
         )
     face = np.concatenate([whole, hosts])
     order = np.argsort(face, kind="stable")

@@ -81,16 +81,15 @@ def taken(polygons: Polygons, faces: np.ndarray) -> Polygons:
     """These faces, in this order and as often as they are named."""
     rings = ranges(polygons.face_offsets[faces], polygons.ring_counts[faces])
     sizes = polygons.ring_sizes[rings]
-    return Polygons(
-        polygons.points[ranges(polygons.ring_offsets[rings], sizes)], sizes, polygons.ring_counts[faces]
-    )
+    points = polygons.points.take(ranges(polygons.ring_offsets[rings], sizes), axis=0)
+    return Polygons(points, sizes, polygons.ring_counts[faces])
 
 
 def closed(polygons: Polygons) -> np.ndarray:
     """The points, with each ring's first repeated at its end."""
     order = ranges(polygons.ring_offsets[:-1], polygons.ring_sizes + 1)
     order[starts_of(polygons.ring_sizes + 1)[1:] - 1] = polygons.ring_offsets[:-1]
-    return polygons.points[order]
+    return polygons.points.take(order, axis=0)
 
 
 def as_shapes(polygons: Polygons) -> np.ndarray:
@@ -104,24 +103,32 @@ def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", a, b)
 
 
+def _cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """With each axis contiguous, as is the result: NumPy is slow over rows of three."""
+    (ax, ay, az), (bx, by, bz) = np.ascontiguousarray(a.T), np.ascontiguousarray(b.T)
+    return np.stack([ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx]).T
+
+
 class Planes:
     """Each face's plane, as it is wound. `along` is level, and `up` follows the fall line."""
 
     def __init__(self, polygons: Polygons) -> None:
         self.polygons = polygons
         starts, self.sizes = polygons.face_starts[:-1], np.diff(polygons.face_starts)
-        self.origin = polygons.points[starts]
+        self.origin = polygons.points.take(starts, axis=0)
         self.low = np.minimum.reduceat(polygons.points, starts)
         self.high = np.maximum.reduceat(polygons.points, starts)
         local = polygons.points - np.repeat(self.origin, self.sizes, axis=0)
-        ahead = local[successors(polygons)]
-        fan = np.cross(local, ahead) / 2
+        ahead = local.take(successors(polygons), axis=0)
+        fan = _cross(local, ahead) / 2
         self._turn_holes(fan)
-        self.vector = np.add.reduceat(fan, starts)
+        self.vector = np.ascontiguousarray(np.add.reduceat(fan, starts))
         """Newell's sum, whose length is the area."""
         self.area = np.linalg.norm(self.vector, axis=1)
-        centres = (local + ahead) / 3
-        self.moment = np.stack([np.add.reduceat(fan * centres[:, [axis]], starts) for axis in range(3)], 1)
+        centres = np.asfortranarray(local + ahead) / 3
+        self.moment = np.stack(
+            [np.add.reduceat(fan * centres[:, axis, None], starts) for axis in range(3)], 1
+        )
         """The integral of position times normal, from `origin`."""
         self.normal = self._normals(fan)
         self.has_plane = self.normal.any(axis=1)
@@ -143,9 +150,12 @@ class Planes:
     def seen_from(self, faces: np.ndarray, hosts: np.ndarray) -> Polygons:
         """Each face, projected into the plane of its host."""
         seen = taken(self.polygons, faces)
-        host = np.repeat(hosts, self.sizes[faces])
-        local = seen.points - self.origin[host]
-        points = np.column_stack([dot(local, self.along[host]), dot(local, self.up[host])])
+        origin, along, up = (
+            np.repeat(values.take(hosts, axis=0), self.sizes[faces], axis=0)
+            for values in (self.origin, self.along, self.up)
+        )
+        local = seen.points - origin
+        points = np.column_stack([dot(local, along), dot(local, up)])
         return Polygons(points, seen.ring_sizes, seen.ring_counts)
 
     def lifted(self, flat: np.ndarray, hosts: np.ndarray) -> np.ndarray:
@@ -154,8 +164,9 @@ class Planes:
     def validity(self) -> tuple[np.ndarray, np.ndarray]:
         """Which faces are valid, and which have one clear area: a ring that only touches itself has."""
         flat, following = self.flat, successors(self.flat)
-        edges = flat.points[following] - flat.points
-        turns = edges[:, 0] * edges[following, 1] - edges[:, 1] * edges[following, 0]
+        edges = flat.points.take(following, axis=0) - flat.points
+        ahead = edges.take(following, axis=0)
+        turns = edges[:, 0] * ahead[:, 1] - edges[:, 1] * ahead[:, 0]
         is_convex = np.minimum.reduceat(turns, flat.face_starts[:-1]) > 0
         # Five corners that all turn left can be a star.
         is_valid = is_convex & (self.sizes <= 4)
