@@ -1,6 +1,7 @@
 """Real tiles from North Rhine-Westphalia, Hamburg (CityGML) and Delft (CityJSONSeq) are replicated side by
 side, with ids of their own, to 100,000 buildings. The import runs on two workers and is timed from the start
-of Python to its commit, without Dagster. Memory is the peak of all its processes together.
+of Python to its commit, without Dagster. Memory is the peak of all its processes together. The CityGML
+tiles are of 1 to 2.3 MB; a gzipped file, or one over 8 MiB, is streamed, which takes a little longer.
 
 The CityGML peer is one lxml `iterparse` pass over the same files on one core, which keeps nothing. cjdb
 imports a sample into a local PostGIS with `fsync` off; the time that it needs for one building is taken off,
@@ -189,7 +190,7 @@ def _cjdb_rate(sample: Path, lines: list[bytes]) -> float:
     """Buildings a second. `lines` are a header and a line for each."""
     from hss_assets_tests.support.servers import Postgres, running
 
-    cjdb = harness.peer("cjdb", "cjdb", "sqlalchemy<2.1") / "cjdb"
+    cjdb = harness.peer("cjdb") / "cjdb"
     seconds = []
     with running(Postgres) as server, closing(server.connect()) as connection:
         cursor = connection.cursor()

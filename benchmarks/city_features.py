@@ -1,4 +1,5 @@
-"""Feature extraction with party walls and TABULA matching, timed as a whole process with two workers.
+"""Feature extraction with party walls and TABULA matching, timed as a whole process with two workers, without
+Dagster.
 
 Real tiles from North Rhine-Westphalia and Hamburg, and from Delft, whose buildings have more faces, are
 imported once and copied side by side to 10,000 and to 100,000 buildings. City2TABULA publishes 101 to 256
@@ -116,7 +117,12 @@ def rows(data: Path, part: str, scale: float) -> list[city.Row]:
         (f"{title}, {total:,} buildings", speed, f"{LEAST_RATE:,} at least", rate >= LEAST_RATE),
         ("its memory", f"{run.peak_mb:,.0f} MB", f"under {MEMORY_MB:,} MB", run.peak_mb < MEMORY_MB),
         (f"time a building, against {few:,} buildings", f"{growth:.2f} times", "in step", growth < 1.2),
-        ("one corrected tile", f"{computed} buildings in {again.seconds:.1f} s", "", computed == corrected),
+        (
+            "one corrected tile",
+            f"{computed} buildings in {again.seconds:.1f} s",
+            f"only its {corrected}",
+            computed == corrected,
+        ),
         (f"the archive of {few:,}", f"{archive.seconds:.1f} s, {archive.peak_mb:,.0f} MB", "", None),
     ]
 
