@@ -3,15 +3,17 @@ side, with ids of their own, to 100,000 buildings. The import runs on two worker
 of Python to its commit, without Dagster. Memory is the peak of all its processes together. The CityGML
 tiles are of 1 to 2.3 MB; a gzipped file, or one over 8 MiB, is streamed, which takes a little longer.
 
-The CityGML peer is one lxml `iterparse` pass over the same files on one core, which keeps nothing. cjdb
-imports a sample into a local PostGIS with `fsync` off; the time that it needs for one building is taken off,
-and the rates are compared. A correction changes 109 buildings of one tile, and is the median of three.
-One-building files are imported by one worker.
+The CityGML peer is one lxml `iterparse` pass over the same files on one core, which keeps nothing; the two
+take turns, and each counts with its median of three. cjdb imports a sample on one core into a local PostGIS
+with `fsync` off; the time that it needs for one building is taken off, and the rates are compared. A
+correction changes 109 buildings of one tile, and is the median of three. One-building files are imported by
+one worker.
 """
 
 import argparse
 import json
 import re
+import shutil
 import statistics
 import sys
 import tempfile
@@ -142,8 +144,11 @@ def memory(what: str, run: harness.Measured) -> Row:
 def gml(data: Path, scale: float) -> list[Row]:
     folder, total = write_gml(data, round(BUILDINGS * scale))
     size_mb = sum(file.stat().st_size for file in folder.iterdir()) / 1e6
-    bare = harness.measure([sys.executable, "-c", _ITERPARSE, folder])
-    run, _ = imported(data, total)
+    rounds = []
+    for _ in range(3):
+        shutil.rmtree(data / "var", ignore_errors=True)
+        rounds.append((harness.measure([sys.executable, "-c", _ITERPARSE, folder]), imported(data, total)[0]))
+    bare, run = map(harness.median, zip(*rounds, strict=True))
     ratio = run.seconds / bare.seconds
     result = (
         f"{run.seconds:.1f} s ({run.cpu_seconds:.1f} CPU s) against {bare.seconds:.1f} s "
@@ -286,8 +291,15 @@ def small(data: Path, scale: float) -> list[Row]:
     return [(what, f"{early:.1f} and {late:.1f} CPU ms", "flat: under 1.5 times", late < 1.5 * early)]
 
 
+def check(data: Path, scale: float) -> list[Row]:
+    folder, _ = write_gml(data, sum(GML_TILES.values()))
+    command = [Path(sys.executable).with_name("c2t"), "-check-data", folder.parent]
+    run = harness.median([harness.measure(command, {"COUNTRY": "Germany"}) for _ in range(3)])
+    return [("`c2t -check-data` on three tiles", f"{run.seconds:.2f} s", "within 1 s", run.seconds <= 1)]
+
+
 def main() -> None:
-    parts: dict[str, Callable[[Path, float], list[Row]]] = {f.__name__: f for f in (gml, seq, large, small)}
+    parts = {part.__name__: part for part in (gml, seq, large, small, check)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     parser.add_argument("--scale", type=float, default=1)
@@ -298,7 +310,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             rows += parts[name](Path(folder), options.scale)
         print(f"{name}: {time.perf_counter() - started:.0f} s", file=sys.stderr)
-    harness.report("City import", rows)
+    harness.report("City import", rows, "cjdb")
 
 
 if __name__ == "__main__":
