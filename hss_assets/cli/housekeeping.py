@@ -2,10 +2,12 @@
 
 import argparse
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from hss_assets.cli.arguments import Commands, add_command, require_data_folder
 from hss_assets.cli.output import print_table
+from hss_assets.errors import SettingsError
 from hss_assets.operations.housekeeping import Round
 from hss_assets.settings import Settings
 
@@ -31,15 +33,26 @@ def _tidy(options: argparse.Namespace, settings: Settings) -> int:
     return int(bool(done.errors))
 
 
+def _input_folders(settings: Settings) -> list[Path]:
+    from hss_assets.city.folders import LODS
+    from hss_assets.flows import open_stages
+
+    folders = [settings.data / lod for lod in LODS]
+    for stage in open_stages(settings):
+        # A mistake in one flow's table must not cost a night's back-up.
+        with suppress(SettingsError):
+            folders += filter(None, [stage.input_folder()])
+    return folders
+
+
 def _back_up(options: argparse.Namespace, settings: Settings) -> int:
     from hss_assets.cluster.settings import ClusterSettings
-    from hss_assets.flows import all_stores, open_stages
+    from hss_assets.flows import all_stores
     from hss_assets.operations.backup import back_up, damage_in
     from hss_assets.publish.settings import PublishSettings
 
     require_data_folder(settings)
-    watched = filter(None, (stage.input_folder() for stage in open_stages(settings)))
-    size = back_up(settings, options.target, watched)
+    size = back_up(settings, options.target, _input_folders(settings))
     print(f"{options.target}: {size / 1e6:,.1f} MB, a copy of {settings.kept}.")
     if settings.section(ClusterSettings).database_url or settings.section(PublishSettings).database_url:
         print("The catalogue is in PostgreSQL and not in this copy. Save it with pg_dump.", file=sys.stderr)

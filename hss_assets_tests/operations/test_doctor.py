@@ -168,6 +168,17 @@ def test_received_data_that_is_gone_is_a_fault_and_fails_a_back_up(site, tmp_pat
     assert (back_up("holed"), "Keep your older back-ups" in capsys.readouterr().err) == (1, True)
 
 
+@pytest.mark.parametrize("table", ["bim", "measurements"])
+def test_a_back_up_avoids_the_input_folders_and_outlives_a_flows_wrong_setting(site, capsys, table):
+    spool(site, entity())
+    site.write("lod2/germany/a/attribution.json", "{}")
+    site.write("hss.toml", f"[{table}]\nmistyped = 1")
+    for target, status in [("saved", 0), ("outbox/saved", 1), ("lod2/saved", 1), ("lod3/saved", 1)]:
+        assert main(["--data", str(site.data), "backup", str(site.data / target)]) == status
+        assert ("is inside" in capsys.readouterr().err) == bool(status)
+    assert (site.data / "saved/ngsi/spool.sqlite").is_file()
+
+
 def test_an_input_folder_or_all_of_kept_that_is_gone_after_use_is_a_fault(site):
     site.write("inbox/a/model.ifc", "")
     with begin(BimStage(site.settings, None), "a"):
