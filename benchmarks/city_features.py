@@ -2,8 +2,9 @@
 Dagster.
 
 Real tiles from North Rhine-Westphalia and Hamburg, and from Delft, whose buildings have more faces, are
-imported once and copied side by side to 10,000 and to 100,000 buildings. City2TABULA publishes 101 to 256
-buildings a second, on 22 cores and other data.
+imported once and copied side by side to 10,000 and to 100,000 buildings. For the time a building, that of
+the tiles alone is taken off both. City2TABULA publishes 101 to 256 buildings a second, on 22 cores and other
+data.
 """
 
 import argparse
@@ -104,6 +105,7 @@ def extracted(data: Path, part: str, buildings: float) -> tuple[Path, int, harne
 
 def rows(data: Path, part: str, scale: float) -> list[city.Row]:
     title, _, change, corrected = PARTS[part]
+    _, fewest, least = extracted(data / "least", part, 1)
     _, few, small = extracted(data / "small", part, city.BUILDINGS * scale / 10)
     archive, _ = step(data / "small", "archive")
     folder, total, run = extracted(data / "large", part, city.BUILDINGS * scale)
@@ -111,12 +113,14 @@ def rows(data: Path, part: str, scale: float) -> list[city.Row]:
     tile.write_bytes(tile.read_bytes().replace(change, change + b"x"))
     city.imported(data / "large", total, corrected)
     again, computed = step(data / "large", "features")
-    rate, growth = total / run.seconds, run.seconds / total / (small.seconds / few)
+    rate = total / run.seconds
+    growth = (run.cpu_seconds - least.cpu_seconds) / (total - fewest)
+    growth /= (small.cpu_seconds - least.cpu_seconds) / (few - fewest)
     speed = f"{rate:,.0f} buildings/s ({run.seconds:.1f} s, {run.cpu_seconds:.1f} CPU s)"
     return [
         (f"{title}, {total:,} buildings", speed, f"{LEAST_RATE:,} at least", rate >= LEAST_RATE),
         ("its memory", f"{run.peak_mb:,.0f} MB", f"under {MEMORY_MB:,} MB", run.peak_mb < MEMORY_MB),
-        (f"time a building, against {few:,} buildings", f"{growth:.2f} times", "in step", growth < 1.2),
+        (f"CPU time a building, against {few:,}", f"{growth:.2f} times", "under 1.2", growth < 1.2),
         (
             "one corrected tile",
             f"{computed} buildings in {again.seconds:.1f} s",

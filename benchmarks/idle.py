@@ -1,7 +1,8 @@
 """What hss costs while nothing changes.
 
 A look at 100,000 files is timed beside a bare `os.scandir` and `stat` walk of them, best of 7. `hss up` runs
-on the built demo site, and all its processes are measured for three minutes, after one minute to warm up.
+on the built demo site, and all its processes are measured for five minutes. Before that it runs for 15,
+in which the daemon's memory levels off, some 15 MB above where it starts. Mapped files are not counted.
 """
 
 import argparse
@@ -20,7 +21,7 @@ from hss_assets.changes.survey import survey
 from hss_assets.flows import open_stages
 from hss_assets.settings import load_settings
 
-WARM_UP_SECONDS = 300
+WARM_UP_SECONDS = 900
 MEASURED_SECONDS = 300
 PROCESSES = 5
 
