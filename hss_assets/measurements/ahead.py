@@ -1,5 +1,6 @@
 """Lets two steps of a pipeline work at once."""
 
+from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
@@ -8,13 +9,16 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def ahead(items: Iterator[T]) -> Generator[T, None, None]:
-    """Yield `items`, of which none is None, while another thread makes the next."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
+def ahead(items: Iterator[T], count: int = 1) -> Generator[T, None, None]:
+    """Yield `items`, of which none is None, while another thread makes the next `count`."""
+    pool = ThreadPoolExecutor(1)
+    try:
+        coming = deque(pool.submit(next, items, None) for _ in range(count))
+        while (item := coming.popleft().result()) is not None:
+            coming.append(pool.submit(next, items, None))
             yield item
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def ahead_if_many(items: Iterator[T]) -> Iterator[T]:

@@ -1,6 +1,7 @@
 """Which rows the table holds after deliveries, replacements and withdrawals."""
 
 import os
+import random
 import shutil
 import tempfile
 from pathlib import Path
@@ -79,6 +80,14 @@ def test_a_run_looks_only_at_deliveries_that_changed(site, tmp_path):
     assert looked_at() == []
     site.write("hss.toml", '[measurements.collectors.http]\nmeter = "other"')
     assert looked_at() == ["1.csv", "2.csv"]
+
+
+@pytest.mark.parametrize("size", [0, 1, 4 << 20, (13 << 20) + 5])
+def test_a_kept_delivery_reads_back_byte_for_byte(site, size):
+    body, kept = random.Random(size).randbytes(size), ingest.Deliveries(site.settings)
+    kept.record_request("http", "a.csv", body)
+    with kept.read(kept.record_request("http", "a.csv", body)) as stream:
+        assert stream.read() == body
 
 
 def test_a_vanished_file_keeps_its_rows_and_a_mended_collector_reads_it_again(site):

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from hss_assets.measurements.durations import duration_ms
@@ -30,6 +31,7 @@ Fault = tuple[pl.Expr, pl.Expr]
 """Which rows have it, and what to tell about them."""
 
 _TEXT = "text:"
+_DENSE_SPAN = 4
 _NO_ZONE = "Times with no zone were read as UTC in {} of its rows. Set the collector's `time_zone`."
 _DISAGREE = "endAt and duration disagree in {} of its rows; endAt was used."
 _WHICH_HOUR = (
@@ -209,9 +211,9 @@ def _model_rows(rows: pl.DataFrame, measures: Sequence[str]) -> pl.DataFrame:
     given = rows["id"] if "id" in rows else pl.repeat(None, rows.height, dtype=pl.String, eager=True)
     ids = given
     if given.null_count():
-        # Formatting is slow, and there are few distinct minutes and few distinct seconds within them.
-        second = rows["start_ms"] % 60_000
-        stamp = _spelt(rows["start_ms"] - second, "-%Y-%m-%dT%H:%M:"), _spelt(second, "%S%.3fZ")
+        # Formatting is slow, and there are few minutes and few distinct seconds within them.
+        minute, rest = rows["start_ms"] // 60_000, rows["start_ms"] % 60_000
+        stamp = _spelt(minute, 60_000, "-%Y-%m-%dT%H:%M:"), _spelt(rest, 1, "%S%.3fZ")
         default = pl.concat_str("provider", pl.lit("-"), "meter", pl.lit("-"), "event", *stamp)
         ids = rows.select(pl.coalesce(given, default) if given.count() else default).to_series()
     return rows.select(
@@ -230,11 +232,16 @@ def _model_rows(rows: pl.DataFrame, measures: Sequence[str]) -> pl.DataFrame:
     )
 
 
-def _spelt(ms: pl.Series, form: str) -> pl.Series:
-    distinct = ms.unique()
-    return ms.replace_strict(
-        distinct, distinct.cast(pl.Datetime("ms")).dt.to_string(form), return_dtype=pl.String
-    )
+def _spelt(counts: pl.Series, unit_ms: int, form: str) -> pl.Series:
+    """Each count of units since 1970 in that form, which is worked out once for equal ones."""
+    numbers = counts.to_numpy()
+    least = numbers.min()
+    if numbers.max() - least < _DENSE_SPAN * len(numbers):
+        present = np.bincount(numbers - least) > 0
+        distinct, places = np.flatnonzero(present) + least, (np.cumsum(present) - 1)[numbers - least]
+    else:
+        distinct, places = np.unique(numbers, return_inverse=True)
+    return pl.Series(distinct * unit_ms).cast(pl.Datetime("ms")).dt.to_string(form).gather(places)
 
 
 def _supplemental(rows: pl.DataFrame) -> list[str]:

@@ -178,9 +178,10 @@ class Deliveries:
                 yield chunk
 
         try:
-            with pa.CompressedOutputStream(hidden.open("wb"), "zstd") as compressed:
+            with hidden.open("wb") as compressed:
                 for chunk in ahead_if_many(hashed_chunks()):
-                    compressed.write(chunk)
+                    # A frame for each chunk is quicker than one stream, and reads as one.
+                    compressed.write(pa.compress(chunk, "zstd"))
                     size += len(chunk)
             flush_to_disk(hidden)
             target = self._content(digest.hexdigest())

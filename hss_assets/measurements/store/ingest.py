@@ -25,6 +25,9 @@ from hss_assets.measurements.store.summaries import refresh_index
 from hss_assets.measurements.store.table import NO_MONTH, FileWriter, Place, RowFile, live_files
 from hss_assets.settings import Settings
 
+_BATCHES_AHEAD = 4
+"""As many as are read in the time that one file takes to write."""
+
 
 @dataclass(frozen=True)
 class Ingested:
@@ -129,7 +132,7 @@ def _read(
     ids, paths = pl.Series([d.id for d in due]), pl.Series([d.path for d in due])
     documents = (Document(d.id, d.path, partial(kept.read, d)) for d in progress.track(due, name))
     out = FileWriter(scratch)
-    for kind, rows in ahead(reader.read(documents)):
+    for kind, rows in ahead(reader.read(documents), _BATCHES_AHEAD):
         rows = rows.with_columns(
             collector=pl.lit(name), source_file=paths.gather(ids.search_sorted(rows["delivery"]))
         )

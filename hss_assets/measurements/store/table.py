@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
 
 from hss_assets.measurements.store.schema import ID
 
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 ROWS_PER_FLUSH = 500_000
 STATISTICS = ("delivery", "start_at", "end_at")
 NO_MONTH = "none"
+
+_DIFFERENCES = dict.fromkeys(("line", *STATISTICS), "DELTA_BINARY_PACKED") | {ID: "DELTA_BYTE_ARRAY"}
 
 
 class Place(NamedTuple):
@@ -121,7 +124,7 @@ class FileWriter:
 
     def _write(self, place: Place, rows: pl.DataFrame) -> RowFile:
         path = self._folder / f"{uuid.uuid4().hex}.parquet"
-        rows.write_parquet(path, compression="zstd", compression_level=1)
+        _write_parquet(rows, path)
         if place.kind != "rejected":
             _save_hashes(rows, path.with_suffix(".npy"))
         deliveries = rows.select(least=pl.min("delivery"), greatest=pl.max("delivery")).row(0)
@@ -129,6 +132,21 @@ class FileWriter:
         if place.kind == "measurements":
             period = rows.select(pl.min("start_at").dt.epoch("ms"), pl.max("end_at").dt.epoch("ms")).row(0)
         return RowFile(path, place, rows.height, deliveries, period, path.with_suffix(".npy"))
+
+
+def _write_parquet(rows: pl.DataFrame, path: Path) -> None:
+    """Neighbouring rows differ little in their times and ids. Polars cannot store just the differences."""
+    encodings = {name: encoding for name, encoding in _DIFFERENCES.items() if name in rows}
+    pq.write_table(
+        rows.to_arrow(compat_level=pl.CompatLevel.newest()),
+        path,
+        row_group_size=ROWS_PER_FLUSH // 2,
+        compression="zstd",
+        use_dictionary=[name for name, kind in rows.schema.items() if kind == pl.String and name != ID],
+        column_encoding=encodings,
+        write_statistics=list(STATISTICS),
+        store_schema=False,
+    )
 
 
 def _save_hashes(rows: pl.DataFrame, file: Path) -> np.ndarray:
