@@ -121,7 +121,7 @@ def against_peers(folder: Path, scale: float) -> list[Result]:
             f"keep, read, validate, de-duplicate and commit {rows:,} rows",
             f"{ingest.seconds:.1f} s ({ingest.cpu_seconds:.0f} s CPU), {ingest.peak_mb:.0f} MB; dlt "
             f"{dlt.seconds:.1f} s ({dlt.cpu_seconds:.0f} s CPU), {dlt.peak_mb:.0f} MB: "
-            f"{faster:.1f} times faster",
+            f"{faster:.2f} times faster",
             "1.5 times faster",
             faster >= 1.5,
         ),
