@@ -15,7 +15,7 @@ from deltalake import DeltaTable
 from hss_assets.bim import archive, feature_ids
 from hss_assets.changes.ledger import Ledger, Withdrawn
 from hss_assets.city import clashes, countries, schema
-from hss_assets.city.api.runs import request_run, unfinished_runs
+from hss_assets.city.api.runs import find_run, request_run, unfinished_runs
 from hss_assets.city.features import schema as features
 from hss_assets.city.features.state import read_wishes, wishing
 from hss_assets.city.parse_cache import ParseCache
@@ -122,7 +122,8 @@ USES = {
     "parsed datasets": lambda settings, _: ParseCache(settings, "lod2/germany/demo-block").read(),
     "clashes": lambda _, place: clashes.find_clashes(None, {}, place),
     "wishes": lambda settings, _: read_wishes(settings, "germany"),
-    "requested regions": lambda settings, _: unfinished_runs(settings),
+    # The queue passes over a damaged record; asking for that run names it.
+    "requested regions": lambda settings, place: (unfinished_runs(settings), find_run(settings, place.stem)),
     "the catalogue": _open_catalogue,
     "indexes of tiles": lambda settings, place: TileFolder(
         FolderStore(tiles_root(settings)), place.parent.name
