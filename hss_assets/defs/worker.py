@@ -62,7 +62,9 @@ def work(settings: Settings, runs: int) -> int:
     runner = _Runner(settings)
     app = make_app({"broker": broker.get_secret_value()})
     app.conf.update(
-        broker_transport_options=TRANSPORT_OPTIONS,
+        # A lost message is sent again, so Redis need not track those that were taken. If it did, a run that
+        # ended while Redis was away would keep its slot, and a worker with no other would never ask again.
+        broker_transport_options={**TRANSPORT_OPTIONS, "ack_emulation": False},
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
         # Together, these keep a busy worker from taking a run that an idle one could begin.

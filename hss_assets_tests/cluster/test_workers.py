@@ -2,6 +2,7 @@
 
 import re
 import signal
+import time
 import zipfile
 from collections import Counter
 from contextlib import ExitStack, closing, suppress
@@ -43,6 +44,13 @@ class Cluster:
         self.first = Worker(self.site, "first", 1)
         self._stack.callback(self.first.kill)
         self.second = Worker(self.site, "second", 2, self.site.data.parent / "mount")
+        self._stack.callback(self.second.kill)
+
+    def leave_one_slot(self):
+        """Swap the last worker for one that a single run keeps fully busy."""
+        self.second.process.terminate()
+        assert self.second.process.wait(90) == 0
+        self.second = Worker(self.site, "third", 1, self.site.data.parent / "mount")
         self._stack.callback(self.second.kill)
 
     def drop(self, group):
@@ -134,6 +142,19 @@ def test_the_ui_cancels_a_run_on_a_worker(cluster):
 def is_pending(process, number):
     with open(f"/proc/{process.pid}/status") as status:
         return int(re.search(r"ShdPnd:\s*(\w+)", status.read())[1], 16) >> (number - 1) & 1
+
+
+def test_a_fully_busy_worker_goes_on_after_its_run_ends_while_redis_is_away(cluster):
+    cluster.leave_one_slot()
+    cluster.drop("away")
+    run, group = cluster.freeze_a_conversion(cluster.second)
+    cluster.redis.stop()
+    run.resume()
+    until(lambda: not run.is_running(), "the run to end")
+    time.sleep(1)  # Celery acknowledges the message a moment later, and shows no sign of it.
+    cluster.redis.start()
+    cluster.await_publication(group)
+    assert cluster.history(group) == ["SUCCESS"]
 
 
 def test_a_restart_of_both_servers_ends_the_run_under_way_and_all_goes_on(cluster):
