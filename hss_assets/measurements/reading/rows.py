@@ -32,6 +32,7 @@ Fault = tuple[pl.Expr, pl.Expr]
 
 _TEXT = "text:"
 _DENSE_SPAN = 4
+"""Numbers that span less than this many times their count are counted, which is quicker than sorting them."""
 _NO_ZONE = "Times with no zone were read as UTC in {} of its rows. Set the collector's `time_zone`."
 _DISAGREE = "endAt and duration disagree in {} of its rows; endAt was used."
 _WHICH_HOUR = (
