@@ -1,5 +1,7 @@
 """The errors that hss reports to people. Their kind decides whether a run is tried again."""
 
+from collections.abc import Mapping
+
 from hss_assets.secrecy import redact
 
 
@@ -13,6 +15,14 @@ class HssError(Exception):
 
 class InputError(HssError):
     """The input is wrong. The partition is parked until its input or settings change."""
+
+
+class HeldError(InputError):
+    """A change would cost much and looks like an accident. It waits for new input or for `hss accept`."""
+
+    def __init__(self, changes: Mapping[str, str]) -> None:
+        super().__init__("\n".join(changes.values()))
+        self.keys = tuple(changes)
 
 
 class OutageError(HssError):

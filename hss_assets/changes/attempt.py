@@ -15,7 +15,7 @@ from hss_assets.changes.ledger import Ledger, Record
 from hss_assets.changes.listing import Changes, Listing
 from hss_assets.changes.settling import settle
 from hss_assets.changes.stage import Observation, Stage, fingerprint
-from hss_assets.errors import HssError, OutageError, is_bad_input
+from hss_assets.errors import HeldError, HssError, OutageError, is_bad_input
 from hss_assets.files.full_disk import full_disk
 from hss_assets.files.locks import hold
 from hss_assets.secrecy import redact
@@ -87,6 +87,19 @@ class Attempt(Generic[S]):
         """How the listing differs from that of the last complete run. For people: reuse goes by `hashes`."""
         return self.listing.changes_since(self._ledger.listing("built"))
 
+    @cached_property
+    def accepted(self) -> frozenset[str]:
+        """The keys of the held changes that someone has accepted."""
+        return self._ledger.accepted()
+
+    def hold_unless_accepted(self, changes: Mapping[str, str]) -> None:
+        """End the run as held if one of these changes has not been accepted.
+
+        A key names a change by its content, and its text says what would be lost.
+        """
+        if waiting := {key: text for key, text in changes.items() if key not in self.accepted}:
+            raise HeldError(waiting)
+
     def ensure_unmoved(self, paths: Iterable[str] | None = None) -> None:
         """Raise `InputMoved` if these files (or any) changed since the listing.
 
@@ -153,7 +166,9 @@ class Attempt(Generic[S]):
     def _close(self) -> None:
         shutil.rmtree(self._ledger.scratch, ignore_errors=True)
         record = replace(self._record, at=time.time(), warnings=tuple(self._warnings))
-        if self._error:
+        if isinstance(self._error, HeldError):
+            record = replace(record, outcome="held", error=describe(self._error), held=self._error.keys)
+        elif self._error:
             # A setting's mend (a secret, a missing program) may show in no fingerprint, so it is retried.
             refused = is_bad_input(self._error)
             record = replace(record, outcome="refused" if refused else "failed", error=describe(self._error))

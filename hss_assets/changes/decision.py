@@ -14,6 +14,7 @@ class Action(Enum):
     RUNNING = "running"
     BACK_OFF = "back off"
     PARKED = "parked"
+    HELD = "held"
     RUN = "run"
 
 
@@ -40,6 +41,8 @@ def decide(want: str, outputs: str, last: Record | None, *, running: bool, now: 
     if last.outcome == "incomplete":
         return Decision(Action.RUN, "its last run built only a part")
     error = last.error or "Its last run was killed or cancelled before it finished."
+    if last.outcome == "held":
+        return Decision(Action.HELD, "held until its input changes, or `hss accept`", error)
     if last.outcome == "refused":
         return Decision(Action.PARKED, "parked until its input or settings change", error)
     wait = retry_delay(last.attempts) - (now - last.at)

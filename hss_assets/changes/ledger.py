@@ -1,5 +1,6 @@
 """What the reconciler remembers about each partition, in small files that every process can read."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -19,7 +20,7 @@ class Record:
     partition: str
     fingerprint: str
     listing_digest: str
-    outcome: Literal["started", "built", "incomplete", "refused", "failed"]
+    outcome: Literal["started", "built", "incomplete", "refused", "held", "failed"]
     at: float
     attempts: int = 1
     """How many attempts in a row this fingerprint has had."""
@@ -27,6 +28,8 @@ class Record:
     error: str | None = None
     warnings: tuple[str, ...] = ()
     run_id: str | None = None
+    held: tuple[str, ...] = ()
+    """The keys of the changes that wait to be accepted."""
 
 
 @dataclass(frozen=True)
@@ -48,10 +51,13 @@ class Ledger:
         self.lock = settings.locks / stage / f"{name}.lock"
         self.scratch = scratch_root(settings, stage) / name
         self._withdrawn = _withdrawals(settings, stage) / f"{name}.json"
+        self._accepted = settings.kept / "accepted" / stage / f"{name}.json"
 
     def last(self) -> Record | None:
         found = self.recall("last")
-        return Record(**{**found, "warnings": tuple(found["warnings"])}) if found else None
+        return (
+            Record(**{k: tuple(v) if isinstance(v, list) else v for k, v in found.items()}) if found else None
+        )
 
     def record(self, record: Record) -> None:
         _write(self.folder / "last.json", asdict(record), durable=True)
@@ -68,6 +74,13 @@ class Ledger:
             _write(self._withdrawn, asdict(mark), durable=True)
         else:
             self._withdrawn.unlink(missing_ok=True)
+
+    def accepted(self) -> frozenset[str]:
+        """The keys of the held changes that someone has accepted."""
+        return frozenset(_read(self._accepted) or ())
+
+    def mark_accepted(self, keys: Iterable[str]) -> None:
+        _write(self._accepted, sorted(self.accepted().union(keys)), durable=True)
 
     def recall(self, name: str) -> Any:
         return _read(self.folder / f"{name}.json")

@@ -47,7 +47,7 @@ def _settle_each(
     settled = replace(observation, listing=observation.listing.only(lambda entry: entry not in moving))
     # A file that never rests must not hold up a retry, new settings, or input that is not in files.
     owed = last is not None and (
-        last.outcome in ("started", "failed", "refused")
+        last.outcome in ("started", "failed", "refused", "held")
         or last.fingerprint != replace(observation, listing=earlier).fingerprint
     )
     return Settled(settled if owed or len(moving) < len(new) else None, max(seen.values()) + seconds)

@@ -16,7 +16,7 @@ from hss_assets.errors import OutageError, SettingsError
 from hss_assets.files.locks import hold_if_free, is_held
 from hss_assets.files.names import slug
 
-State = Literal["fresh", "waiting", "running", "failed", "withdrawn"]
+State = Literal["fresh", "waiting", "running", "failed", "held", "withdrawn"]
 
 
 @dataclass(frozen=True)
@@ -87,6 +87,10 @@ def _status_of(stage: Stage, partition: str) -> Status:
     if settled.ready and settled.rest_at is not None:
         # A run would be given the settled files alone, and those may have failed before.
         decision = decide(settled.ready.fingerprint, outputs, last, running=False, now=now)
+    if decision.action is Action.HELD:
+        return Status(
+            partition, "held", decision.reason, decision.error, settles_at=settled.rest_at, last=last
+        )
     if decision.error:
         due, retry = decision.action is Action.RUN, decision.action is not Action.PARKED
         return Status(partition, "failed", decision.reason, decision.error, due, retry, settled.rest_at, last)
@@ -156,9 +160,13 @@ def _reason(ledger: Ledger, listing: Listing, last: Record | None) -> str:
 
 def _refuse_missing_folder(stage: Stage) -> None:
     folder = stage.input_folder()
-    if folder and not folder.exists() and recorded_partitions(stage.settings, stage.name):
+    if folder is None or (folder.is_dir() and any(folder.iterdir())):
+        return
+    recorded = recorded_partitions(stage.settings, stage.name)
+    if any(not Ledger(stage.settings, stage.name, partition).withdrawn() for partition in recorded):
         raise OutageError(
-            f"{folder} is gone. Mount it again, or make it anew if it was removed on purpose. "
+            f"{folder} is {'empty' if folder.exists() else 'gone'}, as a share is that is not mounted. "
+            f"Mount it again. If it was cleared on purpose, make the empty file {folder / '.keep'}. "
             "What was built from it stays."
         )
 

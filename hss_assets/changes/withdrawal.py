@@ -43,7 +43,7 @@ def withdraw(step: Step) -> None:
     ledger = Ledger(stage.settings, stage.name, step.partition)
     with hold(ledger.lock, lambda: log.info("Waiting for the run of %s to end.", step.partition)):
         if last := ledger.last():
-            ledger.record(replace(last, outcome="incomplete", error=None, warnings=()))
+            ledger.record(replace(last, outcome="incomplete", error=None, warnings=(), held=()))
         mark = None
         if step.file is None:
             seen = stage.observe(step.partition) if step.partition in stage.partitions() else None

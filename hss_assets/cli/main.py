@@ -24,6 +24,7 @@ COMMANDS = {
     "collector": "measurements",
     "usage": "measurements",
     "ngsi": "ngsi",
+    "accept": "accept",
     "withdraw": "withdraw",
     "tidy": "housekeeping",
     "backup": "housekeeping",

@@ -15,6 +15,7 @@ from typing import Any
 
 from hss_assets import progress
 from hss_assets.changes.attempt import SETTLE_PATIENCE
+from hss_assets.changes.ledger import Ledger
 from hss_assets.changes.stage import Stage
 from hss_assets.changes.survey import Status, status_of, survey, sweep_scratch
 from hss_assets.defs.home import open_instance
@@ -38,6 +39,11 @@ class Result:
     partition: str | None
     error: str | None
     ran: bool = True
+
+    @property
+    def is_held(self) -> bool:
+        last = self.partition and Ledger(self.stage.settings, self.stage.name, self.partition).last()
+        return bool(last and last.held and last.error == self.error)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from hss_assets.settings import Settings
 
 def register(commands: Commands) -> None:
     parser = add_command(
-        commands, "status", "show each partition: fresh, waiting, running or failed, and why", _status
+        commands, "status", "show each partition: fresh, waiting, running, held or failed, and why", _status
     )
     parser.add_argument("--json", action="store_true", help="print the partitions as JSON")
 

@@ -3,6 +3,7 @@
 import argparse
 import json
 import logging
+import shlex
 import time
 from collections.abc import Sequence
 
@@ -12,7 +13,7 @@ from hss_assets.changes.survey import survey
 from hss_assets.cli.arguments import Commands, add_command, require_data_folder, warn_of_loose_files
 from hss_assets.cli.housekeeping import tidy
 from hss_assets.cli.output import print_table
-from hss_assets.cli.running import synchronise
+from hss_assets.cli.running import Result, synchronise
 from hss_assets.errors import HssError
 from hss_assets.flows import open_stages
 from hss_assets.operations import webhook
@@ -27,7 +28,7 @@ _Row = dict[str, str | None]
 
 def register(commands: Commands) -> None:
     parser = add_command(
-        commands, "sync", "build what changed, then exit; 1 while any partition is failing", _sync
+        commands, "sync", "build what changed, then exit; 1 while any partition is failing or held", _sync
     )
     parser.add_argument("--json", action="store_true", help="print the runs as JSON")
     parser.add_argument("--dry-run", action="store_true", help="list what would run, and build nothing")
@@ -49,12 +50,21 @@ def _sync(options: argparse.Namespace, settings: Settings) -> int:
         rows = _planned(stages)
     else:
         report_database(settings)
-        rows = [
-            _row(result.stage, result.partition, "failure" if result.error else "success", result.error)
-            for result in synchronise(stages)
-        ]
+        rows = rows_of(synchronise(stages))
         _keep_house(settings)
-    if options.json:
+    return report(rows, as_json=options.json)
+
+
+def rows_of(results: Sequence[Result]) -> list[_Row]:
+    return [
+        _row(result.stage, result.partition, "success", result.error, held=result.is_held)
+        for result in results
+    ]
+
+
+def report(rows: Sequence[_Row], *, as_json: bool = False) -> int:
+    """Print the runs, and return the exit status."""
+    if as_json:
         print(json.dumps({"runs": [{key: row[key] for key in row if key != "job"} for row in rows]}))
     elif rows:
         print_table(
@@ -66,7 +76,11 @@ def _sync(options: argparse.Namespace, settings: Settings) -> int:
         )
     else:
         print("Nothing to do.")
-    return int(any(row["status"] == "failure" for row in rows))
+    for row in rows:
+        if row["status"] == "held":
+            command = shlex.join(["hss", "accept", str(row["flow"]), str(row["partition"])])
+            log.warning("If the held change is meant, run: %s", command)
+    return int(any(row["error"] for row in rows))
 
 
 def _keep_house(settings: Settings) -> None:
@@ -85,13 +99,14 @@ def _keep_house(settings: Settings) -> None:
 
 def _planned(stages: Sequence[Stage]) -> list[_Row]:
     return [
-        _row(stage, status.partition, "failure" if status.error else "planned", status.error)
+        _row(stage, status.partition, "planned", status.error, held=status.state == "held")
         | {"reason": status.reason}
         for stage in stages
         for status in survey(stage)
-        if status.state in ("waiting", "failed")
+        if status.state in ("waiting", "failed", "held")
     ]
 
 
-def _row(stage: Stage, partition: str | None, status: str, error: str | None) -> _Row:
+def _row(stage: Stage, partition: str | None, status: str, error: str | None, *, held: bool) -> _Row:
+    status = "held" if held else "failure" if error else status
     return {"flow": stage.flow, "job": stage.name, "partition": partition, "status": status, "error": error}

@@ -1,12 +1,12 @@
 """`hss withdraw`."""
 
 import argparse
-import sys
 
 from hss_assets.changes.withdrawal import plan_withdrawal, withdraw
 from hss_assets.cli.arguments import Commands, add_command, require_data_folder
+from hss_assets.cli.decisions import add_partition_arguments, confirmed
 from hss_assets.errors import InputError
-from hss_assets.flows import STAGES, open_stages
+from hss_assets.flows import open_stages
 from hss_assets.settings import Settings
 
 
@@ -14,11 +14,8 @@ def register(commands: Commands) -> None:
     parser = add_command(
         commands, "withdraw", "remove what was built and published from a partition", _withdraw
     )
-    flows = sorted({stage.flow for stage in STAGES})
-    parser.add_argument("flow", metavar="FLOW", choices=flows, help=", ".join(flows))
-    parser.add_argument("partition", metavar="PARTITION", help="as `hss status` names it")
+    add_partition_arguments(parser)
     parser.add_argument("--file", help="only what came from this file")
-    parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
 
 
 def _withdraw(options: argparse.Namespace, settings: Settings) -> int:
@@ -35,11 +32,8 @@ def _withdraw(options: argparse.Namespace, settings: Settings) -> int:
         what = f"{options.file} of {options.partition}" if options.file else options.partition
         raise InputError(f"The {options.flow} flow has nothing to withdraw for {what}. See `hss status`.")
     print("This removes:", *(f"  {item}" for item in items), sep="\n")
-    if not options.yes:
-        print("Remove them? [y/N] ", end="", file=sys.stderr, flush=True)
-        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-            print("Nothing was removed. Answer y, or pass --yes.", file=sys.stderr)
-            return 1
+    if not confirmed(options, "Remove them?", "Nothing was removed."):
+        return 1
     for step in steps:
         withdraw(step)
     print("Withdrawn, until its content changes.")

@@ -103,7 +103,7 @@ def scope_resource(
 
 def _announce_outcome(stage: Stage, partition: str) -> None:
     if last := Ledger(stage.settings, stage.name, partition).last():
-        outcome = f"failed: {last.error}" if last.error else f"{last.outcome}."
+        outcome = f"{'held' if last.held else 'failed'}: {last.error}" if last.error else f"{last.outcome}."
         announce(f"{stage.name} {partition}: {outcome}")
 
 

@@ -191,4 +191,4 @@ def _report_failed_starts(
 
 def _has_run(status: Status) -> bool:
     """Whether another run would only repeat the last one."""
-    return status.last is not None and status.state in ("fresh", "failed") and not status.idle
+    return status.last is not None and status.state in ("fresh", "failed", "held") and not status.idle

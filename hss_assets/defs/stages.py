@@ -1,5 +1,6 @@
 """A stage as Dagster sees it: partitioned assets with checks, and one job."""
 
+import shlex
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,9 +9,10 @@ from typing import Any
 import dagster as dg
 
 from hss_assets.changes.attempt import Attempt, describe
+from hss_assets.changes.keys import from_key
 from hss_assets.changes.stage import Stage
 from hss_assets.defs.runs import RunScope, partitions_of, scope_resource
-from hss_assets.errors import HssError
+from hss_assets.errors import HeldError, HssError
 from hss_assets.files.full_disk import full_disk
 from hss_assets.secrecy import scrub
 from hss_assets.settings import Settings
@@ -113,6 +115,10 @@ def _define(
                     attempt.warn(found)
         except Exception as error:
             scrub(error)
+            if isinstance(error, HeldError):
+                command = shlex.join(["hss", "accept", stage.flow, from_key(context.partition_key)])
+                metadata = {"state": "held", "accept with": command}
+                raise dg.Failure(describe(error), metadata, allow_retries=False) from error
             if isinstance(error, HssError | OSError) or full_disk(error):
                 raise dg.Failure(describe(error), allow_retries=False) from error
             raise

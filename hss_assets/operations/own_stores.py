@@ -8,6 +8,7 @@ from hss_assets.operations.stores import Store
 STORES = (
     Store("receipts", "derived/changes/*/*/[!.]*.json", ledger.FORMAT),
     Store("withdrawals", "kept/withdrawn/*/[!.]*.json", ledger.FORMAT),
+    Store("accepted changes", "kept/accepted/*/[!.]*.json", ledger.FORMAT),
     Store("the cluster's mark", database.MARK, database.FORMAT),
     Store("the last housekeeping", housekeeping.RECORD, housekeeping.FORMAT),
     Store("the webhook's memory", "derived/alerts/[!.]*.json", webhook.FORMAT),

@@ -42,6 +42,7 @@ class _Failure:
     error: str
     retried: bool
     run_id: str | None = None
+    state: str = "failed"
 
     @property
     def identity(self) -> str:
@@ -127,6 +128,8 @@ def call(settings: Settings, text: str, failures: Sequence[Mapping[str, Any]] = 
 
 def failure_of(status: Status) -> _Failure | None:
     last = status.last
+    if last and last.held and status.state in ("held", "waiting"):
+        return _Failure(last.error or "", False, last.run_id, "held")
     if status.state == "failed":
         return _Failure(status.error or "", status.retry or last is None, last.run_id if last else None)
     # A stream's input is newer at every look, so its state is never "failed".
@@ -189,7 +192,8 @@ def _entry(flow: str | None, job: str, name: str, failure: _Failure) -> dict[str
 
 def _deliver(settings: Settings, memory: _Memory) -> None:
     lines = [
-        f"hss: {' '.join(filter(None, (each['job'], each['partition'])))} failed: {each['error'][:300]}"
+        f"hss: {' '.join(filter(None, (each['job'], each['partition'])))} "
+        f"{each.get('state', 'failed')}: {each['error'][:300]}"
         for each in memory.pending[:_MOST_LINES]
     ]
     if more := len(memory.pending) - len(lines):

@@ -28,6 +28,7 @@ REUSE_SECONDS = 10
 _REUSE_PER_SECOND_SPENT = 100
 _LONGEST_REUSE_SECONDS = 300
 _MOST_NAMED = 100
+_LONGEST_LABEL = 500
 
 
 def build_router(settings: Settings) -> APIRouter:
@@ -85,7 +86,7 @@ def _look(settings: Settings) -> list[Metric]:
 
 
 def _partitions(settings: Settings) -> Iterator[Metric]:
-    counts, warnings, last_run, failing = (dict[tuple[str, ...], float]() for _ in range(4))
+    counts, warnings, last_run, failing, held = (dict[tuple[str, ...], float]() for _ in range(5))
     for stage in open_stages(settings):
         # Prometheus keeps the label `job` for itself.
         own, statuses = (stage.flow, stage.name), survey(stage)
@@ -95,13 +96,23 @@ def _partitions(settings: Settings) -> Iterator[Metric]:
         warnings[own] = sum(len(record.warnings) for record in records)
         if records:
             last_run[own] = max(record.at for record in records)
-        names = [status.partition or "" for status in statuses if _is_failing(status)]
-        failing |= {(*own, name.encode(errors="replace").decode()): 1 for name in names[:_MOST_NAMED]}
+        for status in [status for status in statuses if _is_failing(status)][:_MOST_NAMED]:
+            name = _label(status.partition or "")
+            failing[*own, name] = 1
+            if status.state == "held":
+                held[*own, name, _label(status.error or "")] = 1
     labels = ("flow", "stage")
     yield _gauge("partitions", "Partitions in each state.", counts, *labels, "state")
-    yield _gauge("partition_failing", "Each partition whose last run failed.", failing, *labels, "partition")
+    yield _gauge(
+        "partition_failing", "Each partition whose last run failed or is held.", failing, *labels, "partition"
+    )
+    yield _gauge("partition_held", "What each held change would lose.", held, *labels, "partition", "loss")
     yield _gauge("warnings", "Warnings of the partitions' last runs.", warnings, *labels)
     yield _gauge("last_run_timestamp_seconds", "When a run last began or ended.", last_run, *labels)
+
+
+def _label(text: str) -> str:
+    return text[:_LONGEST_LABEL].encode(errors="replace").decode()
 
 
 def _is_failing(status: Status) -> bool:

@@ -75,7 +75,7 @@ function emptySite(status) {
   const mayBeHidden = !status || drawable.some((row) => row.flow === "publish");
   return [
     h("h2", {}, "Nothing to show yet"),
-    drawable.some((row) => row.state === "failed") &&
+    drawable.some((row) => row.state === "failed" || row.state === "held") &&
       h(
         "p",
         { class: "problem" },

@@ -1,11 +1,11 @@
-// What is waiting, running or failed.
+// What is waiting, running, held or failed.
 
 import { getJson, isRefusal, poll } from "./api.js";
 import { fill, h, note, problem } from "./dom.js";
 import { age, capitalised } from "./format.js";
 
 const EVERY_SECONDS = 5;
-const BUSY = ["failed", "running", "waiting"];
+const BUSY = ["failed", "held", "running", "waiting"];
 const WORK = {
   bim: "Models",
   publish: "Publishing",
