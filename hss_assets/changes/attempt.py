@@ -4,7 +4,7 @@ import logging
 import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -60,6 +60,7 @@ class Attempt(Generic[S]):
         self._error: Exception | None = None
         self._finished = False
         last = ledger.last()
+        self._has_outputs = bool(last and last.is_conclusive)
         again = last and last.fingerprint == observation.fingerprint and last.outcome in ("started", "failed")
         self._record = Record(
             self.partition,
@@ -162,6 +163,12 @@ class Attempt(Generic[S]):
             self._ledger.mark_withdrawn(
                 replace(mark, input_digest=self.observation.input_digest) if self.withdrawn else None
             )
+            if (
+                self.withdrawn
+                and self._has_outputs
+                and (again := self.stage.withdrawal(self.partition, None))
+            ):
+                again.carry_out()
 
     def _close(self) -> None:
         shutil.rmtree(self._ledger.scratch, ignore_errors=True)
@@ -178,6 +185,10 @@ class Attempt(Generic[S]):
             record = replace(record, outcome="built", outputs=outputs)
         else:
             record = replace(record, outcome="incomplete")
+        if record.outcome in ("refused", "held"):
+            # If they cannot be looked at, the next survey says why.
+            with suppress(Exception):
+                record = replace(record, outputs=fingerprint(self.stage.output_state(self.partition)))
         self._ledger.record(record)
 
 

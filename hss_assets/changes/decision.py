@@ -34,10 +34,10 @@ def decide(want: str, outputs: str, last: Record | None, *, running: bool, now: 
         return Decision(Action.RUN, "it is new")
     if last.fingerprint != want:
         return Decision(Action.RUN, "its input, settings or recipe changed")
-    if last.outcome == "built":
-        if last.outputs == outputs:
-            return Decision(Action.EQUAL, "up to date")
+    if last.is_conclusive and last.outputs != outputs:
         return Decision(Action.RUN, "an output was removed or replaced")
+    if last.outcome == "built":
+        return Decision(Action.EQUAL, "up to date")
     if last.outcome == "incomplete":
         return Decision(Action.RUN, "its last run built only a part")
     error = last.error or "Its last run was killed or cancelled before it finished."

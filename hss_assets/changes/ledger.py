@@ -31,6 +31,11 @@ class Record:
     held: tuple[str, ...] = ()
     """The keys of the changes that wait to be accepted."""
 
+    @property
+    def is_conclusive(self) -> bool:
+        """A withdrawal voids such a record, so beside one it shows that an older `var/kept/` was put back."""
+        return self.outcome in ("built", "refused", "held")
+
 
 @dataclass(frozen=True)
 class Withdrawn:

@@ -78,6 +78,8 @@ def _status_of(stage: Stage, partition: str) -> Status:
         return Status(partition, "running", decision.reason, last=last)
     withdrawn = ledger.withdrawn()
     if withdrawn and withdrawn.input_digest == observation.input_digest:
+        if last and last.is_conclusive:
+            return Status(partition, "waiting", "its withdrawal was restored from a back-up", due=True)
         return Status(partition, "withdrawn", "withdrawn until its content changes")
     if decision.action is Action.EQUAL:
         return Status(partition, "fresh", decision.reason, last=last)
