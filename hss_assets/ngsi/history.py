@@ -5,21 +5,24 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from deltalake import DeltaTable, WriterProperties
+from deltalake import CommitProperties, DeltaTable, WriterProperties
 
+from hss_assets.changes.stage import fingerprint
 from hss_assets.files.names import slug
-from hss_assets.lake.table import Table, Writer
+from hss_assets.lake.table import Table, Writer, empty_table
+from hss_assets.ngsi.decisions import Decisions, read_decisions, write_decisions
 from hss_assets.ngsi.history_rows import ATTRIBUTE_COLUMNS, ENTITY_COLUMNS, HistoryRows, route_to_rows
 from hss_assets.ngsi.raw_table import MOST_SMALL_FILES, TIME, RawSnapshot, marking, times
 from hss_assets.ngsi.routing import Routers
 from hss_assets.ngsi.rule_book import RuleBook
 from hss_assets.ngsi.settings import NgsiSettings
+from hss_assets.ngsi.spool import Spool
 from hss_assets.ngsi.stages import PARTITION_COLUMN, history_path
 from hss_assets.progress import bar
 from hss_assets.settings import Settings
@@ -55,7 +58,7 @@ class _Share:
     service: str
     after: int
     until: int
-    rules: str | None
+    decisions: Decisions
     routed_us: int
     scratch: Path
 
@@ -68,6 +71,31 @@ class _Staged:
     problems: list[str]
 
 
+class _Marks:
+    """What each commit records of a service's rows: how far they reach, and what else decided them."""
+
+    def __init__(self, settings: Settings, raw: RawSnapshot, key: str, decisions: Decisions) -> None:
+        self._raw = raw
+        self._until_mark, self._basis_mark = f"hss.history.{raw.id}.{key}", f"hss.basis.{key}"
+        time_attribute = settings.section(NgsiSettings).time_attribute
+        self._basis = int(fingerprint(raw.id, astuple(decisions), time_attribute)[:15], 16)
+        self._is_undecided = decisions == Decisions()
+
+    def routed_until(self, delta: DeltaTable) -> int:
+        """The last notification that the rows take in; 0 if they must be made again."""
+        basis = delta.transaction_version(self._basis_mark)
+        # Rows with no basis are the first release's. They stay, since it kept no record of a re-route.
+        is_valid = self._is_undecided if basis is None else basis == self._basis
+        until = delta.transaction_version(self._until_mark) or 0
+        return until if is_valid and self._raw.holds(until) else 0
+
+    def lack_basis(self, delta: DeltaTable) -> bool:
+        return delta.transaction_version(self._basis_mark) is None
+
+    def for_commit(self) -> CommitProperties:
+        return marking({self._until_mark: self._raw.last_number, self._basis_mark: self._basis})
+
+
 def history_table(settings: Settings) -> Table:
     return Table(history_path(settings), _SCHEMA, (PARTITION_COLUMN,))
 
@@ -77,17 +105,22 @@ def update_history(
 ) -> HistoryUpdate:
     """Add a service's new notifications in one commit, or with `reroute` redo all of them by today's rules.
 
+    Rows that no longer follow from what is kept, as after a restore, are all made again.
     The caller holds the service's lock, so the table is locked for the commit alone.
     """
     table, raw, key = history_table(settings), RawSnapshot(settings), slug(service)
-    rules = RuleBook(settings).current().version if reroute else None
+    if reroute:
+        rules = RuleBook(settings).current().version
+        write_decisions(settings, service, Decisions(rerouted_until=raw.last_number, rules=rules))
+    decisions = read_decisions(settings, service)
+    marks = _Marks(settings, raw, key, decisions)
     before = table.snapshot()
-    mark = f"hss.history.{raw.id}.{key}"
-    after = 0 if reroute or before is None else before.transaction_version(mark) or 0
+    routed = 0 if reroute or before is None else marks.routed_until(before)
+    after = max(routed, decisions.withdrawn_until)
     routed_us = max(time.time_ns() // 1000, _last_routed_us(_files(before, key)) + 1)
 
     ranges = raw.split(after, settings.workers)
-    shares = [_Share(settings, raw, service, *each, rules, routed_us, scratch) for each in ranges]
+    shares = [_Share(settings, raw, service, *each, decisions, routed_us, scratch) for each in ranges]
     if len(shares) == 1:
         parts = [_route_share(shares[0])]
     else:
@@ -96,17 +129,17 @@ def update_history(
     destinations = sum((part.destinations for part in parts), Counter[str]())
 
     with table.writer() as writer:
-        if staged:
+        if staged or not routed or marks.lack_basis(writer.delta):
             stream = pa.RecordBatchReader.from_batches(_SCHEMA, _read_in_turn(staged))
             options = {
-                "commit_properties": marking(mark, raw.last_number),
+                "commit_properties": marks.for_commit(),
                 "writer_properties": _COMPRESSED,
                 "target_file_size": _FILE_BYTES,
             }
-            if reroute:
-                writer.replace(stream, {PARTITION_COLUMN: [key]}, **options)
-            else:
+            if routed:
                 writer.append(stream, **options)
+            else:
+                writer.replace(stream, {PARTITION_COLUMN: [key]}, **options)
             _compact(writer, key)
         files = _files(writer.delta, key)
     return HistoryUpdate(
@@ -126,7 +159,7 @@ def _route_share(share: _Share) -> _Staged:
     files, notifications, destinations = [], 0, Counter[str]()
     with bar(f"Routing {share.service}", unit="notification") as progress, _collector_paused():
         for batch in share.raw.batches(share.after, share.until, share.service):
-            routed = route_to_rows(batch, routers, time_attribute, share.rules)
+            routed = route_to_rows(map(share.decisions.applied_to, batch), routers, time_attribute)
             rows = as_table(routed, share.routed_us, slug(share.service))
             files.append(str(share.scratch / f"{batch[0].number:020}.parquet"))
             pq.write_table(rows, files[-1], compression="lz4", store_schema=False)
@@ -141,8 +174,13 @@ def count_rows(settings: Settings, service: str) -> int:
 
 
 def remove_service(settings: Settings, service: str) -> None:
+    """The decision is kept first, so the next run finishes a removal that was killed."""
+    raw, key = RawSnapshot(settings), slug(service)
+    decisions = Decisions(withdrawn_until=Spool(settings).services(service).get(service, raw.last_number))
+    write_decisions(settings, service, decisions)
+    marks = _Marks(settings, raw, key, decisions)
     with history_table(settings).writer() as writer:
-        writer.delete({PARTITION_COLUMN: [slug(service)]})
+        writer.replace(empty_table(_SCHEMA), {PARTITION_COLUMN: [key]}, commit_properties=marks.for_commit())
 
 
 def as_table(rows: HistoryRows, routed_us: int, key: str) -> pa.Table:

@@ -41,14 +41,13 @@ def route_to_rows(
     notifications: Iterable[Notification],
     routers: Routers,
     time_attribute: str | None,
-    rules: str | None = None,
 ) -> HistoryRows:
-    """Route by the given version of the rules, or else by the one that each notification arrived under."""
+    """Each notification is routed by the version of the rules that it names."""
     rows = HistoryRows()
     version = None
     for notification in notifications:
-        if version != (wanted := notification.rules if rules is None else rules):
-            version, router = wanted, routers.get(wanted)
+        if version != notification.rules:
+            version, router = notification.rules, routers.get(notification.rules)
         for path, entity in notification.entities():
             notified = (notification.service, path, entity.id, entity.type)
             route = router.route(*notified)

@@ -31,7 +31,7 @@ def preview(settings: Settings, body: bytes, headers: dict[str, str], *, explain
     state = routers.book.current()
     headers = {"content-type": "application/json", **headers}
     notification = accept(headers, _as_notification(body), config, time.time_ns() // 10**6)
-    made = route_to_rows([notification], routers, config.time_attribute, state.version)
+    made = route_to_rows([notification._replace(rules=state.version)], routers, config.time_attribute)
 
     entities, width = list(made.entities), len(ATTRIBUTE_COLUMNS)
     rows: list[dict[str, Any]] = [

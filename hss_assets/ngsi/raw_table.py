@@ -3,7 +3,7 @@
 import bisect
 import itertools
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -47,9 +47,9 @@ def raw_table(settings: Settings) -> Table:
     return Table(settings.kept / "ngsi" / "notifications", _SCHEMA)
 
 
-def marking(mark: str, number: int) -> CommitProperties:
+def marking(marks: Mapping[str, int]) -> CommitProperties:
     """Makes a commit also record how far it got, so that no later one repeats it."""
-    return CommitProperties(app_transactions=[Transaction(mark, number)])
+    return CommitProperties(app_transactions=[Transaction(*mark) for mark in marks.items()])
 
 
 def times(epoch_ms: Any) -> pa.Array:
@@ -88,6 +88,11 @@ class RawSnapshot:
         self.id = str(delta.metadata().id) if delta else ""
         self._files = _files(table.path, delta) if delta else []
         self.last_number = max((file.last for file in self._files), default=0)
+
+    def holds(self, number: int) -> bool:
+        """Numbers follow the clock, so one that a restore took away is never given again."""
+        is_at_an_end = any(number in (file.first, file.last) for file in self._files)
+        return is_at_an_end or any(self.batches(number - 1, number))
 
     def split(self, after: int, most: int) -> list[tuple[int, int]]:
         """Up to `most` ranges of about equal work that cover all past `after`, each as (after, until)."""
@@ -150,7 +155,7 @@ def _commit(writer: Writer, parts: Iterable[pa.Table], replaced: list[_File], ma
             file.write_table(rows, _SMALL_FILE_ROWS)
     flush_to_disk(writer.folder)
     old = [each.path for each in replaced]
-    writer.swap_files([path], old, statistics=["notification"], commit_properties=marking(_MARK, mark))
+    writer.swap_files([path], old, statistics=["notification"], commit_properties=marking({_MARK: mark}))
 
 
 def _compact(writer: Writer, mark: int) -> None:

@@ -1,10 +1,14 @@
 """The flow's two stages. A sink is a partition of its own, so one that is down holds nothing else back."""
 
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
+from hss_assets.changes.ledger import recorded_partitions
+from hss_assets.changes.listing import list_names
 from hss_assets.changes.stage import Observation, Stage, Withdrawal
 from hss_assets.files.names import slug
+from hss_assets.ngsi.decisions import read_decisions
 from hss_assets.ngsi.settings import NgsiSettings
 from hss_assets.ngsi.spool import Spool
 from hss_assets.settings import Settings
@@ -14,6 +18,10 @@ PARTITION_COLUMN = "service_key"
 
 def history_path(settings: Settings) -> Path:
     return settings.derived / "ngsi" / "history"
+
+
+def _folder_name(service: str) -> str:
+    return f"{PARTITION_COLUMN}={slug(service)}"
 
 
 class _StreamStage(Stage):
@@ -27,7 +35,12 @@ class HistoryStage(_StreamStage):
     name = "ngsi"
 
     def partitions(self) -> list[str]:
-        return list(Spool(self.settings).services())
+        """With the services that only the history knows, as after a restore, so that their rows go."""
+        services = list(Spool(self.settings).services())
+        others = set(list_names(history_path(self.settings), folders=True))
+        others -= {"_delta_log", *map(_folder_name, services)}
+        recorded = recorded_partitions(self.settings, self.name) if others else []
+        return services + [service for service in recorded if _folder_name(service) in others]
 
     def observe(self, partition: str) -> Observation:
         from hss_assets.ngsi.rule_book import RuleBook
@@ -35,10 +48,12 @@ class HistoryStage(_StreamStage):
         # An edit to the rules starts a run that routes nothing, so that the checks speak of it at once.
         rules = RuleBook(self.settings).stamps()
         last = Spool(self.settings).services(partition).get(partition)
-        return Observation(token=str(last), recipe={"rules": rules})
+        time_attribute = self.settings.section(NgsiSettings).time_attribute
+        return Observation(token=str(last), recipe={"rules": rules, "time_attribute": time_attribute})
 
     def output_state(self, partition: str) -> Any:
-        return (history_path(self.settings) / f"{PARTITION_COLUMN}={slug(partition)}").exists()
+        has_rows = (history_path(self.settings) / _folder_name(partition)).exists()
+        return has_rows, astuple(read_decisions(self.settings, partition))
 
     def withdrawal(self, partition: str, file: str | None) -> Withdrawal | None:
         from hss_assets.ngsi.history import count_rows, remove_service

@@ -7,7 +7,7 @@ from functools import partial
 
 from hss_assets.errors import InputError
 from hss_assets.files.s3_access import S3Connector
-from hss_assets.ngsi import rule_book, spool
+from hss_assets.ngsi import decisions, rule_book, spool
 from hss_assets.ngsi.settings import NgsiSettings, PostgresSinkSettings
 from hss_assets.ngsi.sinks import sink
 from hss_assets.operations.stores import Store, ask_sqlite, sqlite_format
@@ -18,6 +18,7 @@ STORES = (
     Store("the spool", "kept/ngsi/spool.sqlite", spool.FORMAT, sqlite_format),
     Store.table("notifications", "kept/ngsi/notifications", 1),
     Store("versions of rules", "kept/ngsi/rules/[!.]*.json", rule_book.FORMAT),
+    Store("decisions about services", "kept/ngsi/services/[!.]*.json", decisions.FORMAT),
     Store("journals of sinks", "kept/ngsi/sinks/[!.]*.journal", sink.FORMAT),
     Store.table("history", "derived/ngsi/history", 1),
 )

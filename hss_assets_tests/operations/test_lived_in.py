@@ -33,6 +33,7 @@ from hss_assets.measurements.store.deliveries import Deliveries
 from hss_assets.measurements.store.index import read_index, rows_folder
 from hss_assets.measurements.store.readings import Readings
 from hss_assets.measurements.usage.receipts import built_month
+from hss_assets.ngsi.decisions import Decisions, read_decisions, write_decisions
 from hss_assets.ngsi.raw_table import RawSnapshot, empty_spool
 from hss_assets.ngsi.rule_book import RuleBook
 from hss_assets.ngsi.sinks.delivery import deliver
@@ -135,6 +136,7 @@ USES = {
     "the spool": lambda settings, _: Spool(settings).release(0),
     "notifications": lambda settings, _: empty_spool(settings),
     "versions of rules": lambda settings, place: RuleBook(settings).version(place.stem),
+    "decisions about services": lambda settings, _: read_decisions(settings, "plant"),
     "journals of sinks": lambda settings, _: deliver(settings, "out", None),
     "deliveries": lambda settings, _: Deliveries(settings).record("demo"),
     "what was read": lambda settings, _: Readings(rows_folder(settings)).claim("another"),
@@ -153,6 +155,7 @@ def complete(lived, tmp_path_factory):
     housekeeping.keep_house(settings, [], 0)
     countries.write_pins(settings, "germany", countries.Pins())
     request_run(settings, "germany", Box(0, 0, 1, 1, srid=4326))
+    write_decisions(settings, "plant", Decisions())
     note_retired(settings, "pump-station", 1)
     with wishing(settings, "germany"), features.links_table(settings, "germany").writer():
         pass

@@ -79,7 +79,7 @@ def test_the_log_of_a_stream_is_cut_and_its_mark_stays(tmp_path):
     with table.writer() as writer:
         for number in range(105):
             pl.DataFrame({"n": [number]}).write_parquet(file := table.path / f"{number}.parquet")
-            writer.swap_files([file], [], commit_properties=None if number else marking("spool", 7))
+            writer.swap_files([file], [], commit_properties=None if number else marking({"spool": 7}))
     age(2 * HOUR, *table.path.rglob("*"))
     tidy_table(table.path, 1, 1)
     assert len(list((table.path / "_delta_log").glob("*.json"))) < 10
