@@ -55,6 +55,8 @@ def attach(connection: "DuckDBPyConnection", name: str, table: Table) -> None:
 
     snapshot = table.snapshot()
     schema = pa.schema(snapshot.schema().to_arrow()) if snapshot else table.schema
+    # A table that an earlier version wrote gains its new columns only with the next write.
+    schema = pa.schema([*schema, *(column for column in table.schema if column.name not in schema.names)])
     shape = sql_name(f"_{name}_shape")
     connection.from_arrow(empty_table(schema)).create(shape)
     # The empty table gives the columns their order, and supplies those that no file has.
