@@ -1,6 +1,7 @@
 """The `[city]` table of `hss.toml`."""
 
 import re
+from dataclasses import dataclass
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, SecretStr, field_validator
@@ -45,6 +46,20 @@ class DatasetSettings(Group):
     reproject: bool | None = None
     height_offset: float | None = Field(None, ge=-9000, le=9000)
     """Metres from sea level up to the files' zero. Only the published tiles and GeoPackage are moved."""
+    tabula_types: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Matching:
+    """How TABULA types are chosen."""
+
+    by_shape: bool
+    within_year: bool
+    asked: tuple[str, ...]
+    asked_by_dataset: dict[str, tuple[str, ...]]
+
+    def asked_for(self, dataset_id: str) -> set[str]:
+        return {word.lower() for word in self.asked_by_dataset.get(dataset_id, self.asked)}
 
 
 class PylovoSettings(Group):
@@ -71,11 +86,20 @@ class CitySettings(Section):
     compute_all: bool = False
     """Features and links for every building, without waiting to be asked."""
     storey_height: float | None = Field(None, ge=1, le=20)
-    match_year: bool = False
+    tabula_matching: Literal["stated", "shape"] = "stated"
+    """With "shape", as in City2TABULA, every building gets the nearest of all types, whatever is stated."""
+    match_year: bool = True
     """Choose a TABULA type among those whose age band holds the known year of construction."""
+    tabula_types: tuple[str, ...] = ()
+    """Regions and special constructions to choose among besides the general types, as in East or HR."""
     postgis: bool = False
     """Keep City2TABULA's tables current at the address in its `DB_*` variables."""
     pylovo: PylovoSettings = PylovoSettings()
+
+    @property
+    def matching(self) -> Matching:
+        own = {name: one.tabula_types for name, one in self.datasets.items() if one.tabula_types is not None}
+        return Matching(self.tabula_matching == "shape", self.match_year, self.tabula_types, own)
 
     @field_validator("countries")
     @classmethod

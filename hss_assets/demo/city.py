@@ -4,6 +4,8 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+from hss_assets.city.features.inputs import DEMO, DEMO_DATASET
+
 DATASET = "lod2/germany/demo-block"
 ORIGIN = (513085.0, 5402990.0, 250.0)
 
@@ -13,7 +15,7 @@ Faces = list[tuple[str, list[Point]]]
 _RESIDENTIAL, _GARAGE, _SHOP_AND_FLATS = "31001_1000", "31001_2463", "31001_1123"
 _ATTRIBUTION = {
     "schema_version": 1,
-    "dataset_id": "de-demo-lod2",
+    "dataset_id": DEMO_DATASET,
     "provider": "The hss project",
     "dataset": "A made-up block of houses",
     "licence": "CC0-1.0",
@@ -121,7 +123,7 @@ def _document(tile: str, houses: list[House]) -> str:
         '<gml:boundedBy><gml:Envelope srsName="urn:adv:crs:ETRS89_UTM32*DE_DHHN2016_NH" srsDimension="3">',
         f"<gml:lowerCorner>{low}</gml:lowerCorner><gml:upperCorner>{high}</gml:upperCorner>",
         "</gml:Envelope></gml:boundedBy>",
-        *(line for n, house in enumerate(houses, 1) for line in _building(f"DEMO_{tile}_{n:02}", house)),
+        *(line for n, house in enumerate(houses, 1) for line in _building(f"{DEMO}_{tile}_{n:02}", house)),
         "</core:CityModel>\n",
     ]
     return "\n".join(lines)

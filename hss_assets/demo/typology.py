@@ -4,6 +4,8 @@ import json
 import math
 from pathlib import Path
 
+from hss_assets.city.features.inputs import DEMO
+
 _STOREY_M = 2.9
 _TYPES = [
     # Size class, width and depth in metres, storeys, roof slope in degrees, neighbours.
@@ -42,7 +44,7 @@ def _row(
     footprint, eave = width * depth, storeys * _STOREY_M
     return {
         "id": number,
-        "Code_BuildingVariant": f"DEMO.MadeUp.{size_class}.{number:02}",
+        "Code_BuildingVariant": f"{DEMO}.MadeUp.{size_class}.{number:02}",
         "Number_BuildingVariant": 1,
         "Code_BuildingSizeClass": size_class,
         "Year1_Building": 0,

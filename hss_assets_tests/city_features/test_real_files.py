@@ -1,5 +1,10 @@
 """Against the figures that providers publish with their buildings."""
 
+import csv
+import json
+import re
+from collections import Counter
+
 import numpy as np
 import pytest
 
@@ -67,6 +72,34 @@ def test_delfts_volumes_footprints_and_party_walls(site):
     assert p95(ground / their[1] - 1, 159) <= 0.001
     assert p95((party + outer) / (their[2] + their[3]) - 1, 159) <= 0.002
     assert p95((party - their[2])[is_inside == 1], 118) <= 0.03
+
+
+def german_types(site, name):
+    """Each building's attributes, with the row of TABULA's table that it was given."""
+    table = needs.shared("data/tabula/germany.csv")
+    site.write("tabula/germany.csv", table)
+    real_town(site, "germany", name).extract()
+    with table.open(encoding="utf-8") as lines:
+        types = {row["Code_BuildingVariant"]: row for row in csv.DictReader(lines)}
+    query = "SELECT attributes, tabula_variant_code FROM building_features JOIN buildings USING (object_id)"
+    return [(json.loads(attributes), types.get(code)) for attributes, code in site.sql(query)]
+
+
+def test_essens_types_are_national_and_of_their_age_and_storeys(site):
+    found = german_types(site, "de-nw-essen.gml")
+    assert len(found) == 117
+    for said, row in found:
+        assert re.match(r"DE\.N\.\w+\.\d+\.Gen\.", row["Code_BuildingVariant"])
+        assert int(row["Year1_Building"]) <= int(said["yearOfConstruction"]) <= int(row["Year2_Building"])
+        assert abs(int(row["n_Storey"]) - int(said["storeysAboveGround"])) <= 1
+
+
+def test_of_a_rural_tile_only_the_houses_have_a_type(site):
+    found = german_types(site, "de-nw-LoD2_32_280_5659.gml")
+    assert Counter((said["function"] == "31001_1010", row is not None) for said, row in found) == {
+        (True, True): 36,
+        (False, False): 73,
+    }
 
 
 def test_delft_goes_from_a_file_to_a_publication_that_cesium_shows(site, tmp_path):

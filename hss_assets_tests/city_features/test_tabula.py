@@ -5,10 +5,12 @@ import pytest
 
 from hss_assets.city.features.tabula import read_typology
 from hss_assets.city.features.uses import classify
+from hss_assets.demo import city as demo_city
+from hss_assets.demo import typology as demo_typology
 from hss_assets.errors import InputError
 from hss_assets_tests.city import files
 from hss_assets_tests.city.files import block
-from hss_assets_tests.city_features.towns import TABULA, house
+from hss_assets_tests.city_features.towns import TABULA, gable, house
 from hss_assets_tests.support import needs
 
 SFH, TH, MFH = (f"DE.N.{kind}.Gen.ReEx.001.001" for kind in ("SFH.01", "TH.02", "MFH.02"))
@@ -42,21 +44,115 @@ def test_a_tie_goes_to_the_lowest_id(town):
     assert town.column("tabula_variant_code_id") == {"A": 0}
 
 
-def test_a_contradicting_year_and_another_use_are_flagged_and_a_setting_heeds_the_year(town):
+def test_year_and_use_come_first_unless_c2ts_matching_is_asked_for(town):
     town.site.write("tabula/germany.csv", TABULA)
-    old = house("old", block(), yearOfConstruction=1948, function="31001_1010")
-    new = house("new", block(20), yearOfConstruction=1949, function="31001_2463")
-    town.put("t.gml", files.document(old, new, house("plain", block(40))))
+    houses = [
+        house("old", block(), yearOfConstruction=1948, function="31001_1010"),
+        house("new", block(20), yearOfConstruction=1949),
+        house("garage", block(40), yearOfConstruction=1949, function="31001_2463"),
+        house("shed", block(60), function="31001_2000"),
+        house("plain", block(80)),
+    ]
+    town.put("t.gml", files.document(*houses))
     town.extract()
-    names = "(tabula_type, construction_year, year_mismatch, not_residential, use_type)"
+    names = "(tabula_type, year_mismatch, not_residential, age_is_guessed)"
     assert town.column(names) == {
-        "old": ("SFH", 1948, False, False, "residential"),
-        "new": ("SFH", 1949, True, True, "ancillary"),
-        "plain": ("SFH", 0, None, None, None),
+        "old": ("SFH", False, False, False),
+        "new": ("TH", False, None, False),
+        "garage": (None, None, True, None),
+        "shed": (None, None, True, None),
+        "plain": ("SFH", None, None, True),
     }
-    town.site.variables["HSS_CITY_MATCH_YEAR"] = "true"
+    town.site.variables["HSS_CITY_MATCH_YEAR"] = "false"
     assert town.extract().computed == 0
-    assert town.column("tabula_type") == {"old": "SFH", "new": "TH", "plain": "SFH"}
+    assert [town.column(names)[name] for name in ("new", "garage")] == [
+        ("SFH", True, None, True),
+        (None, None, True, None),
+    ]
+    del town.site.variables["HSS_CITY_MATCH_YEAR"]
+    town.site.write("hss.toml", '[city]\ntabula_matching = "shape"')
+    assert town.extract().computed == 0
+    assert set(town.column("(tabula_type, age_is_guessed)").values()) == {("SFH", True)}
+
+
+def test_a_dwelling_among_several_functions_makes_a_home(town):
+    town.site.write("tabula/germany.csv", TABULA)
+    functions = "".join(f"<bldg:function>{code}</bldg:function>" for code in ("31001_2050", "31001_1010"))
+    both = files.building("both", functions + files.surfaces(block()))
+    town.put("t.gml", files.document(both, house("shed", block(20), usage="Shed")))
+    town.extract()
+    assert town.column("(residential, tabula_type)") == {"both": (True, "SFH"), "shed": (False, None)}
+
+
+def test_stated_storeys_come_before_those_of_the_shape(town):
+    def part(name, shape, storeys=None):
+        said = f"<bldg:storeysAboveGround>{storeys}</bldg:storeysAboveGround>" if storeys else ""
+        return files.part(name, said + files.surfaces(shape))
+
+    town.site.write("tabula/germany.csv", TABULA)
+    said = "<bldg:storeysAboveGround>4</bldg:storeysAboveGround>"
+    members = [
+        house("villa", block(0, 0, 20, 14, 14), storeysAboveGround=2),
+        house("flats", block(30, 0, 20, 14, 14), storeysAboveGround=5),
+        house("unknown", block(60, 0, 20, 14, 14), storeysAboveGround=9999),
+        house("with attic", gable(90, eave=3, ridge=7), storeysAboveGround=2),
+        files.building("each", part("a", block(110, height=9), 2) + part("b", block(120, height=6), 1)),
+        files.building("whole", said + part("c", block(140, height=16)) + part("d", block(150, height=4))),
+    ]
+    town.put("t.gml", files.document(*members))
+    town.extract()
+    # The attic is 4 m high: half its floor has 2 m of headroom, and a quarter has between 1 and 2 m.
+    assert town.column("(number_of_storeys, full_storeys, area_total_floor)") == {
+        "villa": (2, 2, 560),
+        "flats": (5, 5, 1400),
+        "unknown": (5, 5, 1400),
+        "with attic": (2, 1, 80 + 40 + 10),
+        "each": (2, 2, 160 + 80),
+        "whole": (4, 4, 320 + 80),
+    }
+    assert [town.column("tabula_type")[name] for name in ("villa", "flats")] == ["SFH", "MFH"]
+    town.site.variables["HSS_CITY_TABULA_MATCHING"] = "shape"
+    town.extract()
+    assert town.column("(number_of_storeys, area_total_floor, tabula_type)")["villa"] == (5, 1400, "MFH")
+
+
+@pytest.mark.parametrize(
+    ("code", "word"),
+    [
+        ("DE.East.SFH.01.Gen", "East"),
+        ("DE.N.SFH.01.LightFrame", "lightframe"),
+        ("DE.DistrictMZLerch.F.EFH.SD", "DistrictMZLerch"),
+    ],
+)
+def test_regional_and_special_types_are_for_datasets_that_ask(town, code, word):
+    exact = f"9,{code}.ReEx.001.001,1,SFH,0,9999,480,160,2,B_Alone,Simple,Simple,80,0,216,0,0"
+    town.site.write("tabula/germany.csv", TABULA + exact)
+    town.site.write("hss.toml", f'[city.datasets.b-lod2]\ntabula_types = ["{word}"]')
+    town.put("t.gml", {"A": block()})
+    town.put("t.gml", {"B": block(20)}, dataset="b")
+    assert town.extract().labeller.notes["tabula"] == []
+    assert town.column("tabula_variant_code_id") == {"A": 1, "B": 9}
+
+
+def test_a_table_of_regions_alone_gives_no_type_until_one_is_named(town):
+    town.site.write("tabula/germany.csv", TABULA.replace(".N.SFH", ".Coast.SFH").replace(".N.", ".Hills."))
+    town.put("t.gml", {"A": block()})
+    assert "a-lod2.tabula_types`: one of Coast, Hills" in town.extract().labeller.notes["tabula"][0]
+    assert town.column("tabula_type") == {"A": None}
+    town.site.write("hss.toml", '[city]\ntabula_types = ["Hills", "Hils"]')
+    assert '"hils"' in town.extract().labeller.notes["tabula"][0]
+    assert town.column("tabula_type") == {"A": "TH"}
+
+
+@pytest.mark.parametrize("matching", ["stated", "shape"])
+def test_the_demos_types_stay_with_its_buildings(town, matching):
+    town.site.variables["HSS_CITY_TABULA_MATCHING"] = matching
+    for part in (demo_city, demo_typology):
+        part.write(town.site.data)
+    town.put("t.gml", {"real": block()})
+    assert "buildings of a-lod2 have none" in town.extract().labeller.notes["tabula"][0]
+    codes = town.column("tabula_variant_code")
+    assert (codes["real"], codes["DEMO_north_06"]) == (None, "DEMO.MadeUp.AB.05")
 
 
 def test_the_table_may_come_late_go_bad_or_be_cleared_out(town):

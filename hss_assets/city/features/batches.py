@@ -14,10 +14,11 @@ import shapely
 
 from hss_assets.city.countries import Country
 from hss_assets.city.features import schema
-from hss_assets.city.features.labels import Labeller, stated
+from hss_assets.city.features.labels import Labeller
 from hss_assets.city.features.measures import blank, measure
 from hss_assets.city.features.rows import KEY, read_buildings, write_rows
 from hss_assets.city.features.shells import scale_at
+from hss_assets.city.features.stated import stated
 from hss_assets.city.placing import system, transformer
 
 log = logging.getLogger(__name__)
@@ -63,7 +64,8 @@ class Batch:
             longitude=pl.Series(longitude),
             latitude=pl.Series(latitude),
         ).with_columns(pl.when(pl.col(name).is_finite()).then(name) for name in ("longitude", "latitude"))
-        for more in (known.to_arrow(), stated(buildings.select(["attributes", "parts"]).take(order))):
+        said = stated(buildings.select(["attributes", "parts"]).take(order), rows["solids"])
+        for more in (known.to_arrow(), said):
             for name in more.column_names:
                 rows = rows.append_column(name, more[name])
         return write_rows(_labelled(rows, self.country, self.labeller), self.folder)

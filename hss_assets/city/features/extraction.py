@@ -19,7 +19,7 @@ from hss_assets.city.database import DATA_FILE, Snapshot, buildings_table
 from hss_assets.city.features import schema
 from hss_assets.city.features.batches import Batch, Rewrite, run_task
 from hss_assets.city.features.contacts import NEIGHBOUR_M, Pairs, near_boxes
-from hss_assets.city.features.inputs import ATTRIBUTES
+from hss_assets.city.features.inputs import ATTRIBUTES, TABULA
 from hss_assets.city.features.labels import Labeller, open_labeller
 from hss_assets.city.features.rows import KEY, in_batches, scan, with_weights, work_through
 from hss_assets.city.features.shells import scale_at
@@ -61,6 +61,8 @@ def extract_features(attempt: Attempt[FeaturesStage]) -> Extracted:
             stored.select(*KEY, stored_basis="basis"), KEY, "left", maintain_order="left"
         )
         labeller.notes[ATTRIBUTES] += labeller.unused_tables(index["object_id"])
+        if labeller.typology:
+            labeller.notes[TABULA] += labeller.typology.gaps(labeller.matching, index)
         is_new = index["stored_basis"].is_null()
         is_wanted = wishes.features.selects(index.select(BOUNDS).to_numpy())
         if limit := attempt.options.get("limit"):
@@ -89,7 +91,7 @@ def extract_features(attempt: Attempt[FeaturesStage]) -> Extracted:
 
             size = int(index["weight"].filter(is_due).sum()) + len(moved) // 10
             written = list(work_through(run_task, tasks(), size, settings.workers, "Measuring"))
-            writer.swap_files(written, map(Path, touched), statistics=BOUNDS)
+            writer.swap_files(written, map(Path, touched), schema=schema.STORED, statistics=BOUNDS)
             writer.vacuum()
     result = Extracted(int(is_due.sum()), len(outdated), len(stored) - int((~is_new).sum()), labeller)
     log.info("%s: measured %d buildings and removed %d.", country.name, result.computed, result.removed)

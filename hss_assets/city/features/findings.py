@@ -22,7 +22,7 @@ class Summary:
 
 
 def summarise(settings: Settings, country: str) -> Summary:
-    counted = ["has_attached_neighbour", "year_mismatch", "not_residential"]
+    counted = ["has_attached_neighbour", "year_mismatch", "not_residential", "age_is_guessed"]
     columns = ["object_id", "is_shown", "flags", "basis", "labelling", "tabula_type", *counted]
     rows = scan(features_table(settings, country)).select(columns).collect()
     shown = rows.filter("is_shown")

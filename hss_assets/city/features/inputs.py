@@ -14,6 +14,8 @@ from hss_assets.settings import Settings
 
 TABULA, ATTRIBUTES = "tabula", "attributes"
 USES_FILE = "building_use.csv"
+DEMO, DEMO_DATASET = "DEMO", "de-demo-lod2"
+"""A type whose code begins so is made up, and only for that dataset's buildings whose ids begin so too."""
 
 TABULA_CREDIT = Attribution(
     dataset_id="tabula-episcope",
@@ -24,7 +26,7 @@ TABULA_CREDIT = Attribution(
     credit="IEE Projects TABULA + EPISCOPE (www.episcope.eu)",
     credit_url="https://episcope.eu/",
     terms_url=None,
-    changes="Each building is given the nearest type by its shape.",
+    changes="Each building is given a type by its year, storeys and shape.",
 )
 
 

@@ -20,24 +20,19 @@ from hss_assets.city.features.inputs import (
     copy_name,
 )
 from hss_assets.city.features.stages import FeaturesStage
+from hss_assets.city.features.stated import has_attic
 from hss_assets.city.features.tabula import Typology, read_typology
-from hss_assets.city.features.uses import main_uses, read_units, with_classes
-from hss_assets.city.settings import CitySettings
+from hss_assets.city.features.uses import WITHOUT_DWELLINGS, main_uses, read_units, with_classes
+from hss_assets.city.settings import CitySettings, Matching
 from hss_assets.errors import InputError
 from hss_assets.files.atomic import replacing
 from hss_assets.files.hashes import file_sha256
-
-ATTIC_M = 2
-_YEAR = (
-    r'(?i)"(?:yearOfConstruction|dateOfConstruction|(?:oorspronkelijk_?)?bouwjaar|baujahr)":\[?"?(\d{4})\D'
-)
-_FUNCTION = r'"function":\[?"?([^",\[\]{}\\]+)'
 
 
 @dataclass(frozen=True)
 class Labeller:
     storey_height_m: float
-    within_year: bool
+    matching: Matching
     typology: Typology | None
     uses: pl.DataFrame | None
     version: str
@@ -64,17 +59,20 @@ class Labeller:
         ]
 
     def label(self, rows: pa.Table) -> dict[str, pa.ChunkedArray]:
-        """The `LABELS` of rows that hold `object_id`, the `VALUES` and what is `STATED`."""
-        frame = pl.DataFrame(rows.select(["object_id", *schema.VALUES.names, *schema.STATED.names]))
-        full = (pl.col("min_height") / self.storey_height_m + 0.500001).floor().clip(1)
-        attic = pl.col("max_height") - pl.col("min_height") >= ATTIC_M - 1e-9
-        floor = pl.col("footprint_area") * full + pl.when(attic).then("attic_floor_area").otherwise(0)
-        frame = with_classes(frame, "function_code").with_columns(
+        """The `LABELS` of rows that hold their ids, the `VALUES` and what is `STATED`."""
+        names = ["object_id", "dataset_id", *schema.VALUES.names, *schema.STATED.names]
+        frame = with_classes(pl.DataFrame(rows.select(names)), "function_code")
+        full, attic = (pl.col("min_height") / self.storey_height_m + 0.500001).floor().clip(1), has_attic()
+        storeys, floor = full + attic.cast(pl.Int32), pl.col("footprint_area") * full
+        if not self.matching.by_shape:
+            storeys, full = pl.coalesce("stated_storeys", storeys), pl.coalesce("stated_full_storeys", full)
+            floor = pl.when(floor.is_not_null()).then(pl.coalesce("stated_storey_area", floor))
+        frame = frame.with_columns(
             storey_height=self.storey_height_m,
             full_storeys=full,
             attic_storey=attic,
-            number_of_storeys=full + attic.cast(pl.Int32),
-            area_total_floor=floor.round(2),
+            number_of_storeys=storeys,
+            area_total_floor=(floor + pl.when(attic).then("attic_floor_area").otherwise(0)).round(2),
         )
         if self.uses is not None:
             frame = frame.join(self.uses, on="object_id", how="left", maintain_order="left").with_columns(
@@ -82,31 +80,15 @@ class Labeller:
                 use_type=pl.coalesce("use_type", "use_type_right"),
                 residential=pl.coalesce("residential", "residential_right"),
             )
+        is_business = pl.when(pl.col("function_code").str.contains(WITHOUT_DWELLINGS)).then(True)
+        frame = frame.with_columns(not_residential=pl.coalesce(~pl.col("residential"), is_business))
         if self.typology and len(frame):
-            frame = frame.hstack(self.typology.match(frame, self.within_year))
+            frame = frame.hstack(self.typology.match(frame, self.matching))
         frame = frame.with_columns(
             *(pl.lit(None).alias(name) for name in schema.LABELS.names if name not in frame)
-        ).with_columns(not_residential=~pl.col("residential"))
+        )
         labels = frame.select(schema.LABELS.names).to_arrow().cast(schema.LABELS)
         return dict(zip(labels.column_names, labels.columns, strict=True))
-
-
-def stated(buildings: pa.Table) -> pa.Table:
-    """The year and the function that a building's attributes give, or else those of its parts."""
-    frame = pl.DataFrame(buildings.select(["attributes", "parts"]))
-    parts = pl.col("parts").list.eval(pl.element().struct["attributes"]).list.join("")
-
-    def first(pattern: str) -> pl.Expr:
-        return pl.coalesce(pl.col("attributes").str.extract(pattern), parts.str.extract(pattern))
-
-    year = first(_YEAR).cast(pl.Int32)
-    # Registers write 1005 or 9999 for a year that they do not know.
-    is_known = year.is_between(1006, 2200)
-    found = frame.select(
-        construction_year=pl.when(is_known).then(year).otherwise(0),
-        function_code=first(_FUNCTION).replace("null", None),
-    )
-    return found.to_arrow().cast(schema.STATED)
 
 
 def open_labeller(attempt: Attempt[FeaturesStage], country: Country, storey_height_m: float) -> Labeller:
@@ -150,8 +132,8 @@ def open_labeller(attempt: Attempt[FeaturesStage], country: Country, storey_heig
             with replacing(folder / name) as hidden:
                 shutil.copyfile(files[name], hidden)
                 attempt.ensure_unmoved([path])
-    within_year = attempt.settings.section(CitySettings).match_year
+    matching = attempt.settings.section(CitySettings).matching
     digests.pop(f"{TABULA}/{FILE_NAME}", None)
-    version = fingerprint(storey_height_m, within_year, country.iso, digests)[:16]
+    version = fingerprint(storey_height_m, matching, country.iso, digests)[:16]
     uses = main_uses(pl.concat(units)) if units else None
-    return Labeller(storey_height_m, within_year, typology, uses, version, notes)
+    return Labeller(storey_height_m, matching, typology, uses, version, notes)

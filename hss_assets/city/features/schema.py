@@ -8,6 +8,7 @@ from hss_assets.lake.table import Table
 from hss_assets.settings import Settings
 
 FORMAT_VERSION = 1
+ROOM_HEIGHT_M = 2.5
 TIME = pa.timestamp("us", "UTC")
 
 
@@ -54,8 +55,15 @@ SHAPES = pa.schema(
 MEASURED = pa.schema([("is_shown", pa.bool_()), *VALUES, *SHAPES])
 """What the geometry decides. A building with neither wall nor roof is stored as done, and not shown."""
 
-STATED = pa.schema([("construction_year", pa.int32()), ("function_code", pa.string())])
-"""What the provider's attributes say."""
+STATED = pa.schema(
+    [
+        ("construction_year", pa.int32()),
+        ("function_code", pa.string()),
+        *_typed(pa.int32(), "stated_storeys stated_full_storeys"),
+        ("stated_storey_area", pa.float64()),
+    ]
+)
+"""What the provider's attributes say. `stated_storey_area` is the floor of those full storeys."""
 
 LABELS = pa.schema(
     [
@@ -67,7 +75,7 @@ LABELS = pa.schema(
         ("tabula_variant_code_id", pa.int32()),
         *_typed(pa.string(), "tabula_variant_code tabula_type"),
         ("tabula_distance", pa.float64()),
-        *_typed(pa.bool_(), "year_mismatch not_residential"),
+        *_typed(pa.bool_(), "year_mismatch not_residential age_is_guessed"),
     ]
 )
 """What follows from the above, the settings and the user's tables, with no look at the geometry."""

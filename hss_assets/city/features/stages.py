@@ -13,7 +13,7 @@ from hss_assets.city.stages import DatabaseStage
 from hss_assets.lake.table import latest_commit
 from hss_assets.settings import Settings
 
-RECIPE = 1
+RECIPE = 2
 """Raise it with any change to what is measured or labelled, and every building is computed again."""
 
 
@@ -51,7 +51,7 @@ class FeaturesStage(CountryStage):
             "buildings": self.imported(partition, "buildings"),
             "country": (country.iso, country.srid),
             "scope": wishes.features,
-            "labels": (wishes.storey_height, self.settings.section(CitySettings).match_year),
+            "labels": (wishes.storey_height, self.settings.section(CitySettings).matching),
         }
         idle = None if is_asked else "nobody has asked for its features"
         if not recipe["buildings"]:

@@ -1,4 +1,4 @@
-"""The nearest TABULA type for each building."""
+"""A TABULA type for each dwelling: what the provider states comes first, and shape decides the rest."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,6 +7,9 @@ import numpy as np
 import polars as pl
 
 from hss_assets.city.features.csv_tables import read_table
+from hss_assets.city.features.inputs import DEMO, DEMO_DATASET
+from hss_assets.city.features.state import STOREY_HEIGHT_M
+from hss_assets.city.settings import Matching
 from hss_assets.errors import InputError
 
 _COMPLEXITY = {"simple": 0, "regular": 1, "standard": 1, "complex": 2}
@@ -29,44 +32,125 @@ _CODE, _VARIANT, _SIZE_CLASS = "Code_BuildingVariant", "Number_BuildingVariant",
 
 DIMENSIONS = (*_MEASURES, *_CODES)
 
+_NATIONAL, _GENERAL = "n", "gen"
+_IS_DEMO = (pl.col("dataset_id") == DEMO_DATASET) & pl.col("object_id").str.starts_with(DEMO)
+_SIZE_FACTOR = 1.5
+"""A size class stays in the running unless it is this many times further off than the nearest."""
+
 
 @dataclass(frozen=True)
 class Typology:
     types: pl.DataFrame
     """A country's unrefurbished types, in the order of their ids, with their `DIMENSIONS`."""
 
-    def match(self, buildings: pl.DataFrame, within_year: bool) -> pl.DataFrame:
-        """`buildings` has the `DIMENSIONS` and `construction_year`. With nothing to compare, all is null."""
-        squares = np.zeros((len(buildings), len(self.types)))
-        known = np.zeros_like(squares)
-        for name in DIMENSIONS:
-            column = self.types[name].cast(pl.Float64)
-            span = 2 if name in _CODES else np.ptp(column.drop_nulls().to_numpy()) if column.count() else 0
-            if span:
-                difference = (buildings[name].cast(pl.Float64).to_numpy()[:, None] - column.to_numpy()) / span
-                known += ~np.isnan(difference)
-                squares += np.nan_to_num(difference) ** 2
-        distances = np.where(known > 0, np.sqrt(squares / np.maximum(known, 1)), np.inf)
+    def match(self, buildings: pl.DataFrame, matching: Matching) -> pl.DataFrame:
+        """A row for each building, all null where no type fits or nothing can be compared."""
+        found = []
+        groups = buildings.with_row_index("row").group_by("dataset_id", is_demo=_IS_DEMO)
+        for (dataset, is_demo), own in groups:
+            types = self.candidates(matching, dataset, is_demo)
+            if len(types):
+                found.append(_nearest(types, own, matching).with_columns(own["row"]))
+        rows = buildings.with_row_index("row").select("row")
+        if not found:
+            return pl.DataFrame({"tabula_type": [None] * len(rows)})
+        return rows.join(pl.concat(found), "row", "left", maintain_order="left").drop("row")
 
-        year = buildings["construction_year"].to_numpy()[:, None]
-        fits = (self.types["first_year"].to_numpy() <= year) & (year <= self.types["last_year"].to_numpy())
-        if within_year:
-            has_band = (year > 0) & (fits & (known > 0)).any(axis=1, keepdims=True)
-            distances[has_band & ~fits] = np.inf
-        # Rounded, so that noise in the last digits does not decide a tie.
-        best, rows = distances.round(12).argmin(axis=1), np.arange(len(buildings))
-        distance = pl.Series(distances[rows, best].round(6))
-        return (
-            self.types[best]
-            .select(
-                "tabula_variant_code_id",
-                "tabula_variant_code",
-                "tabula_type",
-                tabula_distance=distance,
-                year_mismatch=pl.when(pl.Series(year[:, 0] > 0)).then(pl.Series(~fits[rows, best])),
-            )
-            .select(pl.when(distance.is_finite()).then(pl.all()))
+    def candidates(self, matching: Matching, dataset_id: str, is_demo: bool) -> pl.DataFrame:
+        types = self.types if is_demo else self.types.filter(~pl.col("is_made_up"))
+        if matching.by_shape:
+            return types
+        asked, regions, kinds = matching.asked_for(dataset_id), *(set(types[c]) for c in ("region", "kind"))
+        # A country with a single typology need not call it national.
+        usual_regions = {_NATIONAL} if len(regions) > 1 else regions
+        usual_kinds = {_GENERAL} if _GENERAL in kinds else kinds
+        is_study = (pl.col("kind") == "") & pl.col("region").is_in(asked)
+        return types.filter(
+            pl.col("region").is_in(usual_regions | asked),
+            pl.col("kind").is_in(usual_kinds | asked) | is_study,
         )
+
+    def gaps(self, matching: Matching, buildings: pl.DataFrame) -> list[str]:
+        """Why whole datasets get no type, and what was asked for in vain."""
+        real = self.types.filter(~pl.col("is_made_up"))
+        regions = ", ".join(
+            sorted(set(real["tabula_variant_code"].str.extract(r"^\w+\.(\w+)\.").drop_nulls()))
+        )
+        found = []
+        for dataset in buildings.filter(~_IS_DEMO)["dataset_id"].unique().sort():
+            if real.is_empty():
+                found.append(
+                    f"The table holds only made-up demo types, so the buildings of {dataset} have none. "
+                    "Put TABULA's table in its place."
+                )
+            elif self.candidates(matching, dataset, False).is_empty():
+                found.append(
+                    f"The table has no national types, so the buildings of {dataset} have none. Name their "
+                    f"region in `city.datasets.{dataset}.tabula_types`: one of {regions}."
+                )
+            elif unknown := matching.asked_for(dataset) - {*real["region"], *real["kind"]}:
+                found.append(
+                    f'`tabula_types` asks for "{min(unknown)}" in {dataset}, and no type is coded so.'
+                )
+        return found
+
+
+def _nearest(types: pl.DataFrame, buildings: pl.DataFrame, matching: Matching) -> pl.DataFrame:
+    distances = _distances(types, buildings)
+    year = buildings["construction_year"].to_numpy()[:, None]
+    fits = (types["first_year"].to_numpy() <= year) & (year <= types["last_year"].to_numpy())
+    is_dated = (year > 0) & (matching.within_year and not matching.by_shape)
+    distances[is_dated & ~fits] = np.inf
+    if not matching.by_shape:
+        distances[buildings["not_residential"].fill_null(False).to_numpy()] = np.inf
+        _heed_storeys(distances, types, buildings)
+    # Rounded, so that noise in the last digits does not decide a tie.
+    best, rows = distances.round(12).argmin(axis=1), np.arange(len(buildings))
+    distance = pl.Series(distances[rows, best].round(6))
+    return (
+        types[best]
+        .select(
+            "tabula_variant_code_id",
+            "tabula_variant_code",
+            "tabula_type",
+            tabula_distance=distance,
+            year_mismatch=pl.when(pl.Series(year[:, 0] > 0)).then(pl.Series(~fits[rows, best])),
+            age_is_guessed=pl.Series(~is_dated[:, 0]),
+        )
+        .select(pl.when(distance.is_finite()).then(pl.all()))
+    )
+
+
+def _distances(types: pl.DataFrame, buildings: pl.DataFrame) -> np.ndarray:
+    squares = np.zeros((len(buildings), len(types)))
+    known = np.zeros_like(squares)
+    for name in DIMENSIONS:
+        column = types[name].cast(pl.Float64)
+        span = 2 if name in _CODES else np.ptp(column.drop_nulls().to_numpy()) if column.count() else 0
+        if span:
+            difference = (buildings[name].cast(pl.Float64).to_numpy()[:, None] - column.to_numpy()) / span
+            known += ~np.isnan(difference)
+            squares += np.nan_to_num(difference) ** 2
+    return np.where(known > 0, np.sqrt(squares / np.maximum(known, 1)), np.inf)
+
+
+def _heed_storeys(distances: np.ndarray, types: pl.DataFrame, buildings: pl.DataFrame) -> None:
+    """Stated storeys rule out types with other counts, and with the footprint, classes of another size.
+
+    A type is one example of its class and age, so it may be a storey off.
+    """
+
+    def keep_nearest(gaps: np.ndarray, least: float, slack: float) -> None:
+        gaps = np.where(np.isfinite(distances), gaps, np.nan)
+        distances[gaps > np.maximum(np.fmin.reduce(gaps, axis=1, keepdims=True) + slack, least)] = np.inf
+
+    counts = buildings.select(pl.col("stated_full_storeys", "stated_storeys").cast(pl.Float64))
+    counts, theirs = counts.to_numpy().T[:, :, None], types["full_storeys"].cast(pl.Float64).to_numpy()
+    keep_nearest(np.abs(counts - theirs).max(axis=0), 1, 0)
+    volume = pl.coalesce("min_volume", pl.col("area_total_roof") * pl.col("full_storeys") * STOREY_HEIGHT_M)
+    usual = types.select(volume.median().over("tabula_type")).to_series().cast(pl.Float64).to_numpy()
+    own = counts[0] * STOREY_HEIGHT_M * np.maximum(buildings["footprint_area"].to_numpy()[:, None], 1)
+    keep_nearest(np.abs(np.log(own / usual)), 0, np.log(_SIZE_FACTOR))
 
 
 def read_typology(file: Path, name: str, iso: str | None) -> Typology:
@@ -84,7 +168,16 @@ def read_typology(file: Path, name: str, iso: str | None) -> Typology:
         raise InputError(
             f"{name} holds types such as {rows[_CODE][0]}, and none of {iso}. Use that country's file."
         )
+    # As in DE.N.SFH.04.Gen: country, region, size class, age band, construction. A case study has no band.
+    code = pl.col(_CODE).str.to_lowercase()
+    region = code.str.extract(r"^[a-z]{2}\.(\w+)\.")
+    kind = code.str.extract(r"^[a-z]{2}\.\w+\.[\w-]+\.[\d-]+\.(\w+)")
     types = own.select(
+        region=region.fill_null(_NATIONAL),
+        kind=kind.fill_null(
+            pl.when(region.fill_null(_NATIONAL) == _NATIONAL).then(pl.lit(_GENERAL)).otherwise(pl.lit(""))
+        ),
+        is_made_up=pl.col(_CODE).str.starts_with(f"{DEMO}."),
         tabula_variant_code_id=pl.coalesce("id", "place").cast(pl.Int32, strict=False),
         tabula_variant_code=_CODE,
         tabula_type=pl.coalesce(_SIZE_CLASS, pl.col(_CODE).str.extract(r"^\w+\.\w+\.(\w+)\.")),

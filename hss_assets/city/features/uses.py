@@ -28,6 +28,8 @@ _ALKIS_FROM = {
 _ALKIS = sorted((code, use) for use, codes in _ALKIS_FROM.items() for code in codes)
 _WITH_DWELLINGS = (2310, 2320, 3100)
 _CANOPIES = ("51009_1610", "51009_1611")
+WITHOUT_DWELLINGS = r"^(31001_2000|2[4-7]\d\d|30\d\d)$"
+"""Codes that settle no class, yet rule out a home. A bare one does so in ALKIS and in CityGML's list."""
 
 _BAG = {
     "woonfunctie": "residential",
@@ -41,12 +43,22 @@ _BAG = {
     "geen verblijfsobject": "ancillary",
     "overige gebruiksfunctie": "other",
 }
+_WORDS = {
+    **dict.fromkeys(("house", "apartments", "dwelling", "wohnhaus", "wohngebäude"), "residential"),
+    **dict.fromkeys(("garage", "garages", "carport", "shed", "schuppen"), "ancillary"),
+    **dict.fromkeys(("industrial", "warehouse"), "industry"),
+    "barn": "agriculture",
+    "church": "public",
+    "school": "education",
+    "hospital": "health",
+    "hotel": "hospitality",
+}
 USE_TYPES = tuple(use for use in _ALKIS_FROM if use)
 USES = {"use_type": pl.String, "residential": pl.Boolean}
 
 
 def classify(code: str) -> tuple[str | None, bool | None]:
-    """The class of an ALKIS function, a BAG use or a class's own name, and whether people live there."""
+    """The class of an ALKIS function, a BAG use or a plain word, and whether people live there."""
     code = code.strip().lower()
     if alkis := re.fullmatch(r"(31001|5[123]00\d)_(\d{4})", code):
         number = int(alkis[2])
@@ -54,7 +66,7 @@ def classify(code: str) -> tuple[str | None, bool | None]:
             return (None, None) if number == 9998 else ("ancillary" if code in _CANOPIES else "other", False)
         use = _ALKIS[bisect_right(_ALKIS, number, key=lambda step: step[0]) - 1][1]
         return (use, use == "residential" or number in _WITH_DWELLINGS) if use else (None, None)
-    use = code if code in USE_TYPES else _BAG.get(code)
+    use = code if code in USE_TYPES else _BAG.get(code) or _WORDS.get(code)
     return (use, use == "residential") if use else (None, None)
 
 

@@ -10,7 +10,6 @@ from hss_assets.city.views import over_countries
 from hss_assets.lake.views import View
 from hss_assets.settings import Settings
 
-ROOM_HEIGHT_M = 2.5
 _UNITS = {
     "m": "min_height max_height room_height storey_height",
     "sqm": "footprint_area area_total_roof area_total_wall area_party_wall area_total_floor attic_floor_area",
@@ -21,7 +20,7 @@ _TWINS = ", ".join(f"'{unit}' AS {name}_unit" for unit, names in _UNITS.items() 
 BUILDINGS = f"""
     SELECT country, lod, object_id, md5(concat_ws(':', lod, object_id))::UUID AS id, country_code, dataset_id,
         building_feature_id, {", ".join([*schema.VALUES.names, *schema.STATED.names, *schema.LABELS.names])},
-        {ROOM_HEIGHT_M}::DOUBLE AS room_height, NULL::VARCHAR AS comment, {_TWINS},
+        {schema.ROOM_HEIGHT_M}::DOUBLE AS room_height, NULL::VARCHAR AS comment, {_TWINS},
         ST_GeomFromWKB(building_footprint_geom) AS building_footprint_geom,
         ST_GeomFromWKB(building_centroid_geom) AS building_centroid_geom,
         srid, longitude, latitude, created_at, updated_at, concat(basis, ':', labelling) AS version

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 import pyarrow as pa
-from psycopg2.sql import SQL, Identifier, Literal
+from psycopg2.sql import SQL, Composed, Identifier, Literal
 
 from hss_assets.changes.attempt import Attempt
 from hss_assets.city.countries import load_country
@@ -98,6 +98,8 @@ def mirror_country(attempt: Attempt[PostgisStage]) -> Mirrored:
             columns = {name: kind for name, kind, *_ in lake.execute(f"DESCRIBE {mirror.rows}").fetchall()}
             if mirror in missing:
                 _create(cursor, mirror, columns, country.srid)
+            else:
+                _widen(cursor, mirror, columns, country.srid)
             written[mirror.name] = _update(cursor, lake, mirror, columns)
             if mirror in missing:
                 _index(cursor, mirror, columns)
@@ -144,19 +146,24 @@ def _is_there(cursor: Any, mirror: _Mirror, address: Address, srid: int) -> bool
 
 def _create(cursor: Any, mirror: _Mirror, columns: dict[str, str], srid: int) -> None:
     table = Identifier(SCHEMA, mirror.name)
-    fields = [
-        SQL("{} {}").format(
-            Identifier(name),
-            SQL(
-                f"geometry({_SHAPES.get(name, mirror.shape)}, {srid})"
-                if _is_shape(kind)
-                else _TYPES.get(kind, kind)
-            ),
-        )
-        for name, kind in columns.items()
-    ]
-    cursor.execute(SQL("CREATE TABLE {} ({}, hss_version text)").format(table, SQL(", ").join(fields)))
+    fields = SQL(", ").join(_field(mirror, name, kind, srid) for name, kind in columns.items())
+    cursor.execute(SQL("CREATE TABLE {} ({}, hss_version text)").format(table, fields))
     cursor.execute(SQL("COMMENT ON TABLE {} IS {}").format(table, Literal(_mark(srid))))
+
+
+def _widen(cursor: Any, mirror: _Mirror, columns: dict[str, str], srid: int) -> None:
+    """Asked first, since even an ALTER that changes nothing would wait for every reader."""
+    table = Identifier(SCHEMA, mirror.name)
+    cursor.execute(SQL("SELECT * FROM {} LIMIT 0").format(table))
+    present = {column.name for column in cursor.description}
+    for name, kind in columns.items():
+        if name not in present:
+            cursor.execute(SQL("ALTER TABLE {} ADD {}").format(table, _field(mirror, name, kind, srid)))
+
+
+def _field(mirror: _Mirror, name: str, kind: str, srid: int) -> Composed:
+    shape = f"geometry({_SHAPES.get(name, mirror.shape)}, {srid})"
+    return SQL("{} {}").format(Identifier(name), SQL(shape if _is_shape(kind) else _TYPES.get(kind, kind)))
 
 
 def _index(cursor: Any, mirror: _Mirror, columns: dict[str, str]) -> None:

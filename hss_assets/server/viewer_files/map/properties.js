@@ -29,12 +29,13 @@ export function buildingFigures(values) {
     FIGURES.map(([column, name, unit]) =>
       figure(name, Number.isFinite(values[column]) ? `${number(values[column])} ${unit}` : "–", false),
     ),
-    figure("TABULA type", [type.join(", ") || "Not matched", type.length > 0 && doubts(values)], true),
+    figure("TABULA type", [type.join(", ") || "Not matched", doubts(values)], true),
   );
 }
 
 const doubts = (values) => [
   values.not_residential && note("TABULA describes homes, and this building is not one."),
+  values.age_is_guessed && note("The type's age is a guess from the building's shape."),
   values.year_mismatch && note(`It was built in ${values.construction_year}, outside this type's years.`),
 ];
 
