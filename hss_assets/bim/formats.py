@@ -37,7 +37,7 @@ class Format:
 
 _IFC = Format(
     "hss_assets.bim.ifc.reader:read_ifc",
-    recipe=3,
+    recipe=4,
     libraries=("ifclite-geom", "ifcopenshell"),
     second_reader="hss_assets.bim.ifc.reader:read_ifc_slowly",
 )

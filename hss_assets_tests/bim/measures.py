@@ -31,6 +31,11 @@ def area(corners):
     )
 
 
+def volume(corners):
+    """Positive where the faces are wound outwards."""
+    return np.linalg.det(corners - corners[0, 0]).sum() / 6
+
+
 def by_ifcopenshell(path):
     """(GlobalId, triangles) of what is not a space or an opening, in the order of the file."""
     file = ifcopenshell.open(path)

@@ -1,7 +1,9 @@
+from collections import Counter
+
 import pytest
 
 from hss_assets.bim.ifc.reader import read_ifc
-from hss_assets_tests.bim.ifc_files import AREA, F, Ifc, Raw
+from hss_assets_tests.bim.ifc_files import AREA, F, Ifc, Raw, T
 from hss_assets_tests.bim.measures import area, parts_of
 
 RED, GREEN, BLUE = (1, 0, 0), (0, 1, 0), (0, 0, 1)
@@ -18,7 +20,10 @@ def colours(ifc, tmp_path):
 
     def read():
         model = read_ifc(ifc.save(tmp_path / "a.ifc"))
-        return {colour: round(area(corners), 2) for colour, corners in parts_of(model, 0)}
+        areas = Counter()
+        for colour, corners in parts_of(model, 0):
+            areas[colour] += area(corners)
+        return {colour: round(size, 2) for colour, size in areas.items()}
 
     return read
 
@@ -80,6 +85,45 @@ def test_faces_keep_their_own_styles(ifc, colours):
     ifc.style(faces[1], GREEN)
     ifc.element([brep])
     assert colours() == {(*RED, 1): 5, (*GREEN, 1): 1}
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_faces_keep_their_styles_where_an_opening_cuts_them(ifc, colours, mirrored):
+    faces = ifc.faces()
+    brep = ifc.FacetedBrep(ifc.ClosedShell(faces))
+    for item, rgb in ((brep, RED), (faces[0], BLUE), (faces[1], GREEN)):
+        ifc.style(item, rgb)
+    solid = ifc.mapped(ifc.shared([brep]), (1, 0, 0), x=(-1, 0, 0), y=(0, 1, 0)) if mirrored else brep
+    ifc.cut(ifc.element([solid], "Slab"), [ifc.box((0.5, 0.5, 3), (0.25, 0.25, -1))])
+    assert colours() == {(*RED, 1): 4 + 2, (*GREEN, 1): 0.75, (*BLUE, 1): 0.75}
+
+
+def test_two_colours_in_one_plane_stay_apart_where_an_opening_cuts_both(ifc, colours):
+    corners = [
+        (x, y, z) for x in (0.0, 1.0, 4.0) for y, z in ((0.0, 0.0), (1.0, 0.0), (1.0, 1.0), (0.0, 1.0))
+    ]
+    loops = [(4, 3, 2, 1), (9, 10, 11, 12)]
+    loops += [(a + n, a + n % 4 + 1, a + n % 4 + 5, a + n + 4) for a in (0, 4) for n in (1, 2, 3, 4)]
+    faces = [ifc.IndexedPolygonalFace(loop) for loop in loops]
+    bar = ifc.PolygonalFaceSet(ifc.CartesianPointList3D(corners), T, faces, None)
+    palette = ifc.ColourRgbList([(1.0, 0.0, 0.0), (0.0, 0.0, 1.0)])
+    ifc.IndexedColourMap(bar, None, palette, [1, 1, 2, 2, 2, 2, 1, 1, 1, 1])
+    ifc.cut(ifc.element([bar], "Beam"), [ifc.box((1, 0.5, 3), (0.5, 0.25, -1))])
+    assert colours() == {(*BLUE, 1): 4 - 0.5, (*RED, 1): 14 - 0.5 + 3}
+
+
+@pytest.mark.parametrize("schema", ["IFC4", "IFC4X3_ADD2"])
+def test_a_heat_map_keeps_every_colour(ifc, colours, schema):
+    ifc.schema, count = schema, 200
+    corners = [(float(x), y, 0.0) for x in range(count + 1) for y in (0.0, 2.0)]
+    points = ifc.CartesianPointList3D(corners, *[None] * (schema != "IFC4"))
+    surface = ifc.TriangulatedFaceSet(
+        points, None, None, [(2 * n + 1, 2 * n + 3, 2 * n + 2) for n in range(count)], None
+    )
+    shades = [(n / 256, 0.0, 0.0) for n in range(count)]
+    ifc.IndexedColourMap(surface, None, ifc.ColourRgbList(shades), list(range(1, count + 1)))
+    ifc.element([surface])
+    assert colours() == {(*shade, 1): 1 for shade in shades}
 
 
 @pytest.mark.parametrize("polygonal", [False, True])

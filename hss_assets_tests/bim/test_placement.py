@@ -182,6 +182,18 @@ def test_a_site_is_turned_by_true_north(tmp_path, longitude):
     assert not placed.warnings
 
 
+@pytest.mark.parametrize(
+    ("ratios", "east_north"),
+    [((2, 6.12303176911189e-17, 1), (0, 100)), ((2, 0.6, 0.8), (-60, 80)), ((2, -1, 0), (100, 0)),
+     ((0.6, 0.8, 0), (-60, 80)), ((2, 2), (-70.711, 70.711)), ((2, 0, 0), (-100, 0))],
+)  # fmt: skip
+def test_true_north_may_have_its_count_before_it_as_revit_2013_writes(tmp_path, ratios, east_north):
+    ifc = Ifc(true_north=ratios)
+    ifc.site((48, 0, 0), (9, 0, 0))
+    found = east_north_up(from_file(ifc, tmp_path).at(0, 100, 0), 9, 48, 0)
+    assert found[:2] == pytest.approx(east_north, abs=0.002)
+
+
 def test_the_sites_position_is_that_of_its_own_origin():
     placed = Placed(subject((E, N, 251), site=SitePosition(48.0, 9.0, 250), site_axes=Axes((E, N, 250))))
     assert placed.at(E, N, 250) == pytest.approx(ecef(9, 48, 250), abs=0.001)

@@ -7,18 +7,21 @@ import pytest
 
 from hss_assets.bim.ifc import exact_kernel, kernels
 from hss_assets.bim.ifc.reader import read_ifc
+from hss_assets.bim.ifc.rewriting import Rewriter
 from hss_assets_tests.bim.ifc_files import UNITS, F, Ifc, T
 from hss_assets_tests.bim.measures import area, box, by_ifcopenshell, corners_of
 from hss_assets_tests.bim.solids import SOLIDS, drilled_plate
 
-BEYOND_BOTH_KERNELS = ("centre line profile", "spline profile")
 HANGS_IFCOPENSHELL = "extruded surface"
 AREAS_IFCOPENSHELL_LACKS = {
     "cylinder": 2 * math.pi + 4 * math.pi,
     "cone": math.pi + math.pi * math.sqrt(5),
     "difference with a cylinder": 24 - 2 * math.pi * 0.36 + 2 * math.pi * 0.6 * 2,
+    "centre line profile": 2 * 0.4 + 4.4,
+    # By Green's theorem the cubic and its chord enclose 4.2; it is 5.43 long.
+    "spline profile": 2 * 4.2 + 5.43 + 4,
 }
-COMPARED = sorted(SOLIDS.keys() - {*BEYOND_BOTH_KERNELS, HANGS_IFCOPENSHELL, *AREAS_IFCOPENSHELL_LACKS})
+COMPARED = sorted(SOLIDS.keys() - {HANGS_IFCOPENSHELL, *AREAS_IFCOPENSHELL_LACKS})
 
 
 @pytest.fixture(scope="module")
@@ -37,26 +40,33 @@ def zoo(tmp_path_factory):
 def test_a_solid_has_the_box_and_area_that_ifcopenshell_gives_it(zoo, name):
     ours, theirs = zoo[0][name], zoo[1][name]
     np.testing.assert_allclose(box(ours), box(theirs), atol=0.01)
-    # ifclite narrows a pipe towards a sharp corner, where IfcOpenShell mitres it.
-    assert area(ours) == pytest.approx(area(theirs), rel=0.1 if name == "pipe with corners" else 0.02)
+    assert area(ours) == pytest.approx(area(theirs), rel=0.02)
 
 
 @pytest.mark.parametrize(("name", "expected"), AREAS_IFCOPENSHELL_LACKS.items())
-def test_csg_cylinders_and_cones(zoo, name, expected):
+def test_solids_that_ifcopenshell_cannot_mesh(zoo, name, expected):
     assert area(zoo[0][name]) == pytest.approx(expected, rel=0.01)
 
 
-def test_what_neither_kernel_can_mesh_is_named(zoo):
-    [notice] = zoo[2]
-    assert notice.topic == "meshing"
-    assert "2 elements could not be meshed" in notice.message
-    assert all(name in notice.message for name in BEYOND_BOTH_KERNELS)
+def test_every_kind_is_meshed_without_a_warning(zoo):
+    assert zoo[2] == ()
+
+
+def test_a_solid_that_only_the_wrong_kernel_can_mesh_is_named_and_not_drawn(tmp_path, monkeypatch):
+    monkeypatch.setattr(kernels, "mesh_exactly", lambda *_: {})
+    ifc = Ifc()
+    ifc.element([SOLIDS["tapered extrusion"](ifc)], name="Hopper")
+    ifc.element([ifc.box()], name="Box")
+    model = read_ifc(ifc.save(tmp_path / "a.ifc"))
+    assert model.elements["name"].to_pylist() == ["Box"]
+    assert "1 element could not be meshed: IfcBuildingElementProxy 'Hopper'" in model.notices[0].message
 
 
 def test_a_solid_that_hangs_the_kernel_costs_only_itself(tmp_path, monkeypatch):
     monkeypatch.setattr(exact_kernel, "CPU_SECONDS_PER_SOLID", 0.5)
     ifc = Ifc()
     ifc.element([SOLIDS[HANGS_IFCOPENSHELL](ifc), ifc.box()], name="Fence")
+    monkeypatch.setattr(Rewriter, "mesh_sweeps", lambda *_: {})
     ifc.element([SOLIDS["Ellipse"](ifc)], name="Column")
     model = read_ifc(ifc.save(tmp_path / "a.ifc"))
     assert model.elements["name"].to_pylist() == ["Fence", "Column"]

@@ -28,6 +28,7 @@ _ALWAYS = (
     "IfcSectionedSpine",
     "IfcSectionedSurface",
     "IfcSurfaceCurveSweptAreaSolid",
+    "IfcSweptDiskSolid",
     "IfcToroidalSurface",
     "IfcTrapeziumProfileDef",
     "IfcZShapeProfileDef",
@@ -50,19 +51,19 @@ _SOMETIMES: dict[str, Test] = {
 }
 
 
-def find_blind_spots(source: Source, unit_m: float) -> set[int]:
-    """The STEP ids of that geometry, and of all that is built from it."""
+def find_blind_spots(source: Source, unit_m: float, mended: set[int]) -> set[int]:
+    """The STEP ids of that geometry, and of all that is built from it and has not been mended."""
     file = source.file
     waiting = [*instances(file, *_ALWAYS), *_faces_with_a_hole_first(source)]
     for kind, test in _SOMETIMES.items():
         waiting += [one for one in instances(file, kind) if _is_affected(one, test, _COARSE_FROM_M / unit_m)]
-    found: set[int] = set()
+    found = set(mended)
     while waiting:
         entity = waiting.pop()
         if entity.id() not in found and not entity.is_a("IfcProductRepresentation"):
             found.add(entity.id())
             waiting += [user for user in file.get_inverse(entity) if not user.is_a("IfcRoot")]
-    return found
+    return found - mended
 
 
 def _is_affected(entity: Entity, test: Test, coarse_from: float) -> bool:

@@ -17,6 +17,10 @@ _NO_SURFACE = (
     "IfcCurve", "IfcPoint", "IfcTextLiteral", "IfcAnnotationFillArea", "IfcPlacement", "IfcLightSource",
     "IfcSegment", "IfcStyledItem", "IfcEdge", "IfcVertex",
 )  # fmt: skip
+_IMMATERIAL = (
+    "IfcSpace", "IfcExternalSpatialElement", "IfcAnnotation", "IfcGrid", "IfcPort", "IfcVirtualElement",
+    "IfcStructuralItem", "IfcStructuralActivity",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,9 @@ class Bodies:
             if (items := tuple(item.id() for body in _body_representations(opening) for item in body.Items))
         ]
 
+    def solids_of(self, item: Entity) -> list[Item]:
+        return self._expand((item,))
+
     def _expand(self, entities: tuple[Entity, ...]) -> list[Item]:
         items = []
         for entity in entities:
@@ -88,11 +95,11 @@ class Bodies:
         return self._has_surface[kind]
 
 
-def is_void(product: Entity) -> bool:
-    """Spaces and openings are air, and are not drawn."""
+def is_immaterial(product: Entity) -> bool:
+    """Spaces and openings are air. A drawing's camera, a grid or a port is no part of the building either."""
     if product.is_a("IfcFeatureElementSubtraction"):
         return product.is_a("IfcOpeningElement") or bool(product.VoidsElements)
-    return product.is_a("IfcSpace") or product.is_a("IfcExternalSpatialElement")
+    return any(map(product.is_a, _IMMATERIAL))
 
 
 def _body_representations(product: Entity) -> list[Entity]:

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hss_assets.bim.ifc.bodies import Bodies, Item, Opening, is_void
-from hss_assets.bim.ifc.jobs import Job, Mesh, StepWriter
-from hss_assets.bim.ifc.kernels import tessellate
-from hss_assets.bim.ifc.matrices import Matrices, is_rigid
-from hss_assets.bim.ifc.patches import split_by_colour
+from hss_assets.bim.ifc.bodies import is_immaterial
+from hss_assets.bim.ifc.jobs import Mesh
+from hss_assets.bim.ifc.matrices import Matrices
+from hss_assets.bim.ifc.plan import Part, Plan
 from hss_assets.bim.ifc.relations import Relations
 from hss_assets.bim.ifc.source import MALFORMED, Entity, Source
 from hss_assets.bim.ifc.styles import Colour, Styles
+from hss_assets.bim.ifc.units import ProjectUnits
 from hss_assets.bim.notices import Notice
 from hss_assets.errors import InputError
 from hss_assets.tiles.meshes import Meshes
@@ -20,7 +20,6 @@ from hss_assets.wording import counted, first_few
 
 _NOT_MESHED = "could not be meshed"
 _PARTLY_MESHED = "came out incomplete, since some solids could not be meshed"
-_DOUBTFUL = "could be meshed only roughly, and may have the wrong shape"
 _NO_BODY = "had only lines, points or a bounding box, and could not be drawn"
 
 
@@ -31,42 +30,33 @@ class Geometry:
     notices: list[Notice]
 
 
-@dataclass(frozen=True)
-class _Part:
-    job: int
-    matrix: np.ndarray
-    colour: Colour | None
-
-
 def read_geometry(
-    source: Source, relations: Relations, matrices: Matrices, unit_m: float, *, fast: bool
+    source: Source, relations: Relations, matrices: Matrices, units: ProjectUnits, *, fast: bool
 ) -> Geometry:
     styles = Styles(source, relations)
-    plan = _Plan(source, relations, matrices, styles)
+    plan = Plan(source, relations, matrices, styles, units)
     faults: dict[str, list[Entity]] = defaultdict(list)
-    planned: list[tuple[Entity, list[_Part]]] = []
+    planned: list[tuple[Entity, list[Part]]] = []
     for product in sorted(source.file.by_type("IfcProduct"), key=lambda product: product.id()):
         try:
-            if product.Representation is None or is_void(product):
+            if product.Representation is None or is_immaterial(product):
                 continue
             if parts := plan.parts_of(product):
                 planned.append((product, parts))
-            elif product.is_a("IfcElement") and not _is_drawn_by_others(product):
+            elif product.is_a("IfcElement") and not product.IsDecomposedBy:
                 faults[_NO_BODY].append(product)
         except MALFORMED:
             faults[_NOT_MESHED].append(product)
 
-    shapes = tessellate(source, plan.step, plan.jobs, unit_m, fast=fast)
-    drawn: list[tuple[Entity, list[_Part]]] = []
+    plan.mesh(fast=fast)
+    drawn: list[tuple[Entity, list[Part]]] = []
     for product, parts in planned:
-        meshed = [part for part in parts if shapes[part.job]]
+        left = [piece for part in parts for piece in plan.left_of(part)]
+        meshed = [part for part in left if plan.shapes[part.job]]
         if meshed:
             drawn.append((product, meshed))
-        # An opening may rightly cut one solid away altogether.
-        if not meshed or any(not shapes[part.job] and not plan.jobs[part.job].openings for part in parts):
+        if len(meshed) < len(left):
             faults[_PARTLY_MESHED if meshed else _NOT_MESHED].append(product)
-        elif any(shape.doubtful for part in meshed if (shape := shapes[part.job])):
-            faults[_DOUBTFUL].append(product)
 
     notices = [
         Notice(
@@ -77,57 +67,8 @@ def read_geometry(
     ]
     if not drawn and _NOT_MESHED in faults:
         raise InputError(f"has nothing that can be drawn. {' '.join(map(str, notices))}")
-    return Geometry([product for product, _ in drawn], _assemble(drawn, shapes, styles, unit_m), notices)
-
-
-class _Plan:
-    """The jobs that the file's products need, each once."""
-
-    def __init__(self, source: Source, relations: Relations, matrices: Matrices, styles: Styles) -> None:
-        self.step = StepWriter(source.file)
-        self.jobs: list[Job] = []
-        self._bodies = Bodies(relations, matrices, styles)
-        self._matrices = matrices
-        self._styles = styles
-        self._uncut: dict[int, list[tuple[int, Colour | None]]] = {}
-
-    def parts_of(self, product: Entity) -> list[_Part]:
-        items = self._bodies.items_of(product)
-        if not items:
-            return []
-        placement = self._matrices.of(product.ObjectPlacement)
-        if not np.isfinite(placement).all():
-            raise ValueError("the placement is not a number")
-        openings = self._bodies.openings_of(product)
-        parts = []
-        for item in items:
-            colour = item.colour or self._styles.of_constituent(item.entity, product)
-            found = [self._cut(item, placement, openings)] if openings else self._whole(item, placement)
-            parts += [_Part(part.job, part.matrix, part.colour or colour) for part in found]
-        return parts
-
-    def _whole(self, item: Item, placement: np.ndarray) -> list[_Part]:
-        key = item.entity.id()
-        if key not in self._uncut:
-            patches = split_by_colour(item.entity, self._styles, self.step)
-            self._uncut[key] = [(self._add(job), colour) for job, colour in patches]
-        return [_Part(job, placement @ item.matrix, colour) for job, colour in self._uncut[key]]
-
-    def _cut(self, item: Item, placement: np.ndarray, openings: list[Opening]) -> _Part:
-        [(whole, colour)] = split_by_colour(item.entity, self._styles, self.step, whole=True)
-        stretch = None if is_rigid(item.matrix) else item.matrix
-        frame = placement @ item.matrix if stretch is None else placement
-        back = np.linalg.inv(frame)
-        moved = tuple(Opening(opening.items, back @ opening.matrix) for opening in openings)
-        return _Part(self._add(Job(whole.item, whole.source, moved, stretch)), frame, colour)
-
-    def _add(self, job: Job) -> int:
-        self.jobs.append(job)
-        return len(self.jobs) - 1
-
-
-def _is_drawn_by_others(element: Entity) -> bool:
-    return bool(element.IsDecomposedBy) or element.is_a("IfcVirtualElement")
+    meshes = _assemble(drawn, plan.shapes, styles, units.length_m)
+    return Geometry([product for product, _ in drawn], meshes, notices)
 
 
 def _label(product: Entity) -> str:
@@ -135,12 +76,12 @@ def _label(product: Entity) -> str:
 
 
 def _assemble(
-    drawn: list[tuple[Entity, list[_Part]]], shapes: list[Mesh | None], styles: Styles, unit_m: float
+    drawn: list[tuple[Entity, list[Part]]], shapes: list[Mesh | None], styles: Styles, unit_m: float
 ) -> Meshes:
-    by_job = {job: mesh for job, mesh in enumerate(shapes) if mesh}
+    parts = [part for _, own in drawn for part in own]
+    by_job = {job: mesh for job in sorted({part.job for part in parts}) if (mesh := shapes[job])}
     rows = {job: row for row, job in enumerate(by_job)}
     meshes = list(by_job.values())
-    parts = [part for _, own in drawn for part in own]
     first_vertices = np.cumsum([0, *(len(mesh.vertices) for mesh in meshes)], dtype=np.uint32)
     matrices = np.array([part.matrix for part in parts]).reshape(-1, 4, 4)
     matrices[:, :3, 3] *= unit_m
@@ -164,7 +105,7 @@ def _assemble(
 
 
 def _colour(
-    product: Entity, parts: list[_Part], meshes: dict[int, Mesh], styles: Styles, known: dict[int, float]
+    product: Entity, parts: list[Part], meshes: dict[int, Mesh], styles: Styles, known: dict[int, float]
 ) -> list[Colour]:
     """Revit lists a window's materials without saying which solid is the glass, so the shapes must tell."""
     if all(part.colour for part in parts):

@@ -11,6 +11,7 @@ from hss_assets.bim.ifc.blind_spots import find_blind_spots
 from hss_assets.bim.ifc.drillings import find_drilled
 from hss_assets.bim.ifc.exact_kernel import mesh_exactly
 from hss_assets.bim.ifc.jobs import Job, Mesh, StepWriter
+from hss_assets.bim.ifc.rewriting import Rewriter
 from hss_assets.bim.ifc.source import Source
 
 # ifclite works in float32, which is good to a quarter of a millimetre this far from its origin.
@@ -24,15 +25,27 @@ _MOST_PASSES = 6
 
 
 def tessellate(
-    source: Source, step: StepWriter, jobs: Sequence[Job], unit_m: float, *, fast: bool
+    source: Source, step: StepWriter, rewriter: Rewriter, jobs: Sequence[Job], unit_m: float, *, fast: bool
 ) -> list[Mesh | None]:
-    """A mesh for each job, or None where neither kernel gives one."""
-    kernels = _Kernels(source, step, jobs, unit_m)
-    if not fast:
-        return list(map(kernels.run_ifcopenshell(list(range(len(jobs)))).get, range(len(jobs))))
-    misread = find_blind_spots(source, unit_m)
+    """A mesh for each job, or None where no kernel that can be trusted with it gives one."""
+    meshes = rewriter.mesh_sweeps(jobs)
+    kernels = _Kernels(source, step, rewriter, jobs, unit_m)
+    waiting = _fit_for_ifclite(source, jobs, rewriter.mended, unit_m) if fast else []
+    for _ in range(_MOST_PASSES):
+        waiting = [number for number in waiting if number not in meshes]
+        found = kernels.run_ifclite(waiting) if waiting else {}
+        if not found:
+            break
+        meshes |= found
+    if rest := [number for number in range(len(jobs)) if number not in meshes]:
+        meshes |= kernels.run_ifcopenshell(rest)
+    return [meshes.get(number) for number in range(len(jobs))]
+
+
+def _fit_for_ifclite(source: Source, jobs: Sequence[Job], mended: set[int], unit_m: float) -> list[int]:
+    misread = find_blind_spots(source, unit_m, mended)
     drilled = find_drilled(source.file, jobs)
-    waiting = [
+    return [
         number
         for number, job in enumerate(jobs)
         if job.stretch is None
@@ -41,26 +54,17 @@ def tessellate(
         and not any(misread.intersection(opening.items) for opening in job.openings)
         and all(np.abs(opening.matrix[:3, 3]).max() * unit_m < _REACH_M for opening in job.openings)
     ]
-    meshes: dict[int, Mesh] = {}
-    for _ in range(_MOST_PASSES):
-        found = kernels.run_ifclite(waiting) if waiting else {}
-        if not found:
-            break
-        meshes |= found
-        waiting = [number for number in waiting if number not in found]
-    if rest := [number for number in range(len(jobs)) if number not in meshes]:
-        meshes |= kernels.run_ifcopenshell(rest)
-    if rest := [number for number in rest if number not in meshes and number not in waiting]:
-        meshes |= {number: replace(mesh, doubtful=True) for number, mesh in kernels.run_ifclite(rest).items()}
-    return [meshes.get(number) for number in range(len(jobs))]
 
 
 class _Kernels:
-    def __init__(self, source: Source, step: StepWriter, jobs: Sequence[Job], unit_m: float) -> None:
+    def __init__(
+        self, source: Source, step: StepWriter, rewriter: Rewriter, jobs: Sequence[Job], unit_m: float
+    ) -> None:
         self._step = step
         self._jobs = jobs
         self._unit_m = unit_m
-        self._text = step.rewrite_solids(source.text)
+        self._rewriter = rewriter
+        self._text = rewriter.apply(source.text)
         self._shared_records = len(step.records)
         self._product_classes = {product.is_a().upper() for product in source.file.by_type("IfcProduct")}
 
@@ -99,7 +103,8 @@ class _Kernels:
         yardstick = self._step.add_upright_rod(1 / self._unit_m)
         # A few solids should not cost a second reading of the whole file, nor its memory.
         are_few = len(numbers) < len(self._jobs) / 2
-        text = self._step.extract(self._jobs[number] for number in numbers) if are_few else self._text
+        jobs = [self._jobs[number] for number in numbers]
+        text = self._rewriter.apply(self._step.extract(jobs)) if are_few else self._text
         meshes = mesh_exactly(self._append_records(text), {yardstick: "", **kinds})
         rod = meshes.pop(yardstick, None)
         # It takes a file whose units it cannot find, as one with two projects, to be in metres.

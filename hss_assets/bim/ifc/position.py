@@ -54,8 +54,7 @@ def read_georeference(
     contexts = file.by_type("IfcGeometricRepresentationContext", include_subtypes=False)
     if context := min(contexts, key=lambda context: not _is_model(context), default=None):
         with reading("a true north", context):
-            north = context.TrueNorth.DirectionRatios if context.TrueNorth else (0.0, 1.0)
-            found = replace(found, true_north_deg=math.degrees(math.atan2(-north[0], north[1])))
+            found = replace(found, true_north_deg=_true_north_deg(context.TrueNorth))
         with reading("a world coordinate system", context):
             found = replace(found, world_axes=_axes(matrices.of(context.WorldCoordinateSystem), unit_m))
     for number, site in enumerate(file.by_type("IfcSite")):
@@ -72,6 +71,14 @@ def read_georeference(
 
 def _is_model(context: Entity) -> bool:
     return str(optional(context, "ContextType")).lower() == "model"
+
+
+def _true_north_deg(direction: Entity | None) -> float:
+    ratios = direction.DirectionRatios if direction else (0.0, 1.0)
+    # Revit 2013 writes the count before the two values. A real third value is zero, since north is level.
+    if len(ratios) == 3 and ratios[0] == 2 and (ratios[2] or abs(ratios[1]) == 1):
+        ratios = ratios[1:]
+    return math.degrees(math.atan2(-ratios[0], ratios[1]))
 
 
 def _statements(file: ifcopenshell.file) -> Iterator[tuple[Entity | None, Entity | None]]:

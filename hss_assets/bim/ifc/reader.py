@@ -34,7 +34,7 @@ def _read(source: Source, fast: bool) -> Model:
     units = ProjectUnits(source.file)
     relations = Relations(source)
     matrices = Matrices(units.length_m)
-    geometry = read_geometry(source, relations, matrices, units.length_m, fast=fast)
+    geometry = read_geometry(source, relations, matrices, units, fast=fast)
     products = geometry.products
     properties = read_properties(source, products, relations, units)
     georeference, doubts = read_georeference(source.file, matrices, units.length_m)

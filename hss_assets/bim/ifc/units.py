@@ -40,7 +40,7 @@ _SYMBOLS = {
 
 
 def size_in_si(unit: Entity) -> float:
-    """Of a unit of length."""
+    """Of a unit of length or angle."""
     factor, seen = 1.0, set()
     while unit.is_a("IfcConversionBasedUnit") and unit.id() not in seen:
         seen.add(unit.id())
@@ -83,6 +83,13 @@ class ProjectUnits:
             raise InputError(
                 f"has units that cannot be read ({label(assigned)}). Export it again."
             ) from error
+
+    @property
+    def angle_rad(self) -> float:
+        try:
+            return size_in_si(self._units["PLANEANGLEUNIT"])
+        except (KeyError, *MALFORMED):
+            return 1.0
 
     def symbol_for(self, measure: str) -> str | None:
         """The unit of a measure or quantity class, such as IfcPositiveLengthMeasure or IfcQuantityArea."""
