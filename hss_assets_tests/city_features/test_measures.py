@@ -171,7 +171,9 @@ def test_a_self_crossing_ring_has_no_area_and_harms_no_other_building(tmp_path, 
 def test_each_fault_has_its_flag(tmp_path):
     sliver = [*block(), ("WallSurface", [[(EAST, NORTH, 0), (EAST + 1, NORTH, 0), (EAST, NORTH, 0.004)]])]
     warped = moved(block(40), lambda x, y, z: (x, y, z + 0.2 * ((x, y, z) == (EAST + 40, NORTH, 6))))
-    rows = measured(tmp_path, A=sliver, B=block(20)[:-1], C=warped, D=block(60)[1:], E=block(80)[:1])
+    rows = measured(
+        tmp_path, A=sliver, B=[block(20)[0], *block(20)[2:]], C=warped, D=block(60)[1:], E=block(80)[:1]
+    )
     flags = [["sliver"], ["open_solid"], ["non_planar"], ["open_solid", "no_ground"]]
     assert [rows[name]["flags"] for name in "ABCD"] == flags
     assert (0, True) in faces(rows["A"], "Wall", "surface_area area_below_precision")

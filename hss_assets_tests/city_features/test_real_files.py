@@ -49,6 +49,7 @@ def test_face_areas_slopes_and_directions(site, monkeypatch, country, name, keys
     # A provider's figure is for a whole face, hidden or not, so none is cut here.
     nothing = np.empty(0, int), np.empty(0, int)
     monkeypatch.setattr("hss_assets.city.features.measures.facing", lambda *_: (nothing, nothing))
+    monkeypatch.setattr("hss_assets.city.features.overlaps._probes", lambda *_: nothing)
     real_town(site, country, name).extract()
     query = BOTH.format(**dict(zip(("area", "tilt", "direction"), keys, strict=True)))
     area, their_area, tilt, their_tilt, aspect, their_aspect = np.array(site.sql(query), float).T

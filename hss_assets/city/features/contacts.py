@@ -6,7 +6,9 @@ from itertools import pairwise
 import numpy as np
 import shapely
 
-from hss_assets.city.features.shells import GROUND, ROOF, WALL, Planes, Shells, dot
+from hss_assets.city.faces import WALL_LEAN
+from hss_assets.city.features.shells import CEILING, FLOOR, GROUND, ROOF, WALL, Planes, Shells, dot
+from hss_assets.city.features.solids import Enclosure
 from hss_assets.tiles.arrays import ranges, starts_of
 
 NEIGHBOUR_M = 0.1
@@ -14,8 +16,12 @@ SHARED_BOUNDARY_M = 1.0
 PART_M = 0.05
 PARALLEL = 0.999
 _SLACK_M = 1e-6
+_ROUNDING_M = 0.005
+_LEAST_UNDERSIDE_M2 = 2
 _LONGEST_EDGES = 12
 _PAIRS_AT_ONCE = 100_000
+_CAN_TOUCH = np.zeros((CEILING + 1, CEILING + 1), bool)
+_CAN_TOUCH[[WALL, ROOF, GROUND, ROOF], [WALL, GROUND, ROOF, CEILING]] = True
 
 Pairs = tuple[np.ndarray, np.ndarray]
 
@@ -71,9 +77,11 @@ def _share_an_edge(footprints: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.n
     return found
 
 
-def facing(shells: Shells, planes: Planes, is_own: np.ndarray, neighbours: Pairs) -> tuple[Pairs, Pairs]:
-    """Own faces, each with one that may cover some of it: of another part, and of an attached building."""
-    faces = np.flatnonzero((shells.kind <= GROUND) & planes.has_plane)
+def facing(
+    shells: Shells, planes: Planes, enclosure: Enclosure, is_own: np.ndarray, neighbours: Pairs
+) -> tuple[Pairs, Pairs]:
+    """Own faces, each with one that may cover some of it: of another solid, and of an attached building."""
+    faces = np.flatnonzero(np.isin(shells.kind, (WALL, ROOF, GROUND, CEILING)) & planes.has_plane)
     if not len(faces):
         return (faces, faces), (faces, faces)
     faces = faces[np.argsort(shells.solid[faces], kind="stable")]
@@ -105,20 +113,50 @@ def facing(shells: Shells, planes: Planes, is_own: np.ndarray, neighbours: Pairs
             one, other = mine[row], theirs[column]
             keep = np.abs(sum(axis[one] * axis[other] for axis in normals)) >= PARALLEL
             one, other = one[keep], other[keep]
-            keep = np.isin(shells.kind[one] + shells.kind[other], (WALL + WALL, ROOF + GROUND))
+            keep = _CAN_TOUCH[shells.kind[one], shells.kind[other]]
             keep &= _meet(face_boxes, one, face_boxes, other, reach_m)
             found.append(np.stack([one[keep], other[keep]]))
         one, other = np.concatenate(found, axis=1)
-        keep = _overlap(planes, one, other, reach_m)
+        keep = np.abs(offsets(planes, one, other)) <= reach_m
         return one[keep], other[keep]
 
     is_attached = np.isin(
         building[a] * len(is_own) + building[b], neighbours[0] * len(is_own) + neighbours[1]
     )
-    return (
-        between(building[a] == building[b], PART_M + _SLACK_M, walls_only=False),
-        between(is_attached, NEIGHBOUR_M + _SLACK_M, walls_only=True),
+    of_parts = between(building[a] == building[b], PART_M + _SLACK_M, walls_only=False)
+    is_closed = is_own & ~np.isnan(enclosure.volumes)
+    one, other = np.hstack(
+        [of_parts, _within_parts(shells, planes, enclosure.weights * is_closed[shells.building])]
     )
+    return (one, other), between(is_attached, NEIGHBOUR_M + _SLACK_M, walls_only=True)
+
+
+def _within_parts(shells: Shells, planes: Planes, weights: np.ndarray) -> Pairs:
+    """Where the solids of a composite meet. Each has an underside, so a part with just one is spared."""
+    is_composite = np.bincount(shells.solid, undersides(shells, planes, weights))[shells.solid] > 1
+    faces = np.flatnonzero(is_composite & (shells.kind <= FLOOR) & (weights != 0) & planes.has_plane)
+    one, other = near_faces(planes, faces, shells.solid, PART_M + _SLACK_M)
+    keep = dot(planes.normal[one], planes.normal[other]) * weights[one] * weights[other] <= -PARALLEL
+    one, other = one[keep], other[keep]
+    # The two sides of a thin slab look away from each other, and hide nothing.
+    gaps = offsets(planes, one, other) * weights[other]
+    keep = (gaps >= -_ROUNDING_M) & (gaps <= PART_M + _SLACK_M)
+    return one[keep], other[keep]
+
+
+def undersides(shells: Shells, planes: Planes, weights: np.ndarray) -> np.ndarray:
+    """The faces that a solid may stand on. The frames of windows and doors have thousands of small ones."""
+    is_floor = (shells.kind == GROUND) | (shells.kind == CEILING) | (planes.area >= _LEAST_UNDERSIDE_M2)
+    return is_floor & (planes.normal[:, 2] * weights < -WALL_LEAN)
+
+
+def near_faces(planes: Planes, faces: np.ndarray, group: np.ndarray, gap_m: float) -> Pairs:
+    """Both ways round, those of these faces that are of one group and whose boxes come that near."""
+    low, high = planes.low[faces], planes.high[faces]
+    a, b = near_boxes(np.hstack([low[:, :2], high[:, :2]]), gap_m, np.arange(len(faces)))
+    keep = np.maximum(low[a, 2] - high[b, 2], low[b, 2] - high[a, 2]) <= gap_m
+    keep &= group[faces[a]] == group[faces[b]]
+    return faces[a[keep]], faces[b[keep]]
 
 
 def _meet(
@@ -129,15 +167,15 @@ def _meet(
     return (np.maximum(low - higher, lower - high) <= gap).all(axis=0)
 
 
-def _overlap(planes: Planes, one: np.ndarray, other: np.ndarray, reach_m: float) -> np.ndarray:
-    """Whether their extents overlap, with the two planes within reach in the middle of that overlap."""
+def offsets(planes: Planes, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """How far the one lies before the other, in the middle of where their extents overlap; else NaN."""
     if not len(one):
-        return np.zeros(0, bool)
+        return np.zeros(0)
     seen = planes.seen_from(other, one)
     low = np.maximum(np.minimum.reduceat(seen.points, seen.face_starts[:-1]), planes.flat_low[one])
     high = np.minimum(np.maximum.reduceat(seen.points, seen.face_starts[:-1]), planes.flat_high[one])
     offset = dot(planes.lifted((low + high) / 2, one) - planes.anchor[other], planes.normal[other])
-    return (high - low > 0.002).all(axis=1) & (np.abs(offset) <= reach_m)
+    return np.where((high - low > 0.002).all(axis=1), offset, np.nan)
 
 
 def _products(firsts: np.ndarray, counts: np.ndarray) -> Iterator[Pairs]:

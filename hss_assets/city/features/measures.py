@@ -9,9 +9,10 @@ import shapely
 
 from hss_assets.city.features import schema
 from hss_assets.city.features.contacts import Pairs, attached, facing
+from hss_assets.city.features.overlaps import find_overlaps
 from hss_assets.city.features.pieces import NOBODY, Pieces, cut
-from hss_assets.city.features.shells import GROUND, ROOF, WALL, Planes, Shells, flattened, unpack
-from hss_assets.city.features.solids import orient
+from hss_assets.city.features.shells import GROUND, ROOF, WALL, Planes, Shells, dot, flattened, unpack
+from hss_assets.city.features.solids import orient, without_installations
 from hss_assets.city.features.surfaces import as_column, as_lists, as_struct, cents, surface_rows
 
 FLAGS = {
@@ -19,6 +20,8 @@ FLAGS = {
     "sliver": "a face with no area to speak of",
     "non_planar": "a face that is not flat",
     "open_solid": "faces that enclose no volume",
+    "missing_walls": "walls left out, and so no area of party wall",
+    "tangled_parts": "parts that overlap, and too many faces to cut them apart",
     "no_ground": "no ground face",
     "incomplete": "geometry that the import had to drop",
     "unmeasurable": "coordinates that nothing can be measured from",
@@ -28,14 +31,12 @@ FLAGS = {
 def measure(buildings: pa.Table, is_own: np.ndarray, scale: np.ndarray) -> pa.Table:
     """A `MEASURED` row for each own building. The others are there as neighbours. Sorted by id."""
     count = len(buildings)
-    shells = unpack(buildings, scale)
-    if not shells.is_volume.all():
-        shells = shells.only(shells.is_volume)
+    shells = without_installations(unpack(buildings, scale), count)
     if not (is_own[shells.building] & (shells.kind <= ROOF)).any():
         return blank(int(is_own.sum()), None)
     planes = Planes(shells.polygons)
     is_valid, is_clear = planes.validity()
-    signs, volumes = orient(shells, planes, count)
+    enclosure = orient(shells, planes, count)
     is_shell = shells.kind <= GROUND
 
     def any_face(marked: np.ndarray) -> np.ndarray:
@@ -45,13 +46,24 @@ def measure(buildings: pa.Table, is_own: np.ndarray, scale: np.ndarray) -> pa.Ta
     outlines = shapely.from_wkb(buildings["footprint"].to_numpy(zero_copy_only=False))
     outlines[~any_face(is_ground)] = None
     neighbours = attached(shapely.transform(outlines, lambda points: points * scale[:2]), is_own)
-    inner, party = facing(shells, planes, is_own, neighbours)
+    inner, party = facing(shells, planes, enclosure, is_own, neighbours)
+    weights = enclosure.weights * (is_own & ~any_face(~is_clear))[shells.building]
+    overlaps = find_overlaps(shells, planes, weights, shapely.area(outlines) * scale[0] * scale[1])
+    signs, volumes = enclosure.signs, enclosure.volumes - overlaps.excess
+    # Of two flush faces that look the same way, one is outside.
+    is_flush = overlaps.is_found[shells.building[inner[0]]]
+    is_flush &= dot(*(planes.normal[faces] * signs[faces, None] for faces in inner)) > 0
+    inner = inner[0][~is_flush], inner[1][~is_flush]
     wanted = is_shell & planes.has_plane & is_own[shells.building]
     pieces = cut(
-        planes, shells.building, wanted, *((a[is_clear[a]], b[is_clear[a]]) for a, b in (inner, party))
+        planes,
+        shells.building,
+        wanted,
+        overlaps.hidden,
+        *((a[is_clear[a]], b[is_clear[a]]) for a, b in (inner, party)),
     )
-    areas = np.where(is_clear[pieces.face], cents(pieces.area), np.nan)
     owner = shells.building[pieces.face]
+    areas = np.where(is_clear[pieces.face] & ~np.isnan(overlaps.excess[owner]), cents(pieces.area), np.nan)
     surfaces = surface_rows(buildings, shells, planes, pieces, signs, areas, is_valid, scale)
 
     bases = np.full(count, np.inf)
@@ -61,7 +73,9 @@ def measure(buildings: pa.Table, is_own: np.ndarray, scale: np.ndarray) -> pa.Ta
         "invalid_face": any_face(wanted & ~is_valid),
         "sliver": any_face(is_shell & is_clear & (cents(planes.area) == 0)),
         "non_planar": any_face(wanted & ~planes.is_planar),
-        "open_solid": np.isnan(volumes),
+        "open_solid": np.isnan(volumes) & ~np.isnan(overlaps.excess),
+        "missing_walls": enclosure.lacks_walls,
+        "tangled_parts": np.isnan(overlaps.excess),
         "no_ground": shapely.is_missing(outlines),
         "incomplete": pc.list_value_length(buildings["issues"]).to_numpy() > 0,
     }
@@ -77,6 +91,7 @@ def measure(buildings: pa.Table, is_own: np.ndarray, scale: np.ndarray) -> pa.Ta
         **_neighbours(buildings["object_id"].combine_chunks(), neighbours, flags["no_ground"]),
     }
     columns["footprint_area"][flags["no_ground"]] = np.nan
+    columns["area_party_wall"][enclosure.lacks_walls] = np.nan
     for end in ("min", "max"):
         columns[f"{end}_volume"] = cents(columns[f"{end}_height"] * columns["footprint_area"])
     arrays = [as_column(columns[field.name], field.type) for field in schema.MEASURED]

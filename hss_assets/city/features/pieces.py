@@ -16,6 +16,9 @@ NOBODY = -1
 _GRID_DECIMALS = 3
 _GRID_M = 0.001
 
+Covers = tuple[np.ndarray, np.ndarray]
+"""Faces, each with a shape in its own plane."""
+
 
 @dataclass(frozen=True)
 class Pieces:
@@ -30,15 +33,21 @@ class Pieces:
     polygons: Polygons
 
 
-def cut(planes: Planes, building: np.ndarray, wanted: np.ndarray, inner: Pairs, party: Pairs) -> Pieces:
+def cut(
+    planes: Planes, building: np.ndarray, wanted: np.ndarray, hidden: Covers, inner: Pairs, party: Pairs
+) -> Pieces:
     """`inner` and `party` pair a face with one that covers it. `wanted` marks the faces to return."""
     is_whole, sharer = wanted.copy(), np.full(len(wanted), NOBODY)
     shapes = np.full(len(wanted), None, object)
 
     is_whole[inner[0][_covers(planes, *inner)]] = False
     one, other = _among(inner, is_whole)
-    faces, covers = _merged(one, _outlines(planes, other, one))
-    outlines = _outlines(planes, faces, faces)
+    is_open = is_whole[hidden[0]]
+    faces, covers = merged(
+        np.concatenate([one, hidden[0][is_open]]),
+        np.concatenate([outlines_in(planes, other, one), hidden[1][is_open]]),
+    )
+    outlines = outlines_in(planes, faces, faces)
     left = shapely.difference(outlines, covers)
     is_cut = shapely.area(outlines) - shapely.area(left) >= LEAST_AREA_M2
     is_whole[faces[is_cut]] = False
@@ -51,10 +60,10 @@ def cut(planes: Planes, building: np.ndarray, wanted: np.ndarray, inner: Pairs, 
     is_covered = _covers(planes, one, other) & _is_broad(planes, one)
     sharer[one[is_covered]] = building[other[is_covered]]
     one, other = _among(party, (is_whole & (sharer == NOBODY)) | is_trimmed)
-    each = _outlines(planes, other, one)
-    faces, covers = _merged(one, each)
+    each = outlines_in(planes, other, one)
+    faces, covers = merged(one, each)
     untrimmed = faces[~is_trimmed[faces]]
-    shapes[untrimmed] = _outlines(planes, untrimmed, untrimmed)
+    shapes[untrimmed] = outlines_in(planes, untrimmed, untrimmed)
     shared, shared_face = _without_slivers(shapely.intersection(shapes[faces], covers), faces)
     is_split = np.isin(faces, shared_face)
     split = faces[is_split]
@@ -79,7 +88,8 @@ def _among(pairs: Pairs, is_open: np.ndarray) -> Pairs:
     return pairs[0][rows], pairs[1][rows]
 
 
-def _outlines(planes: Planes, faces: np.ndarray, hosts: np.ndarray) -> np.ndarray:
+def outlines_in(planes: Planes, faces: np.ndarray, hosts: np.ndarray) -> np.ndarray:
+    """Each face as a shape in the plane of its host."""
     seen = planes.seen_from(faces, hosts)
     return mended(as_shapes(Polygons(seen.points.round(_GRID_DECIMALS), seen.ring_sizes, seen.ring_counts)))
 
@@ -112,14 +122,15 @@ def _is_broad(planes: Planes, faces: np.ndarray) -> np.ndarray:
     return planes.area[faces] >= np.maximum(LEAST_AREA_M2, LEAST_WIDTH_M * longest)
 
 
-def _merged(face: np.ndarray, shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each face of a sorted list once, with the union of its shapes."""
-    faces, firsts, counts = np.unique(face, return_index=True, return_counts=True)
-    merged = shapes[firsts]
+def merged(face: np.ndarray, shapes: np.ndarray) -> Covers:
+    """Each face once and in order, with the union of its shapes."""
+    order = np.argsort(face, kind="stable")
+    faces, firsts, counts = np.unique(face[order], return_index=True, return_counts=True)
+    unions = shapes[order[firsts]]
     for count in np.unique(counts[counts > 1]).tolist():
         rows = np.flatnonzero(counts == count)
-        merged[rows] = shapely.union_all(shapes[firsts[rows, None] + np.arange(count)], axis=1)
-    return faces, merged
+        unions[rows] = shapely.union_all(shapes[order[firsts[rows, None] + np.arange(count)]], axis=1)
+    return faces, unions
 
 
 def _without_slivers(shapes: np.ndarray, face: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -33,9 +33,11 @@ class Shells:
     in_solid: np.ndarray
     is_volume: np.ndarray
     """False for the face of an installation, such as a chimney."""
+    host: np.ndarray
+    """The parent of `solid`."""
 
     def only(self, keep: np.ndarray) -> "Shells":
-        arrays = self.building, self.solid, self.kind, self.position, self.in_solid, self.is_volume
+        arrays = self.building, self.solid, self.kind, self.position, self.in_solid, self.is_volume, self.host
         return Shells(self.polygons.only(keep), *(array[keep] for array in arrays))
 
 
@@ -46,7 +48,8 @@ def unpack(buildings: pa.Table, scale: np.ndarray) -> Shells:
     rings, ring_counts = flattened(faces.field("rings"))
     numbers, number_counts = flattened(rings)
     building = owners_of(face_counts)
-    solid = faces.field("part").to_numpy() + starts_of(part_counts)[building]
+    first_part = starts_of(part_counts)[building]
+    solid = faces.field("part").to_numpy() + first_part
     is_volume = pc.is_in(parts.field("type"), pa.array(model.VOLUMES)).to_numpy(zero_copy_only=False)
     return Shells(
         Polygons(numbers.to_numpy().reshape(-1, 3) * scale, number_counts // 3, ring_counts),
@@ -56,6 +59,7 @@ def unpack(buildings: pa.Table, scale: np.ndarray) -> Shells:
         np.arange(len(building)) - starts_of(face_counts)[building],
         faces.field("in_solid").to_numpy(zero_copy_only=False),
         is_volume[solid],
+        parts.field("parent").fill_null(0).to_numpy()[solid] + first_part,
     )
 
 
@@ -121,7 +125,7 @@ class Planes:
         local = polygons.points - np.repeat(self.origin, self.sizes, axis=0)
         ahead = local.take(successors(polygons), axis=0)
         fan = _cross(local, ahead) / 2
-        self._turn_holes(fan)
+        self.ring_signs = self._turn_holes(fan)
         self.vector = np.ascontiguousarray(np.add.reduceat(fan, starts))
         """Newell's sum, whose length is the area."""
         self.area = np.linalg.norm(self.vector, axis=1)
@@ -179,14 +183,15 @@ class Planes:
         is_clear[invalid] = np.abs(covered - self.area[invalid]) <= np.maximum(0.01, 0.01 * covered)
         return is_valid, is_clear
 
-    def _turn_holes(self, fan: np.ndarray) -> None:
-        """A hole takes area away whichever way it is wound."""
+    def _turn_holes(self, fan: np.ndarray) -> np.ndarray:
+        """A hole takes area away whichever way it is wound. Gives -1 for each ring that was turned."""
         polygons = self.polygons
         rings = np.add.reduceat(fan, polygons.ring_offsets[:-1])
         outer = np.repeat(polygons.face_offsets[:-1], polygons.ring_counts)
         is_wrong = (dot(rings, rings[outer]) > 0) & (outer != np.arange(len(outer)))
         if is_wrong.any():
             fan[np.repeat(is_wrong, polygons.ring_sizes)] *= -1
+        return np.where(is_wrong, -1, 1)
 
     def _normals(self, fan: np.ndarray) -> np.ndarray:
         """The two halves of a bow tie cancel out, so its largest triangle gives its plane."""

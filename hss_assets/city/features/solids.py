@@ -4,10 +4,13 @@ Over a closed surface, the integral of position times normal is the volume times
 holds where edges meet in a T, and fails for a missing face or one that is wound the wrong way.
 """
 
+from dataclasses import dataclass, replace
+from itertools import product
+
 import numpy as np
 import shapely
 
-from hss_assets.city.faces import footprints
+from hss_assets.city.faces import WALL_LEAN, footprints
 from hss_assets.city.features.shells import CAVITY, CEILING, FLOOR, GROUND, ROOF, Planes, Shells, taken
 
 STEP_M = 0.05
@@ -15,8 +18,45 @@ GAP_SHARE = 0.001
 VOLUME_SHARE = 0.005
 
 
-def orient(shells: Shells, planes: Planes, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The sign that turns each face outward, and the volume of each of `count` buildings: NaN if open."""
+@dataclass(frozen=True)
+class Enclosure:
+    signs: np.ndarray
+    """What turns each face outward."""
+    weights: np.ndarray
+    """The same, but 0 for a face that bounds no solid."""
+    volumes: np.ndarray
+    """For each building, NaN if it is open."""
+    lacks_walls: np.ndarray
+
+
+def without_installations(shells: Shells, count: int) -> Shells:
+    """An installation with a roof stays, as faces of its part, if the building is open without it."""
+    if shells.is_volume.all():
+        return shells
+
+    def any_face(marked: np.ndarray) -> np.ndarray:
+        return np.bincount(shells.building[marked], minlength=count) > 0
+
+    def is_open(some: Shells) -> np.ndarray:
+        if not len(some.kind):
+            return np.ones(count, bool)
+        return np.isnan(orient(some, Planes(some.polygons), count).volumes)
+
+    is_roof = shells.kind == ROOF
+    is_spare = np.isin(shells.solid, shells.solid[is_roof & ~shells.is_volume])
+    is_tried = any_face(is_spare)
+    is_tried &= is_open(shells.only(shells.is_volume & is_tried[shells.building]))
+    joined = replace(
+        shells,
+        solid=np.where(is_spare, shells.host, shells.solid),
+        in_solid=np.where(is_spare, np.isin(shells.host, shells.solid[shells.in_solid]), shells.in_solid),
+    )
+    is_closed = ~is_open(joined.only((shells.is_volume | is_spare) & is_tried[shells.building]))
+    is_needed = is_closed | ~any_face(is_roof & shells.is_volume)
+    return joined.only(shells.is_volume | (is_spare & is_needed[shells.building]))
+
+
+def orient(shells: Shells, planes: Planes, count: int) -> Enclosure:
     solids, solid = np.unique(shells.solid, return_inverse=True)
     has_shell = np.bincount(solid, shells.in_solid)[solid] > 0
     bounding = (shells.in_solid | ~has_shell).astype(float)
@@ -27,12 +67,30 @@ def orient(shells: Shells, planes: Planes, count: int) -> tuple[np.ndarray, np.n
         volumes = _enclosed(planes, solid, bounding * signs, len(solids))
     owner = np.zeros(len(solids), np.int64)
     owner[solid] = shells.building
-    totals = np.bincount(owner, np.abs(volumes), count)
-    if np.isnan(totals).any():
-        # Parts may be open towards each other, and a solid may leave its doors and windows to close it.
-        for weights in (bounding * signs, signs):
-            totals = np.where(np.isnan(totals), _enclosed(planes, shells.building, weights, count), totals)
-    return signs, np.where(totals > 0, totals, np.nan)
+    totals, weights = np.bincount(owner, np.abs(volumes), count), bounding * signs
+    lacks_walls = np.zeros(count, bool)
+    # Parts may be open towards each other, and a solid may leave its doors and windows to close it.
+    for volume_of, tried in product((_enclosed, _under_roofs), (weights, signs)):
+        if np.isnan(totals).any():
+            found = volume_of(planes, shells.building, tried, count)
+            is_found = np.isnan(totals) & (found > 0)
+            totals[is_found], lacks_walls[is_found] = found[is_found], volume_of is _under_roofs
+            weights = np.where(is_found[shells.building], tried, weights)
+    return Enclosure(signs, weights, np.where(totals > 0, totals, np.nan), lacks_walls)
+
+
+def _under_roofs(planes: Planes, group: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
+    """Upright faces add nothing to height times normal, so they may be missing if roofs and floors match."""
+    origin = np.zeros((count, 3))
+    origin[group] = planes.origin
+    plan = planes.vector[:, 2] * weights
+    moments = planes.moment[:, :, 2] * weights[:, None] + (planes.origin - origin[group]) * plan[:, None]
+    east, north, volumes = (np.bincount(group, column, count) for column in moments.T)
+    areas = np.bincount(group, np.abs(plan), count) / 2
+    has_wall = np.bincount(group, planes.has_plane & (np.abs(planes.normal[:, 2]) < WALL_LEAN), count) > 0
+    is_matched = np.abs(np.bincount(group, plan, count)) <= VOLUME_SHARE * areas
+    is_matched &= np.hypot(east, north) <= VOLUME_SHARE * areas**1.5
+    return np.where(is_matched & has_wall, volumes, np.nan)
 
 
 def _enclosed(planes: Planes, group: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:

@@ -42,6 +42,10 @@ class _Walk(msgspec.Struct, gc=False):
     in_solid: bool = False
     shares_faces: bool = False
     visited: set[str] = msgspec.field(default_factory=set)
+    members: list[Element] | None = None
+    """The solids so far of a composite."""
+    users: dict[Element, int] | None = None
+    """For each of its polygons, the number of the first solid that has it; 0 once a second has it too."""
 
 
 def too_deep(building: Building, element: Element) -> BadFile:
@@ -112,7 +116,7 @@ class FaceCollector:
             del faces[start:]
             for face in added:
                 if twin := own.get(frozenset(_corners(face))) or of_parts.get(_edges(face)):
-                    twin.in_solid |= face.in_solid
+                    self._use(twin, part, face.in_solid)
                 else:
                     face.is_spare = is_second and face.surface == NO_SURFACE
                     faces.append(face)
@@ -146,6 +150,13 @@ class FaceCollector:
                 walk = _Walk(walk.part, self._add_surface(model.CAVITY), False, True, visited=walk.visited)
             elif name in _SOLIDS:
                 walk.in_solid = True
+                if name != "Solid" and walk.members is None:
+                    walk.members, walk.users = [], {}
+                elif walk.members is not None:
+                    if element in walk.members:
+                        return
+                    walk.members.append(element)
+                    walk.visited = set()
             elif name in ("OrientableSurface", "TexturedSurface"):
                 is_reversed ^= element.get("orientation") == "-"
             self._descend(element, walk, is_reversed, depth)
@@ -156,7 +167,7 @@ class FaceCollector:
             return
         walk.visited.add(href)
         known = self._by_href.get(href)
-        if known is not None and known.part == walk.part:
+        if known is not None and known.part == walk.part and walk.members is None:
             known.in_solid |= walk.in_solid
             walk.shares_faces = True
         elif (target := self.target(href)) is not None:
@@ -167,6 +178,14 @@ class FaceCollector:
     def _add_polygon(self, polygon: Element, walk: _Walk, is_reversed: bool) -> None:
         # By element, not by id: patches have none, and some writers give one id to many polygons.
         known = self._by_element.setdefault(polygon, [])
+        if walk.members and walk.users is not None:
+            user = walk.users.setdefault(polygon, len(walk.members))
+            if known and user not in (0, len(walk.members)):
+                # It lies between two solids, and closes each with one of its sides.
+                walk.users[polygon] = 0
+                back = msgspec.structs.replace(known[0], is_reversed=not known[0].is_reversed)
+                self.building.faces.append(back)
+                return
         for face in known:
             if face.is_reversed != is_reversed and face.part != walk.part:
                 # Its other side closes another volume.
@@ -175,13 +194,20 @@ class FaceCollector:
                 # Some files list all surfaces on the building, and let its parts' solids refer to them.
                 face.part = walk.part
             if self._is_within(face.part, walk.part):
-                face.in_solid |= walk.in_solid
+                self._use(face, walk.part, walk.in_solid)
                 walk.shares_faces = True
                 return
         surface = known[0].surface if known and walk.surface == NO_SURFACE else walk.surface
         face = self._add_face(polygon, walk.part, surface, walk.is_flat)
         face.in_solid, face.is_reversed = walk.in_solid, is_reversed
         known.append(face)
+
+    def _use(self, face: Face, part: int, in_solid: bool) -> None:
+        """What closes a volume is a face of it, even if the file lists it under an installation."""
+        parts = self.building.parts
+        face.in_solid |= in_solid
+        if in_solid and parts[part].type in model.VOLUMES and parts[face.part].type not in model.VOLUMES:
+            face.part = part
 
     def _add_face(self, polygon: Element, part: int, surface: int, is_flat: bool) -> Face:
         name = gml_id(polygon)
