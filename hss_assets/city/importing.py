@@ -4,26 +4,28 @@ import logging
 import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 
 from hss_assets.changes.attempt import Attempt, begin
 from hss_assets.changes.ledger import Ledger
 from hss_assets.changes.listing import Listing, list_names
 from hss_assets.city import folders
+from hss_assets.city.admissions import Admissions
+from hss_assets.city.admitting import admit
 from hss_assets.city.applying import Counts, FileChange, apply
 from hss_assets.city.clashes import Clashes, find_clashes
 from hss_assets.city.countries import Country, load_country, read_pins, write_pins
 from hss_assets.city.credits import update_credits
 from hss_assets.city.database import Held, Snapshot, buildings_table
 from hss_assets.city.folders import Dataset
-from hss_assets.city.parse_cache import ParseCache, caches_folder
+from hss_assets.city.parse_cache import ParseCache, caches_folder, content_of
 from hss_assets.city.placing import system
 from hss_assets.city.planning import Planner
 from hss_assets.city.reading import Reading
 from hss_assets.city.requests import Box, ImportRequest
 from hss_assets.city.stages import DatabaseStage, DatasetStage
-from hss_assets.errors import InputError, OutageError
+from hss_assets.errors import HeldError, InputError, OutageError
 from hss_assets.files.names import original, printable
 from hss_assets.lake.table import Writer
 from hss_assets.settings import Settings
@@ -54,14 +56,23 @@ class Imported:
 
 
 def parse_dataset(attempt: Attempt[DatasetStage]) -> Reading:
-    """A bad file fails the run, after the good ones were parsed for the database to take up."""
-    reading = _reading(attempt.stage, attempt.partition, attempt.listing).read()
+    """A bad file fails the run, and a doubtful one holds it, after the others were admitted."""
+    reading = _reading(attempt.stage, attempt.partition, attempt.listing)
+    try:
+        reading.read()
+    finally:
+        losses = admit(attempt.settings, reading, attempt.accepted, whole=True)
     log.info(
         "%s: parsed %d of %d files.",
         printable(attempt.partition),
         len(reading.parsed_now),
         len(reading.picked),
     )
+    if losses:
+        # The run ends as held, so its error cannot name them.
+        for error in reading.errors[:MOST_ERRORS]:
+            log.warning("%s", error)
+    attempt.hold_unless_accepted({loss.key: loss.text for loss in losses.values()})
     _refuse(reading.errors, reading.notes)
     return reading
 
@@ -77,9 +88,15 @@ def import_country(attempt: Attempt[DatabaseStage]) -> Imported:
     country = load_country(settings, attempt.partition)
     stage = DatasetStage(settings, attempt.stage.s3)
     box = request.box and request.box.in_system(country.srid)
-    readings = {d.name: _read_part(stage, d.name, box, request.limit) for d in datasets if request.is_partial}
-
     table = buildings_table(settings, country.name)
+    readings, errors = {}, []
+    if request.is_partial:
+        # A correction may take buildings out of the box, so a file's old ground counts too.
+        in_box = [n for n, f in Snapshot(table).held().items() if box and f.bounds and box.meets(*f.bounds)]
+        for dataset in datasets:
+            readings[dataset.name], refusals = _read_part(stage, dataset.name, box, request.limit, in_box)
+            errors += refusals
+
     with table.writer() as writer:
         snapshot = Snapshot(table)
         held = snapshot.held()
@@ -90,7 +107,7 @@ def import_country(attempt: Attempt[DatabaseStage]) -> Imported:
         planner = Planner(country, snapshot, held, read_pins(settings, country.name).withdrawn, box)
         changes = [] if request.credits_only else _plan(stage, planner, datasets, readings)
         pruned = _vanished(settings, held) if request.prune else []
-        counts = _commit(settings, country, writer, changes, pruned)
+        counts = _commit(settings, country, writer, held, changes, pruned)
         if changes or pruned:
             snapshot = Snapshot(table)
             held = snapshot.held()
@@ -104,7 +121,7 @@ def import_country(attempt: Attempt[DatabaseStage]) -> Imported:
     notes = [
         note for reading in readings.values() if reading and reading.parsed_now for note in reading.notes
     ]
-    _refuse([error for reading in readings.values() if reading for error in reading.errors], notes)
+    _refuse(errors, notes)
     changed = [change.source_file for change in changes]
     return Imported(country, counts, changed, pruned, credits, snapshot, held, clashes, notes)
 
@@ -131,11 +148,14 @@ def _reading(stage: DatasetStage, name: str, listing: Listing) -> Reading:
     return Reading(dataset, listing, rules, stage.cache(name), stage.settings.workers)
 
 
-def _read_part(stage: DatasetStage, name: str, box: Box | None, limit: int) -> Reading | None:
+def _read_part(
+    stage: DatasetStage, name: str, box: Box | None, limit: int, in_box: Sequence[str]
+) -> tuple[Reading | None, list[str]]:
+    """With what is said of the files that were asked for, and are refused or held."""
     observation, ledger = stage.observe(name), Ledger(stage.settings, stage.name, name)
     last = ledger.last()
-    listing = observation.listing
-    with ExitStack() as stack:
+    listing, attempt = observation.listing, None
+    with suppress(HeldError), ExitStack() as stack:
         # A dataset that was read in full and has not changed keeps its receipt.
         is_read = (
             last and last.fingerprint == observation.fingerprint and last.outcome in ("built", "refused")
@@ -143,9 +163,16 @@ def _read_part(stage: DatasetStage, name: str, box: Box | None, limit: int) -> R
         if not is_read or ledger.withdrawn():
             attempt = stack.enter_context(begin(stage, name))
             if attempt.withdrawn:
-                return None
+                return None, []
             listing = attempt.listing
-        return _reading(stage, name, listing).read(box, limit)
+        also = {file.removeprefix(f"{printable(name)}/") for file in in_box}
+        reading = _reading(stage, name, listing).read(box, limit, also=also)
+        losses = admit(stage.settings, reading, ledger.accepted(), whole=False)
+        if attempt:
+            attempt.hold_unless_accepted({loss.key: loss.text for loss in losses.values()})
+    held = [loss.text for path, loss in losses.items() if path in reading.picked]
+    mend = [f"That is held until it changes, or `hss accept city {printable(name)}`."] if held else []
+    return reading, [*reading.errors, *held, *mend]
 
 
 def _refuse_other_system(country: Country, held: Mapping[str, Held]) -> None:
@@ -166,8 +193,10 @@ def _plan(
         cache = stage.cache(dataset.name)
         if lost := cache.lost():
             _reading(stage, dataset.name, folders.list_models(dataset.folder)).read(only=lost)
-        changes += planner.changes(dataset, cache, reading.picked if reading else {})
-    return changes
+        admitted = Admissions(stage.settings, dataset.name).read()
+        changes += planner.changes(dataset, cache, admitted, reading.picked if reading else {})
+    # The cache still has a file that is gone until its dataset is read again.
+    return [change for change in changes if not is_gone(stage.settings, change.source_file)]
 
 
 def _vanished(settings: Settings, held: Mapping[str, Held]) -> list[str]:
@@ -181,20 +210,42 @@ def _vanished(settings: Settings, held: Mapping[str, Held]) -> list[str]:
 
 
 def _commit(
-    settings: Settings, country: Country, writer: Writer, changes: Sequence[FileChange], pruned: Sequence[str]
+    settings: Settings,
+    country: Country,
+    writer: Writer,
+    held: Mapping[str, Held],
+    changes: Sequence[FileChange],
+    pruned: Sequence[str],
 ) -> Counts:
     counts = Counts()
     for index, group in enumerate(_groups(changes) if changes or pruned else ()):
+        renamed = [] if country.on_change == "skip" else _former_names(settings, held, group)
         counts += apply(
             writer,
             Snapshot(buildings_table(settings, country.name)),
             group,
-            () if index else pruned,
+            renamed if index else [*renamed, *pruned],
             lambda name: is_gone(settings, name),
             keep_existing=country.on_change == "skip",
         )
         writer.vacuum()
     return counts
+
+
+def _former_names(settings: Settings, held: Mapping[str, Held], changes: Sequence[FileChange]) -> list[str]:
+    """The files that are gone, and had a content that a changed file has or had.
+
+    If their copies stayed, a building that a correction removes would come back from under the old name.
+    """
+    whole = [change for change in changes if change.take is None]
+    versions = [(change.source_file, change.origin["source_version"]) for change in whole]
+    versions += [(name, held[name].version) for name, _ in versions if name in held]
+    contents = {(folders.lod_of(name), content_of(version)) for name, version in versions}
+    return [
+        name
+        for name, file in held.items()
+        if (folders.lod_of(name), content_of(file.version)) in contents and is_gone(settings, name)
+    ]
 
 
 def _groups(changes: Sequence[FileChange]) -> Iterator[list[FileChange]]:

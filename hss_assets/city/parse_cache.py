@@ -44,10 +44,8 @@ class FileState(msgspec.Struct, frozen=True, omit_defaults=True):
     stamp: str
     """The listing entry and the rules under which the rest was found."""
     parsed: Parsed | None = None
-    declared: tuple[float, float, float, float] | None = None
-    """The extent in the header of a file that was not parsed."""
-    is_wanted_whole: bool = False
-    """False while only a box or a limit has asked for the file."""
+    extent: tuple[float, float, float, float] | None = None
+    """Of the coordinates of a file that was not parsed."""
 
 
 class _Index(msgspec.Struct):

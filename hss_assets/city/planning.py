@@ -9,6 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hss_assets.city.admissions import Admission
 from hss_assets.city.applying import FileChange
 from hss_assets.city.countries import Country
 from hss_assets.city.database import Held, Snapshot
@@ -32,7 +33,11 @@ class Planner:
     """In the country's system."""
 
     def changes(
-        self, dataset: Dataset, cache: ParseCache, picked: Mapping[str, int | None]
+        self,
+        dataset: Dataset,
+        cache: ParseCache,
+        admitted: Mapping[str, Admission],
+        picked: Mapping[str, int | None],
     ) -> Iterator[FileChange]:
         """`picked` is what this run's box or limit asked for, as `Reading` gives it."""
         assert dataset.attribution
@@ -40,6 +45,8 @@ class Planner:
         for path, state in cache.read().items():
             name, parsed = f"{printable(dataset.name)}/{path}", state.parsed
             if parsed is None or parsed.error or parsed.srid != self.country.srid:
+                continue
+            if path not in admitted or admitted[path].version != parsed.version:
                 continue
             if self.withdrawn.get(name) == content_of(parsed.version):
                 continue
@@ -51,7 +58,7 @@ class Planner:
                 held and (held.version, held.dataset_id, held.has_yielded) == (version, dataset_id, False)
             )
             rows = cache.rows_of(parsed)
-            if state.is_wanted_whole or (held and held.scope is None):
+            if admitted[path].is_whole or (held and held.scope is None):
                 take, scope, count = None, None, parsed.buildings
             elif path in picked or (held and not is_same):
                 take, scope = self._part(name, parsed, cache, picked, path)

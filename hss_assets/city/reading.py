@@ -24,7 +24,8 @@ from hss_assets.city.folders import GML_FOLDER, MODEL_FOLDERS, Dataset
 from hss_assets.city.parse_cache import RECIPE, FileState, ParseCache, Parsed
 from hss_assets.city.parsing import Job, parse_file
 from hss_assets.city.placing import place
-from hss_assets.city.readers.header import Bounds, gml_header, json_extent
+from hss_assets.city.readers.extent import measure_extent
+from hss_assets.city.readers.header import Bounds, gml_header, json_header
 from hss_assets.city.readers.source import BadFile, about, is_gzipped
 from hss_assets.city.requests import Box
 from hss_assets.errors import InputError, OutageError
@@ -36,6 +37,7 @@ log = logging.getLogger(__name__)
 
 IN_PROCESS_BYTES = 16 << 20
 """Less than this is parsed sooner than workers start."""
+IN_PROCESS_SCAN_BYTES = 256 << 20
 SAVE_EVERY_SECONDS = 30
 
 _UNKNOWN_EXTENT = (-1e300, -1e300, 1e300, 1e300)
@@ -57,19 +59,29 @@ class Reading:
     _outages: list[str] = field(default_factory=list)
     _flushes: list[Future[None]] = field(default_factory=list)
 
-    def read(self, box: Box | None = None, limit: int = 0, only: Collection[str] | None = None) -> "Reading":
-        """Parse those of the files asked for that changed. `box` is in the country's system."""
+    def read(
+        self,
+        box: Box | None = None,
+        limit: int = 0,
+        only: Collection[str] | None = None,
+        also: Collection[str] = (),
+    ) -> "Reading":
+        """Parse those of the files asked for that changed.
+
+        `box` is in the country's system, and `also` names files that count as meeting it.
+        """
         with self.cache.writing():
             known = self.cache.read()
             self.files = {path: known[path] for path in self._entries if path in known}
             paths = [path for path in self._entries if only is None or path in only]
             try:
                 if box:
-                    paths = [path for path in paths if box.meets(*self._extent(path))]
+                    extents = self._extents(paths)
+                    paths = [path for path in paths if path in also or box.meets(*extents[path])]
                 if limit:
                     self._read_some(paths, box, limit)
                 else:
-                    self._parse(paths, is_whole=box is None and only is None)
+                    self._parse(paths)
                     self.picked = dict.fromkeys(paths)
             finally:
                 self._save()
@@ -103,6 +115,9 @@ class Reading:
         rules = fingerprint(RECIPE, astuple(self.rules))[:8]
         return {path: f"{e.size}:{e.mtime_ns}:{e.mark}:{rules}" for path, e in self._entries.items()}
 
+    def file_at(self, path: str) -> Path:
+        return self.dataset.folder / self._entries[path].path
+
     def _about(self, path: str, text: str) -> str:
         return about(f"{printable(self.dataset.name)}/{path}", text)
 
@@ -111,50 +126,42 @@ class Reading:
         for path in paths:
             kind = path.partition("/")[0]
             if left[kind] > 0:
-                self._parse([path], is_whole=False)
+                self._parse([path])
                 self.picked[path] = left[kind]
                 if path in self.files and (parsed := self.files[path].parsed) and not parsed.error:
                     left[kind] -= int(selected(read_keys(self.cache.rows_of(parsed)), box).sum())
 
-    def _extent(self, path: str) -> Bounds:
-        """The ground that a file may cover. Its header is read once, and not at all if it was parsed."""
-        stamp = self._stamps[path]
-        state = self.files.get(path, FileState(stamp))
-        measured = state.parsed.bounds if state.parsed else None
-        if state.stamp == stamp and (known := measured or state.declared):
-            return known
-        declared = self._declared_extent(self._entries[path])
-        if state.stamp == stamp or state.parsed is None:
-            self.files[path] = msgspec.structs.replace(state, stamp=stamp, declared=declared)
-        # A correction may take buildings out of the box, so the file's old ground counts too.
-        corners = np.array([declared, measured or declared])
-        return (*corners[:, :2].min(axis=0).tolist(), *corners[:, 2:].max(axis=0).tolist())
+    def _extents(self, paths: list[str]) -> dict[str, Bounds]:
+        """The ground that each file may cover. It is measured once, and not at all if it was parsed."""
+        states = {path: self.files.get(path, FileState(self._stamps[path])) for path in paths}
+        extents = {
+            path: known
+            for path, state in states.items()
+            if state.stamp == self._stamps[path] and (known := _parsed_bounds(state) or state.extent)
+        }
+        jobs = {
+            (self.file_at(p), _is_gml(self._entries[p]), self.rules): p for p in paths if p not in extents
+        }
+        is_large = sum(self._entries[path].size for path in jobs.values()) > IN_PROCESS_SCAN_BYTES
+        outcomes = (
+            map_in_processes(_placed_extent, jobs, self.workers)
+            if is_large
+            else (Outcome(job, _placed_extent(job)) for job in jobs)
+        )
+        for outcome in progress.track(outcomes, "Locating", len(jobs), "file"):
+            path, extent = jobs[outcome.item], outcome.value or _UNKNOWN_EXTENT
+            state, stamp = states[path], self._stamps[path]
+            if state.stamp == stamp or state.parsed is None:
+                self.files[path] = msgspec.structs.replace(state, stamp=stamp, extent=extent)
+            extents[path] = extent
+        return extents
 
-    def _declared_extent(self, entry: Entry) -> Bounds:
-        file, is_gml = self.dataset.folder / entry.path, _is_gml(entry)
-        try:
-            header = gml_header(file, only_extent=True) if is_gml else json_extent(file)
-            if header.extent is None:
-                return _UNKNOWN_EXTENT
-            a, b, c, d = header.extent
-            # A file in another system is refused only by a box that meets it.
-            placing = place(
-                replace(self.rules, reproject=True), header.crs_names, ((a + c) / 2, (b + d) / 2), is_gml
-            )
-        except BadFile:
-            return _UNKNOWN_EXTENT
-        bounds = placing.bounds(header.extent)
-        return bounds if np.isfinite(bounds).all() and not placing.doubt else _UNKNOWN_EXTENT
-
-    def _parse(self, paths: list[str], *, is_whole: bool) -> None:
+    def _parse(self, paths: list[str]) -> None:
         jobs = {}
         for path in paths:
             state, entry = self.files.get(path), self._entries[path]
             parsed = state.parsed if state else None
-            if state and parsed and state.stamp == self._stamps[path] and self._is_usable(parsed):
-                if is_whole and not state.is_wanted_whole:
-                    self.files[path] = msgspec.structs.replace(state, is_wanted_whole=True)
-            else:
+            if not (state and parsed and state.stamp == self._stamps[path] and self._is_usable(parsed)):
                 file = self.dataset.folder / entry.path
                 jobs[file] = (
                     path,
@@ -169,7 +176,7 @@ class Reading:
             closing(_outcomes([job for _, job in jobs.values()], sizes, self.workers)) as outcomes,
         ):
             for outcome in outcomes:
-                self._record(jobs[outcome.item.path][0], outcome, is_whole)
+                self._record(jobs[outcome.item.path][0], outcome)
                 if outcome.value and not outcome.value.error:
                     self._flushes.append(flusher.submit(flush_to_disk, self.cache.rows_of(outcome.value)))
                 bar.update(sizes[outcome.item.path])
@@ -187,7 +194,7 @@ class Reading:
     def _is_usable(self, parsed: Parsed) -> bool:
         return bool(parsed.error) or self.cache.rows_of(parsed).exists()
 
-    def _record(self, path: str, outcome: Outcome[Job, Parsed], is_whole: bool) -> None:
+    def _record(self, path: str, outcome: Outcome[Job, Parsed]) -> None:
         try:
             ensure_unmoved(self.listing, [self._entries[path]])
             parsed = outcome.result()
@@ -206,14 +213,33 @@ class Reading:
                 return
             log.debug("Parsing %s failed.", path, exc_info=True)
             parsed = Parsed(error=f"it could not be parsed ({type(error).__name__}: {error}).")
-        was_whole = path in self.files and self.files[path].is_wanted_whole
-        self.files[path] = FileState(self._stamps[path], parsed, is_wanted_whole=is_whole or was_whole)
+        self.files[path] = FileState(self._stamps[path], parsed)
         if parsed != outcome.item.earlier:
             self.parsed_now.append(path)
 
 
 def _is_gml(entry: Entry) -> bool:
     return entry.path.startswith(f"{GML_FOLDER}/")
+
+
+def _parsed_bounds(state: FileState) -> Bounds | None:
+    return state.parsed.bounds if state.parsed else None
+
+
+def _placed_extent(job: tuple[Path, bool, CrsRules]) -> Bounds | None:
+    """In the country's system. None if only parsing can tell, or say what is wrong."""
+    file, is_gml, rules = job
+    try:
+        if (extent := measure_extent(file, is_gml)) is None:
+            return None
+        a, b, c, d = extent
+        header = gml_header(file, only_envelope=True) if is_gml else json_header(file)
+        # A file in another system is refused only by a box that meets it.
+        placing = place(replace(rules, reproject=True), header.crs_names, ((a + c) / 2, (b + d) / 2), is_gml)
+    except (BadFile, OSError):
+        return None
+    bounds = placing.bounds(extent)
+    return bounds if np.isfinite(bounds).all() and not placing.doubt else None
 
 
 def _outcomes(

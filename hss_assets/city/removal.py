@@ -8,6 +8,7 @@ from pathlib import Path
 from hss_assets.changes.ledger import Ledger
 from hss_assets.changes.stage import Withdrawal
 from hss_assets.city import folders, schema
+from hss_assets.city.admissions import Admissions, admissions_folder
 from hss_assets.city.applying import apply
 from hss_assets.city.countries import Pins, databases_folder, load_country, read_pins, write_pins
 from hss_assets.city.database import Held, Snapshot, buildings_table
@@ -44,6 +45,7 @@ def plan_withdrawal(settings: Settings, dataset: str, file: str | None) -> Withd
                 marks = {name: content_of(own.version) for name, own in files.items()}
                 write_pins(settings, country.name, replace(pins, withdrawn=pins.withdrawn | marks))
             else:
+                Admissions(settings, dataset).file.unlink(missing_ok=True)
                 ParseCache(settings, dataset).index.unlink(missing_ok=True)
             keep_existing = country.on_change == "skip"
             apply(
@@ -61,6 +63,7 @@ def reset_database(settings: Settings, country: str, srid: int | None) -> None:
         for name in folders.dataset_names(settings.data, country):
             with ParseCache(settings, name).writing() as cache:
                 cache.index.unlink(missing_ok=True)
+        shutil.rmtree(admissions_folder(settings, country), ignore_errors=True)
         for table in (schema.buildings_at(database), schema.credits_at(database)):
             remove_table(table.path)
         caches_folder(settings, country).with_name("clashes.json").unlink(missing_ok=True)

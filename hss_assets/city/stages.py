@@ -10,6 +10,7 @@ from hss_assets.changes.listing import list_names
 from hss_assets.changes.stage import Observation, Stage, Withdrawal
 from hss_assets.changes.survey import status_of
 from hss_assets.city import folders
+from hss_assets.city.admissions import Admissions
 from hss_assets.city.countries import databases_folder, load_country, read_pins
 from hss_assets.city.crs_rules import CrsRules
 from hss_assets.city.folders import Dataset
@@ -47,7 +48,7 @@ class DatasetStage(Stage):
         return Observation(listing, recipe=recipe, idle=ON_REQUEST if country.on_request else None)
 
     def output_state(self, partition: str) -> Any:
-        return self.cache(partition).state()
+        return self.cache(partition).state(), Admissions(self.settings, partition).state()
 
     def withdrawal(self, partition: str, file: str | None) -> Withdrawal | None:
         from hss_assets.city.removal import plan_withdrawal
@@ -89,13 +90,15 @@ class DatabaseStage(Stage):
         if problems:
             return Observation(recipe={"problems": problems})
         parsed = {dataset.name: ParseCache(self.settings, dataset.name).state() for dataset in datasets}
+        admitted = {dataset.name: Admissions(self.settings, dataset.name).state() for dataset in datasets}
         recipe = {
             "country": (country.srid, country.on_change),
             "credits": {dataset.name: dataset.attribution for dataset in datasets},
             "parsed": parsed,
+            "admitted": admitted,
             "resets": read_pins(self.settings, partition).resets,
         }
-        is_unasked = country.on_request and not (has_database or any(parsed.values()))
+        is_unasked = country.on_request and not (has_database or any(admitted.values()))
         observation = Observation(recipe=recipe, idle=ON_REQUEST if is_unasked else None)
         last = Ledger(self.settings, self.name, partition).last()
         if last and last.fingerprint == observation.fingerprint:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from hss_assets.changes.listing import list_names
-from hss_assets.city import clashes, folders, parse_cache, schema
+from hss_assets.city import admissions, clashes, folders, parse_cache, schema
 from hss_assets.city.api import runs
 from hss_assets.city.countries import PINS_FORMAT, databases_folder, load_country
 from hss_assets.city.features import schema as features
@@ -25,6 +25,7 @@ STORES = (
     Store.table("buildings", "kept/city/*/buildings", schema.FORMAT_VERSION),
     Store.table("credits", "kept/city/*/credits", schema.FORMAT_VERSION),
     Store("pins of countries", "kept/city/*/pins.json", PINS_FORMAT),
+    Store("admitted files", "kept/city/*/admitted/[!.]*.json", admissions.FORMAT),
     Store("parsed datasets", "derived/city/*/parsed/[!.]*/index.json", parse_cache.FORMAT),
     Store("clashes", "derived/city/*/clashes.json", clashes.FORMAT),
     Store.table("FeatureIDs of buildings", "kept/city_features/*/ids", features.FORMAT_VERSION),

@@ -2,12 +2,15 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import shapely
 from pyarrow import feather
 
+from hss_assets.changes.acceptance import accept
 from hss_assets.changes.attempt import begin
+from hss_assets.changes.survey import survey
 from hss_assets.city import folders
 from hss_assets.city.crs_rules import CrsRules
 from hss_assets.city.database import Snapshot, buildings_table
@@ -90,9 +93,23 @@ class City:
         content = files.attribution(**{"dataset_id": f"{name}-lod{lod}", **changes})
         return self.site.write(f"lod{lod}/{self.country}/{dataset}/attribution.json", json.dumps(content))
 
-    def update(self, **asked):
-        """Run the stages as `c2t` would. The datasets' refusals are left in `errors`."""
-        request = ImportRequest(**asked)
+    def accept(self):
+        """Every held change. Returns whether there was one."""
+        datasets = self.site.stages("city")[0]
+        held = [status.last for status in survey(datasets) if status.last and status.last.held]
+        for record in held:
+            accept(datasets, record)
+        return bool(held)
+
+    def update(self, accept=False, **asked):
+        """Run the stages as `c2t` would. The datasets' refusals and holds are left in `errors`."""
+        imported = self._update(ImportRequest(**asked))
+        if accept and self.accept():
+            again = self._update(ImportRequest(**asked))
+            return replace(again, counts=imported.counts + again.counts)
+        return imported
+
+    def _update(self, request):
         datasets, database = self.site.stages("city")[:2]
         self.errors, self.readings = [], {}
         for name in [] if request.is_partial else folders.dataset_names(self.site.data, self.country):

@@ -1,13 +1,16 @@
+import gzip
 import json
 
 import pytest
 from pyproj import Transformer
 
 from hss_assets.city import reading
-from hss_assets.city.readers.header import json_extent
+from hss_assets.city.readers import extent
 from hss_assets.city.requests import Box
 from hss_assets.errors import InputError
-from hss_assets_tests.city.files import EAST, NORTH, block, cityjson, gml
+from hss_assets_tests.city.driving import as_bytes, read
+from hss_assets_tests.city.files import EAST, NORTH, block, cityjson, gml, sequence
+from hss_assets_tests.support import needs
 
 
 def box(west, east, mode="intersects"):
@@ -51,22 +54,63 @@ def test_only_files_that_can_meet_the_box_are_parsed_and_only_once(city, parsed)
     city.put("zeros.gml", gml(row(20), extent=(0, 0, 0, 0)))
     version = city.update(box=box(-5, 50)).snapshot.version
     assert (sorted(parsed), set(city.heights())) == (
-        ["near.gml", "no-extent.gml", "zeros.gml"],
+        ["near.gml", "zeros.gml"],
         {"at0", "at20"},
     )
-    assert (city.update(box=box(-5, 50)).snapshot.version, len(parsed)) == (version, 3)
+    assert (city.update(box=box(-5, 50)).snapshot.version, len(parsed)) == (version, 2)
     with pytest.raises(InputError, match=r"far-and-cut\.gml, line"):
         city.update(box=box(1000, 2010))
     assert set(city.heights()) == {"at0", "at20", "at1000"}
 
 
-def test_the_extent_of_a_city_object_is_not_taken_for_the_files(tmp_path):
-    content = {
-        "metadata": {"title": "a } b"},
-        "CityObjects": {"B": {"geographicalExtent": [0, 0, 0, 1, 1, 1]}},
-    }
-    (tmp_path / "a.json").write_text(json.dumps(content))
-    assert json_extent(tmp_path / "a.json").extent is None
+FAR = (EAST + 5000, NORTH, EAST + 5010, NORTH + 8)
+SHAPES = row(0, 5000)
+
+
+def declaring_too_little(text):
+    lines = text.split("\n")
+    header = json.loads(lines[0])
+    header["metadata"]["geographicalExtent"] = [*FAR[:2], 0, *FAR[2:], 3]
+    return "\n".join([json.dumps(header), *lines[1:]])
+
+
+WRONGLY_DECLARED = {
+    "a.gml": gml(SHAPES, extent=FAR),
+    "a.gml.gz": gzip.compress(gml(SHAPES, extent=FAR).encode()),
+    "comment.gml": gml(SHAPES, extent=FAR)
+    .replace(f"<gml:posList>{EAST}", f"<gml:posList><!-- x -->{EAST}")
+    .replace(f"<gml:posList>{EAST + 10}", f"<gml:posList><![CDATA[{EAST + 10}]]>"),
+    "utf16.gml": gml(SHAPES, extent=FAR).replace("UTF-8", "UTF-16").encode("utf-16"),
+    "a.json": declaring_too_little(json.dumps(cityjson(SHAPES))),
+    "indented.json": json.dumps(json.loads(declaring_too_little(json.dumps(cityjson(SHAPES)))), indent=1),
+    "a.jsonl": declaring_too_little(sequence(SHAPES)),
+}
+
+
+@pytest.mark.parametrize("name", WRONGLY_DECLARED)
+def test_a_box_finds_a_building_outside_the_extent_that_its_file_declares(city, monkeypatch, name):
+    monkeypatch.setattr(extent, "CHUNK_BYTES", 333)
+    city.put(name, as_bytes(WRONGLY_DECLARED[name]))
+    city.update(box=box(-5, 50))
+    assert set(city.heights()) == {"at0"}
+
+
+@pytest.mark.parametrize(
+    ("name", "srid"),
+    [
+        ("de-nw-essen.gml", 25832),
+        ("de-hh-576_5950-2022.xml", 25832),
+        ("nl-3dbag-delft.city.json", 28992),
+        ("nl-3dbag-delft.city.jsonl", 28992),
+    ],
+)
+def test_the_measured_extent_of_a_real_file_fits_its_buildings(tmp_path, name, srid):
+    file = needs.shared(f"data/city/{name}")
+    buildings = read(tmp_path, file.read_bytes(), name, srid=srid)[0].bounds
+    measured = extent.measure_extent(file, "json" not in name)
+    margins = [*(b - m for b, m in zip(buildings[:2], measured[:2], strict=True))]
+    margins += [m - b for b, m in zip(buildings[2:], measured[2:], strict=True)]
+    assert all(-1e-6 < margin < 5 for margin in margins)
 
 
 def test_boxes_add_up_and_a_correction_applies_to_all_of_them(city):

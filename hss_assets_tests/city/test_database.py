@@ -83,7 +83,7 @@ def test_any_history_of_added_and_replaced_files_ends_as_a_fresh_import(tmp_path
     for step in steps:
         for (dataset, name), heights in step.items():
             grown.put(name, houses(**heights), dataset)
-        counts = grown.update().counts
+        counts = grown.update(accept=True).counts
         total += counts.added - counts.removed
         final |= step
     paths = {fresh.put(name, houses(**own), dataset): own for (dataset, name), own in final.items()}

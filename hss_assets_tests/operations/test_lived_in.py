@@ -15,6 +15,7 @@ from deltalake import DeltaTable
 from hss_assets.bim import archive, feature_ids
 from hss_assets.changes.ledger import Ledger, Withdrawn
 from hss_assets.city import clashes, countries, schema
+from hss_assets.city.admissions import Admissions
 from hss_assets.city.api.runs import find_run, request_run, unfinished_runs
 from hss_assets.city.features import schema as features
 from hss_assets.city.features.state import read_wishes, wishing
@@ -121,6 +122,7 @@ USES = {
     "sizes of groups": lambda _, place: archive._size_record(None, place),
     "pins of countries": lambda settings, _: countries.read_pins(settings, "germany"),
     "parsed datasets": lambda settings, _: ParseCache(settings, "lod2/germany/demo-block").read(),
+    "admitted files": lambda settings, _: Admissions(settings, "lod2/germany/demo-block").read(),
     "clashes": lambda _, place: clashes.find_clashes(None, {}, place),
     "wishes": lambda settings, _: read_wishes(settings, "germany"),
     # The queue passes over a damaged record; asking for that run names it.

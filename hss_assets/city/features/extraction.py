@@ -26,6 +26,7 @@ from hss_assets.city.features.shells import scale_at
 from hss_assets.city.features.stages import RECIPE, FeaturesStage
 from hss_assets.city.features.state import wishes_in_force, wishing
 from hss_assets.city.packing import stragglers
+from hss_assets.city.readers.model import LAND_M
 from hss_assets.city.requests import Box
 from hss_assets.city.schema import BOUNDS
 from hss_assets.settings import Settings
@@ -35,6 +36,8 @@ log = logging.getLogger(__name__)
 
 LARGEST_M = 5000
 """A building beyond this, on any axis, has a stray point."""
+
+_NUMBERED = [*KEY, "building_feature_id"]
 
 
 @dataclass(frozen=True)
@@ -56,9 +59,11 @@ def extract_features(attempt: Attempt[FeaturesStage]) -> Extracted:
     labeller = open_labeller(attempt, country, wishes.storey_height)
     table = schema.features_table(settings, country.name)
     with table.writer() as writer:
-        stored = with_weights(scan(table).select(*KEY, "basis", "labelling", DATA_FILE).collect())
+        stored = with_weights(scan(table).select(*_NUMBERED, "basis", "labelling", DATA_FILE).collect())
+        # After a restore, a row may have a number that is no longer kept, and would be given again.
+        numbered = stored.join(scan(schema.ids_table(settings, country.name)).collect(), _NUMBERED, "semi")
         index = read_index(Snapshot(buildings_table(settings, country.name)), country).join(
-            stored.select(*KEY, stored_basis="basis"), KEY, "left", maintain_order="left"
+            numbered.select(*KEY, stored_basis="basis"), KEY, "left", maintain_order="left"
         )
         labeller.notes[ATTRIBUTES] += labeller.unused_tables(index["object_id"])
         if labeller.typology:
@@ -73,7 +78,7 @@ def extract_features(attempt: Attempt[FeaturesStage]) -> Extracted:
         index = index.with_columns(basis=_bases(index, country, pairs))
         is_due = is_wanted & index["basis"].ne_missing(index["stored_basis"]).to_numpy()
 
-        staying = stored.join(index.filter(~is_due).select(KEY), KEY, "semi")
+        staying = numbered.join(index.filter(~is_due).select(KEY), KEY, "semi")
         outdated = staying.filter(pl.col("labelling") != labeller.version)
         touched = {*stored.join(staying, KEY, "anti")[DATA_FILE].unique(), *outdated[DATA_FILE].unique()}
         if touched or is_due.any():
@@ -102,14 +107,18 @@ def read_index(imported: Snapshot, country: Country) -> pl.DataFrame:
     """The imported buildings without their geometry, in the order of their files."""
     index = (
         imported.buildings()
-        .select(*KEY, "digest", "dataset_id", "source_file", *BOUNDS, "zmin", "zmax", DATA_FILE)
+        .select(*KEY, "digest", "dataset_id", "source_file", "source_crs", *BOUNDS, "zmin", "zmax", DATA_FILE)
         .collect()
     )
     scale = scale_at(country.srid, _typical_north(index))
     sizes = [(pl.col(f"{axis}max") - pl.col(f"{axis}min")) * scale[i] for i, axis in enumerate("xyz")]
+    has_plan = pl.max_horizontal(sizes[:2]).fill_null(0) <= LARGEST_M
+    is_on_land = (pl.col("zmin") * scale[2] >= LAND_M[0]) & (pl.col("zmax") * scale[2] <= LAND_M[1])
+    has_height = is_on_land.fill_null(pl.col("xmin").is_null())
+    is_sane = has_plan & has_height & (sizes[2].fill_null(0) <= LARGEST_M)
     return (
         with_weights(index)
-        .with_columns(is_sane=pl.max_horizontal(sizes).fill_null(0) <= LARGEST_M)
+        .with_columns(has_plan=has_plan, has_height=has_height, is_sane=is_sane)
         .drop("zmax")
     )
 

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from hss_assets.changes.listing import list_names
+from hss_assets.changes.listing import list_folder, list_names
 from hss_assets.changes.stage import Observation, Stage
 from hss_assets.changes.survey import status_of
 from hss_assets.city.countries import databases_folder, load_country
-from hss_assets.city.features.inputs import list_inputs
-from hss_assets.city.features.state import commit_of, wishes_in_force
+from hss_assets.city.features.inputs import copies_folder, list_inputs
+from hss_assets.city.features.state import commit_of, kept_folder, wishes_in_force
 from hss_assets.city.settings import CitySettings
 from hss_assets.city.stages import DatabaseStage
 from hss_assets.lake.table import latest_commit
@@ -59,4 +59,9 @@ class FeaturesStage(CountryStage):
         return Observation(list_inputs(self.settings, partition), recipe=recipe, idle=idle)
 
     def output_state(self, partition: str) -> Any:
-        return commit_of(self.settings, partition)
+        """With what the run keeps beside them, which a restore may take back."""
+        if (commit := commit_of(self.settings, partition)) is None:
+            return None
+        folder = copies_folder(self.settings, partition)
+        copies = [entry[:3] for entry in list_folder(folder).entries] if folder.is_dir() else []
+        return commit, latest_commit(kept_folder(self.settings, partition) / "ids"), copies
