@@ -24,6 +24,8 @@ SETTINGS_FILE = "hss.toml"
 OWN_VARIABLES = ("HSS_DATA", "HSS_DAGSTER_PORT")
 """Those that stand for no key."""
 ANY_NAME = "\0"
+# `Path` makes one slash of the two. A user and a password are left out.
+_ADDRESS = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):/+(?:.*@)?(.*)")
 # Kubernetes gives every container these for a service named hss or hss-anything, so one named
 # hss-server brings HSS_SERVER_PORT=tcp://10.0.0.1:8000.
 _OF_A_SERVICE = re.compile(
@@ -86,8 +88,13 @@ class Settings:
     def locks(self) -> Path:
         return self.var / "locks"
 
-    def path(self, setting: str | Path) -> Path:
+    def path(self, setting: str | Path, name: str | None = None) -> Path:
         """A path from a setting; a relative one starts at the data folder."""
+        if address := _ADDRESS.match(str(setting)):
+            raise SettingsError(
+                f"{f'`{name}`' if name else 'A setting'} takes a path, not the address {address[1]}://"
+                f"{address[2]}. Mount it, and name the folder that it is mounted on."
+            )
         return Path(os.path.abspath(self.data / Path(setting).expanduser()))
 
     def section(self, model: type[S]) -> S:

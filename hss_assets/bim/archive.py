@@ -5,16 +5,14 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
-
+from hss_assets.bim.formats import model_hashes
 from hss_assets.bim.geopackage import BuiltGeoPackage
 from hss_assets.bim.group import Group, Member
 from hss_assets.bim.notices import Notice
+from hss_assets.bim.sizes import Size, read_size, write_size
 from hss_assets.bim.tileset import BuiltTileset
-from hss_assets.files.formats import read_into, write_versioned
 from hss_assets.tiles.archive import read_manifest, write_archive
 
-SIZE_FORMAT = 1
 _SHARP_LOSS = 0.3
 
 
@@ -25,18 +23,11 @@ class BuiltArchive:
     reused: bool
 
 
-class _Size(BaseModel):
-    models: list[str] = []
-    elements: int = 0
-    elements_before: int = 0
-
-
 def build_archive(
     group: Group, tileset: BuiltTileset, geopackage: BuiltGeoPackage, target: Path
 ) -> BuiltArchive:
     """An archive that already holds this version is left untouched, so that nothing downstream runs again."""
-    size_file = group.workspace.kept / "size.json"
-    size = _size_record(group, size_file)
+    size = _size_of(group)
     notices = (*group.notices, *_shrinkage(size.elements_before, size.elements))
 
     def is_current(held: dict[str, Any]) -> bool:
@@ -45,18 +36,22 @@ def build_archive(
     reused = bool(read_manifest(target, is_current))
     if not reused:
         write_archive(target, group.name, tileset.folder, geopackage.path, _manifest(group, tileset, notices))
-    write_versioned(size_file, SIZE_FORMAT, size.model_dump())
     return BuiltArchive(target, notices, reused)
 
 
-def _size_record(group: Group, file: Path) -> _Size:
+def record_size(group: Group) -> None:
+    """The last step of a build."""
+    write_size(group.workspace.kept, _size_of(group))
+
+
+def _size_of(group: Group) -> Size:
     """The warning stands until the models change again, however often the archive is made meanwhile."""
-    mend = "Delete it; it only serves to warn of a group that has shrunk."
-    last = read_into(_Size, file, SIZE_FORMAT, mend) or _Size()
-    models = sorted(group.hashes[member.file] for member in group.members)
+    kept = (group.workspace.kept, *group.moved_from)
+    last = next(filter(None, map(read_size, kept)), Size())
+    models = model_hashes(group.hashes)
     before = last.elements_before if last.models == models else last.elements
     # Removing a revision's original, as the other warning advises, is no loss.
-    return _Size(models=models, elements=group.elements - group.drawn_twice, elements_before=before)
+    return Size(models=models, elements=group.elements - group.drawn_twice, elements_before=before)
 
 
 def _shrinkage(before: int, now: int) -> list[Notice]:

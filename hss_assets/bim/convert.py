@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from hss_assets.bim.archive import BuiltArchive, build_archive
-from hss_assets.bim.formats import BINZ, FORMATS, GROUP_FILE, PRJ_FILE, matters, suffix_of
+from hss_assets.bim.formats import BINZ, FORMATS, GROUP_FILE, PRJ_FILE, matters, suffix_of, without_photos
 from hss_assets.bim.geopackage import build_geopackage
 from hss_assets.bim.group import Group, Workspace, prepare_group
 from hss_assets.bim.settings import Options
@@ -21,7 +21,9 @@ def convert(source: Path, target: Path, options: Options) -> tuple[Group, BuiltA
     if target.suffix.lower() != ".zip" or target.is_dir():
         raise InputError(f"{target} cannot be the archive: name a file that ends in .zip.")
     source = source.absolute()
-    listing = list_folder(source, matters) if source.is_dir() else _list_with_neighbours(source)
+    listing = (
+        without_photos(list_folder(source, matters)) if source.is_dir() else _list_with_neighbours(source)
+    )
     hashes = {entry.path: file_sha256((listing.root or source) / entry.path) for entry in listing.entries}
     with tempfile.TemporaryDirectory(prefix="hss-") as folder:
         workspace = Workspace(Path(folder, "kept"), Path(folder, "cache"), Path(folder))

@@ -22,6 +22,7 @@ from hss_assets.files.atomic import write_atomically
 from hss_assets.files.formats import read_into
 
 FORMAT_VERSION = 1
+REGISTER = "feature_ids.json"
 
 Identity = tuple[str, str, str]
 """GlobalId, file and name."""
@@ -63,6 +64,11 @@ def assign_feature_ids(
         write_atomically(register, orjson.dumps(document))
     ends = np.cumsum([len(table) for table in elements.values()])
     return dict(zip(elements, np.split(np.array(rows, np.int64) + 1, ends[:-1]), strict=True))
+
+
+def read_register(register: Path) -> list[Identity]:
+    """Every element that the group has ever had."""
+    return _load(register).elements
 
 
 def _match(wanted: list[Identity], known: list[Identity], stand_ins: set[int]) -> list[int]:

@@ -1,10 +1,12 @@
 """The model formats, by suffix: those that are read, and those that are recognised but cannot be."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
+
+from hss_assets.changes.listing import Listing
 
 if TYPE_CHECKING:
     from hss_assets.bim.model import Model
@@ -22,7 +24,7 @@ class Format:
     """Distributions whose versions count as the recipe does."""
     companion_finder: str | None = None
     """Called as `(path, group folder) -> the other files that the reader will open`."""
-    companion_suffixes: tuple[str, ...] = ()
+    has_textures: bool = False
     second_reader: str | None = None
     """Tried when `reader` crashes or hangs."""
     local_ids: bool = False
@@ -46,14 +48,14 @@ _GLTF = Format(
     "hss_assets.bim.plant.readers:read_gltf",
     recipe=2,
     companion_finder="hss_assets.bim.plant.companions:of_gltf",
-    companion_suffixes=(".bin", ".glbin", ".glbuf", *_IMAGES),
+    has_textures=True,
     local_ids=True,
 )
 _OBJ = Format(
     "hss_assets.bim.plant.readers:read_obj",
     recipe=2,
     companion_finder="hss_assets.bim.plant.companions:of_obj",
-    companion_suffixes=(".mtl", *_IMAGES),
+    has_textures=True,
     local_ids=True,
 )
 _MDB2 = Format(
@@ -89,6 +91,7 @@ UNREADABLE: dict[str, str] = {
     ".nwf": "Navisworks",
     ".pla": "Archicad",
     ".pln": "Archicad",
+    ".ply": "PLY point cloud or mesh",
     ".rfa": "Revit",
     ".rvm": "AVEVA",
     ".rvt": "Revit",
@@ -101,6 +104,7 @@ UNREADABLE: dict[str, str] = {
     ".vwx": "Vectorworks",
     ".zip": "ZIP",
 }
+POINT_CLOUDS = (".e57", ".fls", ".las", ".laz", ".pcd", ".pod", ".pts", ".ptx", ".rcp", ".rcs", ".xyz")
 
 BINZ, MDB2 = ".binz", ".mdb2"
 """BINZ has no reader: a group of it goes to its maker's converters."""
@@ -110,15 +114,11 @@ GROUP_FILE = "group.toml"
 # Notepad adds .txt, which Windows then hides.
 POSITION_FILES = {f"{name}{added}": name for name in (PRJ_FILE, GROUP_FILE) for added in ("", ".txt")}
 
-_COMPANIONS = {suffix for known in FORMATS.values() for suffix in known.companion_suffixes}
-_ENDINGS = (
-    *FORMATS,
-    *UNREADABLE,
-    *_COMPANIONS,
-    BINZ,
-    ".prj",
-    *(f"/{name}" for name in POSITION_FILES),
-)
+_PAPERWORK = (
+    ".txt", ".md", ".rst", ".pdf", ".doc", ".docx", ".odt", ".rtf", ".htm", ".html", ".log", ".url", ".lnk",
+    ".lock", ".dwl", ".dwl2", ".ldb", ".laccdb", "/readme", "/license", "/licence",
+)  # fmt: skip
+_POSITION_ENDINGS = tuple(f"/{name}" for name in POSITION_FILES)
 
 
 def suffix_of(name: str) -> str:
@@ -126,14 +126,25 @@ def suffix_of(name: str) -> str:
 
 
 def matters(name: str) -> bool:
-    """Whether a file of a group, by its relative path, can change the group's archive."""
-    return f"/{name}".lower().endswith(_ENDINGS)
+    """Whether a file of a group, by its relative path, is either read or reported. Documents are neither."""
+    path = f"/{name}".lower()
+    return not path.endswith(_PAPERWORK) or path.endswith(_POSITION_ENDINGS)
 
 
-def unwanted_companions(suffixes: set[str]) -> set[str]:
-    """Those of a group's suffixes that none of its models can refer to, such as a photo's beside IFC."""
-    wanted = (FORMATS[suffix].companion_suffixes for suffix in suffixes & FORMATS.keys())
-    return (suffixes & _COMPANIONS).difference(*wanted)
+def is_image(name: str) -> bool:
+    return name.lower().endswith(_IMAGES)
+
+
+def without_photos(listing: Listing) -> Listing:
+    """Images count only where a model may have them as its textures."""
+    known = (FORMATS.get(suffix_of(entry.path)) for entry in listing.entries)
+    if any(one and one.has_textures for one in known):
+        return listing
+    return listing.only(lambda entry: not is_image(entry.path))
+
+
+def model_hashes(hashes: Mapping[str, str]) -> list[str]:
+    return sorted(digest for file, digest in hashes.items() if suffix_of(file) in (*FORMATS, BINZ))
 
 
 def at_top(files: Collection[str], name: str) -> str | None:

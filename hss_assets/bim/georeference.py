@@ -47,3 +47,5 @@ class Georeference:
     site_axes: Axes = Axes()  # in model coordinates
     world_axes: Axes = Axes()  # the context's WorldCoordinateSystem, where some exporters put the offset
     true_north_deg: float = 0.0  # from the model's y axis to true north, anticlockwise
+    project_ids: tuple[str, ...] = ()  # the GlobalIds of its project and sites
+    building_ids: tuple[str, ...] = ()

@@ -2,9 +2,9 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,27 +13,21 @@ import shapely
 
 from hss_assets.bim import settings
 from hss_assets.bim.duplicates import find_duplicates
-from hss_assets.bim.feature_ids import assign_feature_ids
-from hss_assets.bim.formats import (
-    FORMATS,
-    GROUP_FILE,
-    MDB2,
-    POSITION_FILES,
-    PRJ_FILE,
-    UNREADABLE,
-    at_top,
-    suffix_of,
-)
+from hss_assets.bim.feature_ids import REGISTER, assign_feature_ids
+from hss_assets.bim.formats import BINZ, FORMATS, GROUP_FILE, MDB2, PRJ_FILE, at_top, model_hashes, suffix_of
+from hss_assets.bim.lineage import inherit
 from hss_assets.bim.model_cache import CachedModel, prune_models, read_models
 from hss_assets.bim.notices import Notice
 from hss_assets.bim.placement.frame import Placement, Subject, level_frame
 from hss_assets.bim.placement.overrides import Overrides, read_overrides
 from hss_assets.bim.placement.rules import place_group
 from hss_assets.bim.plant.vendor import UNLINKED_ID_OFFSET, VendorGroup, find_vendor_group
+from hss_assets.bim.unread import explain_unread
 from hss_assets.changes.contents import ensure_unmoved
 from hss_assets.changes.listing import Listing
 from hss_assets.changes.stage import fingerprint
 from hss_assets.errors import InputError
+from hss_assets.files.names import printable
 from hss_assets.geo.crs import LonLat, read_prj
 from hss_assets.geo.settings import NO_GEOID
 from hss_assets.wording import counted
@@ -46,6 +40,8 @@ class Workspace:
     kept: Path
     cache: Path
     scratch: Path
+    orphans: tuple[Path, ...] = ()
+    """The kept folders of groups that are gone, one of which this may be under a new name."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +81,8 @@ class Group:
     """Set for a group of BINZ files, whose tiles a converter makes."""
     drawn_twice: int = 0
     """How many of its elements a revision repeats."""
+    moved_from: tuple[Path, ...] = ()
+    """Those of the workspace's orphans whose models it now holds."""
 
     @property
     def elements(self) -> int:
@@ -105,12 +103,19 @@ class Group:
 
 
 def prepare_group(
-    name: str, listing: Listing, hashes: Mapping[str, str], options: settings.Options, workspace: Workspace
+    name: str,
+    listing: Listing,
+    hashes: Mapping[str, str],
+    options: settings.Options,
+    workspace: Workspace,
+    hold: Callable[[Mapping[str, str]], None] | None = None,
 ) -> Group:
+    """`hold` is given each doubtful change by its key, before anything is kept. It raises to stop them."""
     folder = listing.root or Path()
-    if garbled := [file for file in (name, *hashes) if file != file.encode(errors="replace").decode()]:
+    named = (name, *(file for file in hashes if suffix_of(file) in (*FORMATS, BINZ)))
+    if garbled := [file for file in named if file != printable(file)]:
         raise InputError(f"{garbled[0]!a}: its name is not UTF-8. Rename it.")
-    notices = list(_unused_files(hashes))
+    hashes = {printable(file): digest for file, digest in hashes.items()}
 
     def ensure_still_there(*files: str | None) -> None:
         ensure_unmoved(listing, [entry for entry in listing.entries if entry.path in files])
@@ -118,9 +123,10 @@ def prepare_group(
     vendor = find_vendor_group(
         folder, hashes, workspace.cache / "vendor", options.converters, ensure_still_there
     )
-    notices += vendor.notices if vendor else ()
     readable = () if vendor and vendor.label_converter else FORMATS
     sources = {file: _sources(folder, file, hashes) for file in hashes if suffix_of(file) in readable}
+    notices = list(explain_unread(hashes, {name for used in sources.values() for name in used}))
+    notices += vendor.notices if vendor else ()
     if not sources and not vendor:
         found = "\n".join(str(notice) for notice in notices if notice.topic == "formats")
         raise InputError(found or f"{name} holds no model. hss reads {', '.join(FORMATS)} files.")
@@ -143,7 +149,7 @@ def prepare_group(
         replace(notice, file=file) for file, model in models.items() for notice in model.summary.notices
     ]
     subjects = [
-        Subject(file, summary.georeference, summary.centre_m, summary.low_m, summary.high_m)
+        Subject(file, summary.georeference, summary.centre_m, summary.low_m, summary.high_m, summary.content)
         for file, model in models.items()
         if (summary := model.summary).triangles
     ]
@@ -159,20 +165,21 @@ def prepare_group(
     notices += remarks
     if options.geoid_grid is None and any(placed.frame.above_sea_level for placed in placements.values()):
         notices.append(Notice("heights", NO_GEOID))
-    elements = {
-        file: model.elements().select(["global_id", "name", "footprint"]) for file, model in models.items()
-    }
-    duplicates = find_duplicates(elements)
+    duplicates = find_duplicates(models, placements)
+    if hold:
+        hold({fingerprint(sorted((hashes[d.first], hashes[d.second]))): d.doubt for d in duplicates})
+    elements = {file: model.elements().select(["global_id", "name"]) for file, model in models.items()}
     notices += [duplicate.notice for duplicate in duplicates]
     revisions = {file for duplicate in duplicates for file in (duplicate.first, duplicate.second)}
-    ids = assign_feature_ids(workspace.kept / "feature_ids.json", elements, revisions) if elements else {}
+    moved_from = inherit(workspace.kept, workspace.orphans, model_hashes(hashes), elements)
+    ids = assign_feature_ids(workspace.kept / REGISTER, elements, revisions) if elements else {}
     if vendor:
         ids = {file: own + UNLINKED_ID_OFFSET for file, own in ids.items()}
     undrawn = Placement(level_frame((0.0, 0.0), 0.0, (0.0, 0.0, 0.0), 0.0), "nothing to place")
     members = tuple(Member(file, models[file], placements.get(file, undrawn), ids[file]) for file in models)
     recipe = options.recipe(set(map(suffix_of, hashes)))
     twice = sum(duplicate.elements for duplicate in duplicates)
-    return Group(name, members, hashes, recipe, tuple(notices), options, workspace, vendor, twice)
+    return Group(name, members, hashes, recipe, tuple(notices), options, workspace, vendor, twice, moved_from)
 
 
 def _sources(folder: Path, file: str, hashes: Mapping[str, str]) -> list[str]:
@@ -189,20 +196,6 @@ def _cache_key(sources: list[str], hashes: Mapping[str, str]) -> str:
     known = FORMATS[suffix_of(sources[0])]
     contents = [hashes[sources[0]], *((name, hashes[name]) for name in sources[1:])]
     return fingerprint(settings.RECIPE, known.reader, settings.reader_versions(known), contents)[:32]
-
-
-def _unused_files(files: Mapping[str, str]) -> Iterator[Notice]:
-    used = (at_top(files, PRJ_FILE), at_top(files, GROUP_FILE))
-    for file in files:
-        suffix, name = suffix_of(file), PurePosixPath(file).name.lower()
-        if suffix in UNREADABLE and suffix not in FORMATS:
-            mend = "Unpack it" if suffix == ".zip" else "Export it as IFC"
-            yield Notice("formats", f"is a {UNREADABLE[suffix]} file, which hss cannot read. {mend}.", file)
-        elif file not in used and (name in POSITION_FILES or (suffix == ".prj" and not used[0])):
-            wanted = POSITION_FILES.get(name, PRJ_FILE)
-            yield Notice(
-                "placement", f"is not used: only {wanted} at the top of the group's folder is.", file
-            )
 
 
 def _labels_without_model(models: Mapping[str, CachedModel]) -> Iterator[Notice]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from hss_assets.bim.content import Discipline
 from hss_assets.bim.georeference import Georeference
 from hss_assets.bim.notices import Notice
 from hss_assets.tiles.meshes import Meshes
@@ -35,3 +36,4 @@ class Model:
     meshes: Meshes
     georeference: Georeference = field(default_factory=Georeference)
     notices: tuple[Notice, ...] = ()
+    discipline: Discipline = "other"

@@ -15,6 +15,7 @@ import shapely
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from hss_assets import progress
+from hss_assets.bim.content import Content, describe_content
 from hss_assets.bim.footprints import find_footprints
 from hss_assets.bim.formats import FORMATS, MDB2, Format, suffix_of
 from hss_assets.bim.georeference import Georeference, Point
@@ -31,7 +32,7 @@ CPU_SECONDS_AT_LEAST = 600
 CPU_SECONDS_PER_MB = 60
 
 _SUMMARY = "summary.json"
-_FILES = (_SUMMARY, "elements.arrow", "properties.arrow", "meshes.npz", "textures.json")
+_FILES = (_SUMMARY, "elements.arrow", "properties.arrow", "boxes.npy", "meshes.npz", "textures.json")
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Summary:
     centre_m: Point
     low_m: Point
     high_m: Point
+    content: Content
     georeference: Georeference
     notices: tuple[Notice, ...]
 
@@ -58,6 +60,10 @@ class CachedModel:
     def elements(self) -> pa.Table:
         """The reader's columns, and `footprint` as WKB in model coordinates."""
         return _read_table(self.folder / "elements.arrow")
+
+    def boxes_m(self) -> np.ndarray:
+        """The elements' lowest corners and their highest, as (2, elements, 3). NaN where nothing is drawn."""
+        return np.load(self.folder / "boxes.npy")
 
     def properties(self) -> pa.Table:
         """In the order of their elements."""
@@ -186,6 +192,7 @@ def _store(model: Model, folder: Path, expects_geometry: bool) -> None:
         centre_m=tuple(np.quantile((low + high) / 2, 0.5, axis=0, method="higher").tolist()),
         low_m=tuple(low.min(axis=0).tolist()),
         high_m=tuple(high.max(axis=0).tolist()),
+        content=describe_content(model.discipline, low, high),
         georeference=model.georeference,
         notices=model.notices,
     )
@@ -193,6 +200,7 @@ def _store(model: Model, folder: Path, expects_geometry: bool) -> None:
         summary = replace(summary, notices=(*model.notices, Notice("meshing", "has nothing to draw.")))
     outlines = pa.array(shapely.to_wkb(footprints.outlines), pa.binary())
     _write_table(model.elements.append_column("footprint", outlines), folder / "elements.arrow")
+    np.save(folder / "boxes.npy", [footprints.low_m, footprints.high_m])
     is_sorted = (np.diff(model.properties["element"].to_numpy()) >= 0).all()
     _write_table(
         model.properties if is_sorted else model.properties.sort_by("element"), folder / "properties.arrow"

@@ -15,7 +15,7 @@ from hss_assets.geo.settings import find_geoid_grid
 from hss_assets.settings import Section, Settings
 from hss_assets.tiles.settings import TilesSettings
 
-RECIPE = 2
+RECIPE = 3
 """Raise it with any change to placing, footprints, tiles or the archive, and every group is built again."""
 
 

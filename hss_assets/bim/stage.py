@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from hss_assets.bim import element_table
-from hss_assets.bim.formats import BINZ, FORMATS, UNREADABLE, matters, suffix_of, unwanted_companions
+from hss_assets.bim.formats import BINZ, FORMATS, POINT_CLOUDS, UNREADABLE, matters, suffix_of, without_photos
 from hss_assets.bim.settings import BimSettings, Options
 from hss_assets.bim.warm_up import load_reader
 from hss_assets.changes.listing import list_folder, list_names
 from hss_assets.changes.stage import Observation, Stage, Withdrawal
 from hss_assets.errors import InputError
 from hss_assets.files.names import slug
+from hss_assets.wording import first_few
 from hss_assets.workers import warm_worker
 
 
@@ -31,7 +32,10 @@ class BimStage(Stage):
         return self.settings.section(BimSettings)
 
     def input_folder(self) -> Path:
-        return self.settings.path(self._folders.inbox)
+        return self.settings.path(self._folders.inbox, "bim.inbox")
+
+    def input_setting(self) -> str | None:
+        return "bim.inbox" if self._folders.inbox != BimSettings().inbox else None
 
     def partitions(self) -> list[str]:
         return list_names(self.input_folder(), folders=True)
@@ -41,21 +45,20 @@ class BimStage(Stage):
             raise InputError(f"{partition!r} is not the name of a folder in {self.input_folder()}.")
         if partition.startswith("city-") and re.fullmatch(r"city-[a-z0-9_]+-lod[23]", partition):
             raise InputError(f"{partition} is the name of a city's archive. Rename the group's folder.")
-        listing = list_folder(self.input_folder() / partition, matters)
+        listing = without_photos(list_folder(self.input_folder() / partition, matters))
         suffixes = {suffix_of(entry.path) for entry in listing.entries}
-        if unwanted := unwanted_companions(suffixes):
-            listing = listing.only(lambda entry: suffix_of(entry.path) not in unwanted)
-        has_models = any(suffix in FORMATS or suffix in UNREADABLE or suffix == BINZ for suffix in suffixes)
-        return Observation(
-            listing, recipe=self.options.recipe(suffixes), idle=None if has_models else "holds no model file"
-        )
+        idle = None
+        if suffixes.isdisjoint((*FORMATS, *UNREADABLE, *POINT_CLOUDS, BINZ)):
+            others = first_few([entry.path for entry in listing.entries])
+            idle = f"holds no model file, only {others}" if others else "holds no model file"
+        return Observation(listing, recipe=self.options.recipe(suffixes), idle=idle)
 
     def warming_up(self) -> AbstractContextManager[None]:
         # A command may have used libraries whose threads a copy of it would lack.
         return warm_worker(load_reader, copy=False)
 
     def archive(self, partition: str) -> Path:
-        return self.settings.path(self._folders.outbox) / f"{partition}.zip"
+        return self.settings.path(self._folders.outbox, "bim.outbox") / f"{partition}.zip"
 
     def kept_folder(self, partition: str) -> Path:
         return self.settings.kept / "bim" / slug(partition)

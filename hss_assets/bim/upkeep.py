@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from hss_assets.bim import archive, feature_ids
+from hss_assets.bim import feature_ids, sizes
 from hss_assets.bim.formats import BINZ, suffix_of
 from hss_assets.bim.plant.converters import Converter, Converters
 from hss_assets.bim.settings import BimSettings
@@ -26,7 +26,7 @@ from hss_assets.settings import Settings
 
 STORES = (
     Store("FeatureIDs of groups", "kept/bim/*/feature_ids.json", feature_ids.FORMAT_VERSION),
-    Store("sizes of groups", "kept/bim/*/size.json", archive.SIZE_FORMAT),
+    Store("sizes of groups", "kept/bim/*/size.json", sizes.FORMAT_VERSION),
     Store.table("elements", "derived/lake/elements", 1),
 )
 
@@ -40,7 +40,7 @@ def chores(settings: Settings, s3: S3Connector, now: float) -> Iterator[Chore]:
 def checks(settings: Settings, s3: S3Connector) -> Iterator[Check]:
     yield Check("geoid grid", partial(_geoid, settings))
     config = settings.section(BimSettings)
-    inbox = settings.path(config.inbox)
+    inbox = settings.path(config.inbox, "bim.inbox")
     yield folder_check("bim.inbox", inbox, writes=False, is_named=config.inbox != BimSettings().inbox)
     yield folder_check("bim.outbox", settings.path(config.outbox), writes=True)
     converters = Converters(settings)

@@ -91,6 +91,10 @@ class Stage(ABC):
         """The folder that holds the partitions. If it vanishes after use, that is reported as an outage."""
         return None
 
+    def input_setting(self) -> str | None:
+        """The setting that names `input_folder`, if someone has set it. That folder must then exist."""
+        return None
+
     def output_files(self, partition: str) -> list[Path]:
         """Files that a run renames into place. A stage that follows reads them without settling."""
         return []
@@ -99,6 +103,10 @@ class Stage(ABC):
         """A cheap, plain value that differs when outputs were deleted or replaced behind our back."""
         stats = [file.stat() if file.exists() else None for file in self.output_files(partition)]
         return [stat and (stat.st_size, stat.st_mtime_ns) for stat in stats]
+
+    def rename(self, old: str, new: str) -> None:
+        """Pass on what people have made of a partition, which is about to be replaced under a new name."""
+        return
 
     def withdrawal(self, partition: str, file: str | None) -> Withdrawal | None:
         """What was built from a partition, or from one file of it; None if this stage has no such thing."""

@@ -171,6 +171,8 @@ def _refuse_missing_folder(stage: Stage) -> None:
             f"Mount it again. If it was cleared on purpose, make the empty file {folder / '.keep'}. "
             "What was built from it stays."
         )
+    if not folder.exists() and (setting := stage.input_setting()):
+        raise OutageError(f"There is no folder at {folder}. Make or mount it, or mend `{setting}`.")
 
 
 def _vanished(stage: Stage, partition: str) -> Status:

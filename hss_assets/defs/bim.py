@@ -2,19 +2,21 @@
 
 import base64
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import dagster as dg
 
 from hss_assets.bim import element_table
+from hss_assets.bim.moves import Moves
 from hss_assets.bim.notices import Notice
 from hss_assets.bim.plant.converters import Converters
 from hss_assets.bim.stage import BimStage
 from hss_assets.changes.attempt import Attempt
 from hss_assets.changes.stage import fingerprint
 from hss_assets.defs.stages import Report, StageAsset, stage_definitions
+from hss_assets.flows import followers_of
 from hss_assets.settings import Settings
 
 if TYPE_CHECKING:
@@ -26,7 +28,7 @@ Run = Attempt[BimStage]
 
 # By the topic of the notices that each reports.
 _GROUP_CHECKS = {
-    "formats": "Every model in the group is in a format that hss reads.",
+    "formats": "Every file of the group was read, but for documents and photos.",
     "duplicates": "No two files hold the same elements, as a revision left beside its original would.",
 }
 _TILESET_CHECKS = {
@@ -80,13 +82,21 @@ def build(settings: Settings) -> dg.Definitions:
     return stage_definitions(BimStage, settings, assets, description, {"converters": converters})
 
 
+def _moves(run: Run) -> Moves:
+    return Moves(run.stage, followers_of(run.stage), run.partition)
+
+
 def _group(run: Run) -> "Group":
     from hss_assets.bim.group import Workspace, prepare_group
 
-    stage, name = run.stage, run.partition
-    workspace = Workspace(stage.kept_folder(name), stage.cache_folder(name), run.scratch)
+    stage, name, moves = run.stage, run.partition, run.once(_moves)
+    workspace = Workspace(stage.kept_folder(name), stage.cache_folder(name), run.scratch, moves.orphans)
     options = replace(stage.options, converters=run.resources["converters"])
-    return prepare_group(name, run.listing, run.hashes, options, workspace)
+
+    def hold(changes: Mapping[str, str]) -> None:
+        run.hold_unless_accepted(moves.not_yet_accepted(changes))
+
+    return prepare_group(name, run.listing, run.hashes, options, workspace, hold)
 
 
 def _tileset(run: Run) -> "BuiltTileset":
@@ -154,13 +164,14 @@ def _report_geopackage(run: Run) -> Report:
 
 
 def _report_archive(run: Run) -> Report:
-    from hss_assets.bim.archive import build_archive
+    from hss_assets.bim.archive import build_archive, record_size
 
-    group = run.once(_group)
-    archive = build_archive(
-        group, run.once(_tileset), run.once(_geopackage), run.stage.archive(run.partition)
-    )
+    group, tileset, geopackage = run.once(_group), run.once(_tileset), run.once(_geopackage)
+    run.once(_moves).announce(group.moved_from)
+    archive = build_archive(group, tileset, geopackage, run.stage.archive(run.partition))
     element_table.store_rows(run.settings, group)
+    run.once(_moves).retire(group.moved_from)
+    record_size(group)
     metadata = {
         "path": dg.MetadataValue.path(archive.path),
         "size_bytes": archive.path.stat().st_size,

@@ -1,21 +1,25 @@
 """The flow's two kinds of partition: collectors, and months of usage."""
 
 import tempfile
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from hss_assets.changes.ledger import Ledger
-from hss_assets.changes.listing import list_names
-from hss_assets.changes.stage import Observation, Stage, Withdrawal
+from hss_assets.changes.listing import Listing, list_names
+from hss_assets.changes.stage import Observation, Stage, Withdrawal, fingerprint
+from hss_assets.errors import OutageError
 from hss_assets.files.names import printable
 from hss_assets.lake.table import table_exists
-from hss_assets.measurements.collectors import collector_recipe
+from hss_assets.measurements.collectors import Transforms
 from hss_assets.measurements.entities import history_version
 from hss_assets.measurements.months import moment
+from hss_assets.measurements.renames import gone_collectors
 from hss_assets.measurements.settings import MeasurementsSettings
 from hss_assets.measurements.sources import Source
-from hss_assets.measurements.store.deliveries import Deliveries, Delivery
+from hss_assets.measurements.store.deliveries import RENAMED_TO, Deliveries, Delivery
 from hss_assets.measurements.store.index import all_exist, read_index, rows_folder
+from hss_assets.measurements.store.readings import Readings
 from hss_assets.measurements.usage.receipts import built_month, month_digest, usage_months
 from hss_assets.measurements.usage.silence import silent_meters
 
@@ -37,35 +41,65 @@ class CollectorStage(Stage):
         root = self.input_folder()
         folders = [name for name in list_names(root, folders=True) if root / name not in claimed]
         named = [name for name in folders if printable(name) == name]
-        return sorted({*named, *config.collectors, *Deliveries(self.settings).collectors()})
+        kept = Deliveries(self.settings)
+        return sorted(
+            {*named, *config.collectors, *kept.collectors(), *kept.noted(RENAMED_TO), *self._in_table()}
+        )
 
     def observe(self, partition: str) -> Observation:
         source, kept = self.source(partition), Deliveries(self.settings)
+        transforms = Transforms(self.settings, partition)
         last = Ledger(self.settings, self.name, partition).last()
-        listing = source.listing(last.at if last else 0)
+        recipe = {"collector": transforms.recipe(), "files": source.collector.files}
+        try:
+            listing = source.listing(last.at if last else 0)
+        except OutageError as outage:
+            # What is kept must reach the table, though the source is away.
+            if (
+                self._log.reached(partition, fingerprint(recipe["collector"])) == kept.revision(partition)
+                and self._is_whole()
+            ):
+                raise
+            listing, recipe["outage"] = Listing(), str(outage)
         history = source.collector.ngsi and history_version(self.settings)
         token = f"{kept.last_request(partition) or ''} {history or ''}".strip()
-        notes = kept.notes(partition)
         idle = None
-        if not (listing.entries or token or notes):
-            idle = "nothing has arrived"
-        elif notes.get("declared") and not (listing.entries or self.is_declared(partition)):
+        if not (listing.entries or token or kept.revision(partition) or partition in self._in_table()):
+            renamed = kept.notes(partition).get(RENAMED_TO)
+            idle = f"it is now {renamed}" if renamed else "nothing has arrived"
+        elif transforms.are_lost and partition in self._in_table():
             idle = "its settings and files are gone, and its rows stay"
-        recipe = {"collector": collector_recipe(self.settings, partition), "files": source.collector.files}
         return Observation(listing, token=token, recipe=recipe, file_by_file=True, idle=idle)
 
-    def is_declared(self, partition: str) -> bool:
-        return partition in self.settings.section(MeasurementsSettings).collectors
+    @property
+    def _log(self) -> Readings:
+        return Readings(rows_folder(self.settings))
+
+    def _in_table(self) -> Collection[str]:
+        return self._log.revisions().keys()
+
+    def _is_whole(self) -> bool:
+        folder = rows_folder(self.settings)
+        return table_exists(folder) and all_exist(folder, read_index(self.settings).files)
 
     def rest_seconds(self) -> float:
         return self.settings.section(MeasurementsSettings).batch_seconds
 
     def input_folder(self) -> Path:
-        return self.settings.path(self.settings.section(MeasurementsSettings).folder)
+        return self.settings.path(self.settings.section(MeasurementsSettings).folder, "measurements.folder")
+
+    def input_setting(self) -> str | None:
+        is_named = self.settings.section(MeasurementsSettings).folder != MeasurementsSettings().folder
+        return "measurements.folder" if is_named else None
 
     def output_state(self, partition: str) -> Any:
-        index, folder = read_index(self.settings), rows_folder(self.settings)
-        return [index.table_id, table_exists(folder) and all_exist(folder, index.files)]
+        revision = Deliveries(self.settings).revision(partition)
+        return [
+            read_index(self.settings).table_id,
+            self._is_whole(),
+            revision,
+            gone_collectors(self.settings),
+        ]
 
     def withdrawal(self, partition: str, file: str | None) -> Withdrawal | None:
         """A whole collector, or the latest version of one file that still stands."""
@@ -75,7 +109,7 @@ class CollectorStage(Stage):
         if not chosen:
             return None
         items = [
-            f"the rows of {d.path} as of {moment(d.modified_ns / 1e6):%Y-%m-%d %H:%M:%S} UTC"
+            f"the rows of {d.path} as of {moment(d.received_ns / 1e6):%Y-%m-%d %H:%M:%S} UTC"
             for d in chosen[:_MOST_LISTED]
         ]
         if len(chosen) > len(items):

@@ -9,6 +9,7 @@ from hss_assets.changes.ledger import recorded_partitions
 from hss_assets.changes.listing import list_file, list_names
 from hss_assets.changes.stage import Observation, Stage, Withdrawal
 from hss_assets.errors import InputError
+from hss_assets.files.outbox import processing_outbox
 from hss_assets.files.s3_access import S3Connector
 from hss_assets.files.stores import FolderStore
 from hss_assets.lake.views import View
@@ -51,6 +52,10 @@ class PublishStage(_Publishing):
     def input_folder(self) -> Path:
         return inbox_of(self.settings)
 
+    def input_setting(self) -> str | None:
+        is_outbox = self.input_folder() == self.settings.path(processing_outbox(self.settings))
+        return None if is_outbox else "publish.inbox"
+
     def partitions(self) -> list[str]:
         self._files = {}
         for file in list_names(self.input_folder(), folders=False):
@@ -89,6 +94,9 @@ class PublishStage(_Publishing):
         if BUILTIN in (config.wfs.backend, config.catalogue.backend) and not config.database_url:
             state["catalogue"] = catalogue_identity(self.settings)
         return state
+
+    def rename(self, old: str, new: str) -> None:
+        self.publisher(old).pass_publication_to(new)
 
     def withdrawal(self, partition: str, file: str | None) -> Withdrawal | None:
         if file is not None or not partition or "/" in partition or partition.startswith("."):

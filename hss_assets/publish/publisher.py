@@ -12,6 +12,7 @@ from hss_assets.files.s3_access import S3Connector
 from hss_assets.files.s3_store import S3Store
 from hss_assets.files.stores import FolderStore, Store
 from hss_assets.publish.archive import Archive
+from hss_assets.publish.backends.builtin import BuiltinCatalogue
 from hss_assets.publish.backends.interface import Outcome, PublicationSpec, ServiceSpec
 from hss_assets.publish.backends.registry import catalogue_backend, wfs_backend
 from hss_assets.publish.clearing import note_retired
@@ -96,6 +97,12 @@ class Publisher:
         )
         with self._data_store() as store:
             return catalogue_backend(self._settings, store).publish(spec)
+
+    def pass_publication_to(self, name: str) -> None:
+        """With its roles, and all else that people have edited. A plug-in's catalogue cannot be asked to."""
+        with self._data_store() as store:
+            if isinstance(backend := catalogue_backend(self._settings, store), BuiltinCatalogue):
+                backend.rename(self._name, name)
 
     def published(self) -> list[str]:
         """In words, what `withdraw` removes."""

@@ -111,7 +111,8 @@ class PublishSettings(Section):
 
 
 def inbox_of(settings: Settings) -> Path:
-    return settings.path(settings.section(PublishSettings).inbox or processing_outbox(settings))
+    inbox = settings.section(PublishSettings).inbox
+    return settings.path(inbox, "publish.inbox") if inbox else settings.path(processing_outbox(settings))
 
 
 def tiles_root(settings: Settings) -> Path:

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from hss_assets.bim import formats, model_cache
-from hss_assets.bim.archive import build_archive
+from hss_assets.bim.archive import build_archive, record_size
 from hss_assets.bim.geopackage import build_geopackage
 from hss_assets.bim.group import Workspace, prepare_group
 from hss_assets.bim.settings import Options
@@ -72,6 +72,24 @@ def test_warnings_reach_the_manifest(site, tmp_path):
     assert "No geoid grid" in warnings
 
 
+def test_every_file_that_is_not_read_is_named_with_the_reason(site, tmp_path):
+    site.write("g/house.ifc", box_model())
+    reasons = {
+        "scans/hall.LAZ": "is a point cloud",
+        "hall.e57": "is a point cloud",
+        "old.7z": "is a 7Z file, which hss cannot read. Unpack it",
+        "orphan.bin": "is not read: no model refers to it",
+        "model.unheard-of": "is not read",
+        "export": "is not read",
+    }
+    for name in (*reasons, "README", "plan.pdf", "photo.jpg", os.fsdecode(b"K\xfcche.las")):
+        site.write(f"g/{name}", "x")
+    warnings = converted(site.data / "g", tmp_path).warnings
+    assert all(f"{name}: {reason}" in warnings for name, reason in reasons.items())
+    assert "che.las: is a point cloud" in warnings
+    assert len(warnings.splitlines()) == len(reasons) + 1
+
+
 def test_replacing_a_model_by_way_of_a_revision_changes_no_number_and_is_no_loss(site, tmp_path):
     options = Options.of(load_settings(tmp_path, {"HSS_GEO_GEOID_GRID": "none"}))
 
@@ -81,6 +99,7 @@ def test_replacing_a_model_by_way_of_a_revision_changes_no_number_and_is_no_loss
         workspace = Workspace(tmp_path / "kept", tmp_path / "cache", Path(tempfile.mkdtemp(dir=tmp_path)))
         group = prepare_group("g", listing, hashes, options, workspace)
         archive = build_archive(group, build_tileset(group), build_geopackage(group), tmp_path / "g.zip")
+        record_size(group)
         return group.members[-1].feature_ids.tolist(), {notice.topic for notice in archive.notices}
 
     original = site.write("g/house.ifc", box_model(2))
@@ -105,6 +124,7 @@ def test_one_error_names_every_bad_file_and_the_last_archive_stays(site, tmp_pat
     ("files", "message"),
     [
         ({"a.rvt": "x"}, r"a\.rvt: is a Revit file"),
+        ({"a.las": "x"}, r"a\.las: is a point cloud"),
         ({"a.txt": "x"}, "holds no model"),
         ({"a.ifc": box_model(), "directory.prj": "PROJCS[oops"}, r"directory\.prj cannot be read"),
         ({"a.ifc": box_model(0)}, r"a\.ifc: has nothing to draw"),

@@ -108,6 +108,27 @@ def test_groups_fail_and_are_withdrawn_alone(site, tmp_path):
     assert "nothing to withdraw" in site.hss("withdraw", "bim", "north", "--yes").stderr
 
 
+def test_a_point_cloud_that_arrives_later_is_told(site):
+    site.write("inbox/north/a.ifc", box_model())
+    sync(site)
+    site.write("inbox/north/scan.e57", "x")
+    sync(site)
+    assert "scan.e57: is a point cloud" in latest(site, "inbox_group")[1]["formats"]
+
+
+@pytest.mark.parametrize("setting", ["bim.inbox", "publish.inbox", "measurements.folder"])
+@pytest.mark.parametrize(
+    ("value", "told"),
+    [("s3://me:secret@models/in", "not the address s3://models/in"), ("typo", "There is no folder at")],
+)
+def test_an_inbox_setting_that_names_nothing_fails_on_a_new_site(site, setting, value, told):
+    flow, key = setting.split(".")
+    site.write("hss.toml", f"[{flow}]\n{key} = '{value}'")
+    errors = set(site.sync(flow).values())
+    assert any(told in error and setting in error for error in errors)
+    assert not any("secret" in error for error in errors)
+
+
 def test_a_model_whose_cached_summary_is_damaged_is_read_again(site):
     site.write("inbox/hall/a.ifc", box_model(2))
     site.sync("bim")

@@ -405,10 +405,12 @@ def test_a_height_in_the_wrong_unit_is_told():
     assert "height of 250,001 m" in Placed(subject(conversion=conversion(height=250_000))).warnings
 
 
-def test_models_of_one_site_that_do_not_line_up_are_told():
+def test_models_of_one_site_that_do_not_line_up_share_the_exact_frame():
     site = SitePosition(STUTTGART[1] + 0.003, STUTTGART[0])
     exact = subject(file="b.ifc", conversion=conversion(), site=site)
-    assert "a.ifc: has the same site as b.ifc" in Placed(subject(site=site), exact).warnings
+    placed = Placed(subject(site=site), exact)
+    assert placed.at(1, 2, 0) == utm(E + 1, N + 2)
+    assert "a.ifc: has the same site as b.ifc" in placed.warnings
     assert not Placed(subject(site=SitePosition(site.latitude, site.longitude + 0.001)), exact).warnings
 
 

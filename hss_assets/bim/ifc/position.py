@@ -40,7 +40,10 @@ def read_georeference(
     file: ifcopenshell.file, matrices: Matrices, unit_m: float
 ) -> tuple[Georeference, list[Notice]]:
     """A statement that cannot be read is left out and reported, so that another can place the model."""
-    found, notices = Georeference(unit_m), []
+    found = Georeference(
+        unit_m, project_ids=_ids(file, "IfcProject", "IfcSite"), building_ids=_ids(file, "IfcBuilding")
+    )
+    notices = []
 
     @contextmanager
     def reading(what: str, record: Entity) -> Iterator[None]:
@@ -67,6 +70,10 @@ def read_georeference(
         with reading("a map conversion", record or crs):
             return replace(found, conversion=_conversion(record, crs)), notices
     return found, notices
+
+
+def _ids(file: ifcopenshell.file, *classes: str) -> tuple[str, ...]:
+    return tuple(filter(None, (as_text(record[0]) for record in instances(file, *classes))))
 
 
 def _is_model(context: Entity) -> bool:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from hss_assets.bim.ifc.disciplines import discipline_of
 from hss_assets.bim.ifc.geometry import read_geometry
 from hss_assets.bim.ifc.matrices import Matrices
 from hss_assets.bim.ifc.position import read_georeference
@@ -48,4 +49,4 @@ def _read(source: Source, fast: bool) -> Model:
         [relations.storey_of(product) for product in products],
     ]
     elements = pa.table(columns, schema=ELEMENTS)
-    return Model(elements, properties, geometry.meshes, georeference, tuple(notices))
+    return Model(elements, properties, geometry.meshes, georeference, tuple(notices), discipline_of(products))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hss_assets.bim.content import Content
 from hss_assets.bim.georeference import Georeference, Point
 from hss_assets.geo import heights
 from hss_assets.geo.crs import LonLat, MapSystem, level_plane_at, map_system
@@ -25,6 +26,7 @@ class Subject:
     centre_m: Point  # of its elements; a stray one far away does not move it
     low_m: Point
     high_m: Point
+    content: Content | None = None
 
     @property
     def anchor_m(self) -> Point:

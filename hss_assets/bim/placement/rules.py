@@ -1,7 +1,8 @@
 """Which statement about a model's position is believed, and what the user is told about the others.
 
 In order: `group.toml`, the model's map conversion, `directory.prj`, a CRS that the model names, its site's
-latitude and longitude, and the frame of the group's other models.
+latitude and longitude, and the frame of the group's other models. Models that share their coordinates get
+one frame, whatever their sites say.
 """
 
 import math
@@ -14,11 +15,11 @@ from hss_assets.bim.notices import Notice
 from hss_assets.bim.placement.frame import Frame, Placement, Subject, level_frame, map_frame
 from hss_assets.bim.placement.map_conversion import contradiction, convert, convert_as_stated, is_placeholder
 from hss_assets.bim.placement.overrides import Origin, Overrides
+from hss_assets.bim.placement.sharing import BY_SITE, best_neighbour, find_disagreements
 from hss_assets.errors import InputError
 from hss_assets.geo.crs import MapSystem, distance_m, map_system, recognise
 
 _SAME_SITE_M = 20_000
-_BY_SITE = "site latitude and longitude"
 _REVIT_DEFAULT_SITES = ((-71.05674, 42.35866), (-71.25807, 42.41486), (-71.03300, 42.21300))
 _HOW_TO_PLACE = (
     f"To place it, add a {PRJ_FILE} that names the CRS of its coordinates, or a {GROUP_FILE} with "
@@ -38,6 +39,7 @@ def place_group(
     # A doubtful position is better than nothing, but not better than a neighbour's real position.
     if not placed:
         placed = {subject: found for subject in subjects if (found := placer.by_last_resort(subject))}
+    placed |= placer.in_shared_frames(placed)
     donors = dict(placed)
     for subject in subjects:
         if subject not in placed:
@@ -206,10 +208,25 @@ class _Placer:
         frame = level_frame(
             (site.longitude, site.latitude), height_m, pivot_m, -subject.georeference.true_north_deg
         )
-        return Placement(frame, _BY_SITE)
+        return Placement(frame, BY_SITE)
+
+    def in_shared_frames(self, placed: dict[Subject, Placement]) -> dict[Subject, Placement]:
+        moved = {}
+        for found in find_disagreements(placed):
+            leader = found.leader.file
+            moved[found.subject] = Placement(placed[found.leader].frame, f"frame of {leader}")
+            has_same_site = found.subject.georeference.site == found.leader.georeference.site
+            self._say(
+                found.subject,
+                f"has the same {'site' if has_same_site else 'coordinates'} as {leader}, but the two "
+                f"disagree by {_length(found.drift_m)} on where that is, so it shares the frame of {leader}. "
+                "Export both with the same georeference or, if it stands apart, give it a group of its own.",
+            )
+        return moved
 
     def beside(self, subject: Subject, donors: dict[Subject, Placement]) -> Placement:
-        donor = min(donors, key=lambda other: _gap_m(subject, other))
+        least_m = min(_gap_m(subject, other) for other in donors)
+        donor = best_neighbour(subject, {d: at for d, at in donors.items() if _gap_m(subject, d) == least_m})
         frame = donors[donor].frame
         if _gap_m(subject, donor) > _SAME_SITE_M:
             is_local = math.hypot(*subject.centre_m[:2]) < _SAME_SITE_M
@@ -253,7 +270,7 @@ class _Placer:
                 )
             if not -12_000 < (height_m := frame.height_m(subject.centre_m)) < 9_000:
                 self._say(subject, f"stands at a height of {height_m:,.0f} m. Check the unit of its height.")
-            if placement.method == _BY_SITE and (other := _same_site_elsewhere(subject, placed)):
+            if placement.method == BY_SITE and (other := _same_site_elsewhere(subject, placed)):
                 self._say(
                     subject,
                     f"has the same site as {other.file}, but the two were placed differently and do not line "
@@ -317,7 +334,7 @@ def _same_site_elsewhere(subject: Subject, placed: dict[Subject, Placement]) -> 
     """A model of the same building, to judge by its site and coordinates, that has a more exact position."""
     for other, placement in placed.items():
         if (
-            placement.method != _BY_SITE
+            placement.method != BY_SITE
             and other.georeference.site == subject.georeference.site
             and not _gap_m(subject, other)
             and _disagree(placed[subject].frame, placement.frame, subject.centre_m)
@@ -334,6 +351,10 @@ def _disagree(a: Frame, b: Frame, point: Point) -> bool:
 def _gap_m(a: Subject, b: Subject) -> float:
     """Between their plans, in model coordinates."""
     return math.hypot(*(max(a.low_m[i] - b.high_m[i], b.low_m[i] - a.high_m[i], 0) for i in (0, 1)))
+
+
+def _length(metres: float) -> str:
+    return f"{metres / 1000:,.0f} km" if metres >= 10_000 else f"{metres:,.1f} m"
 
 
 def _shown(subject: Subject) -> str:

@@ -77,7 +77,7 @@ def parse_gltf(path: Path, folder: Path) -> Scene:
         )
     if unwatched:
         message = f"A change to {first_few(unwatched)} alone is not noticed."
-        notices.append(Notice("formats", f"{message} Export it as GLB, or with .bin, PNG and JPEG files."))
+        notices.append(Notice("formats", f"{message} Give it another suffix, such as .bin."))
     return Scene(nodes, meshes, Axes(up_axis="y", unit="m"), notices)
 
 

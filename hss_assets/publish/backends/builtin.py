@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, ClassVar
 
@@ -80,6 +81,16 @@ class BuiltinWfs(_CatalogueItems):
 
 class BuiltinCatalogue(_CatalogueItems):
     kinds = (Publication, Datasource)
+
+    def rename(self, old: str, new: str) -> None:
+        """The next `publish` of `new` then reuses the Publication, unless it has one already."""
+        with self._editing() as edit:
+            entries = edit.all(Publication)
+            if all(entry.item.title != new for entry in entries):
+                for entry in entries:
+                    if entry.made_for == old and entry.item.title == old:
+                        renamed = entry.item.model_copy(update={"title": new})
+                        edit.change(replace(entry, made_for=new), renamed, {**entry.written, "title": new})
 
     def publish(self, spec: PublicationSpec) -> Outcome:
         name = spec.title

@@ -143,9 +143,9 @@ def test_external_files_are_found_as_windows_would_and_listed_as_companions(tmp_
 
 def test_a_buffer_whose_changes_would_be_missed_is_reported(tmp_path):
     gltf = one_cube()
-    (tmp_path / "a.dat").write_bytes(gltf.buffer)
-    model = read_gltf(gltf.write(tmp_path / "a.gltf", "a.dat"), tmp_path)
-    assert bounds_of(model) == CUBE and "A change to a.dat alone is not noticed" in messages_of(model)
+    (tmp_path / "a.txt").write_bytes(gltf.buffer)
+    model = read_gltf(gltf.write(tmp_path / "a.gltf", "a.txt"), tmp_path)
+    assert bounds_of(model) == CUBE and "A change to a.txt alone is not noticed" in messages_of(model)
 
 
 def test_a_small_file_that_draws_billions_of_triangles_is_refused(read):

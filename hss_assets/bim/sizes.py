@@ -1,0 +1,30 @@
+"""What a group held when it was last built: enough to notice that it has shrunk, or moved."""
+
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from hss_assets.files.formats import read_into, write_versioned
+
+FORMAT_VERSION = 1
+_FILE = "size.json"
+
+
+class Size(BaseModel):
+    models: list[str] = []  # their content hashes, sorted
+    elements: int = 0
+    elements_before: int = 0
+
+
+def read_size(kept: Path) -> Size | None:
+    """None for a group that was never built, or has moved."""
+    mend = "Delete it; it only serves to notice a group that has shrunk or was renamed."
+    return read_into(Size, kept / _FILE, FORMAT_VERSION, mend)
+
+
+def write_size(kept: Path, size: Size) -> None:
+    write_versioned(kept / _FILE, FORMAT_VERSION, size.model_dump())
+
+
+def forget_size(kept: Path) -> None:
+    (kept / _FILE).unlink(missing_ok=True)

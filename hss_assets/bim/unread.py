@@ -1,0 +1,48 @@
+"""The files of a group that are not read, and why."""
+
+from collections.abc import Collection, Iterator
+from pathlib import PurePosixPath
+
+from hss_assets.bim.formats import (
+    BINZ,
+    FORMATS,
+    GROUP_FILE,
+    POINT_CLOUDS,
+    POSITION_FILES,
+    PRJ_FILE,
+    UNREADABLE,
+    at_top,
+    is_image,
+    suffix_of,
+)
+from hss_assets.bim.notices import Notice
+
+_ARCHIVES = (".zip", ".7z", ".rar", ".tar", ".gz", ".tgz")
+
+
+def explain_unread(files: Collection[str], used: Collection[str]) -> Iterator[Notice]:
+    """`used` are those that a model refers to."""
+    placing = (at_top(files, PRJ_FILE), at_top(files, GROUP_FILE))
+    # It may be given the whole folder, and what it reads there is not known.
+    has_converter = any(suffix_of(file) == BINZ for file in files)
+    for file in files:
+        suffix, name = suffix_of(file), PurePosixPath(file).name.lower()
+        if file in used or file in placing or suffix in FORMATS or suffix == BINZ or is_image(file):
+            continue
+        if name in POSITION_FILES or suffix == ".prj":
+            if name in POSITION_FILES or not placing[0]:
+                wanted = POSITION_FILES.get(name, PRJ_FILE)
+                message = f"is not used: only {wanted} at the top of the group's folder is."
+                yield Notice("placement", message, file)
+        elif suffix in (*UNREADABLE, *POINT_CLOUDS) or not has_converter:
+            yield Notice("formats", _reason(suffix), file)
+
+
+def _reason(suffix: str) -> str:
+    if suffix in POINT_CLOUDS:
+        return "is a point cloud, which hss cannot read: it draws only surfaces. Export a mesh as GLB."
+    if suffix in _ARCHIVES:
+        return f"is a {suffix[1:].upper()} file, which hss cannot read. Unpack it."
+    if suffix in UNREADABLE:
+        return f"is a {UNREADABLE[suffix]} file, which hss cannot read. Export it as IFC."
+    return f"is not read: no model refers to it, and hss reads only {', '.join(FORMATS)} files."
