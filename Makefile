@@ -10,7 +10,7 @@ CESIUM := cesium-$(shell sed -n 's/.*"cesium": "\(.*\)".*/\1/p' package.json)
 run: install
 	$(BIN)/hss --data data up
 
-# proj-data holds the geoid grid, without which heights above sea level cannot be placed.
+# proj-data holds the datum grids, without which older national systems are a few metres less accurate.
 install: .venv/installed $(VIEWER)/$(CESIUM)
 	@$(BIN)/python -m compileall -q hss_assets
 	@scripts/debian-packages proj-data

@@ -12,7 +12,7 @@ COPY --from=cesium /source/viewer hss_assets/server/viewer_files
 RUN python -m venv /opt/hss && /opt/hss/bin/pip install --no-cache-dir --constraint constraints.txt .
 
 FROM python:3.11-slim-bookworm
-# proj-data holds the geoid grid. socat lets Compose reach the Dagster UI.
+# proj-data holds the datum grids. socat lets Compose reach the Dagster UI.
 RUN apt-get update \
     && apt-get install -y --no-install-recommends proj-data socat tini \
     && rm -rf /var/lib/apt/lists/* \

@@ -21,6 +21,16 @@ root = pathlib.Path(hss_assets.__file__).parent
 for file in root.rglob("[!_]*.py"):
     importlib.import_module(".".join(file.relative_to(root.parent).with_suffix("").parts))
 """
+# As on a machine that has no grid installed.
+OWN_GEOID = """
+import numpy
+from hss_assets.geo import heights, settings
+from hss_assets.settings import load_settings
+
+settings.grid_folders = lambda environment: []
+grid = settings.find_geoid_grid(load_settings("data", {}))
+print(heights.geoid_heights_m(grid, numpy.array([9.0]), numpy.array([48.75]))[0])
+"""
 
 
 def uv(*arguments):
@@ -50,6 +60,8 @@ def run_the_demo(site, monkeypatch):
     assert synced.returncode == 0, synced.stderr
     flows = {run["flow"] for run in json.loads(synced.stdout)["runs"]}
     assert flows >= {"bim", "publish", "city", "measurements", "site"}
+    geoid = subprocess.check_output([site.bin / "python", "-c", OWN_GEOID], env=site.environment)
+    assert float(geoid) == pytest.approx(48.65, abs=0.01)
     assert subprocess.run([site.bin / "c2t", "-version"], capture_output=True, check=False).returncode == 0
     with hss_up(site) as up:
         for path in ("/", "/usage", "/viewer/map/main.js"):

@@ -11,7 +11,7 @@ from pydantic import Field
 from hss_assets.bim.formats import BINZ, FORMATS, Format
 from hss_assets.bim.plant.converters import Converters
 from hss_assets.files.outbox import DEFAULT_OUTBOX
-from hss_assets.geo.settings import find_geoid_grid
+from hss_assets.geo.settings import datum_grids, find_geoid_grid
 from hss_assets.settings import Section, Settings
 from hss_assets.tiles.settings import TilesSettings
 
@@ -51,7 +51,7 @@ class Options:
     @cached_property
     def _settings(self) -> dict[str, Any]:
         grid = self.geoid_grid and f"{self.geoid_grid.name} ({self.geoid_grid.stat().st_size} bytes)"
-        return {"tiles": self.tiles.model_dump(), "geoid_grid": grid}
+        return {"tiles": self.tiles.model_dump(), "geoid_grid": grid, "datum_grids": datum_grids()}
 
 
 @cache

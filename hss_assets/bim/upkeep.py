@@ -12,10 +12,9 @@ from hss_assets.bim.stage import BimStage
 from hss_assets.changes.listing import list_folder, list_names
 from hss_assets.errors import SettingsError
 from hss_assets.files.s3_access import S3Connector
-from hss_assets.geo.settings import NO_GEOID, GeoSettings, find_geoid_grid
+from hss_assets.geo.settings import find_geoid_grid
 from hss_assets.operations.stores import Store
 from hss_assets.operations.upkeep import (
-    Caution,
     Check,
     Chore,
     folder_check,
@@ -56,9 +55,7 @@ def _geoid(settings: Settings) -> str:
     from hss_assets.geo.heights import geoid_heights_m
 
     if (grid := find_geoid_grid(settings)) is None:
-        if settings.section(GeoSettings).geoid_grid:
-            return "None is wanted, so heights count from the ellipsoid."
-        raise Caution(NO_GEOID)
+        return "None is wanted, so heights count from the ellipsoid."
     # No point, since a national grid covers no place that can be named here.
     geoid_heights_m(grid, np.zeros(0), np.zeros(0))
     return str(grid)

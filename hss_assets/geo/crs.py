@@ -9,10 +9,11 @@ from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
-from pyproj import CRS, Geod, Transformer
+from pyproj import CRS, Geod
 from pyproj.exceptions import CRSError, ProjError
 
 from hss_assets.errors import InputError
+from hss_assets.geo.transformations import Transformation, area_of, transformation_at, transformer
 
 LonLat = tuple[float, float]
 
@@ -36,7 +37,7 @@ class MapSystem:
         self._crs = whole.sub_crs_list[0] if whole.is_compound else whole.to_2d()
         if not (self._crs.is_projected or self._crs.is_geographic):
             raise CRSError(f"{whole.name} is tied to no place on Earth")
-        self._to_wgs84 = Transformer.from_crs(self._crs, "EPSG:4326", always_xy=True)
+        self._to_wgs84 = transformer(self._crs, 4326)
         self.name: str = self._crs.name
         self.is_geographic: bool = self._crs.is_geographic
         self.unit_m: float = 1.0 if self.is_geographic else self._crs.axis_info[0].unit_conversion_factor
@@ -85,16 +86,12 @@ class MapSystem:
         here, north = self._to_wgs84.transform(x, y), self._to_wgs84.transform(x, y + 1 / self.unit_m)
         return -_WGS84.inv(*here, *north)[0]
 
+    def transformation(self, x: float, y: float) -> Transformation:
+        """To WGS 84, at this place."""
+        return transformation_at(self._crs, 4326, x, y)
+
     def lacks_datum_shift(self, x: float, y: float) -> bool:
-        """Whether PROJ knows no way from this datum to WGS 84 here, which can cost hundreds of metres."""
-        self._to_wgs84.transform(x, y)
-        try:
-            used = self._to_wgs84.get_last_used_operation()
-        except ProjError:
-            used = self._to_wgs84
-        ellipsoid = self._crs.ellipsoid
-        is_modern = ellipsoid is not None and abs(ellipsoid.semi_major_metre - _WGS84.a) < 1
-        return "ballpark" in used.description.lower() and not is_modern
+        return self.transformation(x, y).is_guess
 
     @cached_property
     def _parameters(self) -> dict[str, float]:
@@ -111,11 +108,8 @@ class MapSystem:
 
     @cached_property
     def _area(self) -> tuple[float, float, float, float]:
-        """West, south, east and north. A .prj states none, so it comes from its EPSG twin or its centre."""
-        area = self._crs.area_of_use
-        if area is None and (code := self._crs.to_epsg()):
-            area = CRS.from_epsg(code).area_of_use
-        if area:
+        """West, south, east and north. Failing all else, it is guessed from the projection's centre."""
+        if area := area_of(self._crs):
             return area.bounds
         angles = {name.split()[0]: math.degrees(value) for name, value in reversed(self._parameters.items())}
         if "longitude" not in angles:

@@ -90,7 +90,7 @@ def _values(features: FeatureType, name: str) -> list[str]:
 
 def _ground(features: FeatureType) -> list[tuple[float, float, float]]:
     """Longitude, latitude and height under each building, or in a large city the lowest of each cell."""
-    from pyproj import Transformer
+    from hss_assets.geo.transformations import transformer
 
     layer, geometry = features.layer, features.layer.geometry
     height = column_from(layer.columns, "ground_height")
@@ -105,7 +105,7 @@ def _ground(features: FeatureType) -> list[tuple[float, float, float]]:
     cell = max(east - west, north - south, 1e-9) / _MOST_GROUND_POINTS
     while len(rows := features.connection.execute(query, (cell,)).fetchall()) > _MOST_GROUND_POINTS:
         cell *= max(1.5, math.sqrt(len(rows) / _MOST_GROUND_POINTS))
-    to_lonlat = Transformer.from_crs(geometry.crs, 4326, always_xy=True)
+    to_lonlat = transformer(geometry.crs, 4326)
     places = ((*to_lonlat.transform(x, y), z) for x, y, z in rows)
     return [(round(longitude, 6), round(latitude, 6), round(z, 2)) for longitude, latitude, z in places]
 

@@ -57,12 +57,13 @@ def _in_city(connection: "DuckDBPyConnection", places: Sequence[LonLat]) -> dict
         return {}
     import pyarrow as pa
     import shapely
-    from pyproj import Transformer
+
+    from hss_assets.geo.transformations import transformer
 
     longitudes, latitudes = zip(*places, strict=True)
     found = []
     for (srid,) in connection.sql("SELECT DISTINCT srid FROM buildings").fetchall():
-        x, y = Transformer.from_crs(4326, srid, always_xy=True).transform(longitudes, latitudes)
+        x, y = transformer(4326, srid).transform(longitudes, latitudes)
         connection.register("_places", pa.table({"place": range(len(places)), "x": x, "y": y}))
         candidates = connection.execute(
             "SELECT place, x, y, object_id, country, ST_AsWKB(footprint) FROM buildings JOIN _places "

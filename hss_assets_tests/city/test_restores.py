@@ -36,9 +36,9 @@ def features(site):
 def tables(site):
     copies = City(site).snapshot().copies()
     columns = ("source_file", "object_id", "dataset_id", "digest", "is_current")
-    states = {key: s.state for key, s in site.status("city").items() if key[0] == "city_dataset"}
+    held = {key for key, status in site.status("city").items() if status.state == "held"}
     has_database = (site.settings.kept / "city/germany").exists()
-    return copies.select(columns).sort(columns).collect().rows(), has_database and features(site), states
+    return copies.select(columns).sort(columns).collect().rows(), has_database and features(site), held
 
 
 class Deliveries(History):

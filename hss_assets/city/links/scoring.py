@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 import shapely
-from pyproj import Transformer
 
 from hss_assets.city.faces import mended
 from hss_assets.city.features.shells import scale_at
 from hss_assets.city.links.ways import Ways
 from hss_assets.city.placing import system
+from hss_assets.geo.transformations import transformer
 from hss_assets.tiles.arrays import groups
 
 LEAST_SCORE = 0.5
@@ -48,7 +48,7 @@ def link(footprints: np.ndarray, srid: int, tables: Sequence[Ways]) -> pl.DataFr
 
 def _scores(footprints: np.ndarray, srid: int, table: Ways) -> Iterator[pl.DataFrame]:
     """The overlap over the smaller of the two areas, one map cell at a time."""
-    convert = Transformer.from_crs(system(srid), table.crs, always_xy=True).transform
+    convert = transformer(system(srid), table.crs).transform
     moved = shapely.transform(footprints, lambda points: np.column_stack(convert(*points.T.tolist())))
     placed = np.flatnonzero(np.isfinite(shapely.bounds(moved)).all(axis=1))
     if not len(placed):

@@ -10,6 +10,7 @@ import shapely
 from pyproj import CRS, Transformer
 from pyproj.exceptions import ProjError
 
+from hss_assets.geo.transformations import transformer
 from hss_assets.publish.layers import Bounds, Geometry
 from hss_assets.publish.wfs.protocol import invalid
 
@@ -105,4 +106,4 @@ def _parsed(crs: str) -> CRS | None:
 
 @lru_cache(maxsize=64)
 def _transformer(source: str, target: str) -> Transformer:
-    return Transformer.from_crs(CRS(source).to_2d(), CRS(target).to_2d(), always_xy=True)
+    return transformer(CRS(source).to_2d(), CRS(target).to_2d())
