@@ -7,7 +7,7 @@ from hss_assets.changes.listing import list_folder, list_names
 from hss_assets.city import folders, regions
 from hss_assets.city.attribution import Attribution
 from hss_assets.city.countries import Country
-from hss_assets.city.crs_rules import CrsRules
+from hss_assets.city.crs_rules import CrsRules, UnknownCrs
 from hss_assets.city.folders import GML_FOLDER, MODEL_FOLDERS, Dataset
 from hss_assets.city.readers.header import gml_header, json_header
 from hss_assets.city.readers.source import BadFile, about
@@ -34,13 +34,24 @@ def check_dataset(settings: Settings, country: Country, folder: Path) -> list[st
     )
     for path in models:
         try:
-            header = (gml_header if path.startswith(f"{GML_FOLDER}/") else json_header)(folder / path)
-            rules.source_code(header.crs_names)
+            _check_crs(rules, folder / path, path.startswith(f"{GML_FOLDER}/"))
         except BadFile as error:
             problems.append(about(str(folder / path), str(error)))
         except OSError as error:
             problems.append(f"{folder / path} cannot be read: {error.strerror}.")
     return [printable(problem) for problem in problems]
+
+
+def _check_crs(rules: CrsRules, file: Path, is_gml: bool) -> None:
+    names = (gml_header if is_gml else json_header)(file).crs_names
+    try:
+        rules.source_code(names)
+    except UnknownCrs:
+        from hss_assets.city.readers.extent import measure_extent
+
+        if (extent := measure_extent(file, is_gml)) is None:
+            raise
+        rules.source_code(names, ((extent[0] + extent[2]) / 2, (extent[1] + extent[3]) / 2))
 
 
 def _published_problems(settings: Settings, country: Country, staged: Dataset) -> list[str]:

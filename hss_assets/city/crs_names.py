@@ -2,6 +2,7 @@
 
 import re
 from functools import cache
+from typing import Literal
 
 _EPSG = re.compile(r"EPSG(?:\.xml#|[:/ ]+(?:\d{1,2}(?:\.\d+)*[:/])?)(\d{4,6})(?!\d)", re.IGNORECASE)
 _NAMED = {
@@ -13,6 +14,9 @@ _NAMED = {
     "de_dhdn_3gk5": 31469,
     "crs84": 4326,
 }
+_WIENER_NULL = 8881
+
+HeightDatum = Literal["ellipsoid", "sea", "vienna"]
 
 
 def epsg_code(name: str) -> int | None:
@@ -39,6 +43,33 @@ def horizontal_code(code: int) -> int | None:
     if not (flat.is_projected or flat.is_geographic):
         return None
     return (flat.to_2d().to_epsg() or code) if len(crs.axis_info) > 2 else code
+
+
+def height_datum(name: str | None, given: int | None = None) -> HeightDatum | None:
+    """What heights count from, if a CRS says so. A flat `given` one keeps those of its like."""
+    name = (name or "").strip()
+    if given and (_datum_of(given) or not is_same_system(given, epsg_code(name) or given)):
+        return _datum_of(given)
+    if re.search(r"(_h|-h|crs84h)$", name, re.IGNORECASE):
+        return "ellipsoid"
+    codes = [*_EPSG.findall(name), *re.findall(r"(?:^|\+)(\d{4,6})$", name)]
+    # The AdV's names give the system of heights after a star.
+    return next(filter(None, (_datum_of(int(code)) for code in codes)), "sea" if "*" in name else None)
+
+
+@cache
+def _datum_of(code: int) -> HeightDatum | None:
+    from pyproj import CRS
+    from pyproj.exceptions import CRSError
+
+    try:
+        crs = CRS.from_epsg(code)
+    except CRSError:
+        return None
+    if crs.is_vertical:
+        heights = crs.sub_crs_list[-1] if crs.is_compound else crs
+        return "vienna" if heights.to_epsg() == _WIENER_NULL else "sea"
+    return "ellipsoid" if len(crs.axis_info) > 2 else None
 
 
 def is_same_system(code: int, other: int) -> bool:

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from hss_assets.changes.attempt import Attempt, begin
 from hss_assets.changes.ledger import Ledger
@@ -19,6 +20,7 @@ from hss_assets.city.countries import Country, load_country, read_pins, write_pi
 from hss_assets.city.credits import update_credits
 from hss_assets.city.database import Held, Snapshot, buildings_table
 from hss_assets.city.folders import Dataset
+from hss_assets.city.neighbours import ground_around, update_neighbours
 from hss_assets.city.parse_cache import ParseCache, caches_folder, content_of
 from hss_assets.city.placing import system
 from hss_assets.city.planning import Planner
@@ -96,6 +98,8 @@ def import_country(attempt: Attempt[DatabaseStage]) -> Imported:
         for dataset in datasets:
             readings[dataset.name], refusals = _read_part(stage, dataset.name, box, request.limit, in_box)
             errors += refusals
+        if box and not request.limit:
+            _read_around([reading for reading in readings.values() if reading], stage, box, country)
 
     with table.writer() as writer:
         snapshot = Snapshot(table)
@@ -113,6 +117,9 @@ def import_country(attempt: Attempt[DatabaseStage]) -> Imported:
             held = snapshot.held()
             update_credits(settings, country.name, datasets, {file.dataset_id for file in held.values()})
             _forget_withdrawals(settings, country, changes)
+        update_neighbours(
+            settings, country, datasets, snapshot, held, partial(_is_dropped, stage, request.prune)
+        )
         _sweep(settings, country, datasets, request.prune)
     if request.credits_only:
         attempt.leave_incomplete()
@@ -173,6 +180,19 @@ def _read_part(
     held = [loss.text for path, loss in losses.items() if path in reading.picked]
     mend = [f"That is held until it changes, or `hss accept city {printable(name)}`."] if held else []
     return reading, [*reading.errors, *held, *mend]
+
+
+def _read_around(readings: Sequence[Reading], stage: DatasetStage, box: Box, country: Country) -> None:
+    """Parse the files beside a box's buildings. Nothing of them is admitted or imported."""
+    if around := ground_around(readings, box, country.srid):
+        for reading in readings:
+            _reading(stage, reading.dataset.name, reading.listing).read(around)
+
+
+def _is_dropped(stage: DatasetStage, prune: bool, source_file: str) -> bool:
+    dataset = original("/".join(source_file.split("/")[:3]))
+    is_withdrawn = Ledger(stage.settings, stage.name, dataset).withdrawn()
+    return bool(is_withdrawn or (prune and is_gone(stage.settings, source_file)))
 
 
 def _refuse_other_system(country: Country, held: Mapping[str, Held]) -> None:

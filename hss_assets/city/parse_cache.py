@@ -17,7 +17,7 @@ from hss_assets.files.names import slug
 from hss_assets.settings import Settings
 
 FORMAT = 1
-RECIPE = 1
+RECIPE = 2
 """Raise it when the readers give other rows for the same file."""
 
 

@@ -4,6 +4,7 @@ import gc
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +14,12 @@ import pyarrow.compute as pc
 from hss_assets.changes.stage import fingerprint
 from hss_assets.city import schema
 from hss_assets.city.crs_rules import CrsRules
+from hss_assets.city.faces import Polygons, clean, successors
 from hss_assets.city.parse_cache import RECIPE, Parsed
 from hss_assets.city.placing import Placing, place
 from hss_assets.city.readers.citygml import CityGmlReader
 from hss_assets.city.readers.cityjson import CityJsonReader
-from hss_assets.city.readers.model import Building, Reader
+from hss_assets.city.readers.model import ASTRAY, Building, Reader
 from hss_assets.city.readers.source import BadFile
 from hss_assets.city.rows import to_rows
 from hss_assets.files.atomic import replacing
@@ -47,7 +49,14 @@ def parse_file(job: Job) -> Parsed:
     content = file_sha256(job.path)
     rules = job.rules
     recipe = fingerprint(
-        RECIPE, job.is_gml, job.lod, rules.srid, rules.reproject, rules.given, rules.axis_order
+        RECIPE,
+        job.is_gml,
+        job.lod,
+        rules.srid,
+        rules.reproject,
+        rules.given,
+        rules.axis_order,
+        *rules.datum_grids,
     )
     version = f"{content[:32]}-{recipe[:8]}"
     target = job.folder / f"{version}.arrow"
@@ -122,18 +131,22 @@ class _Tally:
 
 
 def _rows(reader: Reader, rules: CrsRules, tally: _Tally) -> Iterator[pa.RecordBatch]:
+    sample = None
     for buildings in _batches(reader):
         points, ring_sizes = reader.coordinates(buildings)
         if len(points):
-            tally.placing = tally.placing or place(
-                rules, reader.crs_names, _typical(points), reader.follows_crs_axes
-            )
+            if tally.placing is None:
+                sample = _typical(points)
+                is_mirrored = partial(_is_inside_out, points, ring_sizes)
+                tally.placing = place(rules, reader.crs_names, sample, reader.follows_crs_axes, is_mirrored)
+            for building in buildings if tally.placing.is_astray else ():
+                building.note(ASTRAY)
             with np.errstate(invalid="ignore", over="ignore"):
                 points = tally.placing.apply(points)
         yield tally.admit(buildings, to_rows(buildings, points, ring_sizes, rules.srid))
     if tally.placing:
         # Further names may have come after the first batch.
-        rules.source_code(reader.crs_names)
+        rules.source_code(reader.crs_names, sample)
 
 
 def _batches(reader: Reader) -> Iterator[list[Building]]:
@@ -148,6 +161,19 @@ def _batches(reader: Reader) -> Iterator[list[Building]]:
                 batch, weight = [], 0
     if batch:
         yield batch
+
+
+def _is_inside_out(points: np.ndarray, ring_sizes: np.ndarray) -> bool:
+    """Whether the rings that turn left from above, as roofs should, lie lower than those that turn right."""
+    rings, _, _ = clean(Polygons(points, ring_sizes, np.ones(len(ring_sizes), np.int64)))
+    if not len(rings.points):
+        return False
+    starts = rings.ring_offsets[:-1]
+    x, y, _ = (rings.points - np.repeat(rings.points[starts], rings.ring_sizes, axis=0)).T
+    areas = np.add.reduceat(x * y[successors(rings)] - y * x[successors(rings)], starts)
+    left, right, heights = areas.clip(0), (-areas).clip(0), rings.points[starts, 2]
+    is_closed = left.sum() > 0 and abs(left.sum() - right.sum()) < 0.1 * left.sum()
+    return bool(is_closed and np.average(heights, weights=left) < np.average(heights, weights=right))
 
 
 def _typical(points: np.ndarray) -> tuple[float, float] | None:

@@ -1,6 +1,6 @@
 """A file's coordinates in its country's system, east first."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
@@ -10,13 +10,12 @@ from pyproj import CRS, Transformer
 
 from hss_assets.city.crs_names import horizontal_code, is_same_system
 from hss_assets.city.crs_rules import CrsRules, WrongCrs
+from hss_assets.city.crs_search import CLOSELY, is_within
 from hss_assets.city.readers.header import Bounds
 from hss_assets.city.readers.source import BadFile
 from hss_assets.errors import SettingsError
+from hss_assets.geo import transformations
 
-# Countries use one zone far beyond its edges: Austria's eastern one reaches Vorarlberg, 5° to its west.
-MARGIN_EAST_DEGREES = 8
-MARGIN_NORTH_DEGREES = 2
 METRES_PER_DEGREE = 111_320
 
 _WITH_ZONE: dict[tuple[int | None, float], int] = {(25832, 32): 4647, (25833, 33): 5650}
@@ -29,6 +28,8 @@ class Placing:
     target: int
     is_north_first: bool
     doubt: str | None = None
+    is_astray: bool = False
+    """The coordinates contradict the CRS that the file declares, so nothing tells where it lies."""
 
     def apply(self, points: np.ndarray) -> np.ndarray:
         """Heights keep their datum; only their unit follows the target's."""
@@ -36,10 +37,18 @@ class Placing:
             points = points[:, [1, 0, 2]]
         if not is_same_system(self.source, self.target):
             east, north = transformer(self.source, self.target).transform(points[:, 0], points[:, 1])
-            height = points[:, 2] * (_height_unit_m(self.source) / _height_unit_m(self.target))
-            points = np.column_stack([east, north, height])
+            points = np.column_stack([east, north, points[:, 2]])
+        if (ratio := _height_unit_m(self.source) / _height_unit_m(self.target)) != 1:
+            points = points * (1, 1, ratio)
         # Scaled integers leave noise in the last digits, which would make equal buildings differ.
         return np.ascontiguousarray(points.round(12 if system(self.target).is_geographic else 7))
+
+    def transformation(self, sample: tuple[float, float]) -> transformations.Transformation | None:
+        """What `apply` does at a point as the file writes it; None if that changes no system."""
+        if is_same_system(self.source, self.target):
+            return None
+        east, north = sample[::-1] if self.is_north_first else sample
+        return transformations.transformation_at(system(self.source), system(self.target), east, north)
 
     def bounds(self, declared: Bounds) -> Bounds:
         a, b, c, d = declared
@@ -47,11 +56,15 @@ class Placing:
 
 
 def place(
-    rules: CrsRules, names: Collection[str], sample: tuple[float, float] | None, is_gml: bool
+    rules: CrsRules,
+    names: Collection[str],
+    sample: tuple[float, float] | None,
+    is_gml: bool,
+    is_mirrored: Callable[[], bool] = lambda: False,
 ) -> Placing:
     """Decide from the declared names and one typical point, as the file writes it."""
     try:
-        source = rules.source_code(names)
+        source = rules.source_code(names, sample)
     except WrongCrs as refusal:
         if sample:
             _refuse_mislabelled(rules, refusal.code, sample, is_gml)
@@ -61,7 +74,14 @@ def place(
     if not (rules.given or is_same_system(source, rules.srid)):
         _refuse_mislabelled(rules, source, sample, is_gml)
     source = _WITH_ZONE.get((horizontal_code(source), sample[0] // 1e6), source)
-    placing = Placing(source, rules.srid, _is_north_first(rules, source, sample, is_gml))
+    is_north_first = _is_north_first(rules, source, sample, is_gml)
+    if is_north_first is None and is_gml and is_mirrored():
+        raise BadFile(
+            f"its coordinates fit EPSG:{source} in either order, and with east first its buildings are "
+            "inside out, as in a mirror. Say in hss.toml which comes first:\n"
+            f'[city.datasets.{rules.dataset_id}]\naxis_order = "north_first"  # or "east_first"'
+        )
+    placing = Placing(source, rules.srid, bool(is_north_first))
     placed = placing.apply(np.array([[*sample, 0.0]]))[0]
     at = f"its coordinates, such as {sample[0]:.10g} {sample[1]:.10g},"
     is_impossible = system(rules.srid).is_geographic and (abs(placed[0]) > 360 or abs(placed[1]) > 90)
@@ -70,16 +90,25 @@ def place(
             f"{at} cannot be in EPSG:{source}. Name their real CRS in hss.toml:{rules.setting(source)}"
         )
     if fits(rules.srid, placed[0], placed[1]):
+        if (shift := placing.transformation(sample)) and shift.is_guess:
+            raise BadFile(
+                f"no shift is known from the datum of EPSG:{source} to that of EPSG:{rules.srid} where it "
+                "lies, so it would be up to some hundred metres off. Install PROJ's grid for that, or "
+                f"convert the file to EPSG:{rules.srid}."
+            )
         return placing
     doubt = (
         f"{at} lie far outside the area of EPSG:{rules.srid}. Check its country, its CRS and its axis order"
     )
-    return Placing(source, rules.srid, placing.is_north_first, doubt)
+    is_astray = not (rules.given or fits(source, *sample[:: -1 if placing.is_north_first else 1]))
+    if is_astray:
+        doubt += f". Its buildings are on no map until `city.datasets.{rules.dataset_id}.crs` names their CRS"
+    return Placing(source, rules.srid, placing.is_north_first, doubt, is_astray)
 
 
 def _refuse_mislabelled(rules: CrsRules, declared: int, sample: tuple[float, float], is_gml: bool) -> None:
     """Converting coordinates that are in the country's system already would move them abroad."""
-    converted = Placing(declared, rules.srid, _is_north_first(rules, declared, sample, is_gml))
+    converted = Placing(declared, rules.srid, bool(_is_north_first(rules, declared, sample, is_gml)))
     east, north, _ = converted.apply(np.array([[*sample, 0.0]]))[0]
     if fits(rules.srid, *sample) and not fits(rules.srid, east, north):
         raise BadFile(
@@ -89,23 +118,23 @@ def _refuse_mislabelled(rules: CrsRules, declared: int, sample: tuple[float, flo
         )
 
 
-def _is_north_first(rules: CrsRules, code: int, sample: tuple[float, float], is_gml: bool) -> bool:
+def _is_north_first(rules: CrsRules, code: int, sample: tuple[float, float], is_gml: bool) -> bool | None:
     """Files in a north-first system come in both orders, so the order that lands in its area is taken.
 
-    Where both do, as in a system for the whole world, the country's area decides.
+    Where both do, as in a system for the whole world, the country's area decides. None if nothing does.
     """
     if rules.axis_order:
         return rules.axis_order == "north_first"
     crs = system(code)
     if crs.axis_info[0].direction != "north":
         return False
-    for area, margin in product((code, rules.srid), (0.05, 1)):
+    for area, margin in product((code, rules.srid), (CLOSELY, 1)):
         as_written, swapped = (
             fits(area, *transformer(code, area).transform(*point), margin) for point in (sample, sample[::-1])
         )
         if as_written != swapped:
             return swapped
-    return is_gml and crs.is_geographic and abs(sample[0]) <= 90
+    return is_gml and abs(sample[0]) <= 90 if crs.is_geographic else None
 
 
 @cache
@@ -118,7 +147,7 @@ def system(code: int) -> CRS:
 
 @cache
 def transformer(source: int, target: int) -> Transformer:
-    return Transformer.from_crs(system(source), system(target), always_xy=True)
+    return transformations.transformer(system(source), system(target))
 
 
 @cache
@@ -130,19 +159,7 @@ def _height_unit_m(code: int) -> float:
 
 def fits(code: int, east: float, north: float, margin: float = 1) -> bool:
     """Whether a point lies in or near the area that a system is meant for."""
-    area = system(code).area_of_use
-    if area is None:
-        return True
-    longitude, latitude = transformer(code, 4326).transform(east, north)
-    width = (area.east - area.west) % 360 or 360
-    beyond_west = (longitude - area.west + margin * MARGIN_EAST_DEGREES) % 360
-    return (
-        abs(longitude) <= 360
-        and beyond_west <= width + 2 * margin * MARGIN_EAST_DEGREES
-        and area.south - margin * MARGIN_NORTH_DEGREES
-        <= latitude
-        <= area.north + margin * MARGIN_NORTH_DEGREES
-    )
+    return is_within(system(code).area_of_use, *transformer(code, 4326).transform(east, north), margin)
 
 
 def transform_bounds(bounds: Bounds, source: int, target: int) -> Bounds:

@@ -64,7 +64,11 @@ def reset_database(settings: Settings, country: str, srid: int | None) -> None:
             with ParseCache(settings, name).writing() as cache:
                 cache.index.unlink(missing_ok=True)
         shutil.rmtree(admissions_folder(settings, country), ignore_errors=True)
-        for table in (schema.buildings_at(database), schema.credits_at(database)):
+        for table in (
+            schema.buildings_at(database),
+            schema.credits_at(database),
+            schema.neighbours_at(database),
+        ):
             remove_table(table.path)
         caches_folder(settings, country).with_name("clashes.json").unlink(missing_ok=True)
         write_pins(settings, country, Pins(srid, read_pins(settings, country).resets + 1))

@@ -55,6 +55,12 @@ def to_rows(
     point_offsets = faces.polygons.face_starts[face_offsets]
     for index in np.flatnonzero(np.diff(face_offsets) == 0).tolist():
         buildings[index].issues.append("it has no geometry")
+    bounds = _bounds(faces.polygons.points, point_offsets)
+    low, high = np.array(model.LAND_M) / metres_per_unit(srid, 0)[2]
+    has_marker = (bounds["zmin"] < low) | (bounds["zmax"] > high)
+    bounds["zmin"][has_marker] = bounds["zmax"][has_marker] = np.nan
+    for index in np.flatnonzero(has_marker).tolist():
+        buildings[index].issues.append(model.NO_HEIGHT)
     outlined = faces.only(_outlining(faces, is_volume))
     outlines = footprints(outlined.polygons, outlined.building, len(buildings))
     face_rows, face_texts = _face_rows(buildings, faces)
@@ -80,7 +86,7 @@ def to_rows(
         "object_id": [b.id or f"hss-{digest[:20]}" for b, digest in zip(buildings, digests, strict=True)],
         "digest": digests,
         "geometry_lod": [building.lod for building in buildings],
-        **_bounds(faces.polygons.points, point_offsets),
+        **{name: pa.array(values, mask=np.isnan(values)) for name, values in bounds.items()},
         "footprint": shapely.to_wkb(outlines),
         "attributes": attributes,
         "addresses": addresses,
@@ -161,13 +167,13 @@ def _face_rows(buildings: Sequence[Building], faces: _Faces) -> tuple[pa.StructA
     return pa.StructArray.from_arrays([*plain.flatten(), rings], fields=fields), values
 
 
-def _bounds(points: np.ndarray, offsets: np.ndarray) -> dict[str, pa.Array]:
+def _bounds(points: np.ndarray, offsets: np.ndarray) -> dict[str, np.ndarray]:
     is_empty = np.diff(offsets) == 0
-    columns: dict[str, pa.Array] = {}
+    columns: dict[str, np.ndarray] = {}
     for end, extreme in (("min", np.minimum), ("max", np.maximum)):
-        values = np.zeros((len(is_empty), 3))
+        values = np.full((len(is_empty), 3), np.nan)
         values[~is_empty] = extreme.reduceat(points, offsets[:-1][~is_empty])
-        columns |= {f"{axis}{end}": pa.array(values[:, i], mask=is_empty) for i, axis in enumerate("xyz")}
+        columns |= {f"{axis}{end}": values[:, i] for i, axis in enumerate("xyz")}
     return columns
 
 

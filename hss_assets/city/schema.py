@@ -89,5 +89,9 @@ def buildings_at(database: Path) -> Table:
     return Table(database / "buildings", STORED, format_version=FORMAT_VERSION)
 
 
+def neighbours_at(database: Path) -> Table:
+    return Table(database / "neighbours", STORED, format_version=FORMAT_VERSION)
+
+
 def credits_at(database: Path) -> Table:
     return Table(database / "credits", CREDITS, format_version=FORMAT_VERSION)

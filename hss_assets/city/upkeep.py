@@ -23,6 +23,7 @@ from hss_assets.settings import Settings
 
 STORES = (
     Store.table("buildings", "kept/city/*/buildings", schema.FORMAT_VERSION),
+    Store.table("neighbours of boxes", "kept/city/*/neighbours", schema.FORMAT_VERSION),
     Store.table("credits", "kept/city/*/credits", schema.FORMAT_VERSION),
     Store("pins of countries", "kept/city/*/pins.json", PINS_FORMAT),
     Store("admitted files", "kept/city/*/admitted/[!.]*.json", admissions.FORMAT),

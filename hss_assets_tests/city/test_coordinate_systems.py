@@ -73,6 +73,34 @@ def test_no_crs_is_refused_with_how_to_give_one(tmp_path, content):
     assert read(tmp_path, content, given=25832)[0].buildings == 1
 
 
+ZURICH = 683_303, 247_425
+
+
+@pytest.mark.parametrize("name", ["CH1903", "CH1903 / LV03", "ch1903_lv03", "LV03"])
+def test_a_plain_name_is_the_system_that_the_coordinates_fit(tmp_path, name):
+    content = gml({"B": block(origin=ZURICH, base=410)}, crs=name)
+    assert read(tmp_path, content, srid=21781)[1]["B"]["xmin"] == ZURICH[0]
+    with pytest.raises(Refused, match='crs = "EPSG:21781"') as refusal:
+        read(tmp_path, content, srid=2056)
+    assert "2056" not in str(refusal.value)
+    row = read(tmp_path, content, srid=2056, reproject=True)[1]["B"]
+    # LV95 adds 2,000 and 1,000 km, and mends distortions of under 1.6 m.
+    assert (row["xmin"], row["ymin"]) == pytest.approx((2_683_303, 1_247_425), abs=1.6)
+
+
+def test_a_name_that_fits_several_zones_is_not_guessed(tmp_path):
+    with pytest.raises(Refused, match='"ETRS89" is not known'):
+        read(tmp_path, gml({"B": block()}, crs="ETRS89"), reproject=True)
+
+
+@pytest.mark.parametrize("name", [None, "Landeskoordinaten"])
+def test_only_a_system_that_the_coordinates_fit_is_suggested(tmp_path, name):
+    with pytest.raises(Refused, match='crs = "EPSG:21781"'):
+        read(tmp_path, gml({"B": block(origin=ZURICH)}, crs=name), srid=2056)
+    with pytest.raises(Refused, match="fits none"):
+        read(tmp_path, gml({"B": block(origin=(9e8, 9e8))}, crs=name), srid=2056)
+
+
 def test_a_name_on_the_geometry_alone_is_enough_and_a_second_one_late_in_the_file_is_refused(
     tmp_path, monkeypatch
 ):
@@ -98,6 +126,13 @@ def test_where_both_orders_fit_east_comes_first_unless_the_settings_say_otherwis
     content = gml({"B": block(origin=(637_000, 486_000))}, crs="EPSG:2180")
     assert read(tmp_path, content, srid=2180)[1]["B"]["xmin"] == 637_000
     assert read(tmp_path, content, srid=2180, axis_order="north_first")[1]["B"]["xmin"] == 486_000
+
+
+def test_where_both_orders_fit_a_mirrored_building_is_not_put_in_the_wrong_one(tmp_path):
+    content = gml({"B": swapped(block(origin=(637_000, 486_000)))}, crs="EPSG:2180")
+    with pytest.raises(Refused, match='axis_order = "north_first"'):
+        read(tmp_path, content, srid=2180)
+    assert read(tmp_path, content, srid=2180, axis_order="north_first")[1]["B"]["xmin"] == 637_000
 
 
 def test_degrees_are_stored_longitude_first_and_their_walls_are_told_from_roofs(tmp_path):

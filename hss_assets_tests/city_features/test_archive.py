@@ -12,11 +12,10 @@ from hss_assets.changes.withdrawal import plan_withdrawal, withdraw
 from hss_assets.errors import OutageError
 from hss_assets_tests.city import files
 from hss_assets_tests.city.files import EAST, NORTH, block, prism
-from hss_assets_tests.city_features.towns import TABULA, Town, gable, house
+from hss_assets_tests.city_features.towns import TABULA, gable, house
 from hss_assets_tests.support.gltf import read_tileset
 
 NAME = "city-germany-lod2"
-VIENNA, GRAZ = (1000, 340_500), (-68_000, 215_000)
 
 
 def unpacked(town):
@@ -57,37 +56,6 @@ def test_each_building_is_drawn_in_its_place_with_its_features_and_credits(town)
     )
     credits = json.loads((folder / "3dtiles/tileset.json").read_text())["asset"]["extras"]["credits"]
     assert credits == ["© Survey office", "IEE Projects TABULA + EPISCOPE (www.episcope.eu)"]
-
-
-@pytest.mark.parametrize(
-    ("origin", "base", "setting", "ground", "is_doubted"),
-    [
-        (VIENNA, 30, "", 186.68, False),
-        (VIENNA, 186.68, "", 186.68, False),
-        (VIENNA, 30, "height_offset = 0", 30, False),
-        (VIENNA, 0, "", 0, True),
-        (GRAZ, 30, "", 30, True),
-        (GRAZ, 30, "height_offset = 320.5", 350.5, False),
-    ],
-)
-def test_heights_from_a_local_zero_are_raised_or_doubted(site, origin, base, setting, ground, is_doubted):
-    site.variables |= {"HSS_GEO_GEOID_GRID": "none", "HSS_CITY_COMPUTE_ALL": "true"}
-    town = Town(site, "austria")
-    houses = {f"H{i}": block(20 * i, base=base, origin=origin) for i in range(10)}
-    town.put("t.gml", files.gml(houses, crs="EPSG:31256"))
-    town.extract()
-    town.pack()
-    site.write("hss.toml", f"[city.datasets.a-lod2]\n{setting}")
-    assert site.status("city")["city_archive", "austria"].due == bool(setting)
-    town.pack()
-    folder = unpacked(town)
-    corners = read_tileset(folder / "3dtiles").corners(1).reshape(-1, 3)
-    heights = Transformer.from_crs(4978, 4979).transform(*corners.T)[2]
-    assert (heights.min(), heights.max()) == pytest.approx((ground, ground + 6), abs=0.01)
-    with closing(sqlite3.connect(folder / "city-austria-lod2.gpkg")) as database:
-        assert database.execute("SELECT DISTINCT ground_height FROM features").fetchall() == [(ground,)]
-    warnings = json.loads((folder / "manifest.json").read_text())["warnings"]
-    assert any("city.datasets.a-lod2.height_offset" in text for text in warnings) == is_doubted
 
 
 def test_a_corrected_tile_rewrites_only_the_tiles_that_it_touches(town):

@@ -8,11 +8,12 @@ import polars as pl
 import shapely
 
 from hss_assets.city.countries import load_country
+from hss_assets.city.crs_search import MARGIN_EAST_DEGREES, MARGIN_NORTH_DEGREES
 from hss_assets.city.database import DATA_FILE
 from hss_assets.city.features.rows import KEY, scan
 from hss_assets.city.features.schema import features_table, links_table
 from hss_assets.city.links.footprints import LINKED, footprints_of
-from hss_assets.city.placing import MARGIN_EAST_DEGREES, MARGIN_NORTH_DEGREES, system, transformer
+from hss_assets.city.placing import system, transformer
 from hss_assets.city.requests import Box
 from hss_assets.settings import Settings
 

@@ -20,6 +20,7 @@ from hss_assets.city.features.rows import KEY, read_buildings, write_rows
 from hss_assets.city.features.shells import scale_at
 from hss_assets.city.features.stated import stated
 from hss_assets.city.placing import system, transformer
+from hss_assets.city.readers.model import ASTRAY
 
 log = logging.getLogger(__name__)
 
@@ -41,8 +42,9 @@ class Batch:
         is_own, is_sane = index["is_own"].to_numpy(), index["is_sane"].to_numpy()
         north = ((index["ymin"] + index["ymax"]) / 2).fill_null(0).to_numpy()
         bands = np.floor(north / BAND_DEGREES) if system(srid).is_geographic else np.zeros(len(index))
-        unfit = np.flatnonzero(is_own & ~is_sane)
-        places, measured = [unfit], [blank(len(unfit), "unmeasurable")]
+        is_flat = (index["has_plan"] & ~index["has_height"]).to_numpy()
+        unfit, flat = np.flatnonzero(is_own & ~is_sane & ~is_flat), np.flatnonzero(is_own & is_flat)
+        places, measured = [unfit, flat], [blank(len(unfit), "unmeasurable"), blank(len(flat), "no_height")]
         for band in np.unique(bands[is_own & is_sane]).tolist():
             is_near = is_sane & (np.abs(bands - band) <= 3)
             near = buildings if is_near.all() else buildings.filter(is_near)
@@ -58,12 +60,15 @@ class Batch:
         longitude, latitude = transformer(srid, 4326).transform(
             x.tolist(), np.where(np.isnan(y), north[order], y).tolist()
         )
+        is_astray = pl.Series(buildings["issues"].take(order)).list.contains(ASTRAY)
         known = own.with_columns(
             country=pl.lit(self.country.name),
             srid=srid,
             longitude=pl.Series(longitude),
             latitude=pl.Series(latitude),
-        ).with_columns(pl.when(pl.col(name).is_finite()).then(name) for name in ("longitude", "latitude"))
+        ).with_columns(
+            pl.when(pl.col(name).is_finite(), ~is_astray).then(name) for name in ("longitude", "latitude")
+        )
         said = stated(buildings.select(["attributes", "parts"]).take(order), rows["solids"])
         for more in (known.to_arrow(), said):
             for name in more.column_names:

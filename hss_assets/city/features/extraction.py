@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from hss_assets.changes.attempt import Attempt
+from hss_assets.changes.stage import fingerprint
 from hss_assets.city.countries import Country, load_country
 from hss_assets.city.database import DATA_FILE, Snapshot, buildings_table
 from hss_assets.city.features import schema
@@ -25,17 +26,17 @@ from hss_assets.city.features.rows import KEY, in_batches, scan, with_weights, w
 from hss_assets.city.features.shells import scale_at
 from hss_assets.city.features.stages import RECIPE, FeaturesStage
 from hss_assets.city.features.state import wishes_in_force, wishing
+from hss_assets.city.neighbours import LARGEST_M, neighbours_table
 from hss_assets.city.packing import stragglers
 from hss_assets.city.readers.model import LAND_M
 from hss_assets.city.requests import Box
 from hss_assets.city.schema import BOUNDS
+from hss_assets.geo.settings import datum_grids
 from hss_assets.settings import Settings
 from hss_assets.tiles.arrays import ranges
 
 log = logging.getLogger(__name__)
 
-LARGEST_M = 5000
-"""A building beyond this, on any axis, has a stray point."""
 
 _NUMBERED = [*KEY, "building_feature_id"]
 
@@ -62,23 +63,22 @@ def extract_features(attempt: Attempt[FeaturesStage]) -> Extracted:
         stored = with_weights(scan(table).select(*_NUMBERED, "basis", "labelling", DATA_FILE).collect())
         # After a restore, a row may have a number that is no longer kept, and would be given again.
         numbered = stored.join(scan(schema.ids_table(settings, country.name)).collect(), _NUMBERED, "semi")
-        index = read_index(Snapshot(buildings_table(settings, country.name)), country).join(
-            numbered.select(*KEY, stored_basis="basis"), KEY, "left", maintain_order="left"
-        )
+        index = read_index(Snapshot(buildings_table(settings, country.name)), country)
         labeller.notes[ATTRIBUTES] += labeller.unused_tables(index["object_id"])
         if labeller.typology:
             labeller.notes[TABULA] += labeller.typology.gaps(labeller.matching, index)
+        index = _with_neighbours(settings, country, index, numbered)
         is_new = index["stored_basis"].is_null()
         is_wanted = wishes.features.selects(index.select(BOUNDS).to_numpy())
         if limit := attempt.options.get("limit"):
             is_wanted = index.select(pl.lit(is_new).cum_sum().over("lod") <= limit).to_series().to_numpy()
             attempt.leave_incomplete()
-        is_wanted = is_wanted | ~is_new.to_numpy()
+        is_wanted = (is_wanted | ~is_new.to_numpy()) & index["is_imported"].to_numpy()
         pairs = _beside(index, country, is_wanted)
         index = index.with_columns(basis=_bases(index, country, pairs))
         is_due = is_wanted & index["basis"].ne_missing(index["stored_basis"]).to_numpy()
 
-        staying = numbered.join(index.filter(~is_due).select(KEY), KEY, "semi")
+        staying = numbered.join(index.filter(~is_due, "is_imported").select(KEY), KEY, "semi")
         outdated = staying.filter(pl.col("labelling") != labeller.version)
         touched = {*stored.join(staying, KEY, "anti")[DATA_FILE].unique(), *outdated[DATA_FILE].unique()}
         if touched or is_due.any():
@@ -123,9 +123,9 @@ def read_index(imported: Snapshot, country: Country) -> pl.DataFrame:
     )
 
 
-def are_current(features: pl.DataFrame, index: pl.DataFrame, country: Country) -> bool:
+def are_current(settings: Settings, features: pl.DataFrame, index: pl.DataFrame, country: Country) -> bool:
     """Whether each of these rows was measured from what `index` holds for its building and its neighbours."""
-    index = index.join(features.select(*KEY, stored_basis="basis"), KEY, "left", maintain_order="left")
+    index = _with_neighbours(settings, country, index, features)
     is_measured = index["stored_basis"].is_not_null().to_numpy()
     bases = _bases(index, country, _beside(index, country, is_measured))
     return index["stored_basis"].eq(bases).sum() == len(features)
@@ -142,6 +142,19 @@ def surroundings(settings: Settings, country: Country, box: Box) -> Box | None:
     around = (*(bounds[:, :2].min(axis=0) - margin).tolist(), *(bounds[:, 2:].max(axis=0) + margin).tolist())
     is_covered = box.mode == "intersects" and replace(box, mode="contains").selects(*around)
     return None if is_covered else Box(*around)
+
+
+def _with_neighbours(
+    settings: Settings, country: Country, index: pl.DataFrame, stored: pl.DataFrame
+) -> pl.DataFrame:
+    """The imported buildings with their `stored_basis`, and then those that only stand beside them."""
+    index = index.join(stored.select(*KEY, stored_basis="basis"), KEY, "left", maintain_order="left")
+    index = index.with_columns(is_imported=True)
+    neighbours = Snapshot(neighbours_table(settings, country.name))
+    if not neighbours.data_files:
+        return index
+    beside = read_index(neighbours, country).join(index, KEY, "anti").with_columns(is_imported=False)
+    return pl.concat([index, beside], how="diagonal")
 
 
 def _margin(index: pl.DataFrame, country: Country) -> float:
@@ -166,7 +179,7 @@ def _bases(index: pl.DataFrame, country: Country, pairs: Pairs) -> pl.Series:
         texts = index.select(pl.concat_str(columns, separator="\n").cast(pl.Binary)).to_series()
         return np.frombuffer(b"".join([hashlib.md5(text).digest()[:8] for text in texts]), "<i8")
 
-    recipe = pl.lit(f"{RECIPE} {country.srid}")
+    recipe = pl.lit(f"{RECIPE} {country.srid} {fingerprint(datum_grids())[:8]}")
     bases = hashed(recipe, "object_id", "digest", "dataset_id", "source_file").copy()
     np.add.at(bases, pairs[0], hashed("object_id", "digest")[pairs[1]])
     return pl.Series(bases)

@@ -23,7 +23,8 @@ FLAGS = {
     "missing_walls": "walls left out, and so no area of party wall",
     "tangled_parts": "parts that overlap, and too many faces to cut them apart",
     "no_ground": "no ground face",
-    "incomplete": "geometry that the import had to drop",
+    "incomplete": "flaws that the import listed in `issues`",
+    "no_height": "heights that no land has, such as a marker for no value",
     "unmeasurable": "coordinates that nothing can be measured from",
 }
 

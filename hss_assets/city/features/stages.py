@@ -10,6 +10,7 @@ from hss_assets.city.features.inputs import copies_folder, list_inputs
 from hss_assets.city.features.state import commit_of, kept_folder, wishes_in_force
 from hss_assets.city.settings import CitySettings
 from hss_assets.city.stages import DatabaseStage
+from hss_assets.geo.settings import datum_grids
 from hss_assets.lake.table import latest_commit
 from hss_assets.settings import Settings
 
@@ -48,7 +49,9 @@ class FeaturesStage(CountryStage):
         country = load_country(self.settings, partition)
         recipe = {
             "recipe": RECIPE,
+            "datum_grids": datum_grids(),
             "buildings": self.imported(partition, "buildings"),
+            "neighbours": self.imported(partition, "neighbours"),
             "country": (country.iso, country.srid),
             "scope": wishes.features,
             "labels": (wishes.storey_height, self.settings.section(CitySettings).matching),

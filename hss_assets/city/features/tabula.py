@@ -144,8 +144,8 @@ def _heed_storeys(distances: np.ndarray, types: pl.DataFrame, buildings: pl.Data
         gaps = np.where(np.isfinite(distances), gaps, np.nan)
         distances[gaps > np.maximum(np.fmin.reduce(gaps, axis=1, keepdims=True) + slack, least)] = np.inf
 
-    counts = buildings.select(pl.col("stated_full_storeys", "stated_storeys").cast(pl.Float64))
-    counts, theirs = counts.to_numpy().T[:, :, None], types["full_storeys"].cast(pl.Float64).to_numpy()
+    stated = buildings.select(pl.col("stated_full_storeys", "stated_storeys").cast(pl.Float64))
+    counts, theirs = stated.to_numpy().T[:, :, None], types["full_storeys"].cast(pl.Float64).to_numpy()
     keep_nearest(np.abs(counts - theirs).max(axis=0), 1, 0)
     volume = pl.coalesce("min_volume", pl.col("area_total_roof") * pl.col("full_storeys") * STOREY_HEIGHT_M)
     usual = types.select(volume.median().over("tabula_type")).to_series().cast(pl.Float64).to_numpy()

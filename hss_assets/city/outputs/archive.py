@@ -5,14 +5,18 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from hss_assets.changes.attempt import Attempt
 from hss_assets.city.outputs.edition import Edition, open_editions
 from hss_assets.city.outputs.geopackage import build_geopackages
 from hss_assets.city.outputs.stages import ArchiveStage
 from hss_assets.city.outputs.tileset import BuiltTileset, build_tilesets
 from hss_assets.city.parse_cache import content_of
+from hss_assets.city.placing import system
 from hss_assets.errors import OutageError
 from hss_assets.geo.settings import NO_GEOID
+from hss_assets.geo.transformations import transformation_at
 from hss_assets.tiles.archive import read_manifest, write_archive
 
 
@@ -37,11 +41,14 @@ def build_archives(attempt: Attempt[ArchiveStage]) -> list[BuiltArchive]:
 
 def warnings_of(edition: Edition) -> list[str]:
     found = [*([] if edition.geoid_grid else [NO_GEOID]), *edition.heights.doubts]
-    buildings = edition.buildings
-    if len(astray := buildings.filter(~buildings["is_sane"] | buildings["longitude"].is_null())):
-        found.append(
-            f"{len(astray):,} buildings with stray points are not drawn, such as {astray['object_id'][0]}."
-        )
+    causes = {
+        "with stray points": pl.col("has_height") & ~pl.col("is_sane"),
+        "with a marker for no value among their heights": ~pl.col("has_height"),
+        "whose coordinates do not fit their CRS": pl.col("is_sane") & pl.col("longitude").is_null(),
+    }
+    for cause, is_hit in causes.items():
+        if len(ids := edition.buildings.filter(is_hit)["object_id"]):
+            found.append(f"{len(ids):,} buildings {cause} are not drawn, such as {ids[0]}.")
     return found
 
 
@@ -50,6 +57,12 @@ def _version_in(edition: Edition) -> str | None:
     if manifest is not None and manifest.get("country") != edition.country.name:
         raise OutageError(f"{edition.archive} was not made from the city's buildings. Rename or remove it.")
     return manifest["version"] if manifest else None
+
+
+def _transformation(edition: Edition) -> dict[str, object] | None:
+    """From the country's system to WGS 84, amid the buildings."""
+    x, y = edition.buildings.select(pl.col("xmin", "ymin").median()).row(0)
+    return None if x is None else transformation_at(system(edition.country.srid), 4326, x, y).summary()
 
 
 def _manifest(edition: Edition, tileset: BuiltTileset) -> dict[str, Any]:
@@ -65,6 +78,7 @@ def _manifest(edition: Edition, tileset: BuiltTileset) -> dict[str, Any]:
         "tileset": asdict(tileset.figures),
         "versions": {"hss": version("hss"), "recipe": edition.recipe["recipe"]},
         "settings": {name: edition.recipe[name] for name in ("tiles", "geoid_grid")},
+        "transformation": _transformation(edition),
         "height_offsets": edition.heights.offsets_m,
         "warnings": warnings_of(edition),
     }

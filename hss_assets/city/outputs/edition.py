@@ -19,6 +19,7 @@ from hss_assets.city.outputs.heights import Heights, find_heights
 from hss_assets.city.outputs.stages import ArchiveStage
 from hss_assets.errors import OutageError
 from hss_assets.geo.settings import find_geoid_grid
+from hss_assets.lake.table import empty_table
 
 FIGURES = [*schema.VALUES.names, *schema.STATED.names, *schema.LABELS.names]
 
@@ -48,34 +49,33 @@ def open_editions(attempt: Attempt[ArchiveStage]) -> list[Edition]:
     settings, stage = attempt.settings, attempt.stage
     country = load_country(settings, attempt.partition)
     columns = [*KEY, "building_feature_id", "basis", "labelling", "longitude", "latitude", *FIGURES]
-    features = (
-        scan(schema.features_table(settings, country.name)).filter("is_shown").select(columns).collect()
-    )
+    stored = scan(schema.features_table(settings, country.name)).filter("is_shown")
     imported = Snapshot(buildings_table(settings, country.name))
     index = read_index(imported, country)
-    if len(features) and not are_current(features, index, country):
+    # The columns are asked for afterwards, since rows of an earlier recipe may lack some.
+    if len(keys := stored.select(*KEY, "basis").collect()) and not are_current(
+        settings, keys, index, country
+    ):
         # Joined now, they would show a city that never was: new buildings with old figures.
         raise OutageError(
             f"Buildings of {country.name} changed after they were measured. "
             "The archive follows once they are measured again."
         )
+    features = (
+        stored.select(columns).collect() if len(keys) else pl.DataFrame(empty_table(schema.STORED))[columns]
+    )
     buildings = index.join(features, KEY, maintain_order="left")
     editions = []
     for lod in LODS.values():
         own, archive = buildings.filter(lod=lod), stage.archive(country.name, lod)
         if len(own) or archive.exists():
             credits, recipe = credits_for(settings, country.name, own), stage.recipe()
-            rows = own.select("building_feature_id", "digest", "basis", "labelling").sort(
-                "building_feature_id"
-            )
-            heights = find_heights(own, country, stage.height_offsets())
-            own = own.with_columns(
-                height_offset=pl.col("dataset_id").replace_strict(
-                    heights.offsets_m, default=0.0, return_dtype=pl.Float64
-                )
-            )
-            version = fingerprint(recipe, credits, heights.offsets_m, heights.doubts, rows.write_csv())[:16]
             grid, cache = find_geoid_grid(settings), stage.cache_folder(country.name, lod)
+            heights = find_heights(own, country, stage.height_settings(), grid)
+            own = own.with_columns(height_offset=heights.lifts_m)
+            rows = own.select("building_feature_id", "digest", "basis", "labelling", "height_offset")
+            listed = rows.sort("building_feature_id").write_csv()
+            version = fingerprint(recipe, credits, heights.offsets_m, heights.doubts, listed)[:16]
             editions.append(
                 Edition(country, lod, own, imported, heights, credits, recipe, grid, version, archive, cache)
             )

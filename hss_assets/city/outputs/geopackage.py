@@ -81,9 +81,12 @@ def _features(edition: Edition, rows: pl.DataFrame) -> pa.Table:
     stored = read_buildings(rows, ["footprint", "attributes", "addresses"])
     convert = transformer(edition.country.srid, 4326).transform
     outlines = shapely.from_wkb(stored["footprint"].to_numpy(zero_copy_only=False))
-    outlines[~rows["is_sane"].to_numpy() | rows["longitude"].is_null().to_numpy()] = None
+    outlines[~rows["has_plan"].to_numpy() | rows["longitude"].is_null().to_numpy()] = None
     outlines = shapely.transform(outlines, lambda points: np.column_stack(convert(*points.T)))
-    heights = (rows["zmin"] * scale_at(edition.country.srid, 0)[2] + rows["height_offset"]).to_numpy()
+    ground = pl.col("zmin") * scale_at(edition.country.srid, 0)[2] + pl.col("height_offset")
+    heights = (
+        rows.select(pl.when("is_sane", pl.col("longitude").is_not_null()).then(ground)).to_series().to_numpy()
+    )
     if edition.geoid_grid:
         heights = heights + geoid_heights_m(
             edition.geoid_grid, *rows.select("longitude", "latitude").to_numpy().T

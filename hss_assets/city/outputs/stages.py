@@ -16,11 +16,11 @@ from hss_assets.city.links.stages import LinksStage
 from hss_assets.city.postgres import own_database
 from hss_assets.city.settings import CitySettings
 from hss_assets.files.outbox import processing_outbox
-from hss_assets.geo.settings import find_geoid_grid
+from hss_assets.geo.settings import datum_grids, find_geoid_grid
 from hss_assets.settings import Section
 from hss_assets.tiles.settings import TilesSettings
 
-RECIPE = 2
+RECIPE = 3
 """Raise it with any change to the tiles, the GeoPackage or the archive, and each is built again."""
 
 
@@ -47,17 +47,22 @@ class ArchiveStage(_Output):
 
     def observe(self, partition: str) -> Observation:
         upstream, hold = self.upstream(partition), self.wait_for(FeaturesStage, partition)
-        recipe = upstream | self.recipe() | {"height_offsets": self.height_offsets()}
+        recipe = upstream | self.recipe() | {"heights": self.height_settings()}
         return Observation(recipe=recipe, token=str(upstream["features"]), hold=hold)
 
-    def height_offsets(self) -> dict[str, float]:
+    def height_settings(self) -> dict[str, tuple[float | None, int | None]]:
         datasets = self.settings.section(CitySettings).datasets
-        return {name: own.height_offset for name, own in datasets.items() if own.height_offset is not None}
+        return {name: (own.height_offset, own.crs) for name, own in datasets.items()}
 
     def recipe(self) -> dict[str, Any]:
         grid = find_geoid_grid(self.settings)
         tiles = self.settings.section(TilesSettings).model_dump()
-        return {"recipe": RECIPE, "tiles": tiles, "geoid_grid": grid and grid.name}
+        return {
+            "recipe": RECIPE,
+            "tiles": tiles,
+            "geoid_grid": grid and grid.name,
+            "datum_grids": datum_grids(),
+        }
 
     def archive(self, partition: str, lod: int) -> Path:
         inbox = self.settings.section(_Publishing).inbox or processing_outbox(self.settings)

@@ -104,7 +104,9 @@ def build_tilesets(attempt: Attempt[ArchiveStage]) -> list[BuiltTileset]:
 def _build(edition: Edition, folder: Path, settings: TilesSettings, workers: int) -> BuiltTileset:
     srid, store = edition.country.srid, edition.cache / "tiles"
     size = CELL_DEGREES if system(srid).is_geographic else CELL_M / scale_at(srid, 0)[0]
-    buildings = edition.buildings.filter("is_sane", pl.col("longitude").is_not_null()).select(
+    buildings = edition.buildings.filter(
+        "is_sane", pl.col("longitude", "height_offset").is_not_null()
+    ).select(
         *KEY,
         "digest",
         "building_feature_id",

@@ -22,6 +22,9 @@ VOLUMES = frozenset((BUILDING, PART))
 NO_SURFACE = -1
 
 ORPHAN = "it is a BuildingPart whose Building is not in the file"
+ASTRAY = "its coordinates do not fit its CRS, so it is on no map"
+NO_HEIGHT = "it has heights that no land has, such as a marker for no value, so it gets none"
+LAND_M = -500, 9000
 
 
 class Part(msgspec.Struct, gc=False):
