@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Collection, Generator, Sequence
+from collections.abc import Collection, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import astuple, dataclass, field, replace
@@ -143,7 +143,7 @@ class Reading:
             (self.file_at(p), _is_gml(self._entries[p]), self.rules): p for p in paths if p not in extents
         }
         is_large = sum(self._entries[path].size for path in jobs.values()) > IN_PROCESS_SCAN_BYTES
-        outcomes = (
+        outcomes: Iterable[Outcome[tuple[Path, bool, CrsRules], Bounds | None]] = (
             map_in_processes(_placed_extent, jobs, self.workers)
             if is_large
             else (Outcome(job, _placed_extent(job)) for job in jobs)

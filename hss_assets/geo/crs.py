@@ -110,7 +110,7 @@ class MapSystem:
     def _area(self) -> tuple[float, float, float, float]:
         """West, south, east and north. Failing all else, it is guessed from the projection's centre."""
         if area := area_of(self._crs):
-            return area.bounds
+            return area
         angles = {name.split()[0]: math.degrees(value) for name, value in reversed(self._parameters.items())}
         if "longitude" not in angles:
             return -180, -90, 180, 90

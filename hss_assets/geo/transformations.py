@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from pyproj import CRS, Transformer, datadir
-from pyproj.aoi import AreaOfUse
 from pyproj.exceptions import ProjError
 from pyproj.transformer import TransformerGroup
 
@@ -77,7 +76,7 @@ def _stand_in_for_wgs84(crs: CRS) -> CRS | None:
     """The one to which the best installed grid leads that covers this system, if there is such a grid."""
     if _is_modern(crs) or crs.is_bound or not (area := area_of(crs)):
         return None
-    longitude, latitude = (area.west + area.east) / 2, (area.south + area.north) / 2
+    longitude, latitude = (area[0] + area[2]) / 2, (area[1] + area[3]) / 2
     offers = []
     for code in _LIKE_WGS84:
         with warnings.catch_warnings():
@@ -92,8 +91,9 @@ def _stand_in_for_wgs84(crs: CRS) -> CRS | None:
     return CRS.from_epsg(_LIKE_WGS84[min(offers)[1]]) if offers else None
 
 
-def area_of(crs: CRS) -> AreaOfUse | None:
-    """A .prj states none, so it comes from its EPSG twin."""
-    if crs.area_of_use is None and (code := crs.to_epsg()):
-        return CRS.from_epsg(code).area_of_use
-    return crs.area_of_use
+def area_of(crs: CRS) -> tuple[float, float, float, float] | None:
+    """West, south, east and north. A .prj states none, so it comes from its EPSG twin."""
+    area = crs.area_of_use
+    if area is None and (code := crs.to_epsg()):
+        area = CRS.from_epsg(code).area_of_use
+    return area.bounds if area else None
