@@ -3,10 +3,12 @@
 Each time is that of the whole process, from its start to its exit. The two converters take turns on each
 file, and the median of three runs counts; a file that keeps py3dtiles busy for over 20 seconds is given to
 it once. py3dtiles writes no GeoPackage. For the rebuild, `hss sync` converts a group of 20 copies of the
-largest file, and again after one of them has changed, which is the median of three changes.
+largest file, each with GlobalIds and a site of its own, and again after one of them has changed, which is the
+median of three changes.
 """
 
 import argparse
+import re
 import shutil
 import tempfile
 import zipfile
@@ -55,14 +57,13 @@ def compare(file: Path, folder: Path) -> list[Row]:
 
 
 def rebuild(file: Path, count: int, folder: Path) -> Row:
-    """Each copy differs in a comment, so that none is taken for another."""
     data = folder / file.stem
     group, text = data / "inbox" / "campus", file.read_bytes()
     group.mkdir(parents=True)
 
     def sync_after(changes: range, revision: int) -> Measured:
         for number in changes:
-            (group / f"{number}.ifc").write_bytes(text + f"/* {number}.{revision} */".encode())
+            (group / f"{number}.ifc").write_bytes(_as_building(text, number) + b"/* %d */" % revision)
         return measure([*HSS, "--data", data, "sync"], {"HSS_SETTLE_SECONDS": "0"})
 
     first = sync_after(range(count), 0)
@@ -70,6 +71,12 @@ def rebuild(file: Path, count: int, folder: Path) -> Row:
     share = again.seconds / first.seconds
     result = f"{_seconds(again)} against {_seconds(first)}: {share:.2f}; at most {first.peak_mb:.0f} MB"
     return f"`hss sync`, one of {count} copies of {file.stem} changed", result, "1/5", share <= 1 / 5
+
+
+def _as_building(text: bytes, number: int) -> bytes:
+    """With GlobalIds and a site of its own, or the copies would be held as revisions of one another."""
+    text = re.sub(rb"(?<=\(')[0-3][\w$]{2}(?=[\w$]{19}')", b"%03d" % number, text)
+    return re.sub(rb"(IFCSITE\([^;(]*\(-?\d+,-?\d+,)-?\d+", rb"\g<1>%d" % (3 * number), text)
 
 
 def _seconds(run: Measured) -> str:

@@ -85,6 +85,7 @@ def _describe(member: Member) -> dict[str, Any]:
         "triangles": summary.triangles,
         "extent_m": [round(high - low, 3) for low, high in zip(summary.low_m, summary.high_m, strict=True)],
         "placed_by": member.placement.method,
+        "transformation": member.transformation.summary(),
         "longitude": round(longitude, 7),
         "latitude": round(latitude, 7),
     }

@@ -46,14 +46,14 @@ _IFC = Format(
 _IMAGES = (".png", ".jpg", ".jpeg", ".webp", ".avif", ".bmp", ".gif", ".tga", ".tif", ".tiff", ".dds")
 _GLTF = Format(
     "hss_assets.bim.plant.readers:read_gltf",
-    recipe=2,
+    recipe=3,
     companion_finder="hss_assets.bim.plant.companions:of_gltf",
     has_textures=True,
     local_ids=True,
 )
 _OBJ = Format(
     "hss_assets.bim.plant.readers:read_obj",
-    recipe=2,
+    recipe=3,
     companion_finder="hss_assets.bim.plant.companions:of_obj",
     has_textures=True,
     local_ids=True,

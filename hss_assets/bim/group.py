@@ -30,6 +30,7 @@ from hss_assets.errors import InputError
 from hss_assets.files.names import printable
 from hss_assets.geo.crs import LonLat, read_prj
 from hss_assets.geo.settings import NO_GEOID
+from hss_assets.geo.transformations import Transformation
 from hss_assets.wording import counted
 
 
@@ -56,7 +57,12 @@ class Member:
     @property
     def version(self) -> str:
         ids = hashlib.sha256(self.feature_ids.tobytes()).hexdigest()
-        return fingerprint(self.file, self.model.folder.name, self.placement.frame, ids)
+        return fingerprint(self.file, self.model.folder.name, self.placement.frame, self.transformation, ids)
+
+    @property
+    def transformation(self) -> Transformation:
+        frame = self.placement.frame
+        return frame.system.transformation(*frame.on_map(self.model.summary.centre_m))
 
     @property
     def centre(self) -> LonLat:
@@ -167,7 +173,8 @@ def prepare_group(
         notices.append(Notice("heights", NO_GEOID))
     duplicates = find_duplicates(models, placements)
     if hold:
-        hold({fingerprint(sorted((hashes[d.first], hashes[d.second]))): d.doubt for d in duplicates})
+        doubts = {fingerprint(hashes[n.file or ""], n.message): str(n) for n in notices if n.holds}
+        hold(doubts | {fingerprint(sorted((hashes[d.first], hashes[d.second]))): d.doubt for d in duplicates})
     elements = {file: model.elements().select(["global_id", "name"]) for file, model in models.items()}
     notices += [duplicate.notice for duplicate in duplicates]
     revisions = {file for duplicate in duplicates for file in (duplicate.first, duplicate.second)}

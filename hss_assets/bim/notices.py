@@ -13,6 +13,8 @@ class Notice:
     topic: Topic
     message: str
     file: str | None = None
+    holds: bool = False
+    """The result is most likely wrong, so a group with this notice waits to be mended or accepted."""
 
     def __str__(self) -> str:
         return f"{self.file}: {self.message}" if self.file else self.message

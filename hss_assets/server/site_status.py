@@ -2,12 +2,14 @@
 
 import threading
 import time
+from pathlib import Path
 from typing import Any
 
 from fastapi import APIRouter
 
 from hss_assets.bim.settings import BimSettings
 from hss_assets.cli.status import partition_rows
+from hss_assets.errors import SettingsError
 from hss_assets.measurements.settings import MeasurementsSettings
 from hss_assets.server.access import READER, guarded_router
 from hss_assets.server.viewer_settings import ViewerSettings
@@ -45,9 +47,16 @@ def _look(settings: Settings) -> dict[str, Any]:
     for row in partitions:
         run = row["last_run_id"]
         row["run_url"] = f"{dagster.rstrip('/')}/runs/{run}" if dagster and run else None
-    folders = {
-        "models": settings.path(settings.section(BimSettings).inbox),
-        "city": settings.data / "lod2",
-        "measurements": settings.path(settings.section(MeasurementsSettings).folder),
+    named: dict[str, str | Path] = {
+        "models": settings.section(BimSettings).inbox,
+        "city": "lod2",
+        "measurements": settings.section(MeasurementsSettings).folder,
     }
+    folders = {}
+    for flow, folder in named.items():
+        try:
+            folders[flow] = str(settings.path(folder))
+        except SettingsError:
+            # Its row in `partitions` says what is wrong.
+            folders[flow] = ""
     return {"partitions": partitions, "folders": folders}

@@ -108,6 +108,14 @@ def test_groups_fail_and_are_withdrawn_alone(site, tmp_path):
     assert "nothing to withdraw" in site.hss("withdraw", "bim", "north", "--yes").stderr
 
 
+def test_a_model_at_an_impossible_height_is_held(site):
+    site.write("inbox/north/a.ifc", box_model().replace("2.500000000000000E+02", "250000."))
+    assert "stands at a height of 250,002 m" in site.sync("bim")["bim", "north"]
+    assert not (site.data / "outbox/north.zip").exists()
+    site.write("inbox/north/a.ifc", box_model())
+    sync(site)
+
+
 def test_a_point_cloud_that_arrives_later_is_told(site):
     site.write("inbox/north/a.ifc", box_model())
     sync(site)

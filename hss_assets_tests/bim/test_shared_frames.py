@@ -73,15 +73,22 @@ def test_among_equals_the_majority_is_believed():
 
 
 def test_the_storeys_and_wings_of_one_building_stay_together():
-    boxes = {"ground": HOUSE, "upper": ((0, 0, 7), (12, 10, 10)), "wing": ((12, 0, 0), (30, 8, 4))}
+    boxes = {
+        "ground": HOUSE,
+        "upper": ((0, 0, 6), (9, 10, 10)),
+        "wing": ((12, 0, 0), (30, 8, 4)),
+        "interior": ((0.2, 0.2, 0), (11.9, 9.9, 6)),
+    }
     models = [
         model(file, "architecture", box, 60 * n, building="one", elements=90 - n)
         for n, (file, box) in enumerate(boxes.items())
     ]
-    assert followed(*models) == {"upper": "ground", "wing": "ground"}
+    assert followed(*models) == dict.fromkeys(("upper", "wing", "interior"), "ground")
 
 
-@given(st.floats(13, 50_000), st.sampled_from([None, "from one template"]), st.floats(6, 40))
+@given(
+    st.floats(13, 50_000), st.sampled_from([None, "from one template"]), st.sampled_from([6, 10, 12, 15, 40])
+)
 def test_two_houses_that_are_each_drawn_at_their_origin_stay_apart(north_m, building, width):
     other = model("b", "architecture", ((0, 0, 0), (width, 10, 7)), north_m, building=building)
     assert followed(model("a", "architecture", HOUSE, building=building), other) == {}

@@ -81,7 +81,7 @@ def _is_model(context: Entity) -> bool:
 
 
 def _true_north_deg(direction: Entity | None) -> float:
-    ratios = direction.DirectionRatios if direction else (0.0, 1.0)
+    ratios: tuple[float, ...] = direction.DirectionRatios if direction else (0.0, 1.0)
     # Revit 2013 writes the count before the two values. A real third value is zero, since north is level.
     if len(ratios) == 3 and ratios[0] == 2 and (ratios[2] or abs(ratios[1]) == 1):
         ratios = ratios[1:]

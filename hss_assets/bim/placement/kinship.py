@@ -17,7 +17,7 @@ _SAME_PLACE_M = 0.05
 _MARGIN_M = 1.5
 _NEXT_DOOR_M = 30
 _FAR_FROM_ORIGIN_M = 200
-_MOSTLY = 0.7
+_MOSTLY, _ALIKE = 0.7, 0.9
 _GRID = np.array(list(product(np.linspace(0, 1, 5), repeat=3)))
 
 
@@ -91,10 +91,17 @@ class Pair:
     @cached_property
     def are_rivals(self) -> bool:
         """They fill the same space with a building each, or with copies of one design."""
-        if len(self._disciplines) > 1 or self._gaps_m.max() > -_SAME_PLACE_M:
+        guest, host = self.guest, self.host
+        are_stacked = -self._gaps_m[2] < min(guest.size[2], host.size[2]) / 2
+        if len(self._disciplines) > 1 or self._gaps_m.max() > -_SAME_PLACE_M or are_stacked:
             return False
-        are_alike = self.guest.content.elements == self.host.content.elements and self.likeness > 0.98
-        return "architecture" in self._disciplines or (are_alike and not self._has_one_site_point)
+        are_copies = guest.content.elements == host.content.elements and np.allclose(
+            [guest.low, guest.high], [host.low, host.high], rtol=0, atol=0.001
+        )
+        if "architecture" not in self._disciplines:
+            return are_copies and not self._has_one_site_point
+        # A facade and its interior are both architecture.
+        return are_copies or not (self.names_one_building and self.likeness > _ALIKE)
 
     @cached_property
     def likeness(self) -> float:

@@ -54,6 +54,19 @@ def contradiction(subject: Subject, frame: Frame, statement: str) -> str | None:
     )
 
 
+def turn_about_the_maps_origin(subject: Subject, frame: Frame) -> str | None:
+    """Exporters write true north there, which swings a model at map coordinates by kilometres."""
+    is_turned = abs(frame.rotation_deg) > 1e-4 and math.hypot(*frame.position[:2], *frame.pivot_m[:2]) < 1
+    if not is_turned or math.hypot(*subject.centre_m[:2]) < 20 * _LOCAL_REACH_M:
+        return None
+    if subject.georeference.site and not contradiction(subject, frame, "map conversion"):
+        return None
+    return (
+        f"is at map coordinates already, and its map conversion turns it by {frame.rotation_deg:.4g}° "
+        "about the map's origin. If that has moved it, name its `crs` in group.toml."
+    )
+
+
 def _readings(
     subject: Subject, conversion: MapConversion, system: MapSystem
 ) -> Iterator[tuple[Frame, list[str]]]:
@@ -104,15 +117,6 @@ def _frame(
         above_sea_level=not (system.has_ellipsoidal_heights or conversion.has_ellipsoidal_heights),
     )
     offset_m, (centre_x, centre_y, centre_z) = math.hypot(x_m, y_m), subject.centre_m
-    if (
-        offset_m < 1
-        and abs(frame.rotation_deg) > 1e-4
-        and math.hypot(centre_x, centre_y) > 20 * _LOCAL_REACH_M
-    ):
-        return frame, [
-            f"is at map coordinates already, and its map conversion turns it by {frame.rotation_deg:.4g}° "
-            "about the map's origin. If that has moved it, name its `crs` in group.toml."
-        ]
     if offset_m < 2 * _LOCAL_REACH_M or math.dist((centre_x, centre_y), (x_m, y_m)) > offset_m / 10:
         return frame, []
     is_turned = (

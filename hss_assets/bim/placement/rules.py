@@ -13,7 +13,13 @@ from hss_assets.bim.formats import GROUP_FILE, PRJ_FILE
 from hss_assets.bim.georeference import Point, SitePosition
 from hss_assets.bim.notices import Notice
 from hss_assets.bim.placement.frame import Frame, Placement, Subject, level_frame, map_frame
-from hss_assets.bim.placement.map_conversion import contradiction, convert, convert_as_stated, is_placeholder
+from hss_assets.bim.placement.map_conversion import (
+    contradiction,
+    convert,
+    convert_as_stated,
+    is_placeholder,
+    turn_about_the_maps_origin,
+)
 from hss_assets.bim.placement.overrides import Origin, Overrides
 from hss_assets.bim.placement.sharing import BY_SITE, best_neighbour, find_disagreements
 from hss_assets.errors import InputError
@@ -120,6 +126,7 @@ class _Placer:
             return None
         frame, remarks = converted
         self._say(subject, *remarks, contradiction(subject, frame, "map conversion"))
+        self._say(subject, turn_about_the_maps_origin(subject, frame), holds=True)
         return Placement(frame, f"map conversion, {system.name}")
 
     def _by_prj(self, subject: Subject) -> Placement | None:
@@ -263,13 +270,17 @@ class _Placer:
                     subject, f"has elements {reach_m / 1000:,.0f} km from the rest. Check their placement."
                 )
             if subject in donors and frame.system.lacks_datum_shift(*frame.on_map(subject.centre_m)):
-                self._say(
-                    subject,
-                    f"is in {frame.system.name}, whose datum has no known shift to WGS 84, so it may be some "
-                    f"hundred metres off. Name an EPSG code as `crs` in {GROUP_FILE}.",
+                raise InputError(
+                    f"{subject.file}: is in {frame.system.name}, whose datum has no known shift to WGS 84, "
+                    f"so it could be some hundred metres off. Name an EPSG code as `crs` in {GROUP_FILE}."
                 )
-            if not -12_000 < (height_m := frame.height_m(subject.centre_m)) < 9_000:
-                self._say(subject, f"stands at a height of {height_m:,.0f} m. Check the unit of its height.")
+            if (
+                not -12_000
+                < (height_m := frame.height_m(subject.centre_m) + self._overrides.height_offset_m)
+                < 9_000
+            ):
+                message = f"stands at a height of {height_m:,.0f} m. Check the unit of its height."
+                self._say(subject, message, holds=True)
             if placement.method == BY_SITE and (other := _same_site_elsewhere(subject, placed)):
                 self._say(
                     subject,
@@ -280,8 +291,8 @@ class _Placer:
             if (apart_m := distance_m(first[1], place)) > _SAME_SITE_M:
                 self._say(subject, f"stands {apart_m / 1000:,.0f} km from {first[0]}. Check both positions.")
 
-    def _say(self, subject: Subject, *remarks: str | None) -> None:
-        self.notices += [Notice("placement", remark, subject.file) for remark in remarks if remark]
+    def _say(self, subject: Subject, *remarks: str | None, holds: bool = False) -> None:
+        self.notices += [Notice("placement", remark, subject.file, holds) for remark in remarks if remark]
 
 
 def _origin_frame(origin: Origin, crs: str | None, rotation_deg: float) -> Frame:

@@ -1,5 +1,6 @@
 """A glTF 2.0 scene: its nodes, and its primitives as shapes that the nodes share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from hss_assets.bim.formats import matters
 from hss_assets.bim.notices import Notice
 from hss_assets.bim.plant.gltf_file import DRACO, GltfFile, faults_reported
 from hss_assets.bim.plant.gltf_materials import Material, Materials
+from hss_assets.bim.plant.gltf_poses import Pose, apply_pose, pose_of
 from hss_assets.bim.plant.images import lost_textures
 from hss_assets.bim.plant.scene import Node, Scene, flatten_extras
 from hss_assets.bim.plant.settings import Axes
@@ -43,19 +45,26 @@ class _Use:
     texture: int
 
 
+_Posed = tuple[int, Pose | None]
+"""A mesh by its index, as one node shows it."""
+
+
 def parse_gltf(path: Path, folder: Path) -> Scene:
     file = GltfFile(path, folder)
     # This refuses a reference that leaves the group, even one that nothing draws.
     unwatched = [other.name for other in file.external_files() if not matters(other.name)]
     with faults_reported("its nodes"):
-        nodes, meshes_of_nodes, matrices = _walk(file)
-    shapes = _Shapes(file)
+        nodes, meshes_of_nodes, matrices, rows_of_nodes = _walk(file)
+    shapes = _Shapes(file, lambda node: matrices[rows_of_nodes[node]])
     parts, undrawn = [], []
-    for row, mesh in meshes_of_nodes.items():
-        uses, complete = shapes.of_mesh(mesh)
+    for row, (mesh, pose) in meshes_of_nodes.items():
+        uses, complete = shapes.of_mesh(mesh, pose)
         parts += [(row, use) for use in uses]
         if not complete:
             undrawn.append(nodes[row].name or f"mesh {mesh}")
+    matrices[[row for row, (_, pose) in meshes_of_nodes.items() if pose and pose.skin is not None]] = np.eye(
+        4
+    )
     rows = np.array([row for row, _ in parts], np.int64)
     part_shapes = np.array([use.shape for _, use in parts], np.int64)
     meshes = Meshes(
@@ -81,16 +90,17 @@ def parse_gltf(path: Path, folder: Path) -> Scene:
     return Scene(nodes, meshes, Axes(up_axis="y", unit="m"), notices)
 
 
-def _walk(file: GltfFile) -> tuple[list[Node], dict[int, int], np.ndarray]:
-    """The scene's nodes, parents first; the mesh of each that has one; and their matrices to the scene."""
+def _walk(file: GltfFile) -> tuple[list[Node], dict[int, _Posed], np.ndarray, dict[int, int]]:
+    """The scene's nodes, parents first; their meshes; their matrices to the scene; their rows by index."""
     if file.json.get("scenes"):
         roots = file.item("scenes", file.json.get("scene", 0)).get("nodes", [])
     else:
         children = {child for node in file.json.get("nodes", ()) for child in node.get("children", ())}
         roots = [index for index in range(len(file.json.get("nodes", ()))) if index not in children]
     nodes: list[Node] = []
-    meshes: dict[int, int] = {}
-    placings, depths, seen = [], [], set()
+    meshes: dict[int, _Posed] = {}
+    seen: dict[int, int] = {}
+    placings, depths = [], []
     stack = [(index, -1, 0) for index in reversed(roots)]
     while stack:
         index, parent, depth = stack.pop()
@@ -98,7 +108,7 @@ def _walk(file: GltfFile) -> tuple[list[Node], dict[int, int], np.ndarray]:
             raise ValueError(f"nodes[{index}] has two parents, or is its own ancestor")
         if depth > _MAX_DEPTH:
             raise InputError(f"Its nodes are nested over {_MAX_DEPTH} deep. Export it with a flatter tree.")
-        seen.add(index)
+        seen[index] = len(nodes)
         node, row = file.item("nodes", index), len(nodes)
         mesh = file.item("meshes", node["mesh"]) if "mesh" in node else {}
         extras = dict([*flatten_extras(mesh.get("extras")), *flatten_extras(node.get("extras"))])
@@ -109,18 +119,18 @@ def _walk(file: GltfFile) -> tuple[list[Node], dict[int, int], np.ndarray]:
         stack += [(child, row, depth + 1) for child in reversed(node.get("children", ()))]
         if mesh and (instancing := node.get("extensions", {}).get("EXT_mesh_gpu_instancing")):
             for placing in _instances(file, instancing["attributes"], _MAX_NODES - len(nodes)):
-                meshes[len(nodes)] = node["mesh"]
+                meshes[len(nodes)] = node["mesh"], pose_of(node, mesh)
                 nodes.append(Node(None, row))
                 placings.append(placing)
                 depths.append(depth + 1)
         elif mesh:
-            meshes[row] = node["mesh"]
+            meshes[row] = node["mesh"], pose_of(node, mesh)
 
     matrices = _local_matrices(placings)
     parents = np.array([node.parent for node in nodes], np.int64)
     for level in groups(np.array(depths))[1:]:
         matrices[level] = matrices[parents[level]] @ matrices[level]
-    return nodes, meshes, matrices
+    return nodes, meshes, matrices, seen
 
 
 def _instances(file: GltfFile, attributes: dict[str, int], room: int) -> list[dict[str, Any]]:
@@ -151,22 +161,23 @@ def _local_matrices(nodes: list[dict[str, Any]]) -> np.ndarray:
 class _Shapes:
     """Reads each primitive once, however many nodes and meshes use its accessors."""
 
-    def __init__(self, file: GltfFile) -> None:
+    def __init__(self, file: GltfFile, node_matrix: Callable[[int], np.ndarray]) -> None:
         self._file = file
+        self._node_matrix = node_matrix
         self.materials = Materials(file)
         self._shapes: list[_Shape] = []
         self._rows: dict[tuple[Any, ...], int] = {}
-        self._meshes: dict[int, tuple[list[_Use], bool]] = {}
+        self._meshes: dict[_Posed, tuple[list[_Use], bool]] = {}
         self._vertices: dict[tuple[Any, ...], _Shape] = {}
 
-    def of_mesh(self, index: int) -> tuple[list[_Use], bool]:
+    def of_mesh(self, index: int, pose: Pose | None) -> tuple[list[_Use], bool]:
         """The mesh's surfaces, and whether they are all that it has."""
-        if index not in self._meshes:
+        if (index, pose) not in self._meshes:
             with faults_reported(f"meshes[{index}]"):
                 primitives = self._file.item("meshes", index)["primitives"]
-                uses = [use for primitive in primitives if (use := self._use(primitive))]
-            self._meshes[index] = uses, len(uses) == len(primitives)
-        return self._meshes[index]
+                uses = [use for primitive in primitives if (use := self._use(primitive, pose))]
+            self._meshes[index, pose] = uses, len(uses) == len(primitives)
+        return self._meshes[index, pose]
 
     def joined(self) -> dict[str, Any]:
         """The shapes end to end, as fields of `Meshes`. Shapes that index the same vertices share them."""
@@ -198,7 +209,7 @@ class _Shapes:
             "vertex_colours": join("colours", 4, "u1", 255),
         }
 
-    def _use(self, primitive: dict[str, Any]) -> _Use | None:
+    def _use(self, primitive: dict[str, Any], pose: Pose | None) -> _Use | None:
         attributes, mode = primitive["attributes"], primitive.get("mode", _TRIANGLES)
         if mode < _TRIANGLES or "POSITION" not in attributes:
             return None
@@ -211,10 +222,11 @@ class _Shapes:
             draco and draco["bufferView"],
             textured and (material.uv_name, id(material.uv_matrix)),
             painted and material.blends,
+            pose and (pose, id(primitive)),
         )
         key = (vertex_key, primitive.get("indices"), mode)
         if key not in self._rows:
-            shape = self._read(primitive, vertex_key, material, textured)
+            shape = self._read(primitive, vertex_key, material, textured, pose)
             self._rows[key] = len(self._shapes) if len(shape.triangles) else -1
             if len(shape.triangles):
                 self._shapes.append(shape)
@@ -226,7 +238,12 @@ class _Shapes:
         )
 
     def _read(
-        self, primitive: dict[str, Any], vertex_key: tuple[Any, ...], material: Material, textured: bool
+        self,
+        primitive: dict[str, Any],
+        vertex_key: tuple[Any, ...],
+        material: Material,
+        textured: bool,
+        pose: Pose | None,
     ) -> _Shape:
         decoded: dict[str, np.ndarray] = {}
         indices, mode = None, primitive.get("mode", _TRIANGLES)
@@ -249,9 +266,10 @@ class _Shapes:
             if uvs is not None and material.uv_matrix is not None:
                 uvs = uvs @ material.uv_matrix[:, :2].T + material.uv_matrix[:, 2]
             colours = _bytes_of(attribute("COLOR_0", 3, 4), material.blends)
-            known = self._vertices[vertex_key] = _Shape(
-                positions, np.empty(0), attribute("NORMAL", 3), uvs, colours
-            )
+            normals = None if pose else attribute("NORMAL", 3)
+            if pose:
+                positions = apply_pose(self._file, pose, primitive, attribute, self._node_matrix)
+            known = self._vertices[vertex_key] = _Shape(positions, np.empty(0), normals, uvs, colours)
         indices = (
             np.arange(len(known.positions), dtype=np.uint32) if indices is None else indices.astype(np.uint32)
         )

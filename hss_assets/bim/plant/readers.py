@@ -112,7 +112,7 @@ def _to_metres_z_up(scene: Scene, chosen: Axes, table: str) -> tuple[np.ndarray,
         )
     if doubt := _doubt_about(points, up_axis, chosen, scene.axes):
         message = f"{doubt} If it is not in {unit} with {up_axis} up, set unit and up_axis"
-        notices.append(Notice("placement", f"{message} under [{table}] in {GROUP_FILE}."))
+        notices.append(Notice("placement", f"{message} under [{table}] in {GROUP_FILE}.", holds=True))
     return np.diag([scale, scale, scale, 1]) @ (_Z_UP if up_axis == "y" else np.eye(4)), notices
 
 

@@ -141,6 +141,31 @@ def test_external_files_are_found_as_windows_would_and_listed_as_companions(tmp_
     assert of_gltf(path, tmp_path) == [tmp_path / "models/a 100%41.bin", tmp_path / "maps/red brick.png"]
 
 
+@pytest.mark.parametrize(("node", "stretch"), [({}, 2), ({"weights": [1.0]}, 3), ({"weights": [0.0]}, 1)])
+def test_morph_targets_stand_at_their_weights(read, node, stretch):
+    gltf = Gltf()
+    mesh = gltf.mesh(targets=[{"POSITION": gltf.accessor(box()[0] * (2, 0, 0))}])
+    gltf.json["meshes"][mesh]["weights"] = [0.5]
+    gltf.add("nodes", mesh=mesh, **node)
+    assert bounds_of(read(gltf)) == [-stretch / 2, -0.5, -0.5, stretch / 2, 0.5, 0.5]
+
+
+def test_a_skin_follows_its_joints_and_not_its_node(read):
+    gltf = Gltf()
+    joints = [gltf.add("nodes", translation=[x, 0, 0]) for x in (10, 20)]
+    unbind = np.eye(4)
+    unbind[3, 0] = -1
+    matrices = gltf.accessor([unbind.ravel()] * 2)
+    gltf.json["accessors"][matrices]["type"] = "MAT4"
+    attributes = {
+        "JOINTS_0": gltf.accessor([(0, 1, 0, 0)] * 8, "u1"),
+        "WEIGHTS_0": gltf.accessor([(0.75, 0.25, 0, 0)] * 8),
+    }
+    skin = gltf.add("skins", joints=joints, inverseBindMatrices=matrices)
+    gltf.add("nodes", mesh=gltf.mesh(attributes=attributes), skin=skin, translation=[0, 99, 0])
+    assert bounds_of(read(gltf)) == [11, -0.5, -0.5, 12, 0.5, 0.5]
+
+
 def test_a_buffer_whose_changes_would_be_missed_is_reported(tmp_path):
     gltf = one_cube()
     (tmp_path / "a.txt").write_bytes(gltf.buffer)

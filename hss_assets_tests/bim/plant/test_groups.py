@@ -5,6 +5,7 @@ import sqlite3
 import zipfile
 from contextlib import closing
 
+import pytest
 from pyproj import CRS
 
 from hss_assets_tests.bim.plant.cluster import BINZ, MDB2, Cluster
@@ -116,6 +117,21 @@ def test_a_changed_buffer_is_noticed_and_like_names_are_no_duplicates(site, tmp_
     assert not [text for text in unpack(site, tmp_path)[1]["warnings"] if "geoid" not in text]
     (group / "b.bin").unlink()
     assert site.sync("bim")[PARTITION].startswith("b.gltf: Its buffer b.bin is missing.")
+
+
+@pytest.mark.parametrize(
+    ("corners", "told", "mend"),
+    [
+        ("v 9000 0 0\nv 0 3000 8000", "It is 3,000 m tall", 'unit = "mm"'),
+        ("v 40 0 0\nv 0 30 6", "may lie on its side", 'up_axis = "z"'),
+    ],
+)
+def test_a_model_in_doubtful_units_or_axes_is_held_until_they_are_named(site, corners, told, mend):
+    site.write("inbox/Cluster_A/hall.obj", f"v 0 0 0\n{corners}\nf 1 2 3\n")
+    assert told in site.sync("bim")[PARTITION]
+    assert site.status("bim")[PARTITION].state == "held"
+    site.write("inbox/Cluster_A/group.toml", f"[obj]\n{mend}")
+    assert site.sync("bim") == {PARTITION: None}
 
 
 def test_an_obj_without_names_follows_its_file_name(site):
