@@ -39,7 +39,8 @@ def find_overlaps(shells: Shells, planes: Planes, weights: np.ndarray, footprint
     is_found, excess = np.zeros(count, bool), np.zeros(count)
     found = [(np.empty(0, np.int64), np.empty(0, object))]
     starts = np.searchsorted(shells.building, np.arange(count + 1))
-    points, owner = _probes(shells, planes, weights, footprints_m2)
+    tops = _tops(shells, planes)
+    points, owner = _probes(shells, planes, weights, tops, footprints_m2)
     for building in np.unique(owner).tolist():
         faces = starts[building] + np.flatnonzero(weights[starts[building] : starts[building + 1]])
         probes = points[owner == building]
@@ -49,7 +50,7 @@ def find_overlaps(shells: Shells, planes: Planes, weights: np.ndarray, footprint
         if is_found[building] and len(faces) > MOST_FACES:
             excess[building] = np.nan
         elif is_found[building]:
-            hidden, shapes, shares = _hidden(shells, planes, faces, weights)
+            hidden, shapes, shares = _hidden(shells, planes, faces, weights, tops)
             arms = planes.anchor[hidden] - planes.anchor[faces].mean(axis=0)
             excess[building] = (shares * weights[hidden] * dot(arms, planes.vector[hidden])).sum() / 3
             found.append((hidden, shapes))
@@ -58,7 +59,7 @@ def find_overlaps(shells: Shells, planes: Planes, weights: np.ndarray, footprint
 
 
 def _probes(
-    shells: Shells, planes: Planes, weights: np.ndarray, footprints_m2: np.ndarray
+    shells: Shells, planes: Planes, weights: np.ndarray, tops: np.ndarray, footprints_m2: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Points to try, and their buildings. Any overlap begins above an underside that lies over another."""
     faces = np.flatnonzero(undersides(shells, planes, weights))
@@ -77,7 +78,15 @@ def _probes(
         return anchor[:, 2] - dot(points - anchor[:, :2], normal[:, :2]) / normal[:, 2]
 
     heights = np.maximum(height_of(one), height_of(other)) + PART_M
-    return np.column_stack([points, heights]), shells.building[one]
+    is_low = heights < np.minimum(tops[one], tops[other])
+    return np.column_stack([points, heights])[is_low], shells.building[one[is_low]]
+
+
+def _tops(shells: Shells, planes: Planes) -> np.ndarray:
+    """For each face, how high its part reaches."""
+    tops = np.full(shells.solid.max() + 1, -np.inf)
+    np.maximum.at(tops, shells.solid, planes.high[:, 2])
+    return tops[shells.solid]
 
 
 def _winding(
@@ -112,7 +121,7 @@ def _winding(
 
 
 def _hidden(
-    shells: Shells, planes: Planes, faces: np.ndarray, weights: np.ndarray
+    shells: Shells, planes: Planes, faces: np.ndarray, weights: np.ndarray, tops: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The faces of one building that are partly inside it, each with that shape and its share of the area."""
     one, other = near_faces(planes, faces, shells.building, FLUSH_M)
@@ -129,10 +138,7 @@ def _hidden(
     is_inside = _winding(planes, faces, weights, before, host) > 0.5
 
     # Of flush faces the taller solid keeps its own, so that the ground counts towards its height.
-    _, solid = np.unique(shells.solid[faces], return_inverse=True)
-    tops = np.full(solid.max() + 1, -np.inf)
-    np.maximum.at(tops, solid, planes.high[faces, 2])
-    rank = np.argsort(-tops[solid], kind="stable").argsort()
+    rank = np.argsort(-tops[faces], kind="stable").argsort()
     is_flush = dot(planes.normal[one], planes.normal[other]) * weights[one] * weights[other] >= PARALLEL
     is_flush &= rank[np.searchsorted(faces, other)] < rank[np.searchsorted(faces, one)]
     one, other = one[is_flush], other[is_flush]

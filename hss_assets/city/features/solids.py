@@ -64,7 +64,8 @@ def orient(shells: Shells, planes: Planes, count: int) -> Enclosure:
     signs = np.where(volumes[solid] < 0, -1.0, 1.0)
     if (is_open := np.isnan(volumes)[solid]).any():
         signs[is_open] = _guessed(shells, planes, solid, is_open)[is_open]
-        volumes = _enclosed(planes, solid, bounding * signs, len(solids))
+        again = _enclosed(planes, solid, bounding * signs * is_open, len(solids))
+        volumes = np.where(np.isnan(volumes), again, volumes)
     owner = np.zeros(len(solids), np.int64)
     owner[solid] = shells.building
     totals, weights = np.bincount(owner, np.abs(volumes), count), bounding * signs
@@ -72,7 +73,7 @@ def orient(shells: Shells, planes: Planes, count: int) -> Enclosure:
     # Parts may be open towards each other, and a solid may leave its doors and windows to close it.
     for volume_of, tried in product((_enclosed, _under_roofs), (weights, signs)):
         if np.isnan(totals).any():
-            found = volume_of(planes, shells.building, tried, count)
+            found = volume_of(planes, shells.building, tried * np.isnan(totals)[shells.building], count)
             is_found = np.isnan(totals) & (found > 0)
             totals[is_found], lacks_walls[is_found] = found[is_found], volume_of is _under_roofs
             weights = np.where(is_found[shells.building], tried, weights)
@@ -94,17 +95,20 @@ def _under_roofs(planes: Planes, group: np.ndarray, weights: np.ndarray, count: 
 
 
 def _enclosed(planes: Planes, group: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
+    faces = slice(None) if weights.all() else np.flatnonzero(weights)
+    group, weights, vector = group[faces], weights[faces], planes.vector[faces]
+
     def total(values: np.ndarray) -> np.ndarray:
         return np.column_stack([np.bincount(group, column * weights, count) for column in values.T])
 
     origin = np.zeros((count, 3))
-    origin[group] = planes.origin
-    arms = planes.origin - origin[group]
-    moments = total((planes.moment + arms[:, :, None] * planes.vector[:, None, :]).reshape(-1, 9))
+    origin[group] = planes.origin[faces]
+    arms = planes.origin[faces] - origin[group]
+    moments = total((planes.moment[faces] + arms[:, :, None] * vector[:, None, :]).reshape(-1, 9))
     volumes = moments[:, ::4].mean(axis=1)
     misfit = np.abs(moments - volumes[:, None] * np.eye(3).ravel()).max(axis=1)
-    gap = np.linalg.norm(total(planes.vector), axis=1)
-    areas = np.bincount(group, planes.area * np.abs(weights), count)
+    gap = np.linalg.norm(total(vector), axis=1)
+    areas = np.bincount(group, planes.area[faces] * np.abs(weights), count)
     is_closed = (gap <= GAP_SHARE * areas) & (misfit < VOLUME_SHARE * np.abs(volumes))
     return np.where(is_closed, volumes, np.nan)
 

@@ -32,7 +32,7 @@ def stated(buildings: pa.Table, solids: pa.ChunkedArray) -> pa.Table:
     year = pl.col("text").str.extract(_YEAR).cast(pl.Int32)
     # Registers write 1005 or 9999 for a year that they do not know.
     frame = frame.with_columns(construction_year=pl.when(year.is_between(1006, 2200)).then(year).otherwise(0))
-    for more in (_functions(frame), _storeys(frame)):
+    for more in (_functions(frame), _storeys(frame.lazy()).collect()):
         frame = frame.join(more, "row", "left", maintain_order="left")
     return frame.select(schema.STATED.names).to_arrow().cast(schema.STATED)
 
@@ -64,7 +64,7 @@ def _functions(frame: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _storeys(frame: pl.DataFrame) -> pl.DataFrame:
+def _storeys(frame: pl.LazyFrame) -> pl.LazyFrame:
     """A building's count is that of its tallest part. A part with none of its own has its share of that."""
 
     def count_in(text: pl.Expr) -> pl.Expr:

@@ -46,7 +46,10 @@ class Typology:
     def match(self, buildings: pl.DataFrame, matching: Matching) -> pl.DataFrame:
         """A row for each building, all null where no type fits or nothing can be compared."""
         found = []
-        groups = buildings.with_row_index("row").group_by("dataset_id", is_demo=_IS_DEMO)
+        homes = buildings.with_row_index("row").filter(
+            ~pl.col("not_residential").fill_null(False) | matching.by_shape
+        )
+        groups = homes.group_by("dataset_id", is_demo=_IS_DEMO)
         for (dataset, is_demo), own in groups:
             types = self.candidates(matching, dataset, is_demo)
             if len(types):
@@ -102,7 +105,6 @@ def _nearest(types: pl.DataFrame, buildings: pl.DataFrame, matching: Matching) -
     is_dated = (year > 0) & (matching.within_year and not matching.by_shape)
     distances[is_dated & ~fits] = np.inf
     if not matching.by_shape:
-        distances[buildings["not_residential"].fill_null(False).to_numpy()] = np.inf
         _heed_storeys(distances, types, buildings)
     # Rounded, so that noise in the last digits does not decide a tie.
     best, rows = distances.round(12).argmin(axis=1), np.arange(len(buildings))
@@ -129,8 +131,9 @@ def _distances(types: pl.DataFrame, buildings: pl.DataFrame) -> np.ndarray:
         span = 2 if name in _CODES else np.ptp(column.drop_nulls().to_numpy()) if column.count() else 0
         if span:
             difference = (buildings[name].cast(pl.Float64).to_numpy()[:, None] - column.to_numpy()) / span
-            known += ~np.isnan(difference)
-            squares += np.nan_to_num(difference) ** 2
+            squared = difference * difference
+            known += squared >= 0
+            squares += np.fmax(squared, 0)
     return np.where(known > 0, np.sqrt(squares / np.maximum(known, 1)), np.inf)
 
 
@@ -150,7 +153,9 @@ def _heed_storeys(distances: np.ndarray, types: pl.DataFrame, buildings: pl.Data
     volume = pl.coalesce("min_volume", pl.col("area_total_roof") * pl.col("full_storeys") * STOREY_HEIGHT_M)
     usual = types.select(volume.median().over("tabula_type")).to_series().cast(pl.Float64).to_numpy()
     own = counts[0] * STOREY_HEIGHT_M * np.maximum(buildings["footprint_area"].to_numpy()[:, None], 1)
-    keep_nearest(np.abs(np.log(own / usual)), 0, np.log(_SIZE_FACTOR))
+    # Houses come with one storey or two. Beyond that, a storey off weighs as much as twice the size.
+    gaps = np.abs(np.log2(own / usual)) + np.abs(np.maximum(counts[0], 2) - np.maximum(theirs, 2))
+    keep_nearest(gaps, 0, np.log2(_SIZE_FACTOR))
 
 
 def read_typology(file: Path, name: str, iso: str | None) -> Typology:
