@@ -60,9 +60,8 @@ class Ledger:
 
     def last(self) -> Record | None:
         found = self.recall("last")
-        return (
-            Record(**{k: tuple(v) if isinstance(v, list) else v for k, v in found.items()}) if found else None
-        )
+        lists = {name: tuple(found.get(name, ())) for name in ("warnings", "held")} if found else None
+        return Record(**found | lists) if lists else None
 
     def record(self, record: Record) -> None:
         _write(self.folder / "last.json", asdict(record), durable=True)

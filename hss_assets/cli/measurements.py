@@ -108,8 +108,21 @@ def _usage(options: argparse.Namespace, settings: "Settings") -> int:
             print("\nTotals, with each sub-meter counted once:")
             totals = [[round(v, 3) if isinstance(v, float) else v for v in t.values()] for t in report.totals]
             print_rows(list(report.totals[0]), totals, "table")
+        if report.carbon:
+            _print_carbon(**report.carbon)
     return 0
 
 
+def _print_carbon(carbon_kg: float | None, lacks: list[str]) -> None:
+    figure = "unknown" if carbon_kg is None else f"{carbon_kg:,.3f} kg CO2e"
+    print(f"\nCarbon total: {figure}.{' It lacks:' if lacks else ''}")
+    for lack in lacks:
+        print(_printable(f"  {lack}"))
+
+
 def _tell(text: str) -> None:
-    print("".join(c if c.isprintable() else ascii(c)[1:-1] for c in text), file=sys.stderr)
+    print(_printable(text), file=sys.stderr)
+
+
+def _printable(text: str) -> str:
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -25,12 +25,12 @@ def build(settings: Settings) -> dg.Definitions:
         StageAsset(
             "measurements/table",
             _table,
-            "Measurements in the model's form. Each id is there once, from its latest delivery.",
+            "Measurements in the model's form. Each reading is there once, from its latest delivery.",
             {"polars", "deltalake"},
             deps=["measurements/source"],
             checks={
                 "rows_accepted": "No row is in rejected_rows. If some are, it gives their share.",
-                "nothing_assumed": "No file was read on an assumption, such as UTC for a time with no zone.",
+                "nothing_assumed": "No file was read on an assumption, such as UTC for a site with no zone.",
             },
         ),
         StageAsset(
@@ -55,7 +55,7 @@ def build(settings: Settings) -> dg.Definitions:
             for name in ("table", "meters")
         ],
         checks={
-            "no_overlaps": "No two rows of a series cover the same time.",
+            "no_overlaps": "Rows that cover the same time agree, and no energy is there under two events.",
             "registers_continue": "No register falls or leaps as if its meter was changed.",
             "no_silent_meters": "Every meter is still reporting. The newest month checks this.",
         },
@@ -83,7 +83,7 @@ def _source(attempt: Attempt[CollectorStage]) -> Report:
 def _table(attempt: Attempt[CollectorStage]) -> Report:
     loaded = attempt.once(runs.load)
     problems = {"rows_accepted": loaded.rejections, "nothing_assumed": loaded.warnings}
-    if loaded.unreadable:
+    if loaded.unreadable or loaded.held:
         attempt.warn([*loaded.rejections, *loaded.warnings])
     runs.refuse_faults(attempt)
     metadata = {

@@ -11,6 +11,9 @@ METER_SUPPLEMENTAL = "meter:"
 REGISTER = "register_"
 """A measure named so is the reading of a counter at the row's start."""
 
+UNMAPPED = "unmapped"
+"""The cells of a line that no setting names. They tell two lines for one period from one that is repeated."""
+
 SERIES = ("provider_id", "meter_id", "event_id", "location", "carrier", "direction")
 
 DEFAULT_CARRIER = "electricity"
@@ -27,3 +30,5 @@ DAY_MS = 24 * HOUR_MS
 EARLIEST_MS = 365 * DAY_MS
 LATEST_MS = 4_102_444_800_000
 LONGEST_DAYS = 400
+MOST_DAYS_AHEAD = 180
+"""How long after its delivery a row may start."""

@@ -1,17 +1,45 @@
 """Cumulative registers. Their readings are stored as they came, and differenced when usage is built.
 
-That way the step from one file's last reading to the next file's first is not lost.
+What a reading means may show only months later, so each register's whole past is looked at, thinned out where
+it simply rises. That gives its special steps. A month needs those, and its own readings.
 """
 
+from itertools import pairwise
+
+import numpy as np
 import polars as pl
 
-from hss_assets.measurements.model import MEASURE, REGISTER, SERIES
+from hss_assets.measurements.model import (
+    DAY_MS,
+    DEFAULT_CARRIER,
+    DEFAULT_DIRECTION,
+    MEASURE,
+    REGISTER,
+    SERIES,
+)
+from hss_assets.measurements.register_faults import AROUND, SLIGHT, steps_of
+from hss_assets.measurements.units import unit_of_measure
 
-KEY = ("provider_id", "meter_id", "event_id", "name")
-READINGS = {**dict.fromkeys((*SERIES, "name"), pl.String), "at_ms": pl.Int64, "value": pl.Float64}
-_CONTEXT = 4
-_ABSURD_RATE = 100
-_ABSURD_LEAP = 1000
+_NAMES = dict.fromkeys((*SERIES, "name"), pl.String)
+READINGS = {**_NAMES, "at_ms": pl.Int64, "value": pl.Float64}
+THINNED = {**READINGS, "is_thinned": pl.Boolean}
+STEPS = (
+    _NAMES
+    | dict.fromkeys(("start", "end"), pl.Int64)
+    | dict.fromkeys(("value", "before", "after"), pl.Float64)
+)
+"""A step that cannot be known has no value, and so shows as a gap. `before` and `after` are its readings."""
+
+KEY = pl.struct(
+    "provider_id",
+    "meter_id",
+    "event_id",
+    "name",
+    pl.col("carrier").fill_null(DEFAULT_CARRIER),
+    pl.col("direction").fill_null(DEFAULT_DIRECTION),
+).hash()
+_KWH_PER_M3 = 10
+"""Only to judge whether a step is large."""
 
 
 def register_columns(rows: pl.LazyFrame) -> list[str]:
@@ -31,64 +59,74 @@ def readings_in(rows: pl.LazyFrame) -> pl.DataFrame:
     return pl.concat(parts).collect() if parts else pl.DataFrame(schema=READINGS)
 
 
-def nearest(readings: pl.DataFrame, *, first: bool, last: bool) -> pl.DataFrame:
-    """The few readings at either end of each register that its neighbours' steps depend on."""
-    group = (*KEY, pl.col("value") == 0)
-    place = pl.int_range(pl.len())
-    keep = (first & (place < _CONTEXT)) | (last & (place + _CONTEXT >= pl.len()))
-    return readings.sort("at_ms", "value").filter(keep.over(group))
-
-
-def context_of(edges: pl.DataFrame, start_ms: int, end_ms: int) -> pl.DataFrame:
-    """The readings just outside a month, of the registers that run through some of it."""
-    if edges.is_empty():
-        return pl.DataFrame(schema=READINGS)
-    at = pl.col("at_ms")
-    edges = edges.select(*READINGS).filter(((at.min() < end_ms) & (at.max() >= start_ms)).over(KEY))
-    before = nearest(edges.filter(at < start_ms), first=False, last=True)
-    return pl.concat([before, nearest(edges.filter(at >= end_ms), first=True, last=False)]).sort(
-        *KEY, "at_ms"
+def thinned(readings: pl.DataFrame) -> pl.DataFrame:
+    """Of a month in which a register only rises, and by slight steps: its ends, and a reading a day."""
+    value, place = pl.col("value"), pl.int_range(pl.len())
+    is_plain = value.diff().fill_null(0).is_between(0, SLIGHT * value.first()).all()
+    is_end = (place <= AROUND) | (place + AROUND + 1 >= pl.len())
+    keep = (~is_plain | is_end | ((pl.col("at_ms") // DAY_MS).diff() > 0)).over("key")
+    rows = _in_order(readings).with_columns(keep=keep)
+    return (
+        rows.with_columns(is_thinned=~pl.col("keep").shift(fill_value=True)).filter("keep").select(*THINNED)
     )
 
 
-def steps(readings: pl.DataFrame) -> pl.DataFrame:
-    """What each register counted from one reading to the next, as `start`, `end` (in ms) and `value`.
-
-    A step that cannot be known has no value, and so shows as a gap. `before` and `after` are its readings.
-    """
-    value, at = pl.col("value"), pl.col("at_ms")
-
-    def neighbour(column: pl.Expr, offset: int) -> pl.Expr:
-        return pl.when(pl.col("key").shift(offset) == pl.col("key")).then(column.shift(offset))
-
-    rows = readings.with_columns(key=pl.struct(KEY).hash()).sort("key", "at_ms", "value")
-    rows = rows.filter(at.ne_missing(neighbour(at, -1)))
-
-    # A logger that cannot reach its meter writes zeros, or one stray value, and then carries on.
-    nonzero = pl.when(value != 0).then(value)
-    resumes = (nonzero.backward_fill() >= nonzero.forward_fill()).over("key")
-    rows = rows.filter(~((value == 0) & resumes).fill_null(False))
-    before, after = neighbour(value, 1), neighbour(value, -1)
-    spike = (value > after) & (after > before) & (value - before > _ABSURD_RATE * (after - before))
-    rows = rows.filter(~(((value < before) & (after >= before)) | spike).fill_null(False))
-
-    rise, length = after - value, neighbour(at, -1) - at
-    rate = pl.when(rise > 0).then(rise / length)
-    usual = pl.max_horizontal(neighbour(rate, 1), neighbour(rate, -1))
-    # A register that falls far has started again from zero, unless it is another meter's, already used.
-    restarted = (
-        (after >= 0)
-        & (after < value / 2)
-        & (after / length <= _ABSURD_RATE * usual).fill_null(after < value / _ABSURD_RATE)
+def special_steps(readings: pl.DataFrame) -> pl.DataFrame:
+    """From whole registers' `thinned` readings: the steps that leave a month or are no plain difference."""
+    rows = _in_order(readings)
+    if rows.is_empty():
+        return pl.DataFrame(schema=STEPS)
+    key, at, value, is_thinned = (rows[name].to_numpy() for name in ("key", "at_ms", "value", "is_thinned"))
+    month = at.astype("datetime64[ms]").astype("datetime64[M]")
+    found = []
+    for low, high in pairwise([0, *(np.flatnonzero(key[1:] != key[:-1]) + 1).tolist(), len(key)]):
+        steps = steps_of(
+            at[low:high], value[low:high], is_thinned[low:high], _kwh_per_unit(rows["name"][low])
+        )
+        first, last = steps.first + low, steps.last + low
+        is_special = (
+            (last - first > 1) | (steps.amount != value[last] - value[first]) | (month[first] != month[last])
+        )
+        found.append([column[is_special] for column in (first, last, steps.amount)])
+    first, last, amount = map(np.concatenate, zip(*found, strict=True))
+    return rows[first].select(
+        *_NAMES,
+        start="at_ms",
+        end=at[last],
+        value=pl.Series(amount, nan_to_null=True),
+        before="value",
+        after=value[last],
     )
-    # A charger may go from standby to full power, but that does not add a tenth to its lifetime's count.
-    leaps = ((rate > _ABSURD_LEAP * usual) & (rise > value / 10)).fill_null(False)
-    return rows.select(
-        *SERIES,
-        "name",
-        start=at,
-        end=neighbour(at, -1),
-        value=pl.when((rise >= 0) & ~leaps).then(rise).when(restarted).then(after),
-        before=value,
-        after=after,
-    ).drop_nulls("end")
+
+
+def steps(readings: pl.DataFrame, special: pl.DataFrame) -> pl.DataFrame:
+    """What each register counted, from a month's readings and the special steps that meet it."""
+    following = pl.col("key") == pl.col("key").shift(-1)
+    plain = (
+        _in_order(readings)
+        .with_columns(end=pl.col("at_ms").shift(-1), after=pl.col("value").shift(-1))
+        .filter(following)
+        .rename({"at_ms": "start", "value": "before"})
+        .join_asof(
+            special.select("start", key=KEY, until="end").sort("start"),
+            on="start",
+            by="key",
+            check_sortedness=False,
+        )
+        .filter(pl.col("start") >= pl.col("until").fill_null(0))
+        .with_columns(value=pl.col("after") - pl.col("before"))
+    )
+    return pl.concat([plain.select(*STEPS), special.select(*STEPS)])
+
+
+def _in_order(readings: pl.DataFrame) -> pl.DataFrame:
+    rows = readings.with_columns(key=KEY).sort("key", "at_ms", "value")
+    return rows.filter(
+        pl.col("at_ms").ne_missing(pl.col("at_ms").shift(-1))
+        | pl.col("key").ne_missing(pl.col("key").shift(-1))
+    )
+
+
+def _kwh_per_unit(name: str) -> float:
+    unit = unit_of_measure(name)
+    return 1 if unit is None else unit.factor * (_KWH_PER_M3 if unit.measure == "m3" else 1)

@@ -7,18 +7,19 @@ from hss_assets.changes.attempt import Attempt
 from hss_assets.changes.stage import fingerprint
 from hss_assets.errors import InputError, OutageError
 from hss_assets.files.names import printable
+from hss_assets.measurements.collectors import Transforms
 from hss_assets.measurements.entities import collect_entities
 from hss_assets.measurements.meters import current_meters, parents_of
+from hss_assets.measurements.renames import adopt_renamed
 from hss_assets.measurements.sources import SUFFIXES, Fetched
 from hss_assets.measurements.stages import CollectorStage
-from hss_assets.measurements.store.deliveries import Deliveries
+from hss_assets.measurements.store.deliveries import Deliveries, Delivery
 from hss_assets.measurements.store.index import read_index, rows_folder
 from hss_assets.meter_hierarchy import Hierarchy
 from hss_assets.settings import Settings
 
 _MOST_NAMED = 10
 _MOST_FILES_TOLD = 200
-_MOST_REPLACED_PER_ROW = 2
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Loaded:
     warnings: list[str]
     unreadable: list[str]
     """Files that are in the source now, and could not be read."""
+    held: dict[str, str]
     version: str
 
 
@@ -47,12 +49,24 @@ class MeterFindings:
 
 def fetch(attempt: Attempt[CollectorStage]) -> Fetched:
     name, source = attempt.partition, attempt.stage.source(attempt.partition)
-    kept, declared = Deliveries(attempt.settings), attempt.stage.is_declared(name)
-    if kept.notes(name).get("declared") != declared:
-        kept.record(name, notes={"declared": declared})
+    Transforms(attempt.settings, name).keep()
     if source.collector.ngsi:
-        return Fetched(collect_entities(attempt.settings, name, source.collector))
-    return source.fetch(attempt.listing)
+        fetched = Fetched(collect_entities(attempt.settings, name, source.collector))
+    elif "outage" in attempt.observation.recipe:
+        fetched = Fetched()
+    else:
+        fetched = source.fetch(attempt.listing)
+    adopt_renamed(attempt.settings, name)
+    if attempt.accepted:
+        kept = Deliveries(attempt.settings)
+        listed = kept.of(name, (printable(entry.path) for entry in attempt.listing.entries))
+        kept.record(name, accept=[d.id for d in listed if not d.accepted and _key(d) in attempt.accepted])
+    return fetched
+
+
+def _key(delivery: Delivery) -> str:
+    """Should the same copy stall at the same place again, that is held anew."""
+    return f"{delivery.sha256}:{delivery.received_ns}"
 
 
 def deliveries_version(attempt: Attempt[CollectorStage]) -> str:
@@ -61,6 +75,8 @@ def deliveries_version(attempt: Attempt[CollectorStage]) -> str:
 
 def skipped_files(attempt: Attempt[CollectorStage]) -> list[str]:
     source = attempt.stage.source(attempt.partition)
+    if outage := attempt.observation.recipe.get("outage"):
+        return [outage]
     if source.collector.files:
         return []
     return [
@@ -91,13 +107,18 @@ def load(attempt: Attempt[CollectorStage]) -> Loaded:
         elif path in present or delivery.id in just_read:
             warnings += [f"{path}: {warning}" for warning in reading.warnings]
     rows_read = sum(done.readings[delivery.id].rows for delivery in done.read)
-    by_period = attempt.stage.source(attempt.partition).collector.on_replace == "period"
-    if by_period and done.replaced_rows > _MOST_REPLACED_PER_ROW * rows_read:
-        warnings.append(
-            f"The {rows_read:,} rows of {', '.join(d.path for d in done.read[:_MOST_NAMED])} replaced "
-            f"{done.replaced_rows:,} of earlier versions, all those between the first time and the last. "
-            "If a stray date did that, mend the file, and undo this version first with `hss withdraw --file`."
-        )
+    warnings += [
+        f"{lost} and {won} came together, and give different figures for the same reading. {won} counts as "
+        "the later. If it is not, undo it with `hss withdraw --file`."
+        for lost, won in done.ties
+    ]
+    held = {
+        _key(
+            delivery
+        ): f"{path} is only a beginning of its last version, as a copy is that stalled. It {cost}."
+        for path, delivery in latest.items()
+        if path in present and (cost := done.readings[delivery.id].held)
+    }
     rows, rejected, rejections = _count_rows(attempt.settings, attempt.partition)
     return Loaded(
         [delivery.path for delivery in done.read],
@@ -108,6 +129,7 @@ def load(attempt: Attempt[CollectorStage]) -> Loaded:
         rejections,
         warnings,
         unreadable,
+        held,
         fingerprint(deliveries_version(attempt), attempt.observation.recipe),
     )
 
@@ -115,6 +137,8 @@ def load(attempt: Attempt[CollectorStage]) -> Loaded:
 def refuse_faults(attempt: Attempt[CollectorStage]) -> None:
     """The good files are in. The partition still fails, so that the others are not overlooked."""
     outages, unreadable = attempt.once(fetch).faults, attempt.once(load).unreadable
+    if not outages:
+        attempt.hold_unless_accepted(attempt.once(load).held)
     if faults := [*outages, *unreadable]:
         more = f" {len(faults) - _MOST_NAMED:,} more files failed." if len(faults) > _MOST_NAMED else ""
         raise (OutageError if outages else InputError)(" ".join(faults[:_MOST_NAMED]) + more)

@@ -111,12 +111,14 @@ class Collector(SeriesSettings):
     ngsi: Entities | None = None
     files: Patterns = ()
     on_replace: Literal["period", "all"] = "period"
+    duplicates: Literal["add", "last"] | None = None
 
     encoding: Annotated[str, AfterValidator(_encoding)] | None = None
     separator: str | None = Field(None, pattern=r"^[\t!#-~]$")
     header_line: int | None = Field(None, ge=0, le=200)
     decimal: Literal[".", ","] | None = None
     missing: Patterns = ()
+    records: str | None = None
     function: str | None = Field(None, pattern=r"^.+:\w+$")
 
     time_zone: Zone | None = None
@@ -171,8 +173,18 @@ class MeasurementsSettings(Section):
     batch_seconds: float = Field(5, ge=0)
     silent_after_hours: float = Field(48, gt=0)
     retired_meters: Patterns = ()
+    calorific_values: dict[str, Annotated[float, Field(gt=0, allow_inf_nan=False)]] = Field(
+        default_factory=dict
+    )
+    """kWh per m³, by carrier."""
     collectors: dict[str, Collector] = Field(default_factory=dict)
     carbon: Carbon = Carbon()
 
     def collector(self, name: str) -> Collector:
         return self.collectors.get(name) or Collector()
+
+    def in_site_zone(self, collector: Collector) -> Collector:
+        """A collector that names no time zone has the site's, if that is set."""
+        if collector.time_zone or "time_zone" not in self.model_fields_set:
+            return collector
+        return collector.model_copy(update={"time_zone": self.time_zone})

@@ -1,10 +1,11 @@
 """Where a collector's files are, and the copying of new ones into the kept deliveries."""
 
+import re
 import shutil
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import Any, BinaryIO
 from hss_assets import progress
 from hss_assets.changes.contents import ensure_unmoved
 from hss_assets.changes.listing import Entry, Listing, list_bucket, list_folder, list_names
-from hss_assets.errors import OutageError
+from hss_assets.errors import InputError, OutageError
 from hss_assets.files.names import printable, slug
 from hss_assets.files.s3_access import S3Connector
 from hss_assets.measurements.settings import Bucket, Collector, MeasurementsSettings
@@ -85,7 +86,8 @@ class Source:
 
     def fetch(self, listing: Listing) -> Fetched:
         """Keep the files whose size, time or mark changed. One that fails does not stop the rest."""
-        listed = self._kept.of(self.name, (printable(entry.path) for entry in listing.entries))
+        present = {printable(entry.path) for entry in listing.entries}
+        listed, had_files = self._kept.of(self.name, present), any(self._kept.ids(self.name))
         known = {d.path: (d.size, d.modified_ns, d.mark) for d in listed}
         entries = [
             entry
@@ -93,6 +95,8 @@ class Source:
             if self.wants(entry.path)
             and known.get(printable(entry.path)) != (entry.size, entry.mtime_ns, str(entry.mark))
         ]
+        # Of files that come together, the last by name counts as the latest: 10.csv after 9.csv.
+        entries.sort(key=lambda entry: re.sub(r"\d+", lambda digits: digits[0].zfill(20), entry.path))
         incoming = self._kept.folder / "incoming" / slug(self.name)
         shutil.rmtree(incoming, ignore_errors=True)
         opener = self._opener(listing)
@@ -112,11 +116,29 @@ class Source:
                 results = list(pool.map(keep, entries[start : start + _FILES_PER_COMMIT]))
                 arrivals = [result for result in results if isinstance(result, Arrival)]
                 fetched.faults += [result for result in results if isinstance(result, str)]
-                new = self._kept.record(self.name, arrivals, notes=notes)
+                renamed = (
+                    self._renamed([a for a in arrivals if a.path not in known], present) if had_files else {}
+                )
+                new = self._kept.record(self.name, arrivals, renamed=renamed, notes=notes)
                 fetched.new += new
                 fetched.unchanged += len(arrivals) - len(new)
                 bar.update(len(results))
         return fetched
+
+    def _renamed(self, arrivals: list[Arrival], present: set[str]) -> dict[str, str]:
+        """By the path of a new file, that of one with the same content which is gone."""
+        from hss_assets.measurements.reading.layout import path_values
+
+        sources: dict[str, str] = {}
+        for arrival in arrivals:
+            for twin in self._kept.with_content(self.name, arrival.sha256):
+                if twin.mark and twin.path not in present and twin.path not in sources:
+                    # Under a name that the collector cannot read, its rows would be lost.
+                    with suppress(InputError):
+                        path_values(self.name, self.collector, arrival.path)
+                        sources[twin.path] = arrival.path
+                    break
+        return {new: old for old, new in sources.items()}
 
     @property
     def _noted_folder(self) -> str:

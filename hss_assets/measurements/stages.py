@@ -18,7 +18,7 @@ from hss_assets.measurements.renames import gone_collectors
 from hss_assets.measurements.settings import MeasurementsSettings
 from hss_assets.measurements.sources import Source
 from hss_assets.measurements.store.deliveries import RENAMED_TO, Deliveries, Delivery
-from hss_assets.measurements.store.index import all_exist, read_index, rows_folder
+from hss_assets.measurements.store.index import RECIPE, all_exist, read_index, rows_folder
 from hss_assets.measurements.store.readings import Readings
 from hss_assets.measurements.usage.receipts import built_month, month_digest, usage_months
 from hss_assets.measurements.usage.silence import silent_meters
@@ -67,8 +67,6 @@ class CollectorStage(Stage):
         if not (listing.entries or token or kept.revision(partition) or partition in self._in_table()):
             renamed = kept.notes(partition).get(RENAMED_TO)
             idle = f"it is now {renamed}" if renamed else "nothing has arrived"
-        elif transforms.are_lost and partition in self._in_table():
-            idle = "its settings and files are gone, and its rows stay"
         return Observation(listing, token=token, recipe=recipe, file_by_file=True, idle=idle)
 
     @property
@@ -154,7 +152,7 @@ class UsageStage(Stage):
     def observe(self, partition: str) -> Observation:
         index = read_index(self.settings)
         silent = silent_meters(index, self.settings.section(MeasurementsSettings), partition)
-        hold = None if index.table_id else "the table of rows is being made anew"
+        hold = None if index.recipe == RECIPE else "the table of rows is being made anew"
         return Observation(token=month_digest(index, partition), recipe={"silent": silent}, hold=hold)
 
     def output_state(self, partition: str) -> Any:

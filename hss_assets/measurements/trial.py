@@ -6,14 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
+import numpy as np
 import polars as pl
 
 from hss_assets.errors import InputError
-from hss_assets.measurements.collectors import open_reader
+from hss_assets.measurements.collectors import declared_transform
 from hss_assets.measurements.meters import COLUMNS
 from hss_assets.measurements.model import MEASURE, METER_SUPPLEMENTAL, SERIES, SUPPLEMENTAL
-from hss_assets.measurements.reading.reader import Document, Outcome
-from hss_assets.measurements.store.contest import REASONS, Fate, decide_alone
+from hss_assets.measurements.reading.outcome import Outcome
+from hss_assets.measurements.reading.reader import Document
+from hss_assets.measurements.store.deduplicate import decide_alone, unsettled_lines
+from hss_assets.measurements.store.edits import OVERWRITTEN, Fate
 from hss_assets.measurements.store.schema import ID
 from hss_assets.measurements.views import shown_names
 from hss_assets.settings import Settings
@@ -23,7 +26,7 @@ from hss_assets.settings import Settings
 class Trial:
     outcome: Outcome
     rows: pl.DataFrame
-    """Each id once, in the order of the lines."""
+    """Those that count, in the order of the lines."""
     rejected: pl.DataFrame
     """`line`, `reason` and `raw`."""
     repeated: int
@@ -47,9 +50,9 @@ def try_document(
 ) -> Trial:
     """Past `most_rows`, rows are still checked and counted, but not held."""
     good, bad, held = [], [pl.DataFrame(schema={"line": pl.Int64, "reason": pl.String, "raw": pl.String})], 0
-    complete = True
+    complete, transform = True, declared_transform(settings, collector)
     with tempfile.TemporaryDirectory() as scratch:
-        reader = open_reader(settings, collector, Path(scratch))
+        reader = transform.reader(collector, Path(scratch))
         for kind, rows in reader.read([Document(0, path, opener)]):
             if most_rows is not None and held >= most_rows:
                 complete = False
@@ -64,10 +67,13 @@ def try_document(
     if not good:
         return Trial(outcome, pl.DataFrame(), pl.concat(bad).sort("line"), 0, complete)
     rows = pl.concat(good, how="diagonal").sort("line", maintain_order=True)
-    fates = decide_alone(rows)
-    for fate, reason in REASONS.items():
-        bad.append(
-            rows.filter(fates == fate).select("line", reason=pl.lit(reason), raw=pl.lit(None, pl.String))
-        )
-    repeated = int((fates == Fate.DROPPED).sum())
+    fates = np.full(rows.height, Fate.CURRENT, np.uint8)
+    if rows[ID].is_duplicated().any():
+        verdicts = decide_alone(rows)
+        if not transform.collector.duplicates and (unsettled := unsettled_lines(verdicts)):
+            raise InputError(unsettled[0])
+        fates[verdicts["row"].to_numpy()] = verdicts["fate"].to_numpy()
+    overwritten = rows.filter(fates == Fate.OVERWRITTEN)
+    bad.append(overwritten.select("line", reason=pl.lit(OVERWRITTEN), raw=pl.lit(None, pl.String)))
+    repeated = int(np.isin(fates, (Fate.REPEATED, Fate.SUPERSEDED)).sum())
     return Trial(outcome, rows.filter(fates == Fate.CURRENT), pl.concat(bad).sort("line"), repeated, complete)

@@ -2,6 +2,11 @@
 
 import re
 from dataclasses import dataclass
+from typing import Literal
+
+from hss_assets.measurements.model import MEASURE, REGISTER
+
+Quantity = Literal["energy", "volume", "register", "other"]
 
 
 @dataclass(frozen=True)
@@ -13,6 +18,9 @@ class Unit:
 def _table(measure: str, factors: dict[str, float]) -> dict[str, Unit]:
     return {name: Unit(measure, float(factor)) for names, factor in factors.items() for name in names.split()}
 
+
+_KWH_PER_THERM = 29.3071
+_M3_PER_CUBIC_FOOT = 0.3048**3
 
 # WHR, WTT, KWT and MTQ are the UN/CEFACT codes that FIWARE entities carry.
 _UNITS = {
@@ -27,14 +35,30 @@ _UNITS = {
             "kj": 1 / 3600,
             "mj": 1 / 3.6,
             "gj": 1000 / 3.6,
+            "therm therms thm": _KWH_PER_THERM,
+            "btu": _KWH_PER_THERM / 1e5,
+            "kbtu": _KWH_PER_THERM / 100,
+            "mmbtu dth dekatherm dekatherms": _KWH_PER_THERM * 10,
         },
     ),
     **_table("watts", {"watts watt w wtt": 1, "kw kwt kilowatts": 1e3, "mw": 1e6, "gw": 1e9}),
-    **_table("m3", {"m3 m³ mtq": 1, "litres liters": 1e-3}),
+    **_table(
+        "m3",
+        {
+            "m3 m³ m^3 mtq nm3 nm³ sm3 sm³ cubicmetres cubicmeters": 1,
+            "l ltr litre litres liter liters": 1e-3,
+            "ft3 ft³ cuft cubicfeet": _M3_PER_CUBIC_FOOT,
+            "ccf hcf": 100 * _M3_PER_CUBIC_FOOT,
+            "mcf": 1000 * _M3_PER_CUBIC_FOOT,
+        },
+    ),
 }
 _MILLI = {"mW": Unit("watts", 1e-3), "mWh": Unit("kwh", 1e-6)}
 UNIT_MEASURES = ("kwh", "watts", "m3")
-UNIT_NAMES = "Wh, kWh, MWh, GWh, J, kJ, MJ, GJ, mW, W, kW, MW, GW, m3 and litres"
+UNIT_NAMES = (
+    "Wh, kWh, MWh, GWh, J, kJ, MJ, GJ, therms, kBtu, MMBtu, mW, W, kW, MW, GW, m3, litres, ft3 and ccf"
+)
+THERM = _UNITS["therm"]
 
 
 def find_unit(text: str) -> Unit | None:
@@ -52,6 +76,15 @@ def unit_in_header(name: str) -> Unit | None:
 
 def unit_of_measure(name: str) -> Unit | None:
     """What a stored measure holds: `watts`, `kwh`, or another unit such as `wh` or `energy_kwh`."""
-    bare = re.sub(r"^(energy|power)|[\W_]", "", name)
+    bare = re.sub(r"^(energy|power|volume)|[\W_]", "", name)
     # Names are case-folded, so nothing tells mW from MW.
     return None if bare == "mw" else find_unit(bare)
+
+
+def quantity_of(column: str) -> Quantity:
+    """What a column of the table adds to a total."""
+    name = column.removeprefix(MEASURE)
+    if name.startswith(REGISTER):
+        return "register"
+    unit = unit_of_measure(name)
+    return "other" if unit is None else "volume" if unit.measure == "m3" else "energy"

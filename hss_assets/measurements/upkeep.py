@@ -5,9 +5,9 @@ from functools import partial
 from pathlib import Path
 
 from hss_assets.files.s3_access import S3Connector
-from hss_assets.measurements.collectors import open_reader
+from hss_assets.measurements.collectors import declared_transform
 from hss_assets.measurements.settings import MeasurementsSettings
-from hss_assets.measurements.store import database, index
+from hss_assets.measurements.store import deliveries_schema, index, readings
 from hss_assets.measurements.store.deliveries import Deliveries, content_file
 from hss_assets.measurements.usage import receipts
 from hss_assets.operations.stores import Store, first_column, sqlite_format
@@ -22,9 +22,15 @@ def _contents(file: Path) -> Iterator[Path]:
 
 
 STORES = (
-    Store("deliveries", "kept/measurements/deliveries.sqlite", database.FORMAT, sqlite_format, _contents),
+    Store(
+        "deliveries",
+        "kept/measurements/deliveries.sqlite",
+        deliveries_schema.FORMAT,
+        sqlite_format,
+        _contents,
+    ),
     Store.table("measurements", "derived/measurements/rows", 1),
-    Store("what was read", "derived/measurements/rows/_readings.sqlite", database.FORMAT, sqlite_format),
+    Store("what was read", "derived/measurements/rows/_readings.sqlite", readings.FORMAT, sqlite_format),
     Store("the index of measurements", "derived/measurements/rows/_index.json", index.FORMAT),
     Store.table("usage", "derived/measurements/usage", 1),
     Store("months of usage", "derived/measurements/usage/_months/[!.]*.json", receipts.FORMAT),
@@ -53,7 +59,7 @@ def checks(settings: Settings, s3: S3Connector) -> Iterator[Check]:
 
 
 def _function(settings: Settings, name: str) -> str:
-    open_reader(settings, name)
+    declared_transform(settings, name).reader(name)
     return "It loads."
 
 

@@ -24,8 +24,10 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 _CURRENT = "kind = 'measurements' AND state = 'current'"
+_ID = "concat_ws('#', source_unique_id, nth)"
 _MEASUREMENT = {
-    **{name: f"r.{name}" for name in ("source_unique_id", "provider_id", "meter_id", "event_id")},
+    "source_unique_id": _ID,
+    **{name: f"r.{name}" for name in ("provider_id", "meter_id", "event_id")},
     "start_at": "r.start_at",
     "end_at": "r.end_at",
     "duration_ms": "epoch_ms(r.end_at) - epoch_ms(r.start_at)",
@@ -41,12 +43,15 @@ _DAY = f"to_timestamp(epoch_ms(period_start) // {DAY_MS} * {DAY_MS // 1000})"
 _USAGE_DAILY = f"""
     SELECT {_DAY} AS period_start, {_DIMENSIONS}, sum(energy_kwh) AS energy_kwh, sum(carbon_kg) AS carbon_kg,
         least(sum(coverage) / 24, 1) AS coverage, sum(counted_kwh) AS counted_kwh,
-        sum(counted_carbon_kg) AS counted_carbon_kg
+        sum(counted_carbon_kg) AS counted_carbon_kg, sum(volume_m3) AS volume_m3,
+        sum(counted_m3) AS counted_m3
     FROM usage_hourly GROUP BY 1, {_DIMENSIONS}"""
 _USAGE_TOTALS = """
     SELECT period_start, carrier, direction, sum(counted_kwh) AS energy_kwh,
         sum(counted_carbon_kg) FILTER (counted_kwh != 0 OR energy_kwh = 0) AS carbon_kg,
-        coalesce(sum(counted_kwh) FILTER (carbon_kg IS NULL), 0) AS kwh_without_factor
+        coalesce(sum(counted_kwh) FILTER (carbon_kg IS NULL), 0) AS kwh_without_factor,
+        sum(counted_m3) AS volume_m3,
+        coalesce(sum(counted_m3) FILTER (energy_kwh IS NULL), 0) AS m3_without_energy
     FROM usage_hourly GROUP BY 1, 2, 3"""
 _MEASURES = """
     SELECT {period} AS period_start, {dimensions}, name, sum(count)::BIGINT AS count, sum(sum) AS sum,
@@ -106,7 +111,7 @@ def _measurement_values(connection: "DuckDBPyConnection") -> str:
     names = ", ".join(sql_text(column.removeprefix(MEASURE)) for column in stored)
     return f"""
         FROM (
-            SELECT source_unique_id, provider_id, meter_id, event_id, start_at, end_at,
+            SELECT {_ID} AS source_unique_id, provider_id, meter_id, event_id, start_at, end_at,
                 unnest([{names}]::VARCHAR[]) AS name,
                 unnest([{", ".join(map(sql_name, stored))}]::DOUBLE[]) AS value
             FROM _rows WHERE {_CURRENT}
@@ -147,7 +152,8 @@ def _series(settings: Settings, connection: "DuckDBPyConnection") -> str:
     Catalogue(connection, settings).register_series("_all_series")
     return f"""
         SELECT {_DIMENSIONS},
-            bool_or(series IN (SELECT series FROM _usage WHERE kind = 'energy')) AS has_energy
+            bool_or(series IN (SELECT series FROM ({_energy("_all_series")}) WHERE energy_kwh IS NOT NULL))
+                AS has_energy
         FROM _all_series GROUP BY {_DIMENSIONS}"""
 
 
@@ -156,14 +162,19 @@ def _usage_hourly(settings: Settings, connection: "DuckDBPyConnection") -> str:
     catalogue.register_series("_series")
     catalogue.register_factors("_factors")
     nested = catalogue.register_nesting("_nesting", catalogue.series, lambda series: None)
-    energy = """SELECT series, period_start, month[:4]::INTEGER AS year, energy_kwh, covered_ms
-        FROM _usage WHERE kind = 'energy'"""
     return f"""
         SELECT period_start, {_DIMENSIONS}, energy_kwh, energy_kwh * kg_per_kwh AS carbon_kg,
-            covered_ms / {HOUR_MS} AS coverage, if(under_any, 0, energy_kwh) AS counted_kwh,
-            if(under_any, 0, energy_kwh) * kg_per_kwh AS counted_carbon_kg
-        FROM ({with_nesting(energy, "_nesting", nested)})
+            covered_ms / {HOUR_MS} AS coverage, energy_kwh * (NOT under_any)::INTEGER AS counted_kwh,
+            counted_kwh * kg_per_kwh AS counted_carbon_kg, volume_m3,
+            volume_m3 * (NOT under_any)::INTEGER AS counted_m3
+        FROM ({with_nesting(_energy("_series"), "_nesting", nested)})
         JOIN _series USING (series) LEFT JOIN _factors USING (series, year)"""
+
+
+def _energy(series: str) -> str:
+    return f"""SELECT series, period_start, month[:4]::INTEGER AS year, covered_ms, volume_m3,
+            coalesce(energy_kwh, volume_m3 * kwh_per_m3) AS energy_kwh
+        FROM _usage JOIN {series} USING (series) WHERE kind = 'energy'"""
 
 
 def _measures(settings: Settings, period: str, connection: "DuckDBPyConnection") -> str:

@@ -120,8 +120,8 @@ def build_router(settings: Settings) -> APIRouter:
             totals: dict[str, float] = defaultdict(float)
             every = [link for own in targets.values() for link in own]
             for row in _answer(current, every, period, None).as_json()["rows"] if every else ():
-                if row["direction"] == "import":
-                    totals[row["target_id"]] += row["energy_kwh"] or 0
+                if row["direction"] == "import" and row["energy_kwh"] is not None:
+                    totals[row["target_id"]] += row["energy_kwh"]
             for target, kwh in totals.items():
                 places = {(link["group_name"], link["feature_id"]) for link in targets[target]}
                 things += [

@@ -18,7 +18,7 @@ _BUILDING_ENERGY = """
             u.energy_kwh, u.carbon_kg
         FROM usage_hourly u JOIN _site_links l ON l.provider_id = u.provider_id AND l.meter_id = u.meter_id
             AND l.location IS NOT DISTINCT FROM u.location
-        WHERE l.kind = 'building' AND u.direction = 'import'
+        WHERE l.kind = 'building' AND u.direction = 'import' AND u.energy_kwh IS NOT NULL
     ), counted_above AS (
         SELECT sub.provider_id, sub.meter_id, main.target_id, main.carrier, main.period_start
         FROM (

@@ -327,3 +327,12 @@ def test_a_key_is_safe_and_gives_its_name_back(name):
     assert key == key.strip()
     assert key.isprintable()
     assert not any(part in key for part in (",", "|", "[", ".."))
+
+
+def test_an_inbox_that_is_suddenly_empty_is_an_outage_until_something_is_in_it(site, stage):
+    build(stage)
+    shutil.rmtree(site.data / "in/p")
+    (status,) = survey(stage)
+    assert (status.state, "is empty" in status.error) == ("failed", True)
+    site.write("in/.keep", "")
+    assert survey(stage) == []

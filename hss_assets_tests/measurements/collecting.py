@@ -2,7 +2,6 @@
 
 import csv
 import io
-import os
 from datetime import UTC, datetime, timedelta
 
 import polars as pl
@@ -53,11 +52,8 @@ def meter(name, purpose="mains", provider="acme", **values):
     return {"providerId": provider, "meterId": name, "purpose": purpose, **values}
 
 
-def deliver(site, path, *rows, mtime=None):
-    file = site.write(f"measurements/{path}", table(*rows))
-    if mtime is not None:
-        os.utime(file, (mtime, mtime))
-    return file
+def deliver(site, path, *rows):
+    return site.write(f"measurements/{path}", table(*rows))
 
 
 def collect(site, *names, usage=True):

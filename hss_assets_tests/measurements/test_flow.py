@@ -1,5 +1,6 @@
 """The flow through Dagster and its commands."""
 
+import io
 import json
 import shutil
 
@@ -10,8 +11,10 @@ from hss_assets.cli.main import main
 from hss_assets.defs.home import open_instance
 from hss_assets.demo import meters as demo
 from hss_assets.measurements.store.index import rows_folder, usage_folder
+from hss_assets.operations import webhook
 from hss_assets_tests.measurements.collecting import collect, deliver, meter, row
 from hss_assets_tests.support.cases import ChangeCases
+from hss_assets_tests.support.http import client_for
 
 
 class TestChanges(ChangeCases):
@@ -82,7 +85,7 @@ def test_the_checks_report_what_they_find(site):
         "nothing_assumed": "time_zone",
         "providers_agree": "ACME",
         "parents_known": "nobody",
-        "no_overlaps": "30.0 minutes",
+        "no_overlaps": "do not add up",
         "registers_continue": "from 89 to 88",
         "no_silent_meters": "Meter old",
     }
@@ -90,8 +93,8 @@ def test_the_checks_report_what_they_find(site):
 
 
 def test_withdraw_undoes_one_file_until_its_content_changes(site, hss):
-    deliver(site, "c/a.csv", row(kwh=1), mtime=1000)
-    deliver(site, "c/b.csv", row(kwh=2), mtime=2000)
+    deliver(site, "c/a.csv", row(kwh=1))
+    deliver(site, "c/b.csv", row(kwh=2))
     collect(site)
     status, out, _ = hss("withdraw", "measurements", "c", "--file", "b.csv", "--yes")
     assert (status, "b.csv" in out) == (0, True)
@@ -125,3 +128,39 @@ def test_the_demo_has_a_month_of_clean_readings(site, hss):
     assert 0 < kwh["P-101"] + kwh["P-102"] + kwh["P-103"] < kwh["pump-house"]
     assert site.sql("select count(*) from meters") == [(len(kwh),)]
     assert "Totals, with each sub-meter counted once" in hss("usage", "--by", "location:area")[1]
+
+
+def test_a_stalled_copy_is_held_until_it_is_accepted(site, hss, monkeypatch):
+    def total():
+        return site.sql("select sum(energy_kwh) from usage_daily")[0][0]
+
+    rows = [row(f"2024-01-{n:02}", kwh=1) for n in range(1, 31)]
+    deliver(site, "c/a.csv", *rows)
+    collect(site)
+    assert "holds no change" in hss("accept", "measurements", "c")[2]
+    deliver(site, "c/a.csv", *rows[:10])
+    deliver(site, "c/b.csv", row(meter="other", kwh=100))
+    for _ in range(2):
+        status, out, _ = hss("sync", "--json")
+        run = json.loads(out)["runs"][0]
+        assert (status, run["status"], "would remove 20 rows" in run["error"], total()) == (
+            1,
+            "held",
+            True,
+            130,
+        )
+    assert json.loads(hss("status", "--json")[1])["partitions"][0]["state"] == "held"
+    assert "failed or are held in c" in hss("usage")[1]
+    told = []
+    monkeypatch.setattr(webhook, "call", lambda settings, text, failures: told.append(text))
+    site.variables["HSS_ALERTS_WEBHOOK_URL"] = "http://127.0.0.1:1/"
+    site.sync("measurements")
+    assert told == [f"hss: measurements c held: {run['error']}"]
+    with client_for(site.settings) as client:
+        assert f'hss_partition_held{{flow="measurements",loss="{run["error"]}"' in client.get("/metrics").text
+
+    monkeypatch.setattr("sys.stdin", io.StringIO("n\n"))
+    assert (hss("accept", "measurements", "c")[:2], total()) == ((1, run["error"] + "\n"), 130)
+    assert (hss("accept", "measurements", "c", "--yes")[0], total()) == (0, 110)
+    shutil.rmtree(site.settings.derived)
+    assert (hss("sync")[0], total()) == (0, 110)

@@ -114,7 +114,7 @@ def test_nem12_is_refused_unless_a_function_reads_it(site):
 def test_our_world_in_data(tmp_path):
     site = Site(tmp_path)
     site.write("measurements/carbon_intensity.csv", export("owid"))
-    deliver(site, "c/a.csv", *(row(f"{y}-06-01", kwh=1000, location="country:uk") for y in (2015, 2040)))
+    deliver(site, "c/a.csv", *(row(f"{y}-06-01", kwh=1000, location="country:uk") for y in (2015, 2026)))
     collect(site)
     britain = {int(year): float(grams) for _, code, year, grams in lines("owid") if code == "GBR"}
     found = [kg for (kg,) in site.sql("select carbon_kg from usage_daily order by period_start")]

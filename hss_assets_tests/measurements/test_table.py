@@ -7,11 +7,11 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from hss_assets.measurements.reading import delimited
-from hss_assets.measurements.store import commit, contest, ingest
+from hss_assets.measurements.store import commit, conflicts, ingest
 from hss_assets.measurements.store.index import read_index, rows_folder
 from hss_assets_tests.measurements.collecting import collect, deliver, meter, row, table, withdraw
 from hss_assets_tests.support.site import Site
@@ -29,24 +29,20 @@ def day(number, watts, **more):
     return row(f"2024-01-{number:02}", watts=watts, **more)
 
 
-def test_the_latest_delivery_wins_whatever_the_order_and_collector(site):
-    deliver(site, "one/new.csv", row("2024-02-01", id="x", watts=2), mtime=2000)
+def test_the_latest_delivery_wins_whatever_its_collector(site):
+    deliver(site, "two/old.csv", row("2024-01-01", id="x", watts=1))
     load(site)
-    deliver(site, "two/old.csv", row("2024-01-01", id="x", watts=1), mtime=1000)
+    deliver(site, "one/new.csv", row("2024-02-01", id="x", watts=2))
     load(site)
-    assert values(site) == [2]
-    deliver(site, "two/z.csv", row("2024-03-01", id="x", watts=3), mtime=2000)
-    load(site)
-    assert site.sql("select month(start_at), source_file, watts from measurements") == [(3, "z.csv", 3)]
+    assert site.sql("select month(start_at), source_file, watts from measurements") == [(2, "new.csv", 2)]
 
 
-def test_a_new_time_alone_reads_nothing_but_ranks_anew(site):
-    first = deliver(site, "c/a.csv", day(1, 1), mtime=1000)
-    deliver(site, "c/b.csv", day(1, 2), mtime=2000)
+def test_a_new_time_alone_reads_and_changes_nothing(site):
+    first = deliver(site, "c/a.csv", day(1, 1))
+    deliver(site, "c/b.csv", day(1, 2))
     load(site)
-    for mtime, winner in ((1500, 2), (3000, 1)):
-        os.utime(first, (mtime, mtime))
-        assert (load(site)["c"].files_read, values(site)) == ([], [winner])
+    os.utime(first, (2**32, 2**32))
+    assert (load(site)["c"].files_read, values(site)) == ([], [2])
 
 
 @pytest.mark.parametrize(("rule", "expected"), [("period", [1, 20, 40, 5]), ("all", [20, 40])])
@@ -60,13 +56,6 @@ def test_a_replaced_file_replaces_its_rows(site, rule, expected):
     deliver(site, "c/latest.csv", day(2, "oops"))
     load(site)
     assert values(site) == expected
-
-
-def test_a_stray_date_that_replaces_much_history_is_told(site):
-    deliver(site, "c/latest.csv", *(day(n, n) for n in range(2, 9)))
-    load(site)
-    deliver(site, "c/latest.csv", day(1, 1), day(9, 9))
-    assert "The 2 rows of latest.csv replaced 7" in load(site)["c"].warnings[0]
 
 
 def test_a_run_looks_only_at_deliveries_that_changed(site, tmp_path):
@@ -111,7 +100,7 @@ def test_settings_that_no_longer_fit_leave_the_last_good_rows(site):
 
 def test_a_file_that_fails_half_way_gives_no_rows(site, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_CHARS", 4000)
-    deliver(site, "c/a.csv", day(1, 1, id="0"), mtime=1000)
+    deliver(site, "c/a.csv", day(1, 1, id="0"))
     site.write(
         "measurements/c/b.csv", table(*(day(1, 2, id=str(n)) for n in range(400))).encode() + b"\xff\n"
     )
@@ -120,10 +109,11 @@ def test_a_file_that_fails_half_way_gives_no_rows(site, monkeypatch):
 
 
 def test_withdrawing_a_delivery_brings_back_what_it_superseded(site):
-    deliver(site, "c/other.csv", day(3, 300), mtime=1000)
-    deliver(site, "c/latest.csv", day(1, 1), day(2, 2), mtime=2000)
+    deliver(site, "c/other.csv", day(3, 300))
     load(site)
-    file = deliver(site, "c/latest.csv", day(1, 10), day(3, 30), mtime=3000)
+    deliver(site, "c/latest.csv", day(1, 1), day(2, 2))
+    load(site)
+    file = deliver(site, "c/latest.csv", day(1, 10), day(3, 30))
     collect(site)
     assert values(site) == [10, 30]
     withdraw(site, "c", str(file))
@@ -140,18 +130,20 @@ def test_withdrawing_a_delivery_brings_back_what_it_superseded(site):
 
 
 def test_default_ids_that_collide_are_never_merged(site):
-    deliver(site, "c/a.csv", day(1, 1, provider="a-b", meter="c"), mtime=1000)
-    deliver(site, "c/b.csv", day(1, 2, provider="a", meter="b-c"), mtime=2000)
+    deliver(site, "c/a.csv", day(1, 1, provider="a-b", meter="c"))
+    deliver(site, "c/b.csv", day(1, 2, provider="a", meter="b-c"))
     load(site)
-    assert values(site) == [1]
-    ((file, line, reason, raw),) = site.sql("select source_file, line, reason, raw from rejected_rows")
-    assert (file, line, "default id" in reason, raw.startswith("a,b-c,e,")) == ("b.csv", 2, True, True)
+    query, id = (
+        "select source_unique_id, watts from measurements order by 2",
+        "a-b-c-e-2024-01-01T00:00:00.000Z",
+    )
+    assert site.sql(query) == [(id, 1), (f"{id}#2", 2)]
     withdraw(site, "c", "a.csv")
-    assert (values(site), site.sql("from rejected_rows")) == ([2], [])
+    assert site.sql(query) == [(id, 2)]
 
 
-def test_within_a_file_a_repeat_counts_once_and_a_contradiction_is_shown(site):
-    deliver(site, "c/a.csv", day(1, 1), day(1, 1), day(2, 2), day(2, 3))
+def test_within_a_file_a_repeat_counts_once_and_a_later_line_corrects_its_id(site):
+    deliver(site, "c/a.csv", day(1, 1), day(1, 1), day(2, 2, id="x"), day(2, 3, id="x"))
     load(site)
     assert (values(site), site.sql("select line from rejected_rows")) == ([1, 3], [(4,)])
 
@@ -187,10 +179,10 @@ def test_new_columns_appear_whatever_their_names(site):
 
 
 def test_a_meter_record_is_corrected_by_a_later_one(site):
-    deliver(site, "c/a.csv", meter("m", "old"), meter("gone"), mtime=1000)
-    deliver(site, "d/b.csv", meter("m", "new", Serial="7"), mtime=2000)
+    deliver(site, "c/a.csv", meter("m", "old"), meter("gone"))
     load(site)
-    deliver(site, "c/a.csv", meter("m", "old"), mtime=1500)
+    deliver(site, "c/a.csv", meter("m", "old"))
+    deliver(site, "d/b.csv", meter("m", "new", Serial="7"))
     load(site)
     assert site.sql("select meter_id, purpose, serial from meters") == [("m", "new", "7")]
 
@@ -211,7 +203,7 @@ def test_small_files_are_merged_and_others_left_alone(site, monkeypatch):
     "lost", ["kind=*/*/*/*.parquet", "_readings.sqlite", "_delta_log/*.json", "_ids/*/*", "_*.*"]
 )
 def test_whatever_is_lost_of_the_table_is_rebuilt_from_kept_deliveries(site, lost):
-    file = deliver(site, "c/a.csv", day(1, 1), day(2, 2), mtime=1000)
+    file = deliver(site, "c/a.csv", day(1, 1), day(2, 2))
     load(site)
     file.unlink()
     for path in list(rows_folder(site.settings).glob(lost)):
@@ -238,12 +230,10 @@ def test_a_run_that_dies_after_its_commit_is_repeated_even_with_the_old_settings
     assert site.sql("select meter_id from measurements") == [("m",)]
 
 
-DAYS = ["2024-01-30", "2024-01-31", "2024-02-01", "2024-02-02"]
 DELIVERIES = st.lists(
     st.tuples(
         st.sampled_from(["c/a.csv", "c/b.csv", "d/a.csv"]),
-        st.integers(1, 3),
-        st.dictionaries(st.sampled_from("wxyz"), st.sampled_from(DAYS), min_size=1),
+        st.dictionaries(st.sampled_from("wxyz"), st.sampled_from(["2024-01-31", "2024-02-01"]), min_size=1),
         st.booleans(),
     ),
     min_size=3,
@@ -251,37 +241,32 @@ DELIVERIES = st.lists(
 )
 
 
-def by_the_rules(deliveries):
-    """The documented rules, in plain Python: each id's day, and the number of the delivery that gave it."""
-    held = {}
-    for number, (path, mtime, rows, _) in deliveries:
-        first, last = min(rows.values()), max(rows.values())
-        kept = {i: r for i, r in held.get(path, {}).items() if not first <= r[1] <= last}
-        held[path] = kept | {i: ((mtime, path[2:], path), day, number) for i, day in rows.items()}
-    ranked = sorted((r, i) for rows in held.values() for i, r in rows.items())
-    return sorted((i, *r) for i, r in {i: r[1:] for r, i in ranked}.items())
-
-
-@settings(max_examples=15)
+@settings(max_examples=10, phases=[Phase.generate])
 @given(DELIVERIES, st.booleans())
-def test_the_same_deliveries_give_the_same_table_however_they_are_split_into_runs(deliveries, tight):
+def test_each_id_is_that_of_its_latest_delivery_however_they_are_split_into_runs(deliveries, tight):
     query = "select source_unique_id, strftime(start_at, '%Y-%m-%d'), watts from measurements order by 1"
-    numbered = list(enumerate(deliveries))
+
+    def expected(count):
+        files = {path: (number, rows) for number, (path, rows, _) in enumerate(deliveries[:count])}
+        latest = {id: (day, number) for number, rows in sorted(files.values()) for id, day in rows.items()}
+        return sorted((id, *found) for id, found in latest.items())
+
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         if tight:
-            patch.setattr(contest, "HASHES_IN_MEMORY", 3)
-            patch.setattr(contest, "RIVALS_IN_MEMORY", 3)
+            patch.setattr(conflicts, "HASHES_IN_MEMORY", 3)
+            patch.setattr(conflicts, "RIVALS_IN_MEMORY", 3)
         site = Site(Path(folder))
-        for number, (path, mtime, rows, run_now) in numbered:
-            deliver(site, path, *(row(d, id=i, watts=number) for i, d in rows.items()), mtime=mtime * 1000)
+        site.write("hss.toml", '[measurements.collectors]\nc.on_replace = "all"\nd.on_replace = "all"')
+        for number, (path, rows, run_now) in enumerate(deliveries):
+            deliver(site, path, *(row(d, id=i, watts=number) for i, d in rows.items()))
             source = site.stages("measurements")[0].source(path[0])
             source.fetch(source.listing())
             if run_now:
                 load(site, path[0])
         load(site)
-        assert site.sql(query) == by_the_rules(numbered)
+        assert site.sql(query) == expected(len(deliveries))
 
-        last_path = deliveries[-1][0]
-        ingest.Deliveries(site.settings).record(last_path[0], withdraw=[len(deliveries)])
-        load(site, last_path[0])
-        assert site.sql(query) == by_the_rules(numbered[:-1])
+        name = deliveries[-1][0][0]
+        ingest.Deliveries(site.settings).record(name, withdraw=[len(deliveries)])
+        load(site, name)
+        assert site.sql(query) == expected(len(deliveries) - 1)

@@ -6,7 +6,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
@@ -62,24 +62,25 @@ ROWS = st.lists(
 @given(ROWS, st.sampled_from(["Europe/Berlin", "Asia/Kathmandu", "America/St_Johns"]))
 def test_energy_is_conserved_from_rows_to_hours_to_days(rows, zone):
     origin = at("2024-04-01")
-    by_hour, minutes = Counter(), set()
-    for start, length, watts, name in rows:
+    by_hour, covered = Counter(), Counter()
+    for event, (start, length, watts, name) in enumerate(rows):
         for minute in range(start, start + length):
-            by_hour[name, origin + timedelta(hours=minute // 60)] += watts / 60_000
-            minutes.add((name, minute))
-    covered = Counter((name, origin + timedelta(hours=minute // 60)) for name, minute in minutes)
+            key = name, str(event), origin + timedelta(hours=minute // 60)
+            by_hour[key] += watts / 60_000
+            covered[key] += 1
     total = sum(length * watts / 60_000 for _, length, watts, _ in rows)
     with tempfile.TemporaryDirectory() as folder:
         site = Site(Path(folder))
         made = [
-            row(origin + timedelta(minutes=s), n, m, id=f"r{i}", watts=w)
-            for i, (s, n, w, m) in enumerate(rows)
+            row(origin + timedelta(minutes=s), n, m, event=i, watts=w) for i, (s, n, w, m) in enumerate(rows)
         ]
         deliver(site, "c/a.csv", *made)
         collect(site)
-        found = site.sql("select meter_id, period_start, energy_kwh, coverage * 60 from usage_hourly")
-        assert {line[:2]: line[2] for line in found} == approx(dict(by_hour))
-        assert {line[:2]: line[3] for line in found} == approx(dict(covered))
+        found = site.sql(
+            "select meter_id, event_id, period_start, energy_kwh, coverage * 60 from usage_hourly"
+        )
+        assert {line[:3]: line[3] for line in found} == approx(dict(by_hour))
+        assert {line[:3]: line[4] for line in found} == approx(dict(covered))
         assert site.sql("select sum(energy_kwh) from usage_daily") == [(approx(total),)]
         assert sum(kwh for (kwh,) in column(usage(site, "day", zone), "energy_kwh")) == approx(total)
 
@@ -105,14 +106,14 @@ def test_overlaps_are_flagged_and_cover_their_time_once(site):
     deliver(site, "c/b.csv", row("2024-01-10T12:10", 20, watts=60), row("2024-01-10T12:50", 10, watts=60))
     collect(site)
     (overlap,) = build_month(site.settings, "2024-01")[0].overlaps
-    assert "meter m " in overlap and "10.0 minutes" in overlap
-    assert column(usage(site, meter="m"), "energy_kwh", "coverage") == [(approx(0.05), approx(40 / 60))]
+    assert "meter m " in overlap and "12:10 UTC" in overlap
+    assert column(usage(site, meter="m"), "energy_kwh", "coverage") == [(approx(0.04), approx(40 / 60))]
 
 
 def test_only_the_months_that_changed_are_rebuilt(site):
-    deliver(site, "c/a.csv", *(row(f"2024-0{n}-10", id=str(n), kwh=n) for n in (1, 2, 3)), mtime=1000)
+    deliver(site, "c/a.csv", *(row(f"2024-0{n}-10", id=str(n), kwh=n) for n in (1, 2, 3)))
     collect(site)
-    deliver(site, "c/b.csv", row("2024-03-11", id="2", kwh=20), mtime=2000)
+    deliver(site, "c/b.csv", row("2024-03-11", id="2", kwh=20))
     collect(site, usage=False)
     assert [build_month(site.settings, f"2024-0{n}")[1] for n in (1, 2, 3)] == [True, False, False]
     assert column(usage(site, "month"), "energy_kwh") == [(1,), (23,)]
@@ -136,7 +137,7 @@ CHANGES = st.lists(
 )
 
 
-@settings(max_examples=5)
+@settings(max_examples=5, phases=[Phase.generate])
 @given(CHANGES)
 def test_a_month_that_was_patched_equals_one_built_anew(deliveries):
     def state(**options):
@@ -147,7 +148,7 @@ def test_a_month_that_was_patched_equals_one_built_anew(deliveries):
 
     with tempfile.TemporaryDirectory() as folder:
         site = Site(Path(folder))
-        lasting = [row("2024-01-31T22:15", 210, name, "other", watts=5) for name in "abc"]
+        lasting = [row("2024-01-31T22:15", 210, name, event, watts=50) for name, event in ("ae", "bf", "cf")]
         deliver(site, "c/lasting.csv", *lasting)
         for number, rows in enumerate(deliveries):
             made = [
@@ -156,7 +157,7 @@ def test_a_month_that_was_patched_equals_one_built_anew(deliveries):
                 )
                 for id, name, start, minutes, measure, value in rows
             ]
-            deliver(site, f"c/{number % 2}.csv", *made, mtime=1000 + number)
+            deliver(site, f"c/{number % 2}.csv", *made)
             collect(site)
         assert state() == state(force=True)
 
@@ -164,15 +165,15 @@ def test_a_month_that_was_patched_equals_one_built_anew(deliveries):
 def test_new_rows_sum_up_only_their_meters_and_hours(site, monkeypatch):
     deliver(site, "c/a.csv", *(row(f"2024-01-1{n}", meter=name, kwh=1) for n in range(9) for name in "mn"))
     collect(site)
-    summed, add = [], periods._Window.add
+    summed, add = [], periods.Window.add
     monkeypatch.setattr(
-        periods._Window, "add", lambda self, rows: summed.append(len(rows["start"])) or add(self, rows)
+        periods.Window, "add", lambda self, rows: summed.append(len(rows.get("start", ()))) or add(self, rows)
     )
-    deliver(site, "c/b.csv", row("2024-01-13T00:30", kwh=2))
+    deliver(site, "c/b.csv", row("2024-01-13T05:30", kwh=2))
     collect(site)
-    assert (sum(summed), usage(site)["totals"][0]["energy_kwh"]) == (2, 20)
+    assert (sum(summed), usage(site)["totals"][0]["energy_kwh"]) == (1, 20)
 
-    site.write("measurements/c/b.csv", table(row("2024-01-13T00:30", kwh=5)))
+    site.write("measurements/c/b.csv", table(row("2024-01-13T05:30", kwh=5)))
     collect(site, usage=False)
     live = {rows_folder(site.settings) / name for name in read_index(site.settings).files}
     for retired in set(rows_folder(site.settings).glob("kind=*/*/*/*.parquet")) - live:

@@ -30,6 +30,8 @@ class Block:
     """Whether a cell may have white space or a spreadsheet's `="…"` around it."""
     malformed: list[Rejection] = field(default_factory=list)
     warnings: tuple[str, ...] = ()
+    open_line: int | None = None
+    """The file's last line, if no line end follows it."""
 
 
 def cell_name(index: int) -> str:

@@ -4,7 +4,7 @@ import csv
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import TextIO
 
@@ -14,6 +14,7 @@ import polars as pl
 from hss_assets.errors import InputError
 from hss_assets.measurements.reading.blocks import MAX_COLUMNS, Block, Rejection, text_schema
 from hss_assets.measurements.reading.headers import NoHeader, kind_of, missing_columns, spells_out_series
+from hss_assets.measurements.reading.last_line import is_cut_short
 from hss_assets.measurements.settings import Collector
 
 BLOCK_CHARS = 8 << 20
@@ -21,6 +22,7 @@ MAX_LINE_CHARS = 1 << 20
 _HEAD_LINES = 200
 _LINES_PER_RECORD = 50
 _DESCRIPTION_LINES = 5
+_LINES_COMPARED = 50
 _SEPARATORS = ",;\t|"
 _FIGURE = re.compile(r"^\s*[-+.]?\d|\d\d")
 
@@ -41,9 +43,12 @@ def read_delimited(stream: TextIO, collector: Collector) -> Iterator[Block]:
     size = BLOCK_CHARS // 4 if collector.values else BLOCK_CHARS
     text = _next_text(stream, size)
     shape = _find_shape(text.split("\n", _HEAD_LINES + 20)[: _HEAD_LINES + 20], collector)
-    text = text.split("\n", shape.lines_above_data)[-1]
+    text = "".join(text.split("\n", shape.lines_above_data)[shape.lines_above_data :])
     first_line = shape.lines_above_data + 1
     while True:
+        if text and not text.endswith("\n"):
+            yield _split_open_ended(text, first_line, shape)
+            return
         block, line_count = _split(text, first_line, shape)
         yield block
         first_line += line_count
@@ -61,8 +66,6 @@ def _next_text(stream: TextIO, size: int) -> str:
     text = "".join(parts)
     if "\0" in text:
         text = text.replace("\0", "")
-    if text and not text.endswith("\n"):
-        text += "\n"
     return text if text.isascii() else unicodedata.normalize("NFC", text)
 
 
@@ -151,6 +154,21 @@ def _has_figure(fields: Sequence[str]) -> bool:
 def _describes_columns(header: tuple[str, ...], fields: list[str]) -> bool:
     """A row of units or types. A row that names a meter is data, however bad."""
     return bool(fields) and not _has_figure(fields) and not spells_out_series(header, fields)
+
+
+def _split_open_ended(text: str, first_line: int, shape: _Shape) -> Block:
+    """Many programs write no final line end, so the last line is refused only if it looks cut."""
+    *above, last = text.rsplit("\n", _LINES_COMPARED + 1)[-_LINES_COMPARED - 1 :]
+    cells = [line.rpartition(shape.separator)[2] for line in above if line.strip()]
+    if not is_cut_short(last.rpartition(shape.separator)[2], cells):
+        block, line_count = _split(text + "\n", first_line, shape)
+        return replace(block, open_line=first_line + line_count - 1)
+    block, line_count = _split(text.removesuffix(last), first_line, shape)
+    reason = (
+        "The file ends in the middle of this line. Copy it again; or if the line is whole, add a line end."
+    )
+    cut = Rejection(first_line + line_count, reason, last)
+    return replace(block, malformed=[*block.malformed, cut], open_line=cut.line)
 
 
 def _split(text: str, first_line: int, shape: _Shape) -> tuple[Block, int]:

@@ -1,12 +1,16 @@
 """A collector applied to a header: expressions that pick the model's fields, as text, from the cells."""
 
+import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import PurePosixPath
 
 import polars as pl
 
 from hss_assets.errors import InputError
+from hss_assets.measurements.carriers import CARRIERS, GAS
 from hss_assets.measurements.durations import calendar_step
 from hss_assets.measurements.model import (
     DEFAULT_CARRIER,
@@ -15,15 +19,25 @@ from hss_assets.measurements.model import (
     MEASURE,
     REGISTER,
     SUPPLEMENTAL,
+    UNMAPPED,
     Kind,
 )
 from hss_assets.measurements.reading import headers
 from hss_assets.measurements.reading.blocks import cell_name
 from hss_assets.measurements.settings import INFER, Collector, SeriesSettings, Value
 from hss_assets.measurements.templates import match_pattern, pattern_source, placeholders, split_template
-from hss_assets.measurements.units import UNIT_MEASURES, UNIT_NAMES, find_unit, unit_in_header
+from hss_assets.measurements.units import (
+    THERM,
+    UNIT_MEASURES,
+    UNIT_NAMES,
+    Unit,
+    find_unit,
+    unit_in_header,
+    unit_of_measure,
+)
 
 FACTOR = "factor:"
+_MOST_UNMAPPED = 20
 _SERIES_FIELDS = ("provider", "meter", "event", "location", "carrier", "direction")
 _ROW_FIELDS = ("id", "start", "end", "duration")
 
@@ -121,6 +135,22 @@ class _Source:
                 raise InputError(f"two of its columns are both {headers.STANDARD[field]}. Remove one.")
         return found
 
+    def unmapped(self, collector: Collector, values: set[int]) -> dict[str, pl.Expr]:
+        """The cells that are no value and no time, each as `name=cell`."""
+        times = (collector.start, collector.end, collector.duration, collector.slot, collector.meter)
+        named = [name for template in times for name in placeholders(template or "")]
+        used = values | {headers.find_column(self.header, name) for name in named}
+        cells = [
+            f"{name}=" + pl.col(cell_name(index))
+            for index, name in enumerate(self.header)
+            if index not in used and not headers.standard_name(name)
+        ]
+        return (
+            {UNMAPPED: pl.concat_str(cells[:_MOST_UNMAPPED], separator="\n", ignore_nulls=True)}
+            if cells
+            else {}
+        )
+
     def supplemental(self, used: set[int | None]) -> dict[str, pl.Expr]:
         columns: dict[str, pl.Expr] = {}
         for index, name in enumerate(self.header):
@@ -141,8 +171,9 @@ def _meter_layout(source: _Source, collector: Collector) -> Layout:
 
 def _whole_line(source: _Source, collector: Collector) -> Strand:
     """A standard line, of which the collector may replace some fields."""
-    columns = _fields(source, collector, collector, {"column": "meter"})
     measures = headers.measure_columns(source.header)
+    is_gas = {unit_of_measure(name) for name in measures.values()} - {None} == {THERM}
+    columns = _fields(source, collector, collector, {"column": "meter"}, GAS if is_gas else None)
     for index, name in measures.items():
         if MEASURE + name in columns:
             raise InputError(f"two of its columns are both measurement.{name}. Remove one.")
@@ -155,10 +186,16 @@ def _whole_line(source: _Source, collector: Collector) -> Strand:
 def _value_strands(source: _Source, collector: Collector) -> list[Strand]:
     """Values with the same series, time and filters share a row."""
     strands: dict[str, Strand] = {}
-    for value, index, captured in headers.value_columns(source.header, collector):
+    clocks: dict[int, list[int]] = defaultdict(list)
+    found = list(headers.value_columns(source.header, collector))
+    unmapped = source.unmapped(collector, {index for _, index, _ in found})
+    for value, index, captured in found:
         captured = {"column": source.header[index] or f"column {index + 1}", **captured}
-        columns = _fields(source, collector, value, captured)
+        is_gas = _unit_of(value, captured) == THERM
+        columns = _fields(source, collector, value, captured, GAS if is_gas else None)
         keep = source.filters(collector, captured) + source.filters(value, captured)
+        if _runs_past_midnight(clocks[id(value)], collector.start or collector.end or "", captured):
+            columns["next_day"] = pl.lit(True)
         identity = [expr.meta.serialize().hex() for expr in (*columns.values(), *keep)]
         strand = strands.setdefault("".join([*columns, *identity]), Strand(columns, keep))
         for name, expr in _measures(source, value, index, captured).items():
@@ -172,14 +209,36 @@ def _value_strands(source: _Source, collector: Collector) -> list[Strand]:
         counters = [
             name.startswith(MEASURE + REGISTER) for name in strand.columns if name.startswith(MEASURE)
         ]
-        strand.columns["instant"] = pl.lit(all(counters))
+        strand.columns |= {"instant": pl.lit(all(counters)), **unmapped}
         if any(counters) and not all(counters) and "end" in strand.columns:
             raise InputError("a cumulative value stamped at the `end` needs a `meter` or `event` of its own.")
     return list(strands.values())
 
 
+def _runs_past_midnight(clocks: list[int], template: str, captured: Mapping[str, str]) -> bool:
+    """Whether a column's time is on the day after its line's, as a last column headed 00:00 is.
+
+    `clocks` has the hours of the columns before it, and is given this one's.
+    """
+    if clock := re.search(r"(\d{1,2})[:.]\d\d", _filled(template, captured)):
+        clocks.append(int(clock[1]))
+    return any(before - hour > 12 for before, hour in pairwise(clocks))
+
+
+def _filled(template: str, captured: Mapping[str, str]) -> str:
+    return "".join(captured.get(p, p) if named else p for p, named in split_template(template))
+
+
+def _unit_of(value: Value, captured: Mapping[str, str]) -> Unit | None:
+    return find_unit(_filled(value.unit, captured)) if value.unit else unit_in_header(captured["column"])
+
+
 def _fields(
-    source: _Source, collector: Collector, series: SeriesSettings, captured: Mapping[str, str]
+    source: _Source,
+    collector: Collector,
+    series: SeriesSettings,
+    captured: Mapping[str, str],
+    unit_carrier: str | None,
 ) -> dict[str, pl.Expr]:
     standard = source.standard((*_SERIES_FIELDS, *_ROW_FIELDS))
     columns = {field: pl.col(cell_name(index)) for field, index in standard.items()}
@@ -193,6 +252,8 @@ def _fields(
     if collector.ngsi:
         columns.setdefault("meter", source.lookup("entity_id", {}))
     columns = _tidy_series(columns)
+    if unit_carrier:
+        columns.setdefault("carrier", pl.lit(unit_carrier))
     columns.setdefault("provider", source.lookup("collector", {}))
     columns.setdefault("meter", pl.lit(captured["column"]))
     # The default id has no carrier or direction, so the default event keeps them apart.
@@ -207,7 +268,7 @@ def _fields(
 
 def _tidy_series(columns: dict[str, pl.Expr]) -> dict[str, pl.Expr]:
     if "carrier" in columns:
-        columns["carrier"] = columns["carrier"].str.to_lowercase()
+        columns["carrier"] = columns["carrier"].str.to_lowercase().replace(CARRIERS)
     if "direction" in columns:
         columns["direction"] = columns["direction"].str.to_lowercase().replace(DIRECTIONS)
     return columns
@@ -220,14 +281,11 @@ def _measures(source: _Source, value: Value, index: int, captured: Mapping[str, 
     if value.unit and not set(placeholders(value.unit)) <= captured.keys():
         return _measures_by_row(source.fill(value.unit, captured), cell, prefix, value.scale)
 
-    def text(template: str) -> str:
-        return "".join(captured.get(p, p) if named else p for p, named in split_template(template))
-
-    unit = find_unit(text(value.unit)) if value.unit else unit_in_header(captured["column"])
+    unit = _unit_of(value, captured)
     if value.unit:
-        cell = cell.str.strip_suffix(text(value.unit)).str.strip_chars_end()
+        cell = cell.str.strip_suffix(_filled(value.unit, captured)).str.strip_chars_end()
     if value.measure:
-        name, factor = text(value.measure).casefold(), 1.0
+        name, factor = _filled(value.measure, captured).casefold(), 1.0
     elif unit:
         name, factor = unit.measure, unit.factor
     else:

@@ -7,10 +7,13 @@ import polars as pl
 from hss_assets.measurements.reading.spellings import TwoWays, spread
 
 _NO_VALUE = ("nan", "na", "n/a", "#n/a", "#nv", "null", "none", "-", "--", "–", "—", "unavailable", "unknown")
+_CURRENCY = r"\s*(?:[A-Z]{0,2}\p{Sc}|EUR|USD|GBP|CHF|[SNDd]?[Kk]r\.?|SEK|NOK|DKK|PLN|zł|CZK|Kč|AUD|CAD)\s*"
 _SPACERS = r"\s'’"
 
 
-def read_numbers(text: pl.Series, points_expected: bool, missing: Sequence[str] = ()) -> TwoWays:
+def read_numbers(
+    text: pl.Series, points_expected: bool, missing: Sequence[str] = (), *, money: bool = False
+) -> TwoWays:
     """First with a decimal point, second with a comma. In `text`, a word for "no value" becomes null."""
     if missing:
         text = text.set(text.is_in(list(missing)).fill_null(False), None)
@@ -21,16 +24,26 @@ def read_numbers(text: pl.Series, points_expected: bool, missing: Sequence[str] 
 
     cell = pl.col("text").str.replace("−", "-", literal=True)
     distinct = text.unique().to_frame("text")
+    first, second = _read(cell, point=".", thousands=","), _read(cell, point=",", thousands=".")
+    if money:
+        first, second = (pl.coalesce(plain, _amount_of_money(cell)) for plain in (first, second))
     rows = spread(
         text,
         distinct.with_columns(
             kept=pl.when(~cell.str.to_lowercase().is_in(_NO_VALUE)).then("text"),
-            first=_read(cell, point=".", thousands=","),
-            second=_read(cell, point=",", thousands="."),
+            first=first,
+            second=second,
             leans_first=cell.str.contains(".", literal=True) & points_expected,
         ),
     )
     return TwoWays(rows["kept"], rows["first"], rows["second"], rows["leans_first"])
+
+
+def _amount_of_money(cell: pl.Expr) -> pl.Expr:
+    """Money has no three decimals, so £1,250 reads one way. Accountants put a credit in brackets."""
+    bare = cell.str.replace(_CURRENCY, "").str.replace(r"^\((.*)\)$", "-$1")
+    one, other = _read(bare, point=".", thousands=","), _read(bare, point=",", thousands=".")
+    return pl.when(other.abs() > one.abs()).then(other).otherwise(pl.coalesce(one, other))
 
 
 def _read(cell: pl.Expr, point: str, thousands: str) -> pl.Expr:

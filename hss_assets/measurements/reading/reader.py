@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import tempfile
+import time
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -24,6 +25,7 @@ from hss_assets.measurements.reading.blocks import Block
 from hss_assets.measurements.reading.delimited import read_delimited
 from hss_assets.measurements.reading.headers import NoHeader, kind_of
 from hss_assets.measurements.reading.layout import Layout, lay_out, path_values
+from hss_assets.measurements.reading.outcome import Outcome
 from hss_assets.measurements.reading.plugins import Function, call_function
 from hss_assets.measurements.reading.records import read_json, read_json_lines, read_records
 from hss_assets.measurements.reading.rows import RowMaker, make_meters
@@ -43,20 +45,7 @@ class Document:
     id: int
     path: str
     open: Callable[[], BinaryIO]
-
-
-@dataclass
-class Outcome:
-    """What reading a document came to. With an `error`, any rows that it gave are void."""
-
-    kind: Kind | None = None
-    rows: int = 0
-    rejected: int = 0
-    period_ms: tuple[int, int] | None = None
-    """From the first start to the last end, or to just after the last instant."""
-    warnings: list[str] = field(default_factory=list)
-    error: str | None = None
-    is_table: bool = True
+    received_ms: int = field(default_factory=lambda: time.time_ns() // 10**6)
 
 
 class Reader:
@@ -120,7 +109,7 @@ class Reader:
                     raise InputError("it is a workbook or a zip archive. Save it as CSV.")
                 text = io.TextIOWrapper(stream, self._collector.encoding or json.detect_encoding(head))
                 if name.removesuffix(".gz").endswith(".json"):
-                    yield from read_json(text)
+                    yield from read_json(text, self._collector)
                 elif name.removesuffix(".gz").endswith((".jsonl", ".ndjson")):
                     yield from read_json_lines(text)
                 else:
@@ -138,6 +127,7 @@ class Reader:
         outcome = self.outcomes[document.id]
         outcome.kind = kind_of(first.header, self._collector)
         outcome.warnings += first.warnings
+        self._maker.received_ms[document.id] = document.received_ms
         if outcome.kind == "measurements":
             self._paths[document.id] = path_values(self._name, self._collector, document.path)
 
@@ -160,8 +150,9 @@ class Reader:
             delivery=np.repeat(list(blocks), [len(block.lines) for block in blocks.values()]),
             line=np.concatenate([block.lines for block in blocks.values()]),
         )
-        for delivery in blocks:
+        for delivery, block in blocks.items():
             self.outcomes[delivery].warnings += layout.warnings
+            self.outcomes[delivery].open_line = block.open_line
         return layout, layout.pick(cells if filled.all() else cells.filter(filled))
 
     def _read_small(self, blocks: dict[int, Block]) -> Iterator[Batch]:
@@ -210,7 +201,8 @@ class Reader:
                 if objection := self._maker.objection(document.id):
                     raise InputError(objection)
                 rows = self._maker.settle(parsed)
-                if layout.infers_duration or self._collector.time_zone not in (None, "UTC"):
+                is_zoned = all(stamps.zoned.all() for stamps in parsed.stamps.values())
+                if layout.infers_duration or not (is_zoned or self._collector.time_zone in (None, "UTC")):
                     held.append(_hold(_with_raw(rows, one), Path(folder) / f"{len(held)}.parquet"))
                     yield from self._emit(layout.kind, pl.DataFrame(), _malformed(one))
                 else:

@@ -13,20 +13,23 @@ import polars as pl
 
 from hss_assets.errors import InputError
 from hss_assets.measurements.reading.blocks import MAX_COLUMNS, Block, Rejection, cell_name, text_schema
-from hss_assets.measurements.reading.headers import NoHeader, standard_name
+from hss_assets.measurements.reading.headers import NoHeader, missing_columns, standard_name
+from hss_assets.measurements.reading.nested_json import find_records
+from hss_assets.measurements.settings import Collector
 
 MAX_DOCUMENT_CHARS = 128 << 20
 _MAX_RECORD_CHARS = 1 << 20
 _RECORDS_PER_BLOCK = 20_000
 _MAX_DEPTH = 8
+_SAMPLE_RECORDS = 200
 _WHOLE_LINE = re.compile(r"^\{.*\}[ \t]?$", re.MULTILINE)
 
 # Numbers stay text, so that the id 007.10 or one of twenty digits arrives as it was sent.
 _decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode
 
 
-def read_json(stream: TextIO) -> Iterator[Block]:
-    """A list of objects, one object, or an object whose only key holds the list."""
+def read_json(stream: TextIO, collector: Collector) -> Iterator[Block]:
+    """A list of objects, one object, or either with the list of readings nested in it."""
     text = stream.read(MAX_DOCUMENT_CHARS + 1)
     if len(text) > MAX_DOCUMENT_CHARS:
         raise InputError(f"it is over {MAX_DOCUMENT_CHARS >> 20} MiB of JSON. Use JSON Lines or CSV.")
@@ -39,12 +42,15 @@ def read_json(stream: TextIO) -> Iterator[Block]:
         raise InputError(f"it is not JSON: {cause}.") from cause
     except RecursionError:
         raise InputError("its JSON is nested too deeply.") from None
-    if isinstance(document, dict):
-        inner = list(document.values())
-        document = inner[0] if len(inner) == 1 and isinstance(inner[0], list) else [document]
-    if not isinstance(document, list):
+    if not isinstance(document, dict | list):
         raise InputError("its JSON is neither an object nor a list of objects.")
-    return read_records(document)
+
+    def fits(records: Iterable[Any]) -> bool:
+        sample = (record for record in islice(records, _SAMPLE_RECORDS) if isinstance(record, Mapping))
+        names = {name: None for record in sample for name, _ in _flatten(record, "", _MAX_DEPTH)}
+        return not missing_columns(list(names)[:MAX_COLUMNS], collector)
+
+    return read_records(find_records(document, fits, collector.records))
 
 
 def read_json_lines(stream: TextIO) -> Iterator[Block]:

@@ -16,16 +16,19 @@ from hss_assets.measurements.model import (
     LONGEST_DAYS,
     MEASURE,
     METER_SUPPLEMENTAL,
+    MOST_DAYS_AHEAD,
     SUPPLEMENTAL,
+    UNMAPPED,
 )
 from hss_assets.measurements.reading.headers import STANDARD
 from hss_assets.measurements.reading.layout import FACTOR, Layout
+from hss_assets.measurements.reading.markers import without_markers
 from hss_assets.measurements.reading.numbers import read_numbers
 from hss_assets.measurements.reading.periods import place_periods
 from hss_assets.measurements.reading.spellings import Question, TwoWays
 from hss_assets.measurements.reading.stamps import Stamps, read_stamps
 from hss_assets.measurements.settings import Collector
-from hss_assets.measurements.units import UNIT_NAMES
+from hss_assets.measurements.units import UNIT_NAMES, quantity_of
 
 Fault = tuple[pl.Expr, pl.Expr]
 """Which rows have it, and what to tell about them."""
@@ -33,7 +36,9 @@ Fault = tuple[pl.Expr, pl.Expr]
 _TEXT = "text:"
 _DENSE_SPAN = 4
 """Numbers that span less than this many times their count are counted, which is quicker than sorting them."""
-_NO_ZONE = "Times with no zone were read as UTC in {} of its rows. Set the collector's `time_zone`."
+_NO_ZONE = "Times with no zone were read as UTC in {} of its rows. Set `time_zone` in `[measurements]`."
+_MOST_AHEAD_MS = MOST_DAYS_AHEAD * DAY_MS
+_AHEAD = f"{{}} is over {MOST_DAYS_AHEAD} days after the row was delivered. Check its year."
 _DISAGREE = "endAt and duration disagree in {} of its rows; endAt was used."
 _WHICH_HOUR = (
     "The file has the hour that comes twice in autumn only once, so {} of its rows were put in the first. "
@@ -42,6 +47,7 @@ _WHICH_HOUR = (
 _ODD_DIRECTION = (
     "The direction is not import, export or generation in {} of its rows, which are summed apart."
 )
+_NOT_A_NUMBER = "measurement.{} is not a number in {{}} of its rows, whose other values were read."
 _ROUNDED_ID = "The meterId looks like a number that a spreadsheet rounded (1.2E+17) in {} of its rows."
 
 
@@ -59,13 +65,19 @@ class RowMaker:
 
     def __init__(self, collector: Collector) -> None:
         self._collector = collector
+        self.received_ms: dict[int, int] = {}
         self._decimal = Question("decimal", (".", ","), collector.decimal, may_mix=True)
         self._order = Question("date_order", ("dmy", "mdy"), collector.date_order, may_mix=False)
         self._warnings: dict[int, Counter[str]] = defaultdict(Counter)
 
     def parse(self, rows: pl.DataFrame, points_expected: bool) -> Parsed:
         numbers = {
-            name: read_numbers(rows[name], points_expected, self._collector.missing)
+            name: read_numbers(
+                rows[name],
+                points_expected,
+                self._collector.missing,
+                money=name != "duration" and quantity_of(name) == "other",
+            )
             for name in rows.columns
             if name.startswith(MEASURE) or name == "duration"
         }
@@ -94,16 +106,31 @@ class RowMaker:
         faults = _absent("provider", "meter", "event")
         for name, stamps in parsed.stamps.items():
             columns[name] = self._order.answer(rows, stamps.readings)
+            if "next_day" in rows and name == next(iter(parsed.stamps)):
+                columns[name] += rows["next_day"].fill_null(False).cast(pl.Int64) * DAY_MS
             columns[_TEXT + name], columns[f"{name}_zoned"] = rows[name], stamps.zoned
             advice = "is not a date and time. Use ISO 8601, or set `date_order` or `time_format`."
             faults.append(_unread(name, STANDARD[name], advice))
+        totals = [name for name in parsed.numbers if name != "duration" and quantity_of(name) != "other"]
+        counts = pl.any_horizontal(False, *(pl.col(name).is_not_null() for name in totals))
+        spared: dict[str, pl.Expr] = {}
         for name, number in parsed.numbers.items():
             columns[name], columns[_TEXT + name] = self._decimal.answer(rows, number), number.text
             if name == "duration":
                 columns[name] = _durations(columns[name], number.text)
                 faults.append(_unread(name, name, "is not a number of milliseconds."))
             else:
-                faults.append(_unread(name, f"measurement.{name.removeprefix(MEASURE)}", "is not a number."))
+                unread, told = _unread(name, f"measurement.{name.removeprefix(MEASURE)}", "is not a number.")
+                if name not in totals:
+                    # A cost or a temperature that cannot be read must not cost the row its energy.
+                    label = name.removeprefix(MEASURE).replace("{", "{{").replace("}", "}}")
+                    spared[_NOT_A_NUMBER.format(label)] = unread & counts
+                    unread &= ~counts
+                faults.append((unread, told))
+                values = without_markers(columns[name], rows["delivery"])
+                if values.count() < columns[name].count():
+                    is_marker = values.is_null() & columns[name].is_not_null()
+                    columns[name], columns[_TEXT + name] = values, number.text.set(is_marker, None)
                 if (factor := FACTOR + name.removeprefix(MEASURE)) in rows:
                     columns[name] = columns[name] * rows[factor]
         if self._collector.start and self._collector.end:
@@ -117,6 +144,7 @@ class RowMaker:
             told = pl.format(f"The unit '{{}}' is none of {UNIT_NAMES}.", "unknown_unit")
             faults.append((pl.col("unknown_unit").is_not_null(), told))
         rows = _blame(rows.with_columns(**columns), faults)
+        self._count(rows, spared)
         spent = (FACTOR, _TEXT + MEASURE, _TEXT + "duration")
         return rows.drop(name for name in rows.columns if name.startswith(spent))
 
@@ -135,7 +163,8 @@ class RowMaker:
         self._count_warnings(good)
         if self._collector.values:
             measures = [name for name in measures if good[name].count()]
-        return _model_rows(good, measures), bad
+        good = _model_rows(good, measures)
+        return good.with_columns(adds=True) if self._collector.duplicates == "add" else good, bad
 
     def _period_faults(self, rows: pl.DataFrame, layout: Layout) -> list[Fault]:
         start, end = pl.col("start_ms"), pl.col("end_ms")
@@ -152,6 +181,10 @@ class RowMaker:
             if layout.infers_duration
             else "Neither endAt nor duration is given."
         )
+        if rows.select(start.max() > min(self.received_ms.values()) + _MOST_AHEAD_MS).item():
+            received = pl.col("delivery").replace_strict(self.received_ms, return_dtype=pl.Int64)
+            told = pl.format(_AHEAD, _TEXT + lead)
+            faults.append((start > received + _MOST_AHEAD_MS, told))
         return [
             *faults,
             (start.is_null() | end.is_null(), pl.lit(unbounded)),
@@ -179,6 +212,9 @@ class RowMaker:
         meters = rows["meter"].unique()
         if rounded := meters.filter(meters.str.contains(r"^[0-9][.,][0-9]+E\+[0-9]{2}$")).to_list():
             conditions[_ROUNDED_ID] = pl.col("meter").is_in(rounded)
+        self._count(rows, conditions)
+
+    def _count(self, rows: pl.DataFrame, conditions: dict[str, pl.Expr]) -> None:
         for message, condition in conditions.items():
             for delivery, count in (
                 rows.select(pl.col("delivery").filter(condition))["delivery"].value_counts().rows()
@@ -222,6 +258,7 @@ def _model_rows(rows: pl.DataFrame, measures: Sequence[str]) -> pl.DataFrame:
         "line",
         *measures,
         *_supplemental(rows),
+        *([UNMAPPED] if UNMAPPED in rows else []),
         source_unique_id=ids,
         default_id=given.is_null(),
         provider_id="provider",

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 _CLEAR_MAJORITY = 20
-_MOST_OVERTURNED = 3
-"""How many values one other can turn from their plain reading, as 1.234 into 1234. It may be a typo."""
+_BEYOND_TYPOS = 20
 
 
 @dataclass(frozen=True)
@@ -90,7 +89,9 @@ class Question:
             return f'{example} contradicts the collector\'s `{self.setting} = "{self.given}"`.'
         if shown is not None:
             kind = "second" if shown else "first"
-            if self._evidence[delivery].plainly[1 - shown] <= _MOST_OVERTURNED * counts[kind]:
+            # A few values that may be typos must not turn more from their plain reading, as 1.234 into 1234.
+            turned = self._evidence[delivery].plainly[1 - shown]
+            if counts[kind] >= min(turned + bool(self.may_mix and shown and counts["custom"]), _BEYOND_TYPOS):
                 return None
             doubtful = examples.get("custom") or examples["doubt"]
             return (

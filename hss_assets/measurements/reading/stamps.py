@@ -47,6 +47,7 @@ _STAMP = r"""(?x)^
         (?:(?P<sign>[-+])(?P<zone_hour>[01]?[0-9])(?::?(?P<zone_minute>[0-5][0-9]))?)?
     )?$"""
 _COMPACT = r"^((?:19|20)[0-9]{2})([01][0-9])([0-3][0-9])"
+_UNTIL = "(?i:[-–—~]|to|until|till|bis|tot|au|à)"
 _SPREADSHEET_DAY_OF_1970 = 25_569
 
 
@@ -78,11 +79,14 @@ def read_stamps(text: pl.Series, collector: Collector, is_end: bool = False) -> 
 def _half_of_range(text: pl.Series, template: str, is_end: bool) -> pl.Series:
     """Of `10:00 - 10:15`, with one date or two, a start is the first half and an end the second."""
     clock, half = "([0-9]{1,2}:[0-9]{2})", "$3" if is_end else "$2"
-    forms = [r"^()(.{8,})\s[-–]\s(.{8,})$", rf"^(.+\s){clock}\s+[-–]\s+{clock}$"]
+    forms = [
+        rf"^(.+\s){clock}\s+{_UNTIL}\s+{clock}$",
+        rf"^()(?i:from\s|von\s)?(.{{8,}})\s{_UNTIL}\s(.{{8,}})$",
+    ]
     # In one cell that begins with its year, 10:00-05:00 is a time with its offset.
     date = r".+\s" if len(placeholders(template)) == 2 else r"[0-9]{1,2}[^0-9].+\s"
     forms.append(rf"^({date}){clock}[-–]{clock}$")
-    if not text.str.contains(r"\s[-–]\s|\s[0-9]{1,2}:[0-9]{2}[-–]").any():
+    if not text.str.contains(rf"\s{_UNTIL}\s|\s[0-9]{{1,2}}:[0-9]{{2}}[-–]").any():
         return text
     for form in forms:
         text = text.str.replace(form, "${1}" + half)

@@ -9,6 +9,7 @@ import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -16,33 +17,23 @@ from hss_assets.errors import InputError
 from hss_assets.files.atomic import flush_to_disk
 from hss_assets.measurements.ahead import ahead_if_many
 from hss_assets.measurements.store.database import transaction
+from hss_assets.measurements.store.deliveries_schema import MIGRATIONS, SCHEMA
 from hss_assets.settings import Settings
 
+RENAMED_TO = "renamed to"
+
 _COPY_BYTES = 4 << 20
-_SCHEMA = """
-CREATE TABLE IF NOT EXISTS deliveries (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    collector TEXT NOT NULL,
-    path TEXT NOT NULL,
-    sha256 TEXT NOT NULL,
-    size INTEGER NOT NULL,
-    modified_ns INTEGER NOT NULL,
-    mark TEXT,
-    withdrawn INTEGER NOT NULL DEFAULT 0,
-    revision INTEGER NOT NULL
-);
-CREATE INDEX IF NOT EXISTS by_collector ON deliveries (collector);
-CREATE INDEX IF NOT EXISTS by_revision ON deliveries (collector, revision);
-CREATE INDEX IF NOT EXISTS by_withdrawn ON deliveries (collector) WHERE withdrawn;
-CREATE INDEX IF NOT EXISTS by_path ON deliveries (collector, path);
-CREATE INDEX IF NOT EXISTS by_mark ON deliveries (collector, mark, id);
-CREATE TABLE IF NOT EXISTS notes (
-    collector TEXT NOT NULL, name TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (collector, name)
-)"""
+_COMPARED_BYTES = 1 << 18
 _INSERT = """
-INSERT INTO deliveries (collector, path, sha256, size, modified_ns, mark, revision)
-VALUES (?, ?, ?, ?, ?, ?, ?)"""
-_SELECT = "SELECT id, collector, path, sha256, size, modified_ns, mark, withdrawn FROM deliveries"
+INSERT INTO deliveries (collector, path, sha256, size, modified_ns, mark, received_ns, rank, revision)
+VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"""
+_SELECT = """
+SELECT id, collector, path, sha256, size, modified_ns, mark, withdrawn, received_ns, coalesce(rank, id),
+    accepted
+FROM deliveries"""
+_COPIED = """
+SELECT max(coalesce(rank, id)) FROM deliveries INDEXED BY by_content WHERE sha256 = ? AND NOT withdrawn
+HAVING NOT max(collector = ? AND path = ?)"""
 # DISTINCT would walk every delivery, and sensors ask at each tick.
 _COLLECTORS = """
 WITH RECURSIVE found(name) AS (
@@ -71,6 +62,11 @@ class Delivery(NamedTuple):
     modified_ns: int
     mark: str | None
     withdrawn: bool
+    received_ns: int
+    rank: int
+    """The order in which hss first saw its content. Where deliveries disagree, the greatest wins."""
+    accepted: bool
+    """It was held, and someone let it through."""
 
 
 class Deliveries:
@@ -91,11 +87,23 @@ class Deliveries:
             return sorted(map(Delivery._make, database.execute(query, values)))
 
     def changed_since(self, collector: str, revision: int) -> tuple[set[str], int]:
-        """The paths with a version that came, was withdrawn or got a new time, and the latest revision."""
+        """The paths with a version that came, was withdrawn, accepted or renamed, and the latest revision."""
         with self._open() as database:
             query = "SELECT path FROM deliveries WHERE collector = ? AND revision > ?"
             paths = {path for (path,) in database.execute(query, [collector, revision])}
             return paths, _revision(database, collector)
+
+    def revision(self, collector: str) -> int:
+        with self._open() as database:
+            return _revision(database, collector)
+
+    def strangers(self, reached: Mapping[str, int]) -> list[str]:
+        """The collectors whose revision is none of this store's: it is an older one, or they were renamed."""
+        query = "SELECT 1 FROM revisions WHERE collector = ? AND revision = ?"
+        with self._open() as database:
+            return [
+                name for name, at in reached.items() if not database.execute(query, [name, at]).fetchone()
+            ]
 
     def version(self, collector: str) -> tuple[int | None, int]:
         """Changes when a delivery comes or is withdrawn."""
@@ -108,6 +116,27 @@ class Deliveries:
         with self._open() as database:
             query = f"{_SELECT} WHERE id IN (SELECT value FROM json_each(?))"
             return list(map(Delivery._make, database.execute(query, [json.dumps(list(ids))])))
+
+    def with_content(self, collector: str, sha256: str) -> list[Delivery]:
+        """Those that have this content, and are the latest version of their file."""
+        query = f"{_SELECT} INDEXED BY by_content WHERE sha256 = ? AND collector = ? ORDER BY id"
+        with self._open() as database:
+            found = map(Delivery._make, database.execute(query, [sha256, collector]).fetchall())
+            return [d for d in found if _latest(database, collector, d.path) == d]
+
+    def ids(self, collector: str) -> tuple[int, int]:
+        """The first and the last, or zeros."""
+        query = "SELECT coalesce({}(id), 0) FROM deliveries WHERE collector = ?"
+        with self._open() as database:
+            first, last = (
+                database.execute(query.format(end), [collector]).fetchone()[0] for end in ("min", "max")
+            )
+            return first, last
+
+    def noted(self, name: str) -> list[str]:
+        """The collectors that have this note."""
+        with self._open() as database:
+            return [row[0] for row in database.execute("SELECT collector FROM notes WHERE name = ?", [name])]
 
     def last_request(self, collector: str) -> int | None:
         with self._open() as database:
@@ -125,44 +154,64 @@ class Deliveries:
         arrivals: Sequence[Arrival] = (),
         *,
         withdraw: Iterable[int] = (),
+        accept: Iterable[int] = (),
+        renamed: Mapping[str, str] | None = None,
         notes: Mapping[str, Any] | None = None,
     ) -> list[Arrival]:
-        """Enter stored files, and return the new ones. Unchanged content only takes the new time."""
+        """Enter stored files, and return the new ones. `renamed` has the old path of each new one."""
         self._flush_names(arrivals)
-        new = []
+        new, now = [], time.time_ns()
         with self._open(write=True) as database:
-            revision = _next_revision(database, collector)
+            revision = cache(lambda: _next_revision(database, collector))
+            for path, old in (renamed or {}).items():
+                update = "UPDATE deliveries SET path = ?, revision = ? WHERE collector = ? AND path = ?"
+                database.execute(update, [path, revision(), collector, old])
             for arrival in arrivals:
                 last = _latest(database, collector, arrival.path)
                 if last and last.sha256 == arrival.sha256:
-                    update = "UPDATE deliveries SET modified_ns = ?, mark = ?, revision = ? WHERE id = ?"
-                    database.execute(update, [arrival.modified_ns, arrival.mark, revision, last.id])
+                    update = "UPDATE deliveries SET modified_ns = ?, mark = ? WHERE id = ?"
+                    database.execute(update, [arrival.modified_ns, arrival.mark, last.id])
                 else:
-                    database.execute(_INSERT, [collector, *arrival, revision])
+                    # A copy under another name is no news, but a file that goes back to what it was is.
+                    (rank,) = database.execute(
+                        _COPIED, [arrival.sha256, collector, arrival.path]
+                    ).fetchone() or (None,)
+                    database.execute(_INSERT, [collector, *arrival, now, rank, revision()])
                     new.append(arrival)
-            update = "UPDATE deliveries SET withdrawn = 1, revision = ? WHERE id = ?"
-            database.executemany(update, [[revision, delivery] for delivery in withdraw])
-            for name, value in (notes or {}).items():
-                database.execute("REPLACE INTO notes VALUES (?, ?, ?)", [collector, name, json.dumps(value)])
+            for flag, ids in (("withdrawn", withdraw), ("accepted", accept)):
+                update = f"UPDATE deliveries SET {flag} = 1, revision = ? WHERE id = ?"
+                database.executemany(update, [[revision(), delivery] for delivery in ids])
+            _note(database, collector, notes or {})
         return new
 
     def record_request(self, collector: str, path: str, body: bytes) -> Delivery | None:
         """Keep a request for good. If its path has come before, return that delivery and change nothing."""
         sha256, size = self.store(io.BytesIO(body), self.folder / "incoming")
-        arrival = Arrival(path, sha256, size, 0, None)
+        now = time.time_ns()
+        arrival = Arrival(path, sha256, size, now, None)
         self._flush_names([arrival])
         with self._open(write=True) as database:
             if earlier := _latest(database, collector, path):
                 return earlier
-            before = database.execute(
-                "SELECT modified_ns FROM deliveries WHERE collector = ? AND mark IS NULL ORDER BY id DESC",
-                [collector],
-            ).fetchone()
-            # A correction must win over what it corrects, even if the clock was set back in between.
-            now = max(time.time_ns(), before[0] + 1 if before else 0)
-            revision = _next_revision(database, collector)
-            database.execute(_INSERT, [collector, *arrival._replace(modified_ns=now), revision])
+            database.execute(_INSERT, [collector, *arrival, now, None, _next_revision(database, collector)])
         return None
+
+    def rename_collector(self, old: str, new: str, notes: Mapping[str, Any]) -> None:
+        """Give one collector's deliveries to another, whose own are all later and may repeat them."""
+        repeats = """DELETE FROM deliveries AS mine WHERE collector = :new AND sha256 = (
+                SELECT sha256 FROM deliveries WHERE collector = :old AND path = mine.path ORDER BY id DESC
+            ) AND id = (SELECT min(id) FROM deliveries WHERE collector = :new AND path = mine.path)"""
+        names = {"old": old, "new": new}
+        with self._open(write=True) as database:
+            database.execute(repeats, names)
+            database.execute("DELETE FROM revisions WHERE collector IN (:old, :new)", names)
+            database.execute(
+                "UPDATE deliveries SET collector = :new, revision = :at WHERE collector IN (:old, :new)",
+                {**names, "at": _next_revision(database, new)},
+            )
+            database.execute("DELETE FROM notes WHERE collector = :old", names)
+            _note(database, old, {RENAMED_TO: new})
+            _note(database, new, notes)
 
     def store(self, source: BinaryIO, incoming: Path) -> tuple[str, int]:
         """Keep a stream's content under its SHA-256, and return that and its size."""
@@ -201,6 +250,16 @@ class Deliveries:
                 f"its kept copy, {cause.filename}, is gone. Restore it from a back-up."
             ) from cause
 
+    def continuation(self, shorter: Delivery, longer: Delivery) -> bytes | None:
+        """If one delivery is only a beginning of another, the byte that follows there."""
+        if shorter.size >= longer.size:
+            return None
+        with self.read(shorter) as part, self.read(longer) as whole:
+            while chunk := part.read(_COMPARED_BYTES):
+                if whole.read(len(chunk)) != chunk:
+                    return None
+            return whole.read(1)
+
     def _content(self, sha256: str) -> Path:
         return content_file(self.folder, sha256)
 
@@ -210,21 +269,28 @@ class Deliveries:
             flush_to_disk(folder)
 
     def _open(self, *, write: bool = False) -> AbstractContextManager[sqlite3.Connection]:
-        return transaction(self.folder / "deliveries.sqlite", _SCHEMA, write=write)
+        return transaction(self.folder / "deliveries.sqlite", SCHEMA, MIGRATIONS, write=write)
 
 
 def content_file(folder: Path, sha256: str) -> Path:
     return folder / "content" / sha256[:2] / f"{sha256}.zst"
 
 
+def _note(database: sqlite3.Connection, collector: str, notes: Mapping[str, Any]) -> None:
+    rows = [(collector, name, json.dumps(value)) for name, value in notes.items()]
+    database.executemany("REPLACE INTO notes VALUES (?, ?, ?)", rows)
+
+
 def _revision(database: sqlite3.Connection, collector: str) -> int:
-    query = "SELECT max(revision) FROM deliveries WHERE collector = ?"
+    query = "SELECT max(revision) FROM revisions WHERE collector = ?"
     return database.execute(query, [collector]).fetchone()[0] or 0
 
 
 def _next_revision(database: sqlite3.Connection, collector: str) -> int:
     """By the clock, so that a file restored from a back-up does not count the same revisions again."""
-    return max(time.time_ns(), _revision(database, collector) + 1)
+    revision = max(time.time_ns(), _revision(database, collector) + 1)
+    database.execute("INSERT INTO revisions VALUES (?, ?)", [collector, revision])
+    return revision
 
 
 def _latest(database: sqlite3.Connection, collector: str, path: str) -> Delivery | None:

@@ -1,15 +1,18 @@
 """What the table of rows holds, month by month, in a file that a sensor can read without Delta Lake."""
 
 import os
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
 
 from hss_assets.files.formats import read_into, write_versioned
+from hss_assets.measurements.model import DAY_MS
 from hss_assets.settings import Settings
 
 FORMAT = 1
+RECIPE = 2
 
 
 def rows_folder(settings: Settings) -> Path:
@@ -29,14 +32,18 @@ class Index:
     month_digests: dict[str, str] = field(default_factory=dict)
     """Each changes when that month's usage may have."""
     month_files: dict[str, list[str]] = field(default_factory=dict)
+    """Those with rows in each month, or with rows that overlap these."""
     last_seen: Sequence[tuple[str, str, int, float]] = ()
     """Each meter's provider and id, the end of its last row, and the mean time between its rows, in ms."""
     live: bool = False
     """The newest row was recent when it arrived, so silence counts by the clock."""
+    recipe: int = 1
 
     @cached_property
     def newest_ms(self) -> int:
-        return max((end for _, _, end, _ in self.last_seen), default=0)
+        """A row that ends in the future says nothing of how far the others should have come."""
+        tomorrow = time.time() * 1000 + DAY_MS
+        return max((end for _, _, end, _ in self.last_seen if end < tomorrow), default=0)
 
 
 def read_index(settings: Settings) -> Index:

@@ -1,32 +1,25 @@
 """Brings the table up to date with one collector's deliveries and settings."""
 
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
-import polars as pl
-
-from hss_assets import progress
 from hss_assets.changes.stage import fingerprint
 from hss_assets.errors import OutageError
-from hss_assets.measurements.ahead import ahead
-from hss_assets.measurements.collectors import collector_recipe, open_reader
-from hss_assets.measurements.reading.reader import Document, Outcome
-from hss_assets.measurements.settings import MeasurementsSettings
-from hss_assets.measurements.store.commit import Change, commit, sweep_hashes
+from hss_assets.lake.table import Writer
+from hss_assets.measurements.collectors import Transforms
+from hss_assets.measurements.store.commit import commit, sweep_hashes
 from hss_assets.measurements.store.deliveries import Deliveries, Delivery
+from hss_assets.measurements.store.edits import Edits, Fate
 from hss_assets.measurements.store.index import read_index
+from hss_assets.measurements.store.new_rows import read_deliveries
 from hss_assets.measurements.store.readings import Reading, Readings
-from hss_assets.measurements.store.replacement import Replacements
 from hss_assets.measurements.store.schema import rows_table
 from hss_assets.measurements.store.summaries import refresh_index
-from hss_assets.measurements.store.table import NO_MONTH, FileWriter, Place, RowFile, live_files
+from hss_assets.measurements.store.table import live_files
+from hss_assets.measurements.store.versions import Versions
 from hss_assets.settings import Settings
-
-_BATCHES_AHEAD = 4
-"""As many as are read in the time that one file takes to write."""
 
 
 @dataclass(frozen=True)
@@ -37,79 +30,74 @@ class Ingested:
     read: Sequence[Delivery]
     """Those that were read in this run."""
     changed_months: Sequence[str]
-    replaced_rows: int
-    """Those in the table that went because a new version of their file covers their time."""
+    ties: Sequence[tuple[str, str]]
+    """The paths of files that came together and disagree: the one that lost, and the one that won."""
 
 
 def ingest(settings: Settings, name: str, scratch: Path, paths: Iterable[str] = ()) -> Ingested:
     """The caller holds the collector's lock. The table's is held only to look it up and to commit."""
     kept, log = Deliveries(settings), Readings(rows_table(settings).path)
-    table_id = _open_table(settings)
-    recipe = fingerprint(collector_recipe(settings, name))
+    digests = read_index(settings).month_digests
+    table_id = _open_table(settings, scratch)
+    transforms = Transforms(settings, name)
+    recipe = fingerprint(transforms.recipe())
     reached = log.reached(name, recipe)
     changed, revision = kept.changed_since(name, reached)
     everything = kept.of(name, {*changed, *paths})
     before = log.of(delivery.id for delivery in everything)
     standing = [delivery for delivery in everything if not delivery.withdrawn]
-    withdrawn = [delivery for delivery in everything if delivery.withdrawn and delivery.id in before]
+    withdrawn = [delivery.id for delivery in everything if delivery.withdrawn and delivery.id in before]
 
     def recipe_of(delivery: Delivery) -> str:
-        return f"{recipe[:16]}:{delivery.sha256[:16]}"
+        return fingerprint(recipe, delivery.sha256, delivery.path, bool(delivery.accepted))[:32]
 
-    # What a withdrawn version replaced is gone from the table, and comes back from the kept copies.
-    reopened = {delivery.path for delivery in withdrawn}
-    due = [d for d in standing if d.path in reopened or before.get(d.id, Reading()).recipe != recipe_of(d)]
-    reranked = [d for d in standing if d.id in before and before[d.id].modified_ns != d.modified_ns]
-    files, outcomes = _read(settings, name, due, kept, scratch)
+    def is_outdated(delivery: Delivery) -> bool:
+        return before[delivery.id].recipe != recipe_of(delivery) and not transforms.are_lost
 
-    updated = {d.id: replace(before[d.id], modified_ns=d.modified_ns) for d in reranked}
+    # What a version replaced is gone from the table. If it goes or is read again, so are the others.
+    reopened = {d.path for d in everything if d.id in before and (d.withdrawn or is_outdated(d))}
+    due = [d for d in standing if d.path in reopened or d.id not in before]
+    edits = Edits()
+    new = read_deliveries(transforms, due, kept, edits, scratch)
+
+    after = {delivery.id: before.get(delivery.id, Reading()) for delivery in standing}
     for delivery in due:
-        outcome = outcomes[delivery.id]
-        if outcome.error:
-            reading = replace(
-                before.get(delivery.id, Reading()), error=outcome.error, is_table=outcome.is_table
-            )
-        else:
-            reading = Reading(**vars(outcome))
-        updated[delivery.id] = replace(reading, recipe=recipe_of(delivery), modified_ns=delivery.modified_ns)
-    after = {d.id: updated.get(d.id) or before[d.id] for d in standing}
-    succeeded = {delivery.id for delivery in due if not outcomes[delivery.id].error}
-    whole = settings.section(MeasurementsSettings).collector(name).on_replace == "all"
-    change = Change(
-        files,
-        failed=[delivery.id for delivery in due if delivery.id not in succeeded],
-        replaced_in_new=Replacements(standing, after, after.keys(), whole),
-        removed=sorted(succeeded | {delivery.id for delivery in withdrawn}),
-        replaced_in_table=Replacements(standing, after, succeeded, whole),
-        reranked=[delivery.id for delivery in reranked],
-    )
+        reading = (
+            Reading(**vars(new.outcomes[delivery.id])) if delivery.id in new.outcomes else after[delivery.id]
+        )
+        if refusal := new.refusals.get(delivery.id):
+            reading = replace(reading, error=refusal.error, is_table=refusal.is_table)
+        after[delivery.id] = replace(reading, recipe=recipe_of(delivery))
 
     with rows_table(settings).writer() as writer:
-        if str(writer.delta.metadata().id) != table_id:
-            raise OutageError("The table was made anew during this run. The run is repeated.")
-        digests = read_index(settings).month_digests
-        replaced_rows = 0
-        if updated or withdrawn:
+        if str(writer.delta.metadata().id) != table_id or (revision and kept.strangers({name: revision})):
+            raise OutageError("The table or the deliveries were replaced during this run. It is repeated.")
+        ties: set[tuple[int, int]] = set()
+        if due or withdrawn:
             # If the run dies between here and the end, these are read again, whatever the settings then.
-            unsure = {d.id: replace(before[d.id], modified_ns=None) for d in reranked}
-            log.save(
-                name,
-                recipe,
-                reached,
-                unsure | {d.id: replace(before.get(d.id, Reading()), recipe=None) for d in due},
+            unsure = {d.id: replace(before.get(d.id, Reading()), recipe=None) for d in due}
+            log.save(name, recipe, reached, revision, unsure)
+            old, removed = live_files(writer.folder, writer.delta), sorted([*new.outcomes, *withdrawn])
+            for file in old:
+                edits.mark_deliveries(file, removed, Fate.DROPPED)
+            replace_all = transforms.current.collector.on_replace == "all"
+            Versions([*old, *new.files], edits, after, kept).apply(
+                standing, new.outcomes, replace_all=replace_all
             )
-            replaced_rows = commit(writer, change, kept, scratch)
-        if updated or revision != reached:
-            log.save(name, recipe, revision, updated, forget=[delivery.id for delivery in withdrawn])
+            ties = commit(writer, old, new.files, edits, kept, scratch)
+        if due or revision != reached:
+            log.save(name, recipe, revision, revision, {d.id: after[d.id] for d in due}, forget=withdrawn)
         live = live_files(writer.folder, writer.delta)
         now = refresh_index(settings, table_id, live).month_digests
         sweep_hashes(writer.folder, live)
         writer.vacuum()
     months = sorted(month for month in {*now, *digests} if now.get(month) != digests.get(month))
-    return Ingested(standing, after, due, months, replaced_rows)
+    read = {delivery.id: delivery.path for delivery in due}
+    tied = sorted({(read[lost], read[won]) for lost, won in ties if lost in read and won in read})
+    return Ingested(standing, after, due, months, tied)
 
 
-def _open_table(settings: Settings) -> str:
+def _open_table(settings: Settings, scratch: Path) -> str:
     """A table that has lost a file is made anew, and every collector then reads its kept deliveries."""
     table = rows_table(settings)
     log = Readings(table.path)
@@ -119,39 +107,16 @@ def _open_table(settings: Settings) -> str:
             if log.table_id() is None and not files:
                 log.claim(table_id)
             if log.table_id() == table_id and all(file.path.exists() for file in files):
+                _drop_strangers(writer, log, Deliveries(settings), scratch)
                 return table_id
             shutil.rmtree(table.path)
 
 
-def _read(
-    settings: Settings, name: str, due: Sequence[Delivery], kept: Deliveries, scratch: Path
-) -> tuple[list[RowFile], dict[int, Outcome]]:
-    if not due:
-        return [], {}
-    reader = open_reader(settings, name, scratch)
-    ids, paths = pl.Series([d.id for d in due]), pl.Series([d.path for d in due])
-    documents = (Document(d.id, d.path, partial(kept.read, d)) for d in progress.track(due, name))
-    out = FileWriter(scratch)
-    for kind, rows in ahead(reader.read(documents), _BATCHES_AHEAD):
-        rows = rows.with_columns(
-            collector=pl.lit(name), source_file=paths.gather(ids.search_sorted(rows["delivery"]))
-        )
-        if kind == "measurements":
-            for month, part in _by_month(rows):
-                out.add(Place(kind, "current", month), part)
-        elif kind == "meters":
-            out.add(Place(kind, "current", NO_MONTH), rows)
-        else:
-            out.add(Place(kind, "rejected", NO_MONTH), rows)
-    return out.finish(), reader.outcomes
-
-
-def _by_month(rows: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:
-    start = pl.col("start_at")
-    first, last = rows.select(first=start.min(), last=start.max()).row(0)
-    if (first.year, first.month) == (last.year, last.month):
-        yield f"{first:%Y-%m}", rows
-        return
-    keyed = rows.with_columns(month=start.dt.replace_time_zone(None).dt.truncate("1mo"))
-    for (month,), part in keyed.partition_by("month", as_dict=True, include_key=False).items():
-        yield f"{month:%Y-%m}", part
+def _drop_strangers(writer: Writer, log: Readings, kept: Deliveries, scratch: Path) -> None:
+    """Rows that follow from other kept deliveries than these go, before their ids are given out again."""
+    if strangers := kept.strangers(log.revisions()):
+        files, edits, theirs = live_files(writer.folder, writer.delta), Edits(), log.deliveries_of(strangers)
+        for file in files:
+            edits.mark_deliveries(file, theirs, Fate.DROPPED)
+        commit(writer, files, (), edits, kept, scratch)
+        log.forget(strangers)

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,97 +14,141 @@ from hss_assets.measurements import registers
 from hss_assets.measurements.model import HOUR_MS
 from hss_assets.measurements.months import month_bounds_ms, months_between
 from hss_assets.measurements.settings import MeasurementsSettings
-from hss_assets.measurements.store.index import Index, read_index, rows_folder, write_index
+from hss_assets.measurements.store.index import RECIPE, Index, read_index, rows_folder, write_index
 from hss_assets.measurements.store.table import RowFile, scan_file
 from hss_assets.settings import Settings
 
-_METERS = {"provider_id": pl.String, "meter_id": pl.String} | dict.fromkeys(
-    ("first", "last", "rows"), pl.Int64
-)
+_SPANS_FILE, _STEPS_FILE = "_spans.parquet", "_register_steps.parquet"
+_SPANS = {
+    **dict.fromkeys(("provider_id", "meter_id"), pl.String),
+    **dict.fromkeys(("first", "last", "first_to_leave", "rows"), pl.Int64),
+    "has_register": pl.Boolean,
+}
+"""A meter's rows in one file. `first_to_leave` is the earliest start of those that outlast their month."""
 
 
-def register_edges(settings: Settings) -> pl.DataFrame:
-    """The first and last few readings of each register in each data file."""
-    file = rows_folder(settings) / "_register_edges.parquet"
-    return scan_file(file).collect() if file.exists() else pl.DataFrame(schema=registers.READINGS)
+def special_steps(settings: Settings, month: str) -> pl.DataFrame:
+    return _steps_meeting(_stored(rows_folder(settings) / _STEPS_FILE, registers.STEPS), month)
+
+
+def reach_of(settings: Settings, month: str) -> pl.DataFrame:
+    """Each `meter_id` with rows that are partly outside a month, and the time from `low` to `high` of all."""
+    return _reach(_stored(rows_folder(settings) / _SPANS_FILE, _SPANS), month)
 
 
 def refresh_index(settings: Settings, table_id: str, files: Sequence[RowFile]) -> Index:
     """The caller holds the table's lock."""
     folder, before = rows_folder(settings), read_index(settings)
     names = [f"{file.place.folder}/{file.path.name}" for file in files]
-    if (before.table_id, before.files) == (table_id, names):
+    is_whole = before.recipe == RECIPE and all(
+        (folder / name).exists() for name in (_SPANS_FILE, _STEPS_FILE)
+    )
+    if is_whole and (before.table_id, before.files) == (table_id, names):
         return before
     current = {
         name: file
         for name, file in zip(names, files, strict=True)
         if file.period_ms and file.place.state == "current"
     }
-    known = set(before.files)
-    edges = _summarised(folder / "_register_edges.parquet", current, known, _edges, registers.READINGS)
-    meters = _summarised(folder / "_meters_seen.parquet", current, known, _meters, _METERS)
+    spans = _summarised(folder / _SPANS_FILE, current, lambda name: _spans(current[name]), _SPANS)
+    steps = _follow_registers(folder, [current[name] for name in spans.filter("has_register")["of"].unique()])
 
-    month_files: dict[str, list[str]] = defaultdict(list)
+    month_files: dict[str, set[str]] = defaultdict(set)
     for name, file in current.items():
         assert file.period_ms
         first, last = file.period_ms
         for month in months_between(first, max(first, last - 1)):
-            month_files[month].append(name)
-    spans = edges.group_by(registers.KEY).agg(first=pl.min("at_ms"), last=pl.max("at_ms"))
-    for first, last in spans.select("first", "last").unique().rows():
+            month_files[month].add(name)
+    for first, last in steps.select("start", "end").unique().rows():
         for month in months_between(first, last):
-            month_files.setdefault(month, [])
+            month_files.setdefault(month, set())
+    # What a long row adds to a month depends on the finer rows that it overlaps elsewhere.
+    for month, held in month_files.items():
+        reached = spans.join(_reach(spans, month), on="meter_id")
+        held.update(reached.filter(pl.col("first") < pl.col("high"), pl.col("last") > pl.col("low"))["of"])
+    listed = {month: sorted(held) for month, held in month_files.items()}
     digests = {
-        month: fingerprint(held, registers.context_of(edges, *month_bounds_ms(month)).rows())
-        for month, held in month_files.items()
+        month: fingerprint(held, _steps_meeting(steps, month).rows()) for month, held in listed.items()
     }
 
     last_seen = (
-        meters.group_by("provider_id", "meter_id")
+        spans.group_by("provider_id", "meter_id")
         .agg(pl.max("last"), spacing=(pl.max("last") - pl.min("first")) / (pl.sum("rows") - 1).clip(1))
         .sort("provider_id", "meter_id")
         .rows()
     )
-    newest = max((last for _, _, last, _ in last_seen), default=0)
+    newest = Index(last_seen=last_seen).newest_ms
     patience_ms = settings.section(MeasurementsSettings).silent_after_hours * HOUR_MS
     live = before.live if newest == before.newest_ms else time.time() * 1000 - newest < patience_ms
-    index = Index(table_id, names, digests, dict(month_files), last_seen, live)
+    index = Index(table_id, names, digests, listed, last_seen, live, RECIPE)
     write_index(settings, index)
     return index
 
 
+def _follow_registers(folder: Path, files: Sequence[RowFile]) -> pl.DataFrame:
+    by_month: dict[str, list[RowFile]] = defaultdict(list)
+    for file in files:
+        by_month[file.place.month].append(file)
+    months = {fingerprint(sorted(file.path.name for file in own)): own for own in by_month.values()}
+
+    def thin(month: str) -> pl.DataFrame:
+        return registers.thinned(pl.concat(registers.readings_in(file.scan()) for file in months[month]))
+
+    readings = _summarised(folder / "_register_readings.parquet", months, thin, registers.THINNED)
+    steps = registers.special_steps(readings.drop("of")).sort(*registers.STEPS)
+    _store(steps, folder / _STEPS_FILE)
+    return steps
+
+
+def _steps_meeting(steps: pl.DataFrame, month: str) -> pl.DataFrame:
+    start_ms, end_ms = month_bounds_ms(month)
+    return steps.filter(pl.col("start") < end_ms, pl.col("end") > start_ms)
+
+
+def _reach(spans: pl.DataFrame, month: str) -> pl.DataFrame:
+    start_ms, end_ms = month_bounds_ms(month)
+    return (
+        spans.filter(pl.col("first_to_leave") < end_ms, pl.col("last") > start_ms)
+        .group_by("meter_id")
+        .agg(low=pl.min("first_to_leave").clip(upper_bound=start_ms), high=pl.max("last").clip(end_ms))
+    )
+
+
 def _summarised(
-    cache: Path,
-    files: dict[str, RowFile],
-    known: set[str],
-    summarise: Callable[[RowFile], pl.DataFrame],
-    schema: Mapping[str, Any],
+    cache: Path, names: Collection[str], summarise: Callable[[str], pl.DataFrame], schema: Mapping[str, Any]
 ) -> pl.DataFrame:
-    parts = [pl.DataFrame(schema={**schema, "file": pl.String})]
-    kept = files.keys() & known if cache.exists() else set()
-    if kept:
-        parts.append(scan_file(cache).filter(pl.col("file").is_in(list(kept))).collect())
-    parts += [
-        summarise(file).with_columns(file=pl.lit(name)) for name, file in files.items() if name not in kept
+    """Each name stands for rows that never change. The column `of` has it."""
+    known = _stored(cache, {**schema, "of": pl.String}).filter(pl.col("of").is_in(list(names)))
+    new = [
+        summarise(name).with_columns(of=pl.lit(name)) for name in set(names).difference(known["of"].unique())
     ]
-    summary = pl.concat(parts)
-    with replacing(cache, sole_writer=True) as hidden:
-        summary.write_parquet(hidden)
+    summary = pl.concat([known, *new])
+    _store(summary, cache)
     return summary
 
 
-def _edges(file: RowFile) -> pl.DataFrame:
-    return registers.nearest(registers.readings_in(file.scan()), first=True, last=True)
+def _stored(file: Path, schema: Mapping[str, Any]) -> pl.DataFrame:
+    return scan_file(file).collect() if file.exists() else pl.DataFrame(schema=schema)
 
 
-def _meters(file: RowFile) -> pl.DataFrame:
+def _store(rows: pl.DataFrame, file: Path) -> None:
+    with replacing(file, sole_writer=True) as hidden:
+        rows.write_parquet(hidden)
+
+
+def _spans(file: RowFile) -> pl.DataFrame:
+    rows = file.scan()
+    start, end = (pl.col(name).dt.epoch("ms") for name in ("start_at", "end_at"))
+    counters = [pl.col(name).is_not_null().any() for name in registers.register_columns(rows)]
     return (
-        file.scan()
+        rows.with_columns(leaves=pl.when(end > month_bounds_ms(file.place.month)[1]).then(start))
         .group_by("provider_id", "meter_id")
         .agg(
             first=pl.min("start_at").dt.epoch("ms"),
             last=pl.max("end_at").dt.epoch("ms"),
+            first_to_leave=pl.min("leaves"),
             rows=pl.len().cast(pl.Int64),
+            has_register=pl.any_horizontal(False, *counters),
         )
         .collect()
     )

@@ -2,27 +2,25 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from hss_assets.measurements import registers
-from hss_assets.measurements.ahead import ahead
-from hss_assets.measurements.model import HOUR_MS, MEASURE, REGISTER, SERIES
-from hss_assets.measurements.months import moment
-from hss_assets.measurements.store.table import scan_file
+from hss_assets.measurements.model import HOUR_MS, MEASURE, SERIES
 from hss_assets.measurements.units import unit_of_measure
 
 PIECES_IN_MEMORY = 500_000
+TOTALS = ("energy_kwh", "volume_m3")
 
 Arrays = dict[str, np.ndarray]
 """Columns of equal length. Times are in ms, and NaN is an empty value."""
 
 _KEY = {"series": pl.Int64, "period": pl.Int64}
-_ENERGY = _KEY | {"energy_kwh": pl.Float64, "covered_ms": pl.Int64, "overlap_ms": pl.Int64}
+_TIMES = ("series", "start", "end", "period", "length", "share", "opens")
+_TOTAL = _KEY | {"amount": pl.Float64, "covered_ms": pl.Int64, "overlap_ms": pl.Int64}
 _SUMS = {"count": pl.Int64, "sum": pl.Float64, "weighted": pl.Float64, "weight_ms": pl.Int64}
 _MEASURES = _KEY | _SUMS | {"min": pl.Float64, "max": pl.Float64, "name": pl.String}
 
@@ -30,124 +28,100 @@ _MEASURES = _KEY | _SUMS | {"min": pl.Float64, "max": pl.Float64, "name": pl.Str
 @dataclass(frozen=True)
 class Usage:
     series: pl.DataFrame
-    """`series`, a hash of the columns that tell series apart, and those columns."""
+    """`series`, a hash of the columns that tell series apart, and those columns. One with a volume and no
+    energy has the `name` "volume"."""
     energy: pl.DataFrame
     measures: pl.DataFrame
 
 
-@dataclass(frozen=True)
-class Part:
-    """Whole periods of a month, for some meter ids or for all."""
-
-    start_ms: int
-    end_ms: int
-    meters: list[str] | None = None
-
-    def has_meter(self) -> pl.Expr:
-        return pl.lit(True) if self.meters is None else pl.col("meter_id").is_in(self.meters)
-
-    def has_time(self, column: str) -> pl.Expr:
-        return pl.col(column).is_between(_instant(self.start_ms), _instant(self.end_ms), closed="left")
-
-    def meets_row(self) -> pl.Expr:
-        # An instant at the very start belongs here, and a row that ends then does not.
-        start, end, low = pl.col("start_at"), pl.col("end_at"), _instant(self.start_ms)
-        return (start < _instant(self.end_ms)) & ((end > low) | (start >= low)) & self.has_meter()
-
-
-def compute_usage(
-    files: Sequence[Path], context: pl.DataFrame, month: Part, part: Part, period_ms: int = HOUR_MS
-) -> tuple[Usage, pl.DataFrame]:
-    """The usage of a part of a month, and the month's steps of those meters' registers that are unknown.
-
-    `context` has the registers' readings around the month.
-    """
-    window = _Window(part.start_ms, part.end_ms, period_ms)
-    readings = [context.filter(part.has_meter())]
-    times = {"start": pl.col("start_at").dt.epoch("ms"), "end": pl.col("end_at").dt.epoch("ms")}
-
-    def read(file: Path) -> Arrays:
-        rows = scan_file(file)
-        readings.append(registers.readings_in(rows.filter(month.has_time("start_at"), part.has_meter())))
-        names = [name for name in rows.collect_schema() if name.startswith(MEASURE)]
-        if names := [name for name in names if not name.startswith(MEASURE + REGISTER)]:
-            return window.prepared(rows.filter(part.meets_row()).select(*SERIES, *names, **times).collect())
-        return {}
-
-    for rows in ahead(filter(None, map(read, files))):
-        window.add(rows)
-    start, end = pl.col("start"), pl.col("end")
-    steps = registers.steps(pl.concat(readings))
-    known = steps.drop_nulls("value").filter(start < part.end_ms, end > part.start_ms)
-    for (name,), counted in known.partition_by("name", as_dict=True).items():
-        window.add(window.prepared(counted.rename({"value": MEASURE + name})), from_register=True)
-    unknown = steps.filter(pl.col("value").is_null(), end > month.start_ms, end <= month.end_ms)
-    return window.result(), unknown
-
-
-def _instant(ms: int) -> pl.Expr:
-    return pl.lit(moment(ms), pl.Datetime("us", "UTC"))
-
-
-def patched(old: Usage, new: Usage, part: Part) -> Usage:
-    """`old`, with `new` in place of what it had of the part."""
-    redone = pl.col("series").is_in(old.series.filter(part.has_meter())["series"].implode())
-    redone &= part.has_time("period_start")
-    return _with_series_in_use(
-        Usage(
-            pl.concat([old.series, new.series]).unique("series", maintain_order=True),
-            pl.concat([old.energy.filter(~redone), new.energy]),
-            pl.concat([old.measures.filter(~redone), new.measures]),
+def with_series_in_use(usage: Usage) -> Usage:
+    def is_among(rows: pl.DataFrame, *having: str) -> pl.Expr:
+        return pl.col("series").is_in(
+            rows.select("series", *having).drop_nulls()["series"].unique().implode()
         )
-    )
+
+    name = pl.when(is_among(usage.energy) & ~is_among(usage.energy, "energy_kwh")).then(pl.lit("volume"))
+    used = usage.series.filter(is_among(usage.energy) | is_among(usage.measures))
+    return replace(usage, series=used.with_columns(name=name))
 
 
-def _with_series_in_use(usage: Usage) -> Usage:
-    used = pl.concat([usage.energy["series"], usage.measures["series"]]).unique()
-    return replace(usage, series=usage.series.filter(pl.col("series").is_in(used.implode())))
-
-
-class _Window:
+class Window:
     """Sums up one file at a time, so that memory follows the result and not the rows."""
 
     def __init__(self, start_ms: int, end_ms: int, period_ms: int) -> None:
         self._start, self._end, self._period = start_ms, end_ms, period_ms
         self._series: dict[tuple[str | None, ...], int] = {}
-        self._runs: dict[bool, list[Arrays]] = {False: [], True: []}
+        self._runs: dict[tuple[str, bool], list[Arrays]] = defaultdict(list)
+        self._totals: dict[tuple[str, bool], pl.DataFrame] = {}
         self._measures = [pl.DataFrame(schema=_MEASURES)]
 
-    def prepared(self, frame: pl.DataFrame) -> Arrays:
+    def prepared(self, frame: pl.DataFrame, *, mark_power: bool = False) -> Arrays:
         """Its rows as `add` takes them, which another thread may be doing meanwhile."""
         if frame.is_empty():
             return {}
-        units = {
-            n: unit_of_measure(n.removeprefix(MEASURE))
-            for n in sorted(frame.columns)
-            if n.startswith(MEASURE)
-        }
-        read = {n: pl.col(n) * unit.factor for n, unit in units.items() if unit and unit.measure == "kwh"}
+        names = [name for name in sorted(frame.columns) if name.startswith(MEASURE)]
+        units = {name: unit for name in names if (unit := unit_of_measure(name.removeprefix(MEASURE)))}
+        read, powers, volumes = (
+            {name: pl.col(name) * unit.factor for name, unit in units.items() if unit.measure == measure}
+            for measure in ("kwh", "watts", "m3")
+        )
         hours = (pl.col("end") - pl.col("start")) / HOUR_MS
-        powered = [
-            pl.col(n) * hours * (u.factor / 1000) for n, u in units.items() if u and u.measure == "watts"
-        ]
-        others = [name for name in units if name not in read]
-        energy = pl.coalesce(*read.values(), *powered, pl.lit(None, pl.Float64))
-        rows = {c.name: c.to_numpy() for c in frame.select("start", "end", *others, energy_kwh=energy)}
+        energies = [*read.values(), *(watts * hours / 1000 for watts in powers.values())]
+        totals = {
+            name: pl.coalesce(parts)
+            for name, parts in zip(TOTALS, (energies, list(volumes.values())), strict=True)
+            if parts
+        }
+        if mark_power:
+            totals["is_power"] = pl.coalesce(*read.values(), pl.col("start") * None).is_null()
+        rows = {
+            c.name: c.to_numpy()
+            for c in frame.select("start", "end", *(n for n in names if n not in read), **totals)
+        }
         return _ordered(rows | {"series": self._numbered(frame)})
 
     def add(self, rows: Arrays, from_register: bool = False) -> None:
-        others = [name for name in rows if name.startswith(MEASURE)]
-        for pieces in self._split(rows):
-            pieces["energy_kwh"] = pieces["energy_kwh"] * pieces["share"]
-            self._runs[from_register].append(self._merged(_with_value(pieces, "energy_kwh")))
-            self._measures += [_statistics(_with_value(pieces, name), name) for name in others]
+        names = [name for name in rows if name not in _TIMES]
+        for pieces in self._split(rows) if names else ():
+            for name in names:
+                filled = _with_value(pieces, name)
+                if name in TOTALS:
+                    self._runs[name, from_register].append(
+                        self._merged(filled | {"amount": filled[name] * filled["share"]})
+                    )
+                    self._totals.pop((name, from_register), None)
+                else:
+                    self._measures.append(_statistics(filled, name))
+
+    def series_at(self, number: int) -> tuple[str | None, ...]:
+        return list(self._series)[number]
+
+    def overlapping(self) -> set[str]:
+        """The ids of the meters that have rows which overlap."""
+        keys = list(self._series)
+        found = (
+            self._total(name, False).filter(pl.col("overlap_ms") > 0)["series"].unique() for name in TOTALS
+        )
+        return {str(keys[number][1]) for numbers in found for number in numbers}
+
+    def forget(self, meters: Collection[str]) -> None:
+        theirs = [number for key, number in self._series.items() if key[1] in meters]
+        self._measures = [rows.filter(~pl.col("series").is_in(theirs)) for rows in self._measures]
+        self._totals.clear()
+        for parts in self._runs.values():
+            parts[:] = [_only(part, ~np.isin(part["series"], theirs)) for part in parts]
 
     def result(self) -> Usage:
-        measured, counted = (self._energy(self._runs[which]) for which in (False, True))
-        # Where a series has a register, its power readings tell of the same energy.
-        energy = pl.concat(
-            [counted, measured.join(counted, on=list(_KEY), how="anti", maintain_order="left")]
-        )
+        energy, volume = (self._from_best_source(name) for name in TOTALS)
+        if volume.height:
+            energy = energy.join(
+                volume, on=list(_KEY), how="full", coalesce=True, maintain_order="left_right"
+            )
+            energy = energy.with_columns(pl.coalesce("covered_ms", "covered_ms_right")).drop(
+                "covered_ms_right"
+            )
+        else:
+            energy = energy.with_columns(volume_m3=pl.lit(None, pl.Float64))
         measures = (
             pl.concat(self._measures)
             .group_by("name", *_KEY)
@@ -160,7 +134,13 @@ class _Window:
             rows.with_columns(hashes.gather(rows["series"]), period_start=stamp).drop("period")
             for rows in (energy, measures)
         )
-        return _with_series_in_use(Usage(series.with_columns(hashes), energy, measures))
+        return with_series_in_use(Usage(series.with_columns(hashes), energy, measures))
+
+    def _from_best_source(self, name: str) -> pl.DataFrame:
+        """Where a series has a register, its other readings tell of the same energy."""
+        measured, counted = (self._total(name, which) for which in (False, True))
+        others = measured.join(counted, on=list(_KEY), how="anti", maintain_order="left")
+        return pl.concat([counted, others]).drop("overlap_ms").rename({"amount": name})
 
     def _numbered(self, frame: pl.DataFrame) -> np.ndarray:
         """Each row's series, counted from 0 in this window."""
@@ -173,6 +153,10 @@ class _Window:
 
     def _split(self, rows: Arrays) -> Iterator[Arrays]:
         """Each row's part in each period, with its `share` of the row and whether it `opens` it."""
+        start, end = rows["start"], rows["end"]
+        rows = _only(rows, (start < self._end) & ((end > self._start) | (start >= self._start)))
+        if not len(rows["start"]):
+            return
         first = np.maximum(rows["start"], self._start) // self._period
         last = np.maximum(first, (np.minimum(rows["end"], self._end) - 1) // self._period)
         counts = last - first + 1
@@ -210,24 +194,21 @@ class _Window:
         at = np.flatnonzero(begins)
         return {
             **{name: pieces[name][at] for name in (*_KEY, "start")},
-            **{name: np.add.reduceat(pieces[name], at) for name in ("length", "energy_kwh")},
+            **{name: np.add.reduceat(pieces[name], at) for name in ("length", "amount")},
             "end": np.maximum.reduceat(pieces["end"], at),
         }
 
-    def _energy(self, parts: list[Arrays]) -> pl.DataFrame:
-        if not parts:
-            return pl.DataFrame(schema=_ENERGY)
-        runs = self._merged(_ordered({name: np.concatenate([p[name] for p in parts]) for name in parts[0]}))
-        at, covered = np.flatnonzero(_begins_group(runs)), runs["end"] - runs["start"]
-        sums = {
-            "energy_kwh": runs["energy_kwh"],
-            "covered_ms": covered,
-            "overlap_ms": runs["length"] - covered,
-        }
-        columns = {name: runs[name][at] for name in _KEY} | {
-            n: np.add.reduceat(v, at) for n, v in sums.items()
-        }
-        return pl.DataFrame(columns, _ENERGY)
+    def _total(self, name: str, from_register: bool) -> pl.DataFrame:
+        key, parts = (name, from_register), self._runs[name, from_register]
+        if not any(len(part["series"]) for part in parts):
+            return pl.DataFrame(schema=_TOTAL)
+        if key not in self._totals:
+            runs = self._merged(_ordered({n: np.concatenate([part[n] for part in parts]) for n in parts[0]}))
+            at, covered = np.flatnonzero(_begins_group(runs)), runs["end"] - runs["start"]
+            sums = {"amount": runs["amount"], "covered_ms": covered, "overlap_ms": runs["length"] - covered}
+            columns = {n: runs[n][at] for n in _KEY} | {n: np.add.reduceat(v, at) for n, v in sums.items()}
+            self._totals[key] = pl.DataFrame(columns, _TOTAL)
+        return self._totals[key]
 
 
 def _ordered(rows: Arrays) -> Arrays:
@@ -246,13 +227,12 @@ def _ordered(rows: Arrays) -> Arrays:
     return {name: column[order] for name, column in rows.items()}
 
 
+def _only(rows: Arrays, mask: np.ndarray) -> Arrays:
+    return rows if mask.all() else {name: column[mask] for name, column in rows.items()}
+
+
 def _with_value(pieces: Arrays, name: str) -> Arrays:
-    filled = ~np.isnan(pieces[name])
-    if filled.all():
-        return pieces
-    return {
-        key: column[filled] for key, column in pieces.items() if key == name or not key.startswith(MEASURE)
-    }
+    return _only({key: pieces[key] for key in (*_TIMES, name)}, ~np.isnan(pieces[name]))
 
 
 def _begins_group(pieces: Arrays) -> np.ndarray:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from hss_assets.errors import InputError
+from hss_assets.measurements.carriers import carrier_named
 from hss_assets.measurements.model import DIRECTIONS
 from hss_assets.measurements.settings import checked_zone
 from hss_assets.measurements.usage.series import Series, location_levels
@@ -34,6 +35,8 @@ class Question:
     end_ms: int | None
     filters: Mapping[str, Sequence[str]]
     measure: str | None
+    implies_provider: bool
+    """It is grouped by meter alone, and two providers may give their meters the same id."""
 
     @property
     def columns(self) -> list[str]:
@@ -100,11 +103,22 @@ def ask(
         raise InputError(f"The period from {start} to {end} is empty: `to` is the first instant left out.")
     wanted = {name: list(values) for name, values in (filters or {}).items() if values}
     for name in wanted.keys() & {"carrier", "direction"}:
-        wanted[name] = [DIRECTIONS.get(value.lower(), value.lower()) for value in wanted[name]]
+        wanted[name] = [DIRECTIONS.get(value.lower()) or carrier_named(value) for value in wanted[name]]
+    implies_provider = "meter" in names and "provider" not in names
+    names += ["provider"] if implies_provider else []
     # Whatever is asked, exports and gas stay apart from imported electricity.
     dimensions = dict.fromkeys([*(name for name in names if name not in PERIODS), "carrier", "direction"])
     period = periods[0] if periods else None
-    return Question(tuple(dimensions), period, zone, start_ms, end_ms, wanted, measure and measure.casefold())
+    return Question(
+        tuple(dimensions),
+        period,
+        zone,
+        start_ms,
+        end_ms,
+        wanted,
+        measure and measure.casefold(),
+        implies_provider,
+    )
 
 
 def _bound(text: str, zone: ZoneInfo) -> int:

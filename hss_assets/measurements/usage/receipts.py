@@ -10,7 +10,7 @@ from hss_assets.measurements.store.index import Index, all_exist, read_index, us
 from hss_assets.settings import Settings
 
 FORMAT = 1
-RECIPE = 2
+RECIPE = 3
 """Raise it when the same rows give other usage."""
 
 
@@ -20,7 +20,8 @@ class BuiltMonth:
     files: list[str]
     series: int
     hours: int
-    overlaps: list[str]
+    twins: list[str]
+    """The meters that report the same energy under two events."""
     profile: str
     """A bar for each day, as high as the time that its rows cover."""
     sources: list[str]
@@ -29,6 +30,12 @@ class BuiltMonth:
     """A hash of all else that it was built from."""
     leaps: dict[str, str]
     """By meter id, the steps of its registers that were left out."""
+    disputes: dict[str, str | None]
+    """The ids of the meters whose rows overlap, each with where these disagree, if they do."""
+
+    @property
+    def overlaps(self) -> list[str]:
+        return [*filter(None, self.disputes.values()), *self.twins]
 
 
 def usage_months(settings: Settings) -> list[str]:

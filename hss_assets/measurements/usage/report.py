@@ -1,27 +1,31 @@
 """Answers a question about usage."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from hss_assets.errors import InputError
 from hss_assets.lake.quoting import sql_text
 from hss_assets.lake.views import View, connect
-from hss_assets.measurements.model import HOUR_MS
+from hss_assets.measurements.model import DEFAULT_DIRECTION, HOUR_MS
 from hss_assets.measurements.months import month_bounds_ms
 from hss_assets.measurements.store.index import read_index
 from hss_assets.measurements.store.schema import usage_table
+from hss_assets.measurements.usage.carbon_total import carbon_total
 from hss_assets.measurements.usage.question import QUARTER_MS, Question
 from hss_assets.measurements.usage.receipts import usage_months
-from hss_assets.measurements.usage.series import Catalogue, register, with_nesting
+from hss_assets.measurements.usage.series import Catalogue, Series, register, with_nesting
 from hss_assets.settings import Settings
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 MOST_ROWS = 500_000
-_ENERGY = ("energy_kwh", "carbon_kg", "kwh_without_factor", "coverage", "counted_kwh")
+_ENERGY = ("energy_kwh", "carbon_kg", "kwh_without_factor", "coverage", "counted_kwh", "volume_m3")
+_TOTALS = ("energy_kwh", "carbon_kg", "kwh_without_factor", "volume_m3", "m3_without_energy")
+_WHOLE = 0.995
 _STATISTICS = ("count", "sum", "min", "max", "mean")
 
 
@@ -32,10 +36,13 @@ class Report:
     rows: list[tuple[Any, ...]]
     totals: list[dict[str, Any]]
     """One for each carrier and direction, with every sub-meter counted once."""
+    carbon: dict[str, Any] | None = None
+    """`carbon_kg` over all of them, and in `lacks` what it leaves out."""
 
     def as_json(self) -> dict[str, Any]:
         rows = [dict(zip(self.columns, row, strict=True)) for row in self.rows]
-        return {"time_zone": self.time_zone, "rows": rows, "totals": self.totals}
+        carbon = {"carbon": self.carbon} if self.carbon else {}
+        return {"time_zone": self.time_zone, "rows": rows, "totals": self.totals, **carbon}
 
 
 def answer(settings: Settings, question: Question) -> Report:
@@ -47,21 +54,27 @@ def answer(settings: Settings, question: Question) -> Report:
         chosen = [series for series in catalogue.series if question.admits(series)]
         groups = sorted({question.group_of(series) for series in chosen}, key=_nulls_last)
         numbers = {group: number for number, group in enumerate(groups)}
-        members = [(series.series, numbers[question.group_of(series)]) for series in chosen]
-        register(connection, "_chosen", {"series": int, "grouped": int}, members)
+        members = [
+            (series.series, numbers[question.group_of(series)], series.kwh_per_m3) for series in chosen
+        ]
+        register(connection, "_chosen", {"series": int, "grouped": int, "kwh_per_m3": float}, members)
         rows = _selection(question, usage, months)
         period = _register_calendar(connection, question, months, step_ms)
 
+        gaps: dict[str, float] = {}
         if question.measure:
             query = _statistics_query(rows, period)
         else:
             catalogue.register_factors("_factors")
             nested = catalogue.register_nesting("_nesting", chosen, question.group_of)
-            query = _energy_query(question, with_nesting(rows, "_nesting", nested), period, step_ms)
+            connection.execute(_sums_query(with_nesting(rows, "_nesting", nested), period))
+            query = _energy_query(question, step_ms)
+            gaps = _gaps(connection, question, chosen, step_ms)
         found = connection.execute(f"{query} ORDER BY 1, 2 LIMIT {MOST_ROWS + 1}").fetchall()
     if len(found) > MOST_ROWS:
         raise InputError(f"The answer has over {MOST_ROWS:,} rows. Ask for less, or use `hss sql`.")
-    return _report(question, groups, found)
+    report = _report(question, groups, found)
+    return replace(report, carbon=carbon_total(settings, report.totals, gaps)) if report.totals else report
 
 
 def _touches(question: Question, start_ms: int, end_ms: int) -> bool:
@@ -104,7 +117,7 @@ def _selection(question: Question, usage: str, months: Sequence[str]) -> str:
         columns = "count, sum, min, max, weighted, weight_ms"
     else:
         conditions.append("kind = 'energy'")
-        columns = "month, energy_kwh, covered_ms"
+        columns = "month, energy_kwh, volume_m3, covered_ms"
     return f"SELECT series, period_start, {columns} FROM {usage} WHERE {' AND '.join(conditions)}"
 
 
@@ -124,34 +137,60 @@ def _register_calendar(
     return "JOIN (SELECT *, to_timestamp(at_ms // 1000) AS period_start FROM _calendar) USING (period_start)"
 
 
-def _energy_query(question: Question, rows: str, period: str, step_ms: int) -> str:
-    length = "any_value(length_ms)"
-    if not question.period:
-        start = question.start_ms or "epoch_ms(min(first))"
-        end = question.end_ms or f"epoch_ms(max(last)) + {step_ms}"
-        length = f"({end} - {start})"
+def _sums_query(rows: str, period: str) -> str:
+    """A volume gives the energy of the hours that have none of their own."""
     return f"""
-        WITH sums AS MATERIALIZED (
+        CREATE TEMP TABLE _sums AS
+        SELECT *, coalesce(own_kwh + bare_m3 * kwh_per_m3, own_kwh, bare_m3 * kwh_per_m3) AS kwh
+        FROM (
             SELECT series, period_ms, month[:4]::INTEGER AS year, under_own, under_any,
-                any_value(length_ms) AS length_ms, sum(energy_kwh) AS kwh, sum(covered_ms) AS covered_ms,
+                any_value(length_ms) AS length_ms, sum(energy_kwh) AS own_kwh, sum(covered_ms) AS covered_ms,
+                sum(volume_m3) AS m3, sum(if(energy_kwh IS NULL, volume_m3, NULL)) AS bare_m3,
                 min(period_start) AS first, max(period_start) AS last
             FROM ({rows}) SEMI JOIN _chosen USING (series) {period}
             GROUP BY series, period_ms, month, under_own, under_any
-        ), members AS (
-            SELECT grouped, count(DISTINCT series) AS expected
-            FROM sums JOIN _chosen USING (series) GROUP BY 1
-        )
+        ) JOIN _chosen USING (series)"""
+
+
+def _asked_ms(question: Question, step_ms: int) -> str:
+    start = question.start_ms or "epoch_ms(min(first))"
+    end = question.end_ms or f"epoch_ms(max(last)) + {step_ms}"
+    return f"({end} - {start})"
+
+
+def _energy_query(question: Question, step_ms: int) -> str:
+    """The period and the group, then `_ENERGY`, then the group's part of `_TOTALS`."""
+    length = "any_value(length_ms)" if question.period else _asked_ms(question, step_ms)
+    return f"""
+        WITH members AS (SELECT grouped, count(DISTINCT series) AS expected FROM _sums GROUP BY 1)
         SELECT period_ms, grouped,
             sum(kwh) FILTER (NOT under_own),
             sum(kwh * kg_per_kwh) FILTER (NOT under_own),
             coalesce(sum(kwh) FILTER (NOT under_own AND kg_per_kwh IS NULL), 0),
             sum(covered_ms) / (any_value(expected) * {length}),
-            coalesce(sum(kwh) FILTER (NOT under_any), 0),
+            sum(kwh * (NOT under_any)::INTEGER) AS counted_kwh,
+            sum(m3) FILTER (NOT under_own),
+            counted_kwh,
             sum(kwh * kg_per_kwh) FILTER (NOT under_any),
-            coalesce(sum(kwh) FILTER (NOT under_any AND kg_per_kwh IS NULL), 0)
-        FROM sums JOIN _chosen USING (series) JOIN members USING (grouped)
-        LEFT JOIN _factors USING (series, year)
+            coalesce(sum(kwh) FILTER (NOT under_any AND kg_per_kwh IS NULL), 0),
+            sum(m3) FILTER (NOT under_any),
+            coalesce(sum(bare_m3) FILTER (NOT under_any AND kwh_per_m3 IS NULL), 0)
+        FROM _sums JOIN members USING (grouped) LEFT JOIN _factors USING (series, year)
         GROUP BY 1, 2"""
+
+
+def _gaps(
+    connection: "DuckDBPyConnection", question: Question, chosen: Sequence[Series], step_ms: int
+) -> dict[str, float]:
+    """The importing meters whose readings cover only a share of the time asked about, with that share."""
+    query = f"""SELECT series, sum(covered_ms) / (SELECT {_asked_ms(question, step_ms)} FROM _sums LIMIT 1)
+        FROM _sums GROUP BY 1"""
+    covered = dict(connection.execute(query).fetchall())
+    shares: dict[str, float] = defaultdict(float)
+    for series in chosen:
+        if series.direction == DEFAULT_DIRECTION and series.series in covered:
+            shares[f"{series.meter_id} ({series.provider_id})"] += covered[series.series]
+    return {meter: share for meter, share in shares.items() if share < _WHOLE}
 
 
 def _statistics_query(rows: str, period: str) -> str:
@@ -164,7 +203,8 @@ def _statistics_query(rows: str, period: str) -> str:
 def _report(
     question: Question, groups: Sequence[tuple[Hashable, ...]], found: list[tuple[Any, ...]]
 ) -> Report:
-    names = _STATISTICS if question.measure else _ENERGY
+    has_volume = not question.measure and any(row[1 + len(_ENERGY)] is not None for row in found)
+    names = _STATISTICS if question.measure else _ENERGY if has_volume else _ENERGY[:-1]
     labels = {
         ms: datetime.fromtimestamp(ms / 1000, question.zone).isoformat() for ms in {row[0] for row in found}
     }
@@ -173,22 +213,31 @@ def _report(
         for ms, group, *values in found
     ]
     columns = [*(["period_start"] if question.period else []), *question.columns, *names]
-    return Report(
-        question.zone.key, columns, rows, [] if question.measure else _totals(question, groups, found)
+    if question.implies_provider:
+        # Last, so that the columns which were asked for keep their places.
+        at = columns.index("provider_id")
+        columns = [*columns[:at], *columns[at + 1 :], columns[at]]
+        rows = [(*row[:at], *row[at + 1 :], row[at]) for row in rows]
+    totals = (
+        [] if question.measure else _totals(question, groups, found, _TOTALS if has_volume else _TOTALS[:3])
     )
+    return Report(question.zone.key, columns, rows, totals)
 
 
 def _totals(
-    question: Question, groups: Sequence[tuple[Hashable, ...]], found: list[tuple[Any, ...]]
+    question: Question,
+    groups: Sequence[tuple[Hashable, ...]],
+    found: list[tuple[Any, ...]],
+    names: Sequence[str],
 ) -> list[dict[str, Any]]:
     places = [question.dimensions.index(name) for name in ("carrier", "direction")]
     sums: dict[tuple[Hashable, ...], list[Any]] = {}
     for _, group, *values in found:
-        total = sums.setdefault(tuple(groups[group][place] for place in places), [None] * 3)
-        for index, value in enumerate(values[-3:]):
+        total = sums.setdefault(tuple(groups[group][place] for place in places), [None] * len(names))
+        for index, value in enumerate(values[len(_ENERGY) :][: len(names)]):
             if value is not None:
                 total[index] = (total[index] or 0) + value
-    names = ("carrier", "direction", *_ENERGY[:3])
+    names = ("carrier", "direction", *names)
     return [dict(zip(names, (*key, *map(_rounded, sums[key])), strict=True)) for key in sorted(sums)]
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hss_assets.lake.quoting import sql_text
+from hss_assets.measurements.carriers import UNKNOWN, carrier_named
 from hss_assets.measurements.meters import COLUMNS, current_meters, parents_of
 from hss_assets.measurements.model import DEFAULT_CARRIER, DEFAULT_DIRECTION, SERIES
 from hss_assets.measurements.settings import MeasurementsSettings
@@ -31,6 +32,7 @@ class Series(NamedTuple):
     carrier: str
     direction: str
     purpose: str | None
+    kwh_per_m3: float | None
 
 
 def location_levels(location: str | None) -> list[tuple[str, str]]:
@@ -60,27 +62,38 @@ class Catalogue:
 
     def __init__(self, connection: "DuckDBPyConnection", settings: Settings, usage: str = "_usage") -> None:
         self._connection, self._settings = connection, settings
-        query = (
-            f"SELECT series, {', '.join(SERIES)}, min(month), max(month) FROM {usage} WHERE kind = 'series'"
-        )
+        query = f"""SELECT series, {", ".join(SERIES)}, bool_and(name IS NOT NULL), min(month), max(month)
+            FROM {usage} WHERE kind = 'series'"""
         stored = connection.execute(f"{query} GROUP BY ALL ORDER BY ALL").fetchall()
         years = [int(month[:4]) for row in stored for month in row[-2:]]
         self._years = range(min(years, default=0), max(years, default=-1) + 1)
         meters = current_meters(settings)
         records = {(row["provider_id"], row["meter_id"]): row for row in meters.select(COLUMNS).to_pylist()}
         self._hierarchy = Hierarchy(parents_of(meters), {row[1:3] for row in stored})
+        given = settings.section(MeasurementsSettings).calorific_values
+        calorific = {carrier_named(carrier): kwh for carrier, kwh in given.items()}
         self.series: list[Series] = []
-        for number, provider, meter, event, location, carrier, direction, _, _ in stored:
+        for number, provider, meter, event, location, carrier, direction, only_volume, _, _ in stored:
             record = records.get(self._hierarchy.identity((provider, meter)), {})
             location = location or record.get("location")
-            carrier = carrier or record.get("carrier") or DEFAULT_CARRIER
+            carrier = carrier or record.get("carrier") or (UNKNOWN if only_volume else DEFAULT_CARRIER)
             direction = direction or record.get("direction") or DEFAULT_DIRECTION
             self.series.append(
-                Series(number, provider, meter, event, location, carrier, direction, record.get("purpose"))
+                Series(
+                    number,
+                    provider,
+                    meter,
+                    event,
+                    location,
+                    carrier,
+                    direction,
+                    record.get("purpose"),
+                    calorific.get(carrier),
+                )
             )
 
     def register_series(self, name: str) -> None:
-        types = dict.fromkeys(Series._fields, str) | {"series": int}
+        types = dict.fromkeys(Series._fields, str) | {"series": int, "kwh_per_m3": float}
         register(self._connection, name, types, self.series)
 
     def register_factors(self, name: str) -> None:
@@ -88,7 +101,7 @@ class Catalogue:
         from hss_assets.measurements.usage.carbon import factors, load_intensities
 
         config = self._settings.section(MeasurementsSettings).carbon
-        by_carrier = {carrier.casefold(): grams for carrier, grams in config.carriers.items()}
+        by_carrier = {carrier_named(carrier): grams for carrier, grams in config.carriers.items()}
         by_country = defaultdict(list)
         rows = []
         for series in (series for series in self.series if series.direction == DEFAULT_DIRECTION):

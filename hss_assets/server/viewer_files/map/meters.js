@@ -3,7 +3,7 @@
 import { getJson, isRefusal } from "../shared/api.js";
 import { chart } from "../shared/chart.js";
 import { fill, h, note, swatch } from "../shared/dom.js";
-import { flowName, quantity } from "../shared/format.js";
+import { amount, flowName, quantity } from "../shared/format.js";
 import { categoryColour } from "../shared/palette.js";
 import { periodOr, periodParameters, periodPicker, stepFor } from "../shared/period.js";
 import { state, update, watch } from "./state.js";
@@ -58,22 +58,22 @@ export function usageChart({ meters, rows, totals, step, time_zone: timeZone }, 
     below: total.direction !== "import",
     values: new Map(
       rows
-        .filter((row) => flowName(row) === flowName(total))
+        .filter((row) => flowName(row) === flowName(total) && row.energy_kwh !== null)
         .map((row) => [row.period_start, row.energy_kwh]),
     ),
   }));
   const line = (heading, text) => h("tr", {}, h("th", { scope: "row" }, heading), h("td", {}, text));
   const sum = (column) =>
     totals.filter((total) => total.direction === "import").reduce((all, total) => all + total[column], 0);
-  const isPartial = sum("kwh_without_factor") > 0;
+  const isPartial =
+    sum("kwh_without_factor") > 0 ||
+    totals.some((total) => total.carrier !== "water" && total.m3_without_energy);
   return [
     chart(series, { step, timeZone, unit: "kWh", width: 330, height: 160 }),
     h(
       "table",
       { class: "figures" },
-      series.map(({ colour, name, total }) =>
-        line([swatch(colour), name], quantity(total.energy_kwh, "kWh")),
-      ),
+      series.map(({ colour, name, total }) => line([swatch(colour), name], amount(total))),
       floorArea > 0 && line("Imported per floor area", quantity(sum("energy_kwh") / floorArea, "kWh/m²")),
       totals.some((total) => total.carbon_kg !== null) &&
         line(isPartial ? "Carbon, where a factor is known" : "Carbon", quantity(sum("carbon_kg"), "kg CO₂e")),

@@ -12,6 +12,12 @@ export const number = (value, digits = 1) =>
 
 export const quantity = (value, unit) => (value === null ? "–" : `${number(value)} ${unit}`);
 
+/** A total's energy; for water, and gas with no calorific value, its volume. */
+export const amount = ({ energy_kwh: kwh, volume_m3: m3, m3_without_energy: more }) =>
+  kwh === null && m3
+    ? quantity(m3, "m³")
+    : quantity(kwh, "kWh") + (more ? ` and ${quantity(more, "m³")}` : "");
+
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 export function age(time) {

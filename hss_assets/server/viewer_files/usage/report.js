@@ -2,7 +2,7 @@
 
 import { chart } from "../shared/chart.js";
 import { h, note, swatch } from "../shared/dom.js";
-import { flowName, number, quantity } from "../shared/format.js";
+import { amount, flowName, number, quantity } from "../shared/format.js";
 import { NO_VALUE, categoryColour } from "../shared/palette.js";
 
 const MOST_SERIES = 12;
@@ -17,7 +17,8 @@ export function report(usage, question, width, change) {
   const totals = [...usage.totals].sort((a, b) => (b.direction === "import") - (a.direction === "import"));
   const total = totals.find((each) => flowOf(each) === question.flow) ?? totals[0];
   const rows = usage.rows.filter((row) => flowOf(row) === flowOf(total));
-  const [column, unit] = question.show === "carbon" ? ["carbon_kg", "kg CO₂e"] : ["energy_kwh", "kWh"];
+  const used = total.energy_kwh === null ? ["volume_m3", "m³"] : ["energy_kwh", "kWh"];
+  const [column, unit] = question.show === "carbon" ? ["carbon_kg", "kg CO₂e"] : used;
   const groups = grouped(rows, question.by, column);
   // Stacked, a sub-meter would be counted again on top of its main meter.
   const overlap = rows.some((row) => Math.abs(row.energy_kwh - row.counted_kwh) > 1e-6);
@@ -46,7 +47,7 @@ export function report(usage, question, width, change) {
       total.carbon_kg !== null &&
         total.kwh_without_factor > 0 &&
         note(`The carbon leaves out ${quantity(total.kwh_without_factor, "kWh")} with no factor.`),
-      question.by !== "" && table(groups, total),
+      question.by !== "" && table(groups, total, used),
     ),
   ];
 }
@@ -61,7 +62,7 @@ const totalCard = (total, isChosen, change) =>
       onclick: () => change({ flow: flowOf(total) }),
     },
     h("span", {}, flowName(total)),
-    h("strong", {}, quantity(total.energy_kwh, "kWh")),
+    h("strong", {}, amount(total)),
     h(
       "span",
       { class: "note" },
@@ -73,12 +74,17 @@ const totalCard = (total, isChosen, change) =>
 function grouped(rows, by, column) {
   const key = ["meter", "provider", "event"].includes(by) ? `${by}_id` : by.replaceAll(":", "_");
   const groups = new Map();
+  const providers = Map.groupBy(rows, (row) => row.meter_id);
+  providers.forEach((own, id) => providers.set(id, new Set(own.map((row) => row.provider_id)).size));
   for (const row of rows) {
-    const name = by ? row[key] || "Not given" : "Whole site";
-    if (!groups.has(name)) groups.set(name, { name, values: new Map(), energy_kwh: 0, carbon_kg: null });
+    let name = by ? row[key] || "Not given" : "Whole site";
+    if (by === "meter" && providers.get(name) > 1) name += ` (${row.provider_id})`;
+    if (!groups.has(name))
+      groups.set(name, { name, values: new Map(), energy_kwh: 0, volume_m3: 0, carbon_kg: null });
     const group = groups.get(name);
     if (row[column] !== null) add(group.values, row.period_start, row[column]);
     group.energy_kwh += row.energy_kwh;
+    group.volume_m3 += row.volume_m3 ?? 0;
     if (row.carbon_kg !== null) group.carbon_kg += row.carbon_kg;
   }
   const sorted = [...groups.values()].sort((a, b) => b[column] - a[column]);
@@ -97,15 +103,15 @@ function withRest(groups) {
 
 const add = (sums, key, value) => sums.set(key, (sums.get(key) ?? 0) + value);
 
-function table(groups, total) {
+function table(groups, total, [column, unit]) {
   const row = (heading, sums) =>
     h(
       "tr",
       {},
       h("th", { scope: "row" }, heading),
-      h("td", {}, quantity(sums.energy_kwh, "kWh")),
+      h("td", {}, quantity(sums[column], unit)),
       h("td", {}, quantity(sums.carbon_kg, "kg")),
-      h("td", {}, total.energy_kwh ? `${number((100 * sums.energy_kwh) / total.energy_kwh)} %` : "–"),
+      h("td", {}, total[column] ? `${number((100 * sums[column]) / total[column])} %` : "–"),
     );
   return [
     h(
@@ -117,7 +123,9 @@ function table(groups, total) {
         h(
           "tr",
           {},
-          ["Group", "Energy", "CO₂e", "Share"].map((text) => h("th", { scope: "col" }, text)),
+          ["Group", unit === "kWh" ? "Energy" : "Volume", "CO₂e", "Share"].map((text) =>
+            h("th", { scope: "col" }, text),
+          ),
         ),
       ),
       h(

@@ -1,0 +1,259 @@
+"""What one register counted, where its readings do not simply rise.
+
+A fall is a dropout if the readings jump back, and a false high if it undercuts only a little. Otherwise the
+count goes on from a new level: after a rollover, a restart, or the exchange of the meter.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hss_assets.measurements.model import DAY_MS, HOUR_MS
+
+SLIGHT = 0.02
+"""A step of at most this share of the reading is never taken for another meter."""
+AROUND = 10
+"""How many steps on each side show a register's usual rate."""
+
+_MOST_ESTIMATES = 6
+_FLICKER = 0.001
+_LEAP_RATIO = 10
+_RECURRING = 4
+# A car, a kiln or a boiler may draw this much after weeks on standby.
+_BURST_KWH, _BURST_KW = 200, 50
+_LARGE_BURST_KWH, _LARGE_BURST_SHARE = 1000, 0.1
+
+
+class Steps(NamedTuple):
+    """From each reading that counts to the next."""
+
+    first: np.ndarray
+    last: np.ndarray
+    amount: np.ndarray
+    """NaN where it cannot be known."""
+
+
+def steps_of(at: np.ndarray, value: np.ndarray, is_thinned: np.ndarray, kwh_per_unit: float) -> Steps:
+    """`at` rises. A reading `is_thinned` if unremarkable ones before it were left out."""
+    register = _Register(at, value)
+    register.follow_falls()
+    kept = np.flatnonzero(register.counts)
+    amount = np.diff(value[kept])
+    for place, counted in register.breaks.items():
+        if register.counts[place]:
+            amount[kept.searchsorted(place) - 1] = counted
+    if not register.daily:
+        leaps = _leaps(at[kept], value[kept], amount, kwh_per_unit)
+        amount[leaps[~is_thinned[kept[leaps + 1]]]] = np.nan
+    return Steps(kept[:-1], kept[1:], amount)
+
+
+class _Register:
+    def __init__(self, at: np.ndarray, value: np.ndarray) -> None:
+        self.at, self.value = at, value
+        self.counts = np.ones(len(at), bool)
+        self.breaks: dict[int, float] = {}
+        """By the first reading of a new level, what was counted since the one before."""
+        self._falls = np.flatnonzero(np.diff(value) < 0) + 1
+        self._previous = np.arange(-1, len(at) - 1)
+        self._level_start = 0
+        self._highest_from = np.maximum.accumulate(value[::-1])[::-1]
+        self.daily = self._daily_restarts()
+
+    def follow_falls(self) -> None:
+        restarts, end, reached = set(self.daily), len(self.at), 0
+        stops = np.array([*self.daily, end])
+        for fall in self._falls.tolist():
+            if fall in restarts and self.counts[fall]:
+                self._begin_level(fall, self.value[fall])
+            elif fall > reached:
+                reached = fall
+                while (
+                    self.value[reached] < self.value[self._previous[reached]] and reached not in self.breaks
+                ):
+                    reached = self._follow(reached, stops[stops.searchsorted(reached, "right")])
+
+    def _follow(self, fall: int, stop: int) -> int:
+        """Explain one fall, and return the reading from which the count goes on."""
+        value, top = self.value, self._previous[fall]
+        high, low = value[top], value[fall]
+        base, undercut = self._below(fall, _MOST_ESTIMATES)
+        back = self._return_after(top, fall, stop)
+        is_estimate = base is not None and (low > high / 2 or self._jumped_from(base, fall))
+        if base is not None and is_estimate and (back is None or undercut <= back - fall):
+            return self._bridge(base, fall)
+        if back is not None:
+            return self._bridge(top, back)
+        base, undercut = self._below(fall, len(value))
+        if base is not None and (high - low <= SLIGHT * high or self._jumped_from(base, fall)):
+            return self._bridge(base, fall)
+        if high - low <= _FLICKER * high and self._level_start == 0 and undercut <= _MOST_ESTIMATES:
+            self._bridge(0, fall)
+            return self._begin_level(fall, 0)
+        # The meter may have rolled over while the logger wrote zeros.
+        for after in dict.fromkeys((fall, self._first(fall, stop, math.ulp(0)) or fall)):
+            if (counted := self._rollover(top, after)) is not None:
+                return self._begin_level(self._bridge(top, after), counted)
+        most = self._most_between(top, fall)
+        is_restart = 0 <= low < high / 2 and (low < high / 100 if most is None else low <= most)
+        return self._begin_level(fall, low if is_restart else np.nan)
+
+    def _bridge(self, first: int, last: int) -> int:
+        self.counts[first + 1 : last] = False
+        self._previous[last] = first
+        return last
+
+    def _begin_level(self, place: int, counted: float) -> int:
+        self.breaks[place] = counted
+        self._level_start = place
+        return place
+
+    def _below(self, fall: int, most: int) -> tuple[int | None, int]:
+        """The last reading of this level that a fall does not undercut, and how many it does."""
+        place, count = self._previous[fall], 0
+        while self.value[place] > self.value[fall]:
+            count += 1
+            if place <= self._level_start or count > most:
+                return None, count
+            place = self._previous[place]
+        return place, count
+
+    def _jumped_from(self, base: int, fall: int) -> bool:
+        """Whether the readings between these two are a false high: a leap, and no meter that counts."""
+        value, top = self.value, self._previous[fall]
+        first = base + 1 + int(self.counts[base + 1 : fall].argmax())
+        is_jump = value[first] - value[base] >= (value[top] - value[fall]) / 2
+        return bool(
+            is_jump and value[base] > value[fall] / 2 and not self._is_another(base, first, top, fall)
+        )
+
+    def _return_after(self, top: int, fall: int, stop: int) -> int | None:
+        """Where the readings jump back after a dropout."""
+        value = self.value
+        high, low = value[top], value[fall]
+        back = self._first(fall, stop, high if low >= high / 2 else (high + low) / 2)
+        if back is None or value[back] < 0.9 * high or value[back] - value[back - 1] < (high - low) / 2:
+            return None
+        return None if self._is_another(top, fall, back - 1, back) else back
+
+    def _first(self, start: int, stop: int, least: float) -> int | None:
+        length = 16
+        while start < stop and self._highest_from[start] >= least:
+            if (found := self.value[start : min(start + length, stop)] >= least).any():
+                return start + int(found.argmax())
+            start, length = start + length, 4 * length
+        return None
+
+    def _is_another(self, before: int, first: int, last: int, after: int) -> bool:
+        """Whether the readings from `first` to `last` count as a meter does, and not as this one did."""
+        at, value = self.at, self.value
+        rates = self._rates(before, None)
+        if last - first < 2 or not len(rates):
+            return False
+        usual, counted = np.median(rates), value[last] - value[first]
+        if (
+            counted < usual * (at[last] - at[first]) / 4
+            or (np.diff(value[first : last + 1]) < 0).mean() > 0.1
+        ):
+            return False
+        unseen = at[first] - at[before] + at[after] - at[last]
+        return not counted <= value[after] - value[before] <= counted + 4 * usual * unseen
+
+    def _rollover(self, top: int, after: int) -> float | None:
+        high, low = self.value[top], self.value[after]
+        if high < 100 or not 0 <= low < high / 2:
+            return None
+        most = self._most_between(top, after)
+        for full in (10.0 ** (math.floor(math.log10(high)) + 1), 2.0**16, 2.0**32, 2.0**32 / 1000):
+            if 0.8 * full <= high < full and full - high + low <= (full / 100 if most is None else 2 * most):
+                return float(full - high + low)
+        return None
+
+    def _most_between(self, first: int, last: int) -> float | None:
+        """What the register may well have counted in that time."""
+        rates = self._rates(first, last)
+        return (
+            2 * np.quantile(rates, 0.75, method="lower") * (self.at[last] - self.at[first])
+            if len(rates)
+            else None
+        )
+
+    def _rates(self, before: int, after: int | None) -> np.ndarray:
+        """Those of the rising steps up to one reading, and from another."""
+        places = [before]
+        while len(places) <= AROUND and places[-1] > self._level_start:
+            places.append(self._previous[places[-1]])
+        sides = (
+            [places[::-1]]
+            if after is None
+            else [places[::-1], range(after, min(after + AROUND + 1, len(self.at)))]
+        )
+        rates = np.concatenate([np.diff(self.value[side]) / np.diff(self.at[side]) for side in sides])
+        return rates[rates > 0]
+
+    def _daily_restarts(self) -> list[int]:
+        """The falls of a counter that starts again at the same time each day; none for any other."""
+        at, value = self.at, self.value
+        falls = self._falls[value[self._falls] < value[self._falls - 1] / 2]
+        if not len(falls) or np.median(np.diff(at)) > DAY_MS / 2:
+            return []
+        usual = int(np.bincount(at[falls] % DAY_MS // HOUR_MS).argmax()) * HOUR_MS
+        # The clocks change by an hour, and readings may be missing around the restart.
+        early, late = at[falls - 1] - usual - HOUR_MS, at[falls] - usual + HOUR_MS
+        falls = falls[late // DAY_MS > early // DAY_MS] if len(falls) > 1 else falls
+        if not len(falls):
+            return []
+        from_zero = value[0] < value[falls[0] - 1] / 50
+        if len(falls) == 1:
+            return falls.tolist() if from_zero and at[falls[0] - 1] < at[0] + DAY_MS <= at[falls[0]] else []
+        stops = [*falls[1:], len(at)]
+        votes = [
+            vote for pair in zip(falls, stops, strict=True) if (vote := self._resumes(*pair)) is not None
+        ]
+        is_daily = np.mean(votes) < 0.5 if votes else from_zero
+        return falls.tolist() if is_daily else []
+
+    def _resumes(self, fall: int, stop: int) -> bool | None:
+        """Whether the count goes on where it was, as an inverter's does that reports zero all night."""
+        high, following = self.value[fall - 1], self.value[fall:stop]
+        back, peak = int((following >= high / 2).argmax()), following.max()
+        if (
+            not back
+            or following[back] - following[back - 1] < high / 2
+            or following[back] < (1 - SLIGHT) * high
+        ):
+            return False
+        if peak == high:
+            return None
+        return bool(following[back] - high < peak - following[back] or peak - high < SLIGHT * high)
+
+
+def _leaps(at: np.ndarray, value: np.ndarray, amount: np.ndarray, kwh_per_unit: float) -> np.ndarray:
+    """The steps that are no use of energy, but a meter that has counted more."""
+    rise, before, hours = np.diff(value), value[:-1], np.diff(at) / HOUR_MS
+    kwh = rise * kwh_per_unit
+    is_burst = ((kwh <= _BURST_KWH) & (kwh <= _BURST_KW * hours) & (before > 0)) | (
+        (kwh <= _LARGE_BURST_KWH) & (rise <= _LARGE_BURST_SHARE * before)
+    )
+    doubtful = np.flatnonzero((amount == rise) & (rise > SLIGHT * np.abs(before)) & ~is_burst)
+    if not len(doubtful):
+        return doubtful
+    # A logger that was stuck catches up with all that was used since its value last moved.
+    moved = np.maximum.accumulate(np.where(np.concatenate([[True], rise != 0]), np.arange(len(at)), 0))
+    rates = np.where(amount > 0, amount / (at[1:] - at[moved[:-1]]), np.nan)
+    beside = np.fmax(np.concatenate([[np.nan], rates[:-1]]), np.concatenate([rates[1:], [np.nan]]))
+    leaps = []
+    for step in doubtful[~(rates[doubtful] <= _LEAP_RATIO * beside[doubtful])]:
+        sides = rates[max(step - AROUND, 0) : step], rates[step + 1 : step + AROUND + 1]
+        usual = [np.median(side[side > 0]) for side in sides if (side > 0).any()]
+        if usual:
+            is_leap = rates[step] > _LEAP_RATIO * max(usual)
+        else:
+            is_leap = len(rates) > 1 and rise[step] > before[step] / 2 and kwh[step] > _BURST_KWH
+        if is_leap:
+            leaps.append(step)
+    found = np.array(leaps, int)
+    # What happens again and again is how this load behaves.
+    sizes = np.sort(rise[found])
+    return found[sizes.searchsorted(1.5 * rise[found]) - sizes.searchsorted(rise[found] / 1.5) < _RECURRING]

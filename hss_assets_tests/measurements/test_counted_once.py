@@ -1,0 +1,172 @@
+"""Rows that share a period or overlap, and figures that are not in kWh."""
+
+import json
+from datetime import timedelta
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pytest import approx
+
+from hss_assets.measurements.usage.overlaps import Pieces, counted_once
+from hss_assets_tests.measurements.collecting import HEADER, Read, at, collect, deliver, row, usage
+
+BILLS = """[measurements.collectors.c]
+time_zone = "UTC"
+meter = "m"
+start = "{Month}"
+duration = "1 month"
+values = [{ column = "kWh" }]
+"""
+
+
+def bill(site, *files, settings=""):
+    site.write("hss.toml", BILLS + settings)
+    for number, lines in enumerate(files):
+        text = "".join(f"2024-01,{line}\n" for line in lines.split(";"))
+        site.write(f"measurements/c/{number}.csv", f"Month,kWh,Text\n{text}")
+        loaded = collect(site)["c"]
+    return loaded.unreadable or usage(site)["totals"][0]["energy_kwh"]
+
+
+@pytest.mark.parametrize(
+    ("files", "total"),
+    [
+        (["3000,Peak;3000,Off-peak"], 6000),
+        (["7000,Day", "3000,Night", "6500,Day"], 9500),
+        (["10000,Estimate", "7000,HT;2000,NT"], 9000),
+        (["5000,Bill;5000,Bill"], 5000),
+        (["5000,Estimate", "-5000,Credit;4200,Actual"], 4200),
+        (["5000,Bill", "-5000,Credit;5000,New price"], 5000),
+        (["5000,Bill", "5000,Bill;-5000,Credit;4200,Actual"], 4200),
+        (["5000,Bill", "-200,Goodwill"], 4800),
+    ],
+    ids=str,
+)
+def test_lines_for_one_period_count_as_what_they_are(site, files, total):
+    assert bill(site, *files) == total
+    ((ids, count),) = site.sql("select count(distinct source_unique_id), count(*) from measurements")
+    assert ids == count
+
+
+@pytest.mark.parametrize(("rule", "total"), [("add", 9200), ("last", 4200)])
+def test_lines_that_may_add_up_or_correct_are_refused_until_a_setting_says(site, rule, total):
+    lines = "5000,Estimate;4200,Actual"
+    (refusal,) = bill(site, lines)
+    assert ("lines 2 and 3" in refusal, "`duplicates = " in refusal, usage(site)["totals"]) == (
+        True,
+        True,
+        [],
+    )
+    assert bill(site, lines, settings=f'duplicates = "{rule}"') == total
+
+
+def test_both_directions_of_one_event_count(site):
+    deliver(site, "c/a.csv", row(kwh=1, direction="import"), row(kwh=2, direction="export"))
+    collect(site)
+    assert [total["energy_kwh"] for total in usage(site)["totals"]] == [2, 1]
+
+
+@given(
+    st.lists(st.integers(0, 9), min_size=24, max_size=24),
+    st.sets(st.tuples(st.sampled_from([1, 2, 6, 12]), st.integers(0, 23))),
+)
+def test_any_choice_of_finer_rows_leaves_the_total_and_is_kept(hours, chosen):
+    spans = {(0, 24)} | {(hour // size * size, hour // size * size + size) for size, hour in chosen}
+    start, end = map(np.array, zip(*spans, strict=True))
+    amounts = np.array([float(sum(hours[a:b])) for a, b in spans])
+    pieces, disputed = counted_once(Pieces(start, end, amounts), np.zeros(len(spans), bool))
+    assert (list(pieces.start[1:]), len(disputed)) == (list(pieces.end[:-1]), 0)
+    for a, b in spans:
+        assert pieces.amount[(pieces.start >= a) & (pieces.end <= b)].sum() == approx(sum(hours[a:b]))
+
+
+def test_a_quarter_s_bill_supplies_only_the_months_that_have_no_readings(site):
+    deliver(site, "c/bill.csv", row("2024-01-01", 91 * 1440, kwh=1000))
+    collect(site)
+    deliver(site, "c/days.csv", *(row(at("2024-02-01") + timedelta(n), 1440, kwh=2) for n in range(29)))
+    collect(site)
+    assert [line["energy_kwh"] for line in usage(site, "month")["rows"]] == approx([471, 58, 471])
+
+
+def test_bills_that_share_the_day_of_the_reading_both_count_in_full(site):
+    deliver(site, "c/a.csv", row("2024-01-01", 32 * 1440, kwh=320), row("2024-02-01", 30 * 1440, kwh=150))
+    collect(site)
+    assert usage(site)["totals"][0]["energy_kwh"] == approx(470)
+
+
+def test_volumes_show_in_their_unit_and_as_energy_once_that_is_known(site):
+    deliver(
+        site,
+        "c/a.csv",
+        row(meter="gas", carrier="Natural Gas") | {"measurement.ccf": 1},
+        row(meter="tap", carrier="Water") | {"measurement.litres": 500},
+        row(meter="main", kwh=10),
+    )
+    deliver(site, "c/b.csv", row(meter="oven") | {"measurement.therms": 2})
+    collect(site)
+    site.write("hss.toml", "[measurements]\ncarbon.carriers.gas = 200")
+    report = usage(site)
+    found = [(t["carrier"], t["energy_kwh"], t["volume_m3"]) for t in report["totals"]]
+    assert found == [
+        ("electricity", 10, None),
+        ("gas", approx(58.6142), approx(2.8316847)),
+        ("water", None, 0.5),
+    ]
+    assert report["carbon"]["carbon_kg"] == approx(58.6142 * 0.2)
+    assert [lack.partition(" with")[0] for lack in report["carbon"]["lacks"]] == [
+        "10.0 kWh of electricity",
+        "2.8 m³ of gas",
+    ]
+
+    site.write(
+        "hss.toml", "[measurements]\ncalorific_values.gas = 11\ncarbon.carriers = { gas = 200, power = 100 }"
+    )
+    gas = 58.6142 + 2.8316847 * 11
+    assert usage(site)["carbon"] == {"carbon_kg": approx(gas * 0.2 + 1), "lacks": []}
+    query = "select carrier, energy_kwh, volume_m3 from usage_totals where volume_m3 > 0 order by 1"
+    assert site.sql(query) == [("gas", approx(gas), approx(2.8316847)), ("water", None, 0.5)]
+
+
+def test_two_providers_meters_with_one_id_stay_apart(site):
+    deliver(site, "c/a.csv", row(provider="a", kwh=1), row(provider="b", kwh=2))
+    collect(site)
+    assert [(r["provider_id"], r["energy_kwh"]) for r in usage(site, "meter")["rows"]] == [("a", 1), ("b", 2)]
+
+
+def watts(*values):
+    lines = (f"p,m,e,2024-01-01T0{n}:00Z,1,{value}\n" for n, value in enumerate(values))
+    return Read(f"{HEADER}\n{''.join(lines)}")["watts"]
+
+
+def test_a_marker_is_no_value_unless_it_is_like_the_others():
+    assert watts(5, -9999, -999.9, -32768, 4294967295, 3.4028235e38) == [5, *[None] * 5]
+    assert watts(-1200, -999, 999999, 1100000) == [-1200, -999, 999999, 1100000]
+
+
+def test_a_cost_never_costs_a_row_its_energy():
+    costs = ["£1,250", "1.250,50 €", "(EUR 5.00)", "-$3", "to follow"]
+    lines = (f'2024-0{n},1,"{cost}"\n' for n, cost in enumerate(costs, 1))
+    values = [{"column": "kWh"}, {"column": "cost", "measure": "cost"}]
+    read = Read(
+        f"month,kWh,cost\n{''.join(lines)}", start="{month}", meter="m", time_zone="UTC", values=values
+    )
+    assert (read["kwh"], read["cost"], read.rejected) == ([1] * 5, [1250, 1250.5, -5, -3, None], [])
+    assert "cost is not a number in 1 of" in read.warnings[0]
+
+
+def test_a_reading_years_ahead_is_rejected():
+    ((_, reason, _),) = Read(f"{HEADER}\np,m,e,2084-01-01T00:00Z,1,1\n").rejected
+    assert "Check its year" in reason
+
+
+def test_readings_nested_in_json_take_the_values_around_them():
+    readings = [{"at": "2024-01-01T00:00Z", "kWh": 1}, {"at": "2024-01-01T01:00Z", "kWh": 2}]
+    meters = [{"id": name, "readings": readings} for name in "ab"]
+    settings = {"start": "{at}", "meter": "{id}", "values": [{"column": "kWh"}]}
+    read = Read(json.dumps({"errors": [], "data": {"meters": meters}}), "a.json", **settings)
+    assert (read["meter_id"], read["kwh"]) == (list("aabb"), [1, 2, 1, 2])
+    two = json.dumps({"id": "a", "power": readings, "gas": readings[::-1]})
+    assert '`records = "power"`' in Read(two, "a.json", **settings).error
+    assert Read(two, "a.json", records="gas", **settings)["kwh"] == [2, 1]
