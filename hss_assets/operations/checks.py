@@ -12,6 +12,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
+from hss_assets.changes.ledger import recorded_partitions
 from hss_assets.changes.stage import Stage
 from hss_assets.changes.survey import survey
 from hss_assets.cluster.broker import check_broker
@@ -88,10 +89,13 @@ def of_stores(settings: Settings, stores: Sequence[Store]) -> Iterator[Check]:
 
 
 def of_inputs(stages: Sequence[Stage]) -> Iterator[Check]:
-    """An input folder that was in use and is gone. A whole survey would note what it saw."""
+    """An input folder that was in use and is gone or empty. A whole survey would note what it saw."""
     for stage in stages:
         folder = stage.input_folder()
-        if folder and not folder.exists() and not stage.partitions():
+        is_void = folder and (
+            not folder.exists() or (os.access(folder, os.R_OK) and not any(folder.glob("*")))
+        )
+        if is_void and recorded_partitions(stage.settings, stage.name) and not stage.partitions():
             for status in survey(stage):
                 yield Check(stage.name, partial(_raise, OutageError(status.error)))
 

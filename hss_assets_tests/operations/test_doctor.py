@@ -126,6 +126,13 @@ def test_a_fault_is_named_once_with_its_mend(site, toml, files, subject, mend):
     assert set(found) <= {"ngsi spool"}
 
 
+def test_an_inbox_that_was_in_use_and_is_empty_is_a_fault(site):
+    with begin(site.stages("bim")[0], site.write("inbox/office/notes.txt", "").parent.name):
+        pass
+    shutil.rmtree(site.data / "inbox/office")
+    assert "is empty, as a share is that is not mounted" in faults(site)["bim"]
+
+
 def test_little_space_is_a_warning_and_then_a_fault(site, monkeypatch):
     def state_at(free):
         monkeypatch.setattr(shutil, "disk_usage", lambda _: shutil._ntuple_diskusage(1e11, 1e11 - free, free))

@@ -12,13 +12,14 @@ from pathlib import Path
 import pytest
 from deltalake import DeltaTable
 
-from hss_assets.bim import archive, feature_ids
+from hss_assets.bim import feature_ids, sizes
 from hss_assets.changes.ledger import Ledger, Withdrawn
 from hss_assets.city import clashes, countries, schema
 from hss_assets.city.admissions import Admissions
 from hss_assets.city.api.runs import find_run, request_run, unfinished_runs
 from hss_assets.city.features import schema as features
 from hss_assets.city.features.state import read_wishes, wishing
+from hss_assets.city.neighbours import neighbours_table
 from hss_assets.city.parse_cache import ParseCache
 from hss_assets.city.requests import Box
 from hss_assets.cli.doctor import diagnose
@@ -108,6 +109,7 @@ def _write_table(settings, place):
     """Through the `Table` that the flow itself uses."""
     tables = [table for view in all_views(settings) for table in view.tables.values()]
     tables += [features.ids_table(settings, "germany"), schema.credits_at(place.parent)]
+    tables += [neighbours_table(settings, "germany")]
     with next(table for table in tables if table.path == place).writer():
         pass
 
@@ -115,11 +117,12 @@ def _write_table(settings, place):
 USES = {
     "receipts": lambda settings, _: Ledger(settings, "bim", "pump-station").last(),
     "withdrawals": lambda settings, _: Ledger(settings, "bim", "gone").withdrawn(),
+    "accepted changes": lambda settings, _: Ledger(settings, "bim", "gone").accepted(),
     "the cluster's mark": lambda settings, _: read_mark(settings.var),
     "the last housekeeping": lambda settings, _: housekeeping.keep_house(settings, [], 0),
     "the webhook's memory": lambda settings, _: webhook.count_pending(settings),
     "FeatureIDs of groups": lambda _, place: feature_ids.assign_feature_ids(place, {}),
-    "sizes of groups": lambda _, place: archive._size_record(None, place),
+    "sizes of groups": lambda _, place: sizes.read_size(place.parent),
     "pins of countries": lambda settings, _: countries.read_pins(settings, "germany"),
     "parsed datasets": lambda settings, _: ParseCache(settings, "lod2/germany/demo-block").read(),
     "admitted files": lambda settings, _: Admissions(settings, "lod2/germany/demo-block").read(),
@@ -154,6 +157,9 @@ def complete(lived, tmp_path_factory):
     shutil.copytree(lived.data, site.data, dirs_exist_ok=True)
     settings = site.settings
     Ledger(settings, "bim", "gone").mark_withdrawn(Withdrawn("gone", "", ""))
+    Ledger(settings, "bim", "gone").mark_accepted(["a change"])
+    with neighbours_table(settings, "germany").writer():
+        pass
     housekeeping.keep_house(settings, [], 0)
     countries.write_pins(settings, "germany", countries.Pins())
     request_run(settings, "germany", Box(0, 0, 1, 1, srid=4326))
