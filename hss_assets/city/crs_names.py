@@ -2,7 +2,10 @@
 
 import re
 from functools import cache
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from pyproj import CRS
 
 _EPSG = re.compile(r"EPSG(?:\.xml#|[:/ ]+(?:\d{1,2}(?:\.\d+)*[:/])?)(\d{4,6})(?!\d)", re.IGNORECASE)
 _NAMED = {
@@ -32,12 +35,7 @@ def epsg_code(name: str) -> int | None:
 @cache
 def horizontal_code(code: int) -> int | None:
     """A code without its heights, such as 28992 for 7415; None unless EPSG has it as a place on a map."""
-    from pyproj import CRS
-    from pyproj.exceptions import CRSError
-
-    try:
-        crs = CRS.from_epsg(code)
-    except CRSError:
+    if (crs := _registered(code)) is None:
         return None
     flat = crs.sub_crs_list[0] if crs.is_compound else crs
     if not (flat.is_projected or flat.is_geographic):
@@ -59,12 +57,7 @@ def height_datum(name: str | None, given: int | None = None) -> HeightDatum | No
 
 @cache
 def _datum_of(code: int) -> HeightDatum | None:
-    from pyproj import CRS
-    from pyproj.exceptions import CRSError
-
-    try:
-        crs = CRS.from_epsg(code)
-    except CRSError:
+    if (crs := _registered(code)) is None:
         return None
     if crs.is_vertical:
         heights = crs.sub_crs_list[-1] if crs.is_compound else crs
@@ -77,3 +70,13 @@ def is_same_system(code: int, other: int) -> bool:
         return True
     flat = horizontal_code(code)
     return flat is not None and flat == horizontal_code(other)
+
+
+def _registered(code: int) -> "CRS | None":
+    from pyproj import CRS
+    from pyproj.exceptions import CRSError
+
+    try:
+        return CRS.from_epsg(code)
+    except CRSError:
+        return None

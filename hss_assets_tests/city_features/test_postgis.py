@@ -3,7 +3,7 @@ import pytest
 from hss_assets.errors import OutageError
 from hss_assets_tests.city import files
 from hss_assets_tests.city.files import block
-from hss_assets_tests.city_features.towns import TABULA, gable, pylovo_file, way
+from hss_assets_tests.city_features.towns import TABULA, gable, house, pylovo_file, way
 
 ODD = 'B "x", \\ {y};\' --'
 
@@ -13,6 +13,17 @@ def test_the_variables_alone_write_nothing(town, db_variables):
     town.put("t.gml", {"A": block()})
     town.extract()
     assert ("city_postgis", "germany") not in town.site.status("city")
+
+
+def test_a_table_of_an_earlier_version_gains_the_new_columns(town, db_variables, ask):
+    town.site.variables |= db_variables | {"HSS_CITY_POSTGIS": "true"}
+    town.put("t.gml", files.document(house("A", block(), storeysAboveGround=2)))
+    town.extract()
+    town.mirror()
+    ask("ALTER TABLE city2tabula.lod2_building DROP stated_storeys")
+    ask("UPDATE city2tabula.lod2_building SET hss_version = 'earlier'")
+    town.mirror()
+    assert ask("SELECT stated_storeys FROM city2tabula.lod2_building") == [(2,)]
 
 
 def test_c2ts_tables_follow_the_features(town, db_variables, ask):

@@ -101,6 +101,15 @@ def test_any_heap_of_prisms_measures_as_its_slices_do(tmp_path, seed):
     assert pick(measured(tmp_path, in_parts("A", *shapes))["A"], TOTALS) == pytest.approx(expected, rel=0.003)
 
 
+def test_walls_that_cross_at_a_slight_angle_leave_one_outside(tmp_path):
+    plans = [(0, 0), (10, 0), (10, 8), (0, 8)], [(2, -0.03), (8, 0.14), (8, 12), (2, 12)]
+    union = shapely.union_all([shapely.Polygon(plan) for plan in plans])
+    row = measured(tmp_path, in_parts("A", *(prism(plan, 6) for plan in plans)))["A"]
+    assert pick(row, TOTALS) == pytest.approx(
+        (union.area, union.area, 6 * union.length, 6 * union.area), rel=0.002
+    )
+
+
 def test_overlapping_parts_with_too_many_faces_have_no_figures(tmp_path, monkeypatch):
     monkeypatch.setattr("hss_assets.city.features.overlaps.MOST_FACES", 11)
     row = measured(tmp_path, in_parts("A", block(), block(5)))["A"]

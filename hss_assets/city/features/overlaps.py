@@ -20,6 +20,7 @@ FLUSH_M = 0.02
 MOST_FACES = 5000
 """The work grows with the square of a building's faces."""
 _GRID_M = 1e-4
+_STEP_M = 0.002
 _MOST_PROBES = 200
 _ANGLES_AT_ONCE = 200_000
 
@@ -134,17 +135,15 @@ def _hidden(
     centres = shapely.bounds(shapely.point_on_surface(cells))[:, :2]
     is_cell = shapely.contains_xy(outlines[row], *centres.T)
     cells, host, centres = cells[is_cell], faces[row[is_cell]], centres[is_cell]
-    before = planes.lifted(centres, host) + planes.normal[host] * (weights[host] * FLUSH_M)[:, None]
+    one, other, is_alike = _flush(planes, weights, one, other)
+    # A step that clears a flush face would also clear the thin wedge between two that cross.
+    steps = np.where(np.isin(host, one), FLUSH_M, _STEP_M) * weights[host]
+    before = planes.lifted(centres, host) + planes.normal[host] * steps[:, None]
     is_inside = _winding(planes, faces, weights, before, host) > 0.5
 
     # Of flush faces the taller solid keeps its own, so that the ground counts towards its height.
-    rank = np.argsort(-tops[faces], kind="stable").argsort()
-    is_flush = dot(planes.normal[one], planes.normal[other]) * weights[one] * weights[other] >= PARALLEL
-    is_flush &= rank[np.searchsorted(faces, other)] < rank[np.searchsorted(faces, one)]
-    one, other = one[is_flush], other[is_flush]
-    is_flush = np.abs(offsets(planes, one, other)) <= FLUSH_M
-    one, other = one[is_flush], other[is_flush]
-
+    is_second = is_alike & ((tops[other] > tops[one]) | ((tops[other] == tops[one]) & (other < one)))
+    one, other = one[is_second], other[is_second]
     hidden, shapes = merged(
         np.concatenate([host[is_inside], one]),
         np.concatenate([cells[is_inside], outlines_in(planes, other, one)]),
@@ -152,6 +151,19 @@ def _hidden(
     whole = outlines[np.searchsorted(faces, hidden)]
     shares = shapely.area(shapely.intersection(shapes, whole)) / np.maximum(shapely.area(whole), 1e-9)
     return hidden, shapes, shares
+
+
+def _flush(
+    planes: Planes, weights: np.ndarray, one: np.ndarray, other: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The pairs that lie in one plane, and whether each looks the same way."""
+    cosines = dot(planes.normal[one], planes.normal[other])
+    # Faces that cross at a slight angle are as near in the middle, and part towards their ends.
+    spans = np.minimum(planes.high[one], planes.high[other]) - np.maximum(planes.low[one], planes.low[other])
+    tilts = np.abs(planes.normal[one] - planes.normal[other] * np.sign(cosines)[:, None])
+    rows = np.flatnonzero((np.abs(cosines) >= PARALLEL) & (dot(spans, tilts) <= 4 * FLUSH_M))
+    rows = rows[np.abs(offsets(planes, one[rows], other[rows])) <= FLUSH_M]
+    return one[rows], other[rows], (cosines * weights[one] * weights[other])[rows] > 0
 
 
 def _crossings(planes: Planes, one: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
