@@ -175,6 +175,18 @@ def test_openings_may_leave_nothing(ifc, drawn, openings, left_m3):
     assert list(map(volume, drawn())) == pytest.approx(left_m3, rel=1e-3)
 
 
+def test_a_malformed_curve_or_placement_costs_only_its_element(ifc, tmp_path):
+    none, points = Raw(".UNSPECIFIED."), [ifc.point(x, x % 2) for x in range(4)]
+    spline = ifc.BSplineCurveWithKnots(3, points, none, F, F, [4, 2_000_000_000], [0.0, 1.0], none)
+    ifc.element([ifc.extrude(ifc.CenterLineProfileDef(AREA, None, spline, 0.1))])
+    ifc.element([ifc.extrude(ifc.CenterLineProfileDef(AREA, None, ifc.polyline((0, 0)), 0.1))])
+    ifc.element([ifc.box()], placement=ifc.box())
+    ifc.element([ifc.box()], name="Good")
+    model = read_ifc(ifc.save(tmp_path / "a.ifc"))
+    assert model.elements["name"].to_pylist() == ["Good"]
+    assert "3 elements could not be meshed" in model.notices[0].message
+
+
 def test_a_cut_solid_that_cannot_be_meshed_is_still_told(ifc, tmp_path):
     broken = ifc.extrude(_closed(ifc, None))
     ifc.cut(ifc.element([ifc.box((4, 1, 3)), broken], "Wall", "Half"), [ifc.box()])

@@ -44,7 +44,9 @@ class Matrices:
             return _operator(entity)
         if kind == "IfcGridPlacement":
             return self.of(grid_of(entity).ObjectPlacement) @ place_on_grid(entity)
-        return self._along_curve(entity)
+        if kind in ("IfcLinearPlacement", "IfcAxis2PlacementLinear"):
+            return self._along_curve(entity)
+        raise ValueError(f"{kind} is no placement")
 
     def _along_curve(self, placement: Entity) -> np.ndarray:
         try:

@@ -67,7 +67,7 @@ class Rewriter:
     def _rewrite(self, entities: list[Entity], rewrite: Callable[[Entity], str | None]) -> set[int]:
         done = set()
         for entity in entities:
-            with suppress(*MALFORMED):
+            with suppress(*MALFORMED, shapely.GEOSException):
                 if record := rewrite(entity):
                     self._records[entity.id()] = f"#{entity.id()}={record};".encode()
                     self._classes.add(entity.is_a())

@@ -19,7 +19,7 @@ Entity = Any
 """An `ifcopenshell.entity_instance`, whose attributes exist only at run time."""
 
 # How an entity fails whose attribute is missing or of the wrong kind, or that refers to itself.
-MALFORMED = (AttributeError, TypeError, IndexError, ValueError, RuntimeError)
+MALFORMED = (AttributeError, TypeError, IndexError, ValueError, RuntimeError, ArithmeticError)
 
 MAX_BYTES = 2 << 30
 

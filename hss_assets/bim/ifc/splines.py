@@ -12,12 +12,13 @@ def sample_spline(curve: Entity, controls: np.ndarray, deflection: float) -> tup
     """The points and their parameters. No chord strays from the curve by more than `deflection`."""
     degree = curve.Degree
     if stated := optional(curve, "Knots"):
-        knots = np.repeat(stated, curve.KnotMultiplicities)
+        repeats = curve.KnotMultiplicities
     else:
         spans = (len(controls) - 1) // degree
-        knots = np.repeat(np.arange(spans + 1.0), [degree + 1, *[degree] * (spans - 1), degree + 1])
-    if len(knots) != len(controls) + degree + 1:
+        stated, repeats = np.arange(spans + 1.0), [degree + 1, *[degree] * (spans - 1), degree + 1]
+    if not 0 < degree < len(controls) or sum(repeats) != len(controls) + degree + 1:
         raise ValueError("a spline's knots do not match its points")
+    knots = np.repeat(stated, repeats)
     weights = np.array(optional(curve, "WeightsData") or [1.0] * len(controls))
     weighted = np.column_stack([controls * weights[:, None], weights])
     breaks = np.unique(knots[degree : len(controls) + 1])
