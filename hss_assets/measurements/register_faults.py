@@ -20,6 +20,8 @@ _MOST_ESTIMATES = 6
 _FLICKER = 0.001
 _LEAP_RATIO = 10
 _RECURRING = 4
+_SHARE_OF_DAYS = 0.2
+"""On how many of its days a daily counter has something to start again from."""
 # A car, a kiln or a boiler may draw this much after weeks on standby.
 _BURST_KWH, _BURST_KW = 200, 50
 _LARGE_BURST_KWH, _LARGE_BURST_SHARE = 1000, 0.1
@@ -78,16 +80,16 @@ class _Register:
         """Explain one fall, and return the reading from which the count goes on."""
         value, top = self.value, self._previous[fall]
         high, low = value[top], value[fall]
-        base, undercut = self._below(fall, _MOST_ESTIMATES)
+        base, undercut = self._below(fall)
         back = self._return_after(top, fall, stop)
-        is_estimate = base is not None and (low > high / 2 or self._jumped_from(base, fall))
-        if base is not None and is_estimate and (back is None or undercut <= back - fall):
-            return self._bridge(base, fall)
+        if base is not None:
+            is_estimate = high - low <= SLIGHT * high or (low > high / 2 and undercut <= _MOST_ESTIMATES)
+            # Of two explanations, the one that doubts fewer readings; but a meter that counts is no dropout.
+            is_likelier = back is None or undercut <= back - fall or self._is_stuck(base, top, fall, back)
+            if is_likelier and (is_estimate or self._jumped_from(base, fall)):
+                return self._bridge(base, fall)
         if back is not None:
             return self._bridge(top, back)
-        base, undercut = self._below(fall, len(value))
-        if base is not None and (high - low <= SLIGHT * high or self._jumped_from(base, fall)):
-            return self._bridge(base, fall)
         if high - low <= _FLICKER * high and self._level_start == 0 and undercut <= _MOST_ESTIMATES:
             self._bridge(0, fall)
             return self._begin_level(fall, 0)
@@ -109,15 +111,23 @@ class _Register:
         self._level_start = place
         return place
 
-    def _below(self, fall: int, most: int) -> tuple[int | None, int]:
+    def _below(self, fall: int) -> tuple[int | None, int]:
         """The last reading of this level that a fall does not undercut, and how many it does."""
-        place, count = self._previous[fall], 0
-        while self.value[place] > self.value[fall]:
-            count += 1
-            if place <= self._level_start or count > most:
-                return None, count
-            place = self._previous[place]
-        return place, count
+        end, length, count = self._previous[fall] + 1, 16, 0
+        while end > self._level_start:
+            start = max(end - length, self._level_start)
+            places = start + np.flatnonzero(self.counts[start:end])
+            if len(below := np.flatnonzero(self.value[places] <= self.value[fall])):
+                return int(places[below[-1]]), count + len(places) - int(below[-1]) - 1
+            end, length, count = start, 4 * length, count + len(places)
+        return None, count
+
+    def _is_stuck(self, base: int, top: int, fall: int, back: int) -> bool:
+        """Whether the high readings before a fall stand still, while the low ones after it rise."""
+        high, low = self.value[base + 1 : top + 1], self.value[fall:back]
+        return bool(
+            high.min() == high.max() > 2 * low[-1] and low[-1] > low[0] > 0 and (np.diff(low) >= 0).all()
+        )
 
     def _jumped_from(self, base: int, fall: int) -> bool:
         """Whether the readings between these two are a false high: a leap, and no meter that counts."""
@@ -152,9 +162,12 @@ class _Register:
         if last - first < 2 or not len(rates):
             return False
         usual, counted = np.median(rates), value[last] - value[first]
+        # Later ones may be of yet another meter.
+        end = min(last, first + AROUND)
+        rises = np.diff(value[first : end + 1])
         if (
-            counted < usual * (at[last] - at[first]) / 4
-            or (np.diff(value[first : last + 1]) < 0).mean() > 0.1
+            max(rises.sum() / (at[end] - at[first]), counted / (at[last] - at[first])) < usual / 4
+            or (rises < 0).mean() > 0.2
         ):
             return False
         unseen = at[first] - at[before] + at[after] - at[last]
@@ -195,14 +208,15 @@ class _Register:
     def _daily_restarts(self) -> list[int]:
         """The falls of a counter that starts again at the same time each day; none for any other."""
         at, value = self.at, self.value
-        falls = self._falls[value[self._falls] < value[self._falls - 1] / 2]
+        highs = value[self._falls - 1]
+        falls = self._falls[(value[self._falls] < highs / 2) & (highs > _FLICKER * np.quantile(value, 0.9))]
         if not len(falls) or np.median(np.diff(at)) > DAY_MS / 2:
             return []
         usual = int(np.bincount(at[falls] % DAY_MS // HOUR_MS).argmax()) * HOUR_MS
         # The clocks change by an hour, and readings may be missing around the restart.
         early, late = at[falls - 1] - usual - HOUR_MS, at[falls] - usual + HOUR_MS
         falls = falls[late // DAY_MS > early // DAY_MS] if len(falls) > 1 else falls
-        if not len(falls):
+        if len(np.unique(at[falls] // DAY_MS)) < _SHARE_OF_DAYS * len(np.unique(at // DAY_MS)):
             return []
         from_zero = value[0] < value[falls[0] - 1] / 50
         if len(falls) == 1:

@@ -102,7 +102,9 @@ class Deliveries:
         query = "SELECT 1 FROM revisions WHERE collector = ? AND revision = ?"
         with self._open() as database:
             return [
-                name for name, at in reached.items() if not database.execute(query, [name, at]).fetchone()
+                name
+                for name, at in reached.items()
+                if at and not database.execute(query, [name, at]).fetchone()
             ]
 
     def version(self, collector: str) -> tuple[int | None, int]:

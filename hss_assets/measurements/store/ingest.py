@@ -70,7 +70,7 @@ def ingest(settings: Settings, name: str, scratch: Path, paths: Iterable[str] = 
         after[delivery.id] = replace(reading, recipe=recipe_of(delivery))
 
     with rows_table(settings).writer() as writer:
-        if str(writer.delta.metadata().id) != table_id or (revision and kept.strangers({name: revision})):
+        if str(writer.delta.metadata().id) != table_id or kept.strangers({name: revision}):
             raise OutageError("The table or the deliveries were replaced during this run. It is repeated.")
         ties: set[tuple[int, int]] = set()
         if due or withdrawn:
@@ -87,6 +87,8 @@ def ingest(settings: Settings, name: str, scratch: Path, paths: Iterable[str] = 
             ties = commit(writer, old, new.files, edits, kept, scratch)
         if due or revision != reached:
             log.save(name, recipe, revision, revision, {d.id: after[d.id] for d in due}, forget=withdrawn)
+        if not revision:
+            log.unlist(name)
         live = live_files(writer.folder, writer.delta)
         now = refresh_index(settings, table_id, live).month_digests
         sweep_hashes(writer.folder, live)
@@ -119,4 +121,4 @@ def _drop_strangers(writer: Writer, log: Readings, kept: Deliveries, scratch: Pa
         for file in files:
             edits.mark_deliveries(file, theirs, Fate.DROPPED)
         commit(writer, files, (), edits, kept, scratch)
-        log.forget(strangers)
+        log.reset(strangers)

@@ -5,7 +5,6 @@ import sqlite3
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
 
 from hss_assets.measurements.reading.outcome import Outcome
@@ -64,10 +63,18 @@ class Readings:
             query = "SELECT delivery FROM readings WHERE collector IN (SELECT value FROM json_each(?))"
             return sorted(row[0] for row in database.execute(query, [json.dumps(list(collectors))]))
 
-    def forget(self, collectors: Iterable[str]) -> None:
+    def reset(self, collectors: Iterable[str]) -> None:
+        """They have no rows. They stay listed, at revision 0, since a run may already be asked for."""
         with self._open(write=True) as database:
-            for table, collector in product(("readings", "progress"), collectors):
-                database.execute(f"DELETE FROM {table} WHERE collector = ?", [collector])
+            for collector in collectors:
+                database.execute("DELETE FROM readings WHERE collector = ?", [collector])
+                database.execute(
+                    "UPDATE progress SET revision = 0, begun = 0 WHERE collector = ?", [collector]
+                )
+
+    def unlist(self, collector: str) -> None:
+        with self._open(write=True) as database:
+            database.execute("DELETE FROM progress WHERE collector = ?", [collector])
 
     def good_rows(self, collector: str) -> int:
         with self._open() as database:
