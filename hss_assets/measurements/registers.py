@@ -101,6 +101,8 @@ def special_steps(readings: pl.DataFrame) -> pl.DataFrame:
 
 def steps(readings: pl.DataFrame, special: pl.DataFrame) -> pl.DataFrame:
     """What each register counted, from a month's readings and the special steps that meet it."""
+    if readings.is_empty():
+        return special
     following = pl.col("key") == pl.col("key").shift(-1)
     plain = (
         _in_order(readings)

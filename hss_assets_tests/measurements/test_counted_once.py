@@ -40,6 +40,7 @@ def bill(site, *files, settings=""):
         (["5000,Estimate", "-5000,Credit;4200,Actual"], 4200),
         (["5000,Bill", "-5000,Credit;5000,New price"], 5000),
         (["5000,Bill", "5000,Bill;-5000,Credit;4200,Actual"], 4200),
+        (["5000,Estimate;(5000),Credit;4200,Actual;200-,Goodwill"], 4000),
         (["5000,Bill", "-200,Goodwill"], 4800),
     ],
     ids=str,

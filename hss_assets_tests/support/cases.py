@@ -147,6 +147,8 @@ class ChangeCases:
 
     def test_a_partition_removed_and_restored(self, site):
         self.remove_input(site, self.show(site, "A"))
+        # A folder with nothing at all in it is taken for a share that is not mounted.
+        (next(s for s in site.stages(self.flow) if s.name == self.stage).input_folder() / ".keep").touch()
         assert self.sync(site) == []
         assert self.shown(site, self.name) == "A"
         self.show(site, "B")

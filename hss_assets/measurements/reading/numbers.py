@@ -8,6 +8,8 @@ from hss_assets.measurements.reading.spellings import TwoWays, spread
 
 _NO_VALUE = ("nan", "na", "n/a", "#n/a", "#nv", "null", "none", "-", "--", "–", "—", "unavailable", "unknown")
 _CURRENCY = r"\s*(?:[A-Z]{0,2}\p{Sc}|EUR|USD|GBP|CHF|[SNDd]?[Kk]r\.?|SEK|NOK|DKK|PLN|zł|CZK|Kč|AUD|CAD)\s*"
+_CREDIT = r"^(?:\((.*[0-9].*)\)|(.*[0-9])\s?(?:-|CR))$"
+"""As accountants write it: in brackets, or with its sign behind it."""
 _SPACERS = r"\s'’"
 
 
@@ -22,7 +24,7 @@ def read_numbers(
     if all_plain and (points_expected or not text.str.contains(".", literal=True).any()):
         return TwoWays(text, plain)
 
-    cell = pl.col("text").str.replace("−", "-", literal=True)
+    cell = pl.col("text").str.replace("−", "-", literal=True).str.replace(_CREDIT, "-${1}${2}")
     distinct = text.unique().to_frame("text")
     first, second = _read(cell, point=".", thousands=","), _read(cell, point=",", thousands=".")
     if money:
@@ -40,8 +42,8 @@ def read_numbers(
 
 
 def _amount_of_money(cell: pl.Expr) -> pl.Expr:
-    """Money has no three decimals, so £1,250 reads one way. Accountants put a credit in brackets."""
-    bare = cell.str.replace(_CURRENCY, "").str.replace(r"^\((.*)\)$", "-$1")
+    """Money has no three decimals, so £1,250 reads one way."""
+    bare = cell.str.replace(_CURRENCY, "")
     one, other = _read(bare, point=".", thousands=","), _read(bare, point=",", thousands=".")
     return pl.when(other.abs() > one.abs()).then(other).otherwise(pl.coalesce(one, other))
 

@@ -60,9 +60,8 @@ def _read(
     )
     out = FileWriter(scratch)
     for kind, rows in ahead(reader.read(documents), _BATCHES_AHEAD):
-        rows = rows.with_columns(
-            collector=pl.lit(name), source_file=paths.gather(ids.search_sorted(rows["delivery"]))
-        )
+        source = pl.lit(due[0].path) if len(due) == 1 else paths.gather(ids.search_sorted(rows["delivery"]))
+        rows = rows.with_columns(collector=pl.lit(name), source_file=source)
         if kind == "measurements":
             for month, part in _by_month(rows):
                 out.add(Place(kind, "current", month), part)

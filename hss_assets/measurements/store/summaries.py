@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from hss_assets.changes.stage import fingerprint
 from hss_assets.files.atomic import replacing
 from hss_assets.measurements import registers
 from hss_assets.measurements.model import HOUR_MS
-from hss_assets.measurements.months import month_bounds_ms, months_between
+from hss_assets.measurements.months import moment, month_bounds_ms, months_between
 from hss_assets.measurements.settings import MeasurementsSettings
 from hss_assets.measurements.store.index import RECIPE, Index, read_index, rows_folder, write_index
 from hss_assets.measurements.store.table import RowFile, scan_file
@@ -33,7 +33,7 @@ def special_steps(settings: Settings, month: str) -> pl.DataFrame:
 
 def reach_of(settings: Settings, month: str) -> pl.DataFrame:
     """Each `meter_id` with rows that are partly outside a month, and the time from `low` to `high` of all."""
-    return _reach(_stored(rows_folder(settings) / _SPANS_FILE, _SPANS), month)
+    return _reach(_stored(rows_folder(settings) / _SPANS_FILE, _SPANS), [month]).drop("month")
 
 
 def refresh_index(settings: Settings, table_id: str, files: Sequence[RowFile]) -> Index:
@@ -63,9 +63,10 @@ def refresh_index(settings: Settings, table_id: str, files: Sequence[RowFile]) -
         for month in months_between(first, last):
             month_files.setdefault(month, set())
     # What a long row adds to a month depends on the finer rows that it overlaps elsewhere.
-    for month, held in month_files.items():
-        reached = spans.join(_reach(spans, month), on="meter_id")
-        held.update(reached.filter(pl.col("first") < pl.col("high"), pl.col("last") > pl.col("low"))["of"])
+    reached = _reach(spans, month_files).lazy().join(spans.lazy(), on="meter_id")
+    reached = reached.filter(pl.col("first") < pl.col("high"), pl.col("last") > pl.col("low"))
+    for month, name in reached.select("month", "of").unique().collect(engine="streaming").rows():
+        month_files[month].add(name)
     listed = {month: sorted(held) for month, held in month_files.items()}
     digests = {
         month: fingerprint(held, _steps_meeting(steps, month).rows()) for month, held in listed.items()
@@ -105,12 +106,19 @@ def _steps_meeting(steps: pl.DataFrame, month: str) -> pl.DataFrame:
     return steps.filter(pl.col("start") < end_ms, pl.col("end") > start_ms)
 
 
-def _reach(spans: pl.DataFrame, month: str) -> pl.DataFrame:
-    start_ms, end_ms = month_bounds_ms(month)
+def _reach(spans: pl.DataFrame, months: Iterable[str]) -> pl.DataFrame:
+    schema = {"month": pl.String, "start": pl.Int64, "end": pl.Int64}
+    bounds = pl.LazyFrame([(month, *month_bounds_ms(month)) for month in months], schema, orient="row")
     return (
-        spans.filter(pl.col("first_to_leave") < end_ms, pl.col("last") > start_ms)
-        .group_by("meter_id")
-        .agg(low=pl.min("first_to_leave").clip(upper_bound=start_ms), high=pl.max("last").clip(end_ms))
+        spans.lazy()
+        .drop_nulls("first_to_leave")
+        .join_where(bounds, pl.col("first_to_leave") < pl.col("end"), pl.col("last") > pl.col("start"))
+        .group_by("month", "meter_id")
+        .agg(
+            low=pl.min_horizontal("first_to_leave", "start").min(),
+            high=pl.max_horizontal("last", "end").max(),
+        )
+        .collect()
     )
 
 
@@ -138,15 +146,18 @@ def _store(rows: pl.DataFrame, file: Path) -> None:
 
 def _spans(file: RowFile) -> pl.DataFrame:
     rows = file.scan()
-    start, end = (pl.col(name).dt.epoch("ms") for name in ("start_at", "end_at"))
+    end_ms = month_bounds_ms(file.place.month)[1]
+    leaves = (
+        pl.col("end_at") > pl.lit(moment(end_ms)) if file.period_ms and file.period_ms[1] > end_ms else False
+    )
     counters = [pl.col(name).is_not_null().any() for name in registers.register_columns(rows)]
     return (
-        rows.with_columns(leaves=pl.when(end > month_bounds_ms(file.place.month)[1]).then(start))
+        rows.with_columns(leaves=pl.when(leaves).then("start_at"))
         .group_by("provider_id", "meter_id")
         .agg(
             first=pl.min("start_at").dt.epoch("ms"),
             last=pl.max("end_at").dt.epoch("ms"),
-            first_to_leave=pl.min("leaves"),
+            first_to_leave=pl.min("leaves").dt.epoch("ms"),
             rows=pl.len().cast(pl.Int64),
             has_register=pl.any_horizontal(False, *counters),
         )

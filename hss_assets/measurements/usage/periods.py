@@ -35,14 +35,12 @@ class Usage:
 
 
 def with_series_in_use(usage: Usage) -> Usage:
-    def is_among(rows: pl.DataFrame, *having: str) -> pl.Expr:
-        return pl.col("series").is_in(
-            rows.select("series", *having).drop_nulls()["series"].unique().implode()
-        )
-
-    name = pl.when(is_among(usage.energy) & ~is_among(usage.energy, "energy_kwh")).then(pl.lit("volume"))
-    used = usage.series.filter(is_among(usage.energy) | is_among(usage.measures))
-    return replace(usage, series=used.with_columns(name=name))
+    with_energy = usage.energy.group_by("series").agg(
+        name=pl.when(pl.count("energy_kwh") == 0).then(pl.lit("volume"))
+    )
+    used = pl.concat([with_energy["series"], usage.measures["series"].unique()])
+    series = usage.series.select("series", *SERIES).filter(pl.col("series").is_in(used.implode()))
+    return replace(usage, series=series.join(with_energy, on="series", how="left", maintain_order="left"))
 
 
 class Window:
@@ -139,8 +137,9 @@ class Window:
     def _from_best_source(self, name: str) -> pl.DataFrame:
         """Where a series has a register, its other readings tell of the same energy."""
         measured, counted = (self._total(name, which) for which in (False, True))
-        others = measured.join(counted, on=list(_KEY), how="anti", maintain_order="left")
-        return pl.concat([counted, others]).drop("overlap_ms").rename({"amount": name})
+        if counted.height:
+            measured = measured.join(counted, on=list(_KEY), how="anti", maintain_order="left")
+        return pl.concat([counted, measured]).drop("overlap_ms").rename({"amount": name})
 
     def _numbered(self, frame: pl.DataFrame) -> np.ndarray:
         """Each row's series, counted from 0 in this window."""
