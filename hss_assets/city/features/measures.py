@@ -46,10 +46,13 @@ def measure(buildings: pa.Table, is_own: np.ndarray, scale: np.ndarray) -> pa.Ta
     is_ground = (shells.kind == GROUND) & planes.has_plane
     outlines = shapely.from_wkb(buildings["footprint"].to_numpy(zero_copy_only=False))
     outlines[~any_face(is_ground)] = None
-    neighbours = attached(shapely.transform(outlines, lambda points: points * scale[:2]), is_own)
+    in_metres = (
+        outlines if (scale == 1).all() else shapely.transform(outlines, lambda points: points * scale[:2])
+    )
+    neighbours = attached(in_metres, is_own)
     inner, party = facing(shells, planes, enclosure, is_own, neighbours)
     weights = enclosure.weights * (is_own & ~any_face(~is_clear))[shells.building]
-    overlaps = find_overlaps(shells, planes, weights, shapely.area(outlines) * scale[0] * scale[1])
+    overlaps = find_overlaps(shells, planes, weights, shapely.area(in_metres))
     signs, volumes = enclosure.signs, enclosure.volumes - overlaps.excess
     # Of two flush faces that look the same way, one is outside.
     is_flush = overlaps.is_found[shells.building[inner[0]]]
