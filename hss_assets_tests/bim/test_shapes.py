@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 from hss_assets.bim.ifc.reader import read_ifc
+from hss_assets_tests.bim.archives import converted
 from hss_assets_tests.bim.ifc_files import AREA, F, Ifc, Raw, T
 from hss_assets_tests.bim.measures import area, box, corners_of, volume
-from hss_assets_tests.bim.solids import SOLIDS, _arc, _bend, _boolean, _closed, _indexed, _rectangle
+from hss_assets_tests.bim.solids import SOLIDS, _arc, _bend, _boolean, _clip, _closed, _indexed, _rectangle
 
 CASES = Path(__file__).parent / "cases"
 DISC_M2 = math.pi * 0.1**2
@@ -173,6 +174,81 @@ def test_openings_may_leave_nothing(ifc, drawn, openings, left_m3):
     for opening in openings:
         ifc.cut(wall, [ifc.box(*opening)])
     assert list(map(volume, drawn())) == pytest.approx(left_m3, rel=1e-3)
+
+
+def _above(ifc, height, x_to=None):
+    plane = ifc.Plane(ifc.axes((0, 0, height)))
+    if x_to is None:
+        return ifc.HalfSpaceSolid(plane, F)
+    outline = ifc.polyline((-1, -1), (x_to, -1), (x_to, 3), (-1, 3), (-1, -1))
+    return ifc.PolygonalBoundedHalfSpace(plane, F, ifc.axes(), outline)
+
+
+def _core(ifc):
+    solid = None
+    for normal in (*np.eye(3), *-np.eye(3)):
+        plane = ifc.Plane(ifc.axes(1 + normal / 2, tuple(normal), tuple(np.roll(normal, 1))))
+        solid = _clip(ifc, ifc.HalfSpaceSolid(plane, F), solid)
+    return solid
+
+
+# Each begins with a cube of 2 m.
+BOOLEANS = {
+    "a larger tool": (lambda i: _boolean(i, "DIFFERENCE", i.box((4, 4, 4), (-1, -1, -1))), []),
+    "a tool of its own size": (lambda i: _boolean(i, "DIFFERENCE", i.box((2, 2, 2))), []),
+    "a tool that leaves a strip": (lambda i: _boolean(i, "DIFFERENCE", i.box((4, 4, 4), (-1, -1, 0.01))), [0.04]),
+    "a half-space": (lambda i: _clip(i, _above(i, -1)), []),
+    "a half-space from its foot": (lambda i: _clip(i, _above(i, 0)), []),
+    "a half-space that misses it": (lambda i: _clip(i, _above(i, 2)), [8]),
+    "a bounded half-space": (lambda i: _clip(i, _above(i, -1, 3)), []),
+    "a bounded half-space over a part": (lambda i: _clip(i, _above(i, -1, 1.5)), [2]),
+    "a tool and a half-space": (
+        lambda i: _boolean(i, "DIFFERENCE", i.box((2, 2, 1.5)), first=_clip(i, _above(i, 1))), []
+    ),
+    "a cut of nothing": (lambda i: _clip(i, _above(i, 1), _clip(i, _above(i, -1))), []),
+    "a tree": (lambda i: i.CsgSolid(_clip(i, _above(i, -1))), []),
+    "half-spaces all round": (_core, [1]),
+    "an intersection with what is apart": (lambda i: _boolean(i, "INTERSECTION", i.box(at=(3, 0, 0))), []),
+    "an intersection with what touches": (lambda i: _boolean(i, "INTERSECTION", i.box(at=(2, 0, 0))), []),
+    "an intersection with what is within": (lambda i: _boolean(i, "INTERSECTION", i.box()), [1]),
+    "an intersection with a half-space": (lambda i: _boolean(i, "INTERSECTION", _above(i, 3)), []),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", BOOLEANS)
+def test_a_boolean_may_leave_nothing(ifc, drawn, name):
+    solid, left_m3 = BOOLEANS[name]
+    assert list(map(volume, drawn(solid(ifc)))) == pytest.approx(left_m3, rel=1e-3)
+
+
+@pytest.mark.parametrize("fast", [True, False])
+def test_a_clipping_and_an_opening_may_share_the_work(tmp_path, fast):
+    ifc = Ifc(unit="mm")
+    for opening_mm in (1000, 750):
+        wall = ifc.element([_clip(ifc, _above(ifc, 1000), ifc.box((2000, 2000, 2000)))], "Wall")
+        ifc.cut(wall, [ifc.box((2000, 2000, opening_mm))])
+    model = read_ifc(ifc.save(tmp_path / "a.ifc"), fast=fast)
+    assert (len(model.elements), volume(corners_of(model)), model.notices) == (1, pytest.approx(1, 1e-3), ())
+
+
+def test_zones_and_provisions_keep_their_rows_and_are_drawn_only_if_see_through(ifc, tmp_path):
+    def add(kind, object_type=None, predefined=None, transparency=None):
+        solid = ifc.box()
+        if transparency is not None:
+            ifc.style(solid, (1, 0, 0), transparency)
+        shape = ifc.ProductDefinitionShape(None, None, [ifc.representation([solid])])
+        getattr(ifc, kind)(
+            ifc.guid(), None, None, None, object_type, ifc.placement(), shape, None, predefined
+        )
+
+    add("SpatialZone")
+    add("BuildingElementProxy", predefined=Raw(".PROVISIONFORVOID."), transparency=0.0)
+    add("BuildingElementProxy", "ProvisionForVoid")
+    add("SpatialZone", transparency=0.8)
+    add("BuildingElementProxy")
+    archive = converted(ifc.save(tmp_path / "a.ifc"), tmp_path)
+    assert sorted(archive.tileset().features) == [4, 5]
+    assert archive.sql("SELECT FeatureID FROM features ORDER BY 1") == [(1,), (2,), (3,), (4,), (5,)]
 
 
 def test_a_malformed_curve_or_placement_costs_only_its_element(ifc, tmp_path):

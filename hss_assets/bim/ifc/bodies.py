@@ -21,6 +21,7 @@ _IMMATERIAL = (
     "IfcSpace", "IfcExternalSpatialElement", "IfcAnnotation", "IfcGrid", "IfcPort", "IfcVirtualElement",
     "IfcStructuralItem", "IfcStructuralActivity",
 )  # fmt: skip
+_PROVISIONS = ("PROVISIONFORVOID", "PROVISIONFORSPACE")
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,19 @@ def is_immaterial(product: Entity) -> bool:
     if product.is_a("IfcFeatureElementSubtraction"):
         return product.is_a("IfcOpeningElement") or bool(product.VoidsElements)
     return any(map(product.is_a, _IMMATERIAL))
+
+
+def is_air(product: Entity, relations: Relations) -> bool:
+    """A zone, or room that is asked for. People look these up, but they are no part of the building."""
+    if not product.is_a("IfcBuildingElementProxy"):
+        return product.is_a("IfcSpatialZone")
+    # IFC2x3 has no such predefined type, so its exporters write the word as the object's or element's type.
+    kinds = [
+        optional(one, name)
+        for one in (product, relations.type_of(product))
+        for name in ("PredefinedType", "ObjectType", "ElementType")
+    ]
+    return any(isinstance(kind, str) and kind.upper() in _PROVISIONS for kind in kinds)
 
 
 def _body_representations(product: Entity) -> list[Entity]:

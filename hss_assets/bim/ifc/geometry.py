@@ -1,11 +1,11 @@
-"""The drawn products of a file, as shapes and the coloured parts that use them."""
+"""The elements of a file, as shapes and the coloured parts that use them."""
 
 from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 
-from hss_assets.bim.ifc.bodies import is_immaterial
+from hss_assets.bim.ifc.bodies import is_air, is_immaterial
 from hss_assets.bim.ifc.jobs import Mesh
 from hss_assets.bim.ifc.matrices import Matrices
 from hss_assets.bim.ifc.plan import Part, Plan
@@ -42,6 +42,8 @@ def read_geometry(
             if product.Representation is None or is_immaterial(product):
                 continue
             if parts := plan.parts_of(product):
+                if is_air(product, relations):
+                    parts = [part for part in parts if part.colour and part.colour[3] < 1]
                 planned.append((product, parts))
             elif product.is_a("IfcElement") and not product.IsDecomposedBy:
                 faults[_NO_BODY].append(product)
@@ -53,7 +55,7 @@ def read_geometry(
     for product, parts in planned:
         left = [piece for part in parts for piece in plan.left_of(part)]
         meshed = [part for part in left if plan.shapes[part.job]]
-        if meshed:
+        if meshed or not parts:
             drawn.append((product, meshed))
         if len(meshed) < len(left):
             faults[_PARTLY_MESHED if meshed else _NOT_MESHED].append(product)
@@ -65,7 +67,7 @@ def read_geometry(
         )
         for fault, products in faults.items()
     ]
-    if not drawn and _NOT_MESHED in faults:
+    if not any(parts for _, parts in drawn) and _NOT_MESHED in faults:
         raise InputError(f"has nothing that can be drawn. {' '.join(map(str, notices))}")
     meshes = _assemble(drawn, plan.shapes, styles, units.length_m)
     return Geometry([product for product, _ in drawn], meshes, notices)

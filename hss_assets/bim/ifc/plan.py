@@ -1,21 +1,23 @@
 """The jobs that a file's products need, each once, and the parts that they leave to draw."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from hss_assets.bim.ifc.bodies import Bodies, Item, Opening
+from hss_assets.bim.ifc.booleans import HalfSpace, operands_of
+from hss_assets.bim.ifc.curves import Curves
 from hss_assets.bim.ifc.jobs import Job, Mesh, StepWriter
 from hss_assets.bim.ifc.kernels import tessellate
-from hss_assets.bim.ifc.matrices import Matrices, is_rigid
+from hss_assets.bim.ifc.matrices import IDENTITY, Matrices, is_rigid
 from hss_assets.bim.ifc.patches import split_by_colour
 from hss_assets.bim.ifc.relations import Relations
 from hss_assets.bim.ifc.repainting import repaint
 from hss_assets.bim.ifc.rewriting import Rewriter
 from hss_assets.bim.ifc.source import MALFORMED, Entity, Source
 from hss_assets.bim.ifc.styles import Colour, Styles
-from hss_assets.bim.ifc.swallowed import is_swallowed
+from hss_assets.bim.ifc.swallowed import are_disjoint, is_swallowed
 from hss_assets.bim.ifc.units import ProjectUnits
 
 
@@ -26,12 +28,15 @@ class Part:
     colour: Colour | None
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Cut:
-    """What it takes to check and colour a solid whose openings a kernel has cut."""
+    """What it takes to check and colour a solid that a kernel has cut."""
 
-    tools: list[tuple[int, np.ndarray]]  # the jobs of its openings' solids, and their places
-    patches: list[tuple[int, Colour | None]]  # none, if it has one colour
+    uncut: Job
+    tools: list[tuple[int, np.ndarray]] = field(default_factory=list)  # their jobs and their places
+    half_spaces: list[HalfSpace] = field(default_factory=list)
+    intersected: list[Job] = field(default_factory=list)
+    patches: list[tuple[int, Colour | None]] = field(default_factory=list)  # none, if it has one colour
 
 
 class Plan:
@@ -45,6 +50,7 @@ class Plan:
         self._rewriter = Rewriter(source.file, self._step, matrices, units)
         self._bodies = Bodies(relations, matrices, styles)
         self._matrices = matrices
+        self._curves = Curves(matrices, units.length_m, units.angle_rad)
         self._styles = styles
         self._unit_m = units.length_m
         self._jobs: list[Job] = []
@@ -73,20 +79,22 @@ class Plan:
             return tessellate(self._source, self._step, self._rewriter, jobs, self._unit_m, fast=fast)
 
         self.shapes = run(self._jobs)
-        empty = [number for number in self._cuts if self.shapes[number] is None]
-        uncut = run([Job(self._jobs[n].item, self._jobs[n].source) for n in empty]) if empty else []
-        solids = {number: self.shapes[number] for number in self._cuts}
-        solids |= {
-            number: self._stretched(mesh, number) for number, mesh in zip(empty, uncut, strict=True) if mesh
-        }
-        for number, solid in solids.items():
-            placed = [(self.shapes[job], matrix) for job, matrix in self._cuts[number].tools]
+        empty = {number: cut for number, cut in self._cuts.items() if self.shapes[number] is None}
+        operands = [job for cut in empty.values() for job in (cut.uncut, *cut.intersected)]
+        meshes = dict(zip((job.item for job in operands), run(operands) if empty else (), strict=True))
+        for number, cut in self._cuts.items():
+            solid = self.shapes[number]
+            if solid is None and (uncut := meshes[cut.uncut.item]):
+                if any(are_disjoint(uncut, other) for job in cut.intersected if (other := meshes[job.item])):
+                    self._swallowed.add(number)
+                solid = self._stretched(uncut, number)
+            placed = [(self.shapes[job], matrix) for job, matrix in cut.tools]
             tools = [mesh.moved(matrix, self._unit_m) for mesh, matrix in placed if mesh]
-            if solid and tools and is_swallowed(solid, tools):
+            if solid and is_swallowed(solid, tools, cut.half_spaces):
                 self._swallowed.add(number)
 
     def left_of(self, part: Part) -> list[Part]:
-        """What its openings leave of a part, in the colours of its faces."""
+        """What its cuts leave of a part, in the colours of its faces."""
         if part.job in self._swallowed:
             return []
         cut, solid = self._cuts.get(part.job), self.shapes[part.job]
@@ -110,6 +118,8 @@ class Plan:
         if key not in self._uncut:
             patches = split_by_colour(item.entity, self._styles, self._step)
             self._uncut[key] = [(self._add(job), colour) for job, colour in patches]
+            if item.entity.is_a("IfcBooleanResult"):
+                self._cuts[self._uncut[key][0][0]] = self._own_cuts(item.entity)
         return [Part(job, placement @ item.matrix, colour) for job, colour in self._uncut[key]]
 
     def _cut(self, item: Item, placement: np.ndarray, openings: list[Opening]) -> Part:
@@ -119,21 +129,39 @@ class Plan:
         back = np.linalg.inv(frame)
         moved = tuple(Opening(opening.items, back @ opening.matrix) for opening in openings)
         number = self._add(Job(item.entity.id(), item.entity, moved, stretch))
-        coloured = [(self._add(job), colour) for job, colour in patches] if len(patches) > 1 else []
-        self._cuts[number] = _Cut([tool for opening in moved for tool in self._tools_of(opening)], coloured)
-        return Part(number, frame, None if coloured else patches[0][1])
+        cut = self._own_cuts(item.entity) if stretch is None else _Cut(_job_of(item.entity))
+        cut.tools += [
+            tool
+            for opening in moved
+            for key in opening.items
+            for tool in self._tools_of(self._source.file.by_id(key), opening.matrix)
+        ]
+        cut.patches = [(self._add(job), colour) for job, colour in patches] if len(patches) > 1 else []
+        self._cuts[number] = cut
+        return Part(number, frame, None if cut.patches else patches[0][1])
 
-    def _tools_of(self, opening: Opening) -> list[tuple[int, np.ndarray]]:
+    def _own_cuts(self, solid: Entity) -> _Cut:
+        try:
+            found = operands_of(solid, self._matrices, self._curves, self._unit_m)
+        except MALFORMED:
+            return _Cut(_job_of(solid))
+        tools = [tool for operand in found.subtracted for tool in self._tools_of(operand, IDENTITY)]
+        return _Cut(_job_of(found.first), tools, found.half_spaces, list(map(_job_of, found.intersected)))
+
+    def _tools_of(self, item: Entity, matrix: np.ndarray) -> list[tuple[int, np.ndarray]]:
         tools = []
-        for key in opening.items:
-            with suppress(*MALFORMED):
-                for solid in self._bodies.solids_of(self._source.file.by_id(key)):
-                    own = solid.entity.id()
-                    if own not in self._tools:
-                        self._tools[own] = self._add(Job(own, solid.entity))
-                    tools.append((self._tools[own], opening.matrix @ solid.matrix))
+        with suppress(*MALFORMED):
+            for solid in self._bodies.solids_of(item):
+                own = solid.entity.id()
+                if own not in self._tools:
+                    self._tools[own] = self._add(_job_of(solid.entity))
+                tools.append((self._tools[own], matrix @ solid.matrix))
         return tools
 
     def _add(self, job: Job) -> int:
         self._jobs.append(job)
         return len(self._jobs) - 1
+
+
+def _job_of(solid: Entity) -> Job:
+    return Job(solid.id(), solid)

@@ -30,7 +30,6 @@ _CLASS_COLOURS: dict[str, Colour] = {
     "IfcDistributionElement": (0.52, 0.62, 0.70, 1.0),
     "IfcSite": (0.52, 0.62, 0.40, 1.0),
     "IfcGeographicElement": (0.52, 0.62, 0.40, 1.0),
-    "IfcSpatialZone": (0.55, 0.70, 0.90, 0.15),
 }
 
 

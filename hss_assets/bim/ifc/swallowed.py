@@ -1,4 +1,4 @@
-"""Solids that their openings remove wholly.
+"""Solids that their openings or boolean operations remove wholly.
 
 For these a kernel returns nothing, as it does when it fails, or a leftover face, or the solid uncut.
 """
@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from hss_assets.bim.ifc.booleans import HalfSpace
 from hss_assets.bim.ifc.jobs import Mesh
 
 _TOLERANCE_M = 0.0005
@@ -17,25 +18,47 @@ _RAY = np.array([0.5377, 0.3188, 0.7806])
 _PAIRS_AT_ONCE = 200_000
 
 
-def is_swallowed(solid: Mesh, tools: Sequence[Mesh]) -> bool:
-    """Whether all of its surface lies in or on the tools, which are closed."""
-    reach = np.concatenate([tool.vertices for tool in tools])
-    if (solid.vertices.min(axis=0) < reach.min(axis=0) - _TOLERANCE_M).any() or (
-        solid.vertices.max(axis=0) > reach.max(axis=0) + _TOLERANCE_M
-    ).any():
+def is_swallowed(solid: Mesh, tools: Sequence[Mesh], half_spaces: Sequence[HalfSpace] = ()) -> bool:
+    """Whether all of it, just under its surface, lies in the half-spaces or the tools, which are closed."""
+    beyond = solid.vertices
+    for half_space in half_spaces:
+        beyond = beyond[half_space.depths_m(beyond) < -_TOLERANCE_M]
+    if tools:
+        reach = np.concatenate([tool.vertices for tool in tools])
+        low, high = reach.min(axis=0) - _TOLERANCE_M, reach.max(axis=0) + _TOLERANCE_M
+        beyond = beyond[((beyond < low) | (beyond > high)).any(axis=1)]
+    if len(beyond):
         return False
     corners = solid.vertices[solid.triangles]
-    normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+    normals = _normals(corners)
     sizes = np.linalg.norm(normals, axis=1)
     real = sizes > _TOLERANCE_M**2
+    volume = np.linalg.det(corners - solid.vertices.mean(axis=0)).sum() / 6
+    is_closed = np.linalg.norm(normals.sum(axis=0)) < 1e-4 * sizes.sum() < abs(volume)
+    # A leftover face has no inside, so a tool on either side of it will do.
+    sides = [-np.sign(volume)] if is_closed else [-1, 1]
     corners, nudges = corners[real], normals[real] / sizes[real, None] * _TOLERANCE_M
     for weights in _PROBES:
-        points = weights @ corners / weights.sum()
-        sides = np.concatenate([points + nudges, points - nudges])
-        inside = np.any([_contains(tool, sides) for tool in tools], axis=0)
-        if not inside.reshape(2, -1).any(axis=0).all():
+        points = np.concatenate([weights @ corners / weights.sum() + side * nudges for side in sides])
+        inside = [_contains(tool, points) for tool in tools] + [one.contains(points) for one in half_spaces]
+        if not np.any(inside, axis=0).reshape(len(sides), -1).any(axis=0).all():
             return False
     return bool(real.any())
+
+
+def are_disjoint(a: Mesh, b: Mesh) -> bool:
+    """Whether a plane parts them that is parallel to a face of either."""
+    normals = np.concatenate([_normals(one.vertices[one.triangles]) for one in (a, b)])
+    sizes = np.linalg.norm(normals, axis=1, keepdims=True)
+    axes = np.unique(np.round(normals / np.maximum(sizes, 1e-12), 6), axis=0)
+    axes = axes[axes.any(axis=1)][: _PAIRS_AT_ONCE // (len(a.vertices) + len(b.vertices)) + 1]
+    ours, theirs = (one.vertices @ np.vstack([np.eye(3), axes]).T for one in (a, b))
+    gaps = np.maximum(ours.min(axis=0) - theirs.max(axis=0), theirs.min(axis=0) - ours.max(axis=0))
+    return bool((gaps > -_TOLERANCE_M).any())
+
+
+def _normals(corners: np.ndarray) -> np.ndarray:
+    return np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
 
 
 def _contains(tool: Mesh, points: np.ndarray) -> np.ndarray:
