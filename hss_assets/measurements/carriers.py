@@ -1,5 +1,7 @@
 """Energy carriers by the names that bills and exports give them."""
 
+import re
+
 GAS = "gas"
 UNKNOWN = "unknown"
 """That of a volume whose carrier nobody names: it cannot be the default, electricity."""
@@ -18,15 +20,16 @@ _NAMES = {
     "water": "mains water, potable water, drinking water, tap water, wasser, trinkwasser, eau, agua",
 }
 
-CARRIERS = {
-    joint.join(name.split()): carrier
+_BY_WORDS = {
+    name.replace(" ", ""): carrier
     for carrier, names in _NAMES.items()
     for name in (carrier, *names.split(","))
-    for joint in (" ", "_", "-", "")
 }
-"""By each spelling, in lower case."""
+_QUALIFIERS = {"grid", "mains", "natural", "purchased", "supply", "no", "2"}
 
 
 def carrier_named(name: str) -> str:
-    """`Natural Gas` is `gas`. A name that is not known stands for itself."""
-    return CARRIERS.get(name.lower(), name.lower())
+    """`Natural Gas` and `Gas (mains)` are `gas`. A name that is not known stands for itself."""
+    words = re.findall(r"[^\W_]+", name.lower())
+    bare = [word for word in words if word not in _QUALIFIERS]
+    return _BY_WORDS.get("".join(words)) or _BY_WORDS.get("".join(bare)) or name.lower()

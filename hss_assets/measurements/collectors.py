@@ -63,9 +63,15 @@ def declared_transform(settings: Settings, name: str) -> Transform:
 
 
 def is_gone(settings: Settings, name: str) -> bool:
-    """Whether a collector has neither settings nor a folder."""
+    """Whether a collector has neither settings nor a folder of its own."""
     config = settings.section(MeasurementsSettings)
-    return name not in config.collectors and not (settings.path(config.folder) / name).exists()
+    folder = settings.path(config.folder) / name
+    return name not in config.collectors and (not folder.exists() or folder in claimed_folders(settings))
+
+
+def claimed_folders(settings: Settings) -> set[Path]:
+    collectors = settings.section(MeasurementsSettings).collectors.values()
+    return {settings.path(collector.folder) for collector in collectors if collector.folder}
 
 
 class Transforms:

@@ -12,11 +12,17 @@ import numpy as np
 from hss_assets.measurements.model import DAY_MS, HOUR_MS
 
 SLIGHT = 0.02
-"""A step of at most this share of the reading is never taken for another meter."""
+"""A step of at most this share of the reading is another meter only if it is `STARK` too."""
+STARK = 100
+"""So many times the steps around it."""
+ANOTHER_METER = 0.1
+"""Two readings of one instant that differ by more than this share are the old meter's and the new one's."""
 AROUND = 10
 """How many steps on each side show a register's usual rate."""
 
 _MOST_ESTIMATES = 6
+_RAN_AHEAD = 1.25
+"""More estimates than that are told from another meter by a rate so much above the true one."""
 _FLICKER = 0.001
 _LEAP_RATIO = 10
 _RECURRING = 4
@@ -24,7 +30,7 @@ _SHARE_OF_DAYS = 0.2
 """On how many of its days a daily counter has something to start again from."""
 # A car, a kiln or a boiler may draw this much after weeks on standby.
 _BURST_KWH, _BURST_KW = 200, 50
-_LARGE_BURST_KWH, _LARGE_BURST_SHARE = 1000, 0.1
+_LARGE_BURST_KWH, _LARGE_BURST_KW, _LARGE_BURST_SHARE = 1000, 250, 0.1
 
 
 class Steps(NamedTuple):
@@ -83,7 +89,7 @@ class _Register:
         base, undercut = self._below(fall)
         back = self._return_after(top, fall, stop)
         if base is not None:
-            is_estimate = high - low <= SLIGHT * high or (low > high / 2 and undercut <= _MOST_ESTIMATES)
+            is_estimate = self._is_estimate(base, fall, undercut)
             # Of two explanations, the one that doubts fewer readings; but a meter that counts is no dropout.
             is_likelier = back is None or undercut <= back - fall or self._is_stuck(base, top, fall, back)
             if is_likelier and (is_estimate or self._jumped_from(base, fall)):
@@ -121,6 +127,25 @@ class _Register:
                 return int(places[below[-1]]), count + len(places) - int(below[-1]) - 1
             end, length, count = start, 4 * length, count + len(places)
         return None, count
+
+    def _is_estimate(self, base: int, fall: int, undercut: int) -> bool:
+        """Whether the readings between these two ran ahead of the meter, or only flickered."""
+        at, value, top = self.at, self.value, self._previous[fall]
+        high, low = value[top], value[fall]
+        if undercut <= _MOST_ESTIMATES:
+            if low > high / 2:
+                return True
+            # A young meter, which has counted at its usual rate since the last true reading.
+            rate, rates = (low - value[base]) / (at[fall] - at[base]), self._rates(base, fall)
+            return bool(len(rates) > 1 and 0.5 <= rate / np.median(rates) <= 2 and low > high / 10)
+        if high - low > SLIGHT * high:
+            return False
+        ahead = np.unique(value[base + 1 : fall][self.counts[base + 1 : fall]])
+        if len(ahead) <= _MOST_ESTIMATES:
+            return True
+        after = min(fall + AROUND, len(at) - 1)
+        later = (value[after] - low) / (at[after] - at[fall]) if after > fall else np.inf
+        return bool(0 <= _RAN_AHEAD * later < (high - value[base]) / (at[top] - at[base]))
 
     def _is_stuck(self, base: int, top: int, fall: int, back: int) -> bool:
         """Whether the high readings before a fall stand still, while the low ones after it rise."""
@@ -209,7 +234,8 @@ class _Register:
         """The falls of a counter that starts again at the same time each day; none for any other."""
         at, value = self.at, self.value
         highs = value[self._falls - 1]
-        falls = self._falls[(value[self._falls] < highs / 2) & (highs > _FLICKER * np.quantile(value, 0.9))]
+        is_deep = value[self._falls] < 2 / 3 * highs
+        falls = self._falls[is_deep & (highs > _FLICKER * np.quantile(value, 0.9))]
         if not len(falls) or np.median(np.diff(at)) > DAY_MS / 2:
             return []
         usual = int(np.bincount(at[falls] % DAY_MS // HOUR_MS).argmax()) * HOUR_MS
@@ -250,19 +276,23 @@ def _leaps(at: np.ndarray, value: np.ndarray, amount: np.ndarray, kwh_per_unit: 
     is_burst = ((kwh <= _BURST_KWH) & (kwh <= _BURST_KW * hours) & (before > 0)) | (
         (kwh <= _LARGE_BURST_KWH) & (rise <= _LARGE_BURST_SHARE * before)
     )
-    doubtful = np.flatnonzero((amount == rise) & (rise > SLIGHT * np.abs(before)) & ~is_burst)
+    is_slight = rise <= SLIGHT * np.abs(before)
+    is_burst |= is_slight & (kwh <= np.maximum(_LARGE_BURST_KWH, _LARGE_BURST_KW * hours))
+    doubtful = np.flatnonzero((amount == rise) & ~is_burst)
     if not len(doubtful):
         return doubtful
     # A logger that was stuck catches up with all that was used since its value last moved.
-    moved = np.maximum.accumulate(np.where(np.concatenate([[True], rise != 0]), np.arange(len(at)), 0))
+    has_moved = np.concatenate([[True], rise != 0]) | (value == 0)
+    moved = np.maximum.accumulate(np.where(has_moved, np.arange(len(at)), 0))
+    ratio = np.where(is_slight, STARK, _LEAP_RATIO)
     rates = np.where(amount > 0, amount / (at[1:] - at[moved[:-1]]), np.nan)
     beside = np.fmax(np.concatenate([[np.nan], rates[:-1]]), np.concatenate([rates[1:], [np.nan]]))
     leaps = []
-    for step in doubtful[~(rates[doubtful] <= _LEAP_RATIO * beside[doubtful])]:
+    for step in doubtful[~(rates[doubtful] <= ratio[doubtful] * beside[doubtful])]:
         sides = rates[max(step - AROUND, 0) : step], rates[step + 1 : step + AROUND + 1]
         usual = [np.median(side[side > 0]) for side in sides if (side > 0).any()]
         if usual:
-            is_leap = rates[step] > _LEAP_RATIO * max(usual)
+            is_leap = rates[step] > ratio[step] * max(usual)
         else:
             is_leap = len(rates) > 1 and rise[step] > before[step] / 2 and kwh[step] > _BURST_KWH
         if is_leap:

@@ -17,7 +17,7 @@ from hss_assets.measurements.model import (
     REGISTER,
     SERIES,
 )
-from hss_assets.measurements.register_faults import AROUND, SLIGHT, steps_of
+from hss_assets.measurements.register_faults import ANOTHER_METER, AROUND, SLIGHT, STARK, steps_of
 from hss_assets.measurements.units import unit_of_measure
 
 _NAMES = dict.fromkeys((*SERIES, "name"), pl.String)
@@ -62,7 +62,8 @@ def readings_in(rows: pl.LazyFrame) -> pl.DataFrame:
 def thinned(readings: pl.DataFrame) -> pl.DataFrame:
     """Of a month in which a register only rises, and by slight steps: its ends, and a reading a day."""
     value, place = pl.col("value"), pl.int_range(pl.len())
-    is_plain = value.diff().fill_null(0).is_between(0, SLIGHT * value.first()).all()
+    step = value.diff().fill_null(0)
+    is_plain = step.is_between(0, SLIGHT * value.first()).all() & (step.max() <= STARK * step.mean() / 4)
     is_end = (place <= AROUND) | (place + AROUND + 1 >= pl.len())
     keep = (~is_plain | is_end | ((pl.col("at_ms") // DAY_MS).diff() > 0)).over("key")
     rows = _in_order(readings).with_columns(keep=keep)
@@ -73,10 +74,12 @@ def thinned(readings: pl.DataFrame) -> pl.DataFrame:
 
 def special_steps(readings: pl.DataFrame) -> pl.DataFrame:
     """From whole registers' `thinned` readings: the steps that leave a month or are no plain difference."""
-    rows = _in_order(readings)
+    rows = _old_meter_first(_in_order(readings))
     if rows.is_empty():
         return pl.DataFrame(schema=STEPS)
-    key, at, value, is_thinned = (rows[name].to_numpy() for name in ("key", "at_ms", "value", "is_thinned"))
+    key, at, value, is_thinned, is_twin = (
+        rows[name].to_numpy() for name in ("key", "at_ms", "value", "is_thinned", "is_twin")
+    )
     month = at.astype("datetime64[ms]").astype("datetime64[M]")
     found = []
     for low, high in pairwise([0, *(np.flatnonzero(key[1:] != key[:-1]) + 1).tolist(), len(key)]):
@@ -84,9 +87,8 @@ def special_steps(readings: pl.DataFrame) -> pl.DataFrame:
             at[low:high], value[low:high], is_thinned[low:high], _kwh_per_unit(rows["name"][low])
         )
         first, last = steps.first + low, steps.last + low
-        is_special = (
-            (last - first > 1) | (steps.amount != value[last] - value[first]) | (month[first] != month[last])
-        )
+        is_special = (last - first > 1) | (steps.amount != value[last] - value[first])
+        is_special |= (month[first] != month[last]) | is_twin[first] | is_twin[last]
         found.append([column[is_special] for column in (first, last, steps.amount)])
     first, last, amount = map(np.concatenate, zip(*found, strict=True))
     return rows[first].select(
@@ -107,7 +109,7 @@ def steps(readings: pl.DataFrame, special: pl.DataFrame) -> pl.DataFrame:
     plain = (
         _in_order(readings)
         .with_columns(end=pl.col("at_ms").shift(-1), after=pl.col("value").shift(-1))
-        .filter(following)
+        .filter(following, pl.col("end") > pl.col("at_ms"))
         .rename({"at_ms": "start", "value": "before"})
         .join_asof(
             special.select("start", key=KEY, until="end").sort("start"),
@@ -122,11 +124,26 @@ def steps(readings: pl.DataFrame, special: pl.DataFrame) -> pl.DataFrame:
 
 
 def _in_order(readings: pl.DataFrame) -> pl.DataFrame:
+    """Of an instant's readings the highest, and those of another meter."""
     rows = readings.with_columns(key=KEY).sort("key", "at_ms", "value")
     return rows.filter(
-        pl.col("at_ms").ne_missing(pl.col("at_ms").shift(-1))
-        | pl.col("key").ne_missing(pl.col("key").shift(-1))
+        ~_at_same_instant(-1) | (pl.col("value").diff(-1) < -ANOTHER_METER * pl.col("value").shift(-1))
     )
+
+
+def _at_same_instant(offset: int) -> pl.Expr:
+    return pl.all_horizontal(pl.col(name).eq_missing(pl.col(name).shift(offset)) for name in ("key", "at_ms"))
+
+
+def _old_meter_first(rows: pl.DataFrame) -> pl.DataFrame:
+    """Of two readings at an exchange, the one that carries on the count; the other a millisecond later."""
+    rows = rows.with_columns(is_twin=_at_same_instant(1) | _at_same_instant(-1))
+    if not rows["is_twin"].any():
+        return rows
+    value, sure = pl.col("value"), pl.when(~pl.col("is_twin")).then("value")
+    distance = pl.coalesce((value - sure.forward_fill()).abs(), -(value - sure.backward_fill()).abs())
+    rows = rows.sort("key", "at_ms", distance.over("key"), maintain_order=True)
+    return rows.with_columns(pl.col("at_ms") + pl.int_range(pl.len()).over("key", "at_ms"))
 
 
 def _kwh_per_unit(name: str) -> float:

@@ -113,9 +113,7 @@ def load(attempt: Attempt[CollectorStage]) -> Loaded:
         for lost, won in done.ties
     ]
     held = {
-        _key(
-            delivery
-        ): f"{path} is only a beginning of its last version, as a copy is that stalled. It {cost}."
+        _key(delivery): f"{path} is only a part of its last version, as a copy is that stalled. It {cost}."
         for path, delivery in latest.items()
         if path in present and (cost := done.readings[delivery.id].held)
     }

@@ -5,7 +5,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -17,8 +17,9 @@ from hss_assets.changes.listing import Entry, Listing, list_bucket, list_folder,
 from hss_assets.errors import InputError, OutageError
 from hss_assets.files.names import printable, slug
 from hss_assets.files.s3_access import S3Connector
+from hss_assets.measurements.collectors import is_gone
 from hss_assets.measurements.settings import Bucket, Collector, MeasurementsSettings
-from hss_assets.measurements.store.deliveries import Arrival, Deliveries
+from hss_assets.measurements.store.deliveries import Arrival, Deliveries, Delivery
 from hss_assets.measurements.templates import match_pattern
 from hss_assets.settings import Settings
 
@@ -72,7 +73,7 @@ class Source:
                     list_bucket(self._client, bucket.bucket, _prefix(bucket)),
                 )
             return listing
-        if self.collector.ngsi:
+        if self.collector.ngsi or (self.folder.exists() and is_gone(self._settings, self.name)):
             return Listing()
         if self.folder.exists() or self.folder.is_symlink():
             return list_folder(self.folder)
@@ -116,9 +117,7 @@ class Source:
                 results = list(pool.map(keep, entries[start : start + _FILES_PER_COMMIT]))
                 arrivals = [result for result in results if isinstance(result, Arrival)]
                 fetched.faults += [result for result in results if isinstance(result, str)]
-                renamed = (
-                    self._renamed([a for a in arrivals if a.path not in known], present) if had_files else {}
-                )
+                renamed = self._renamed(arrivals, present) if had_files else {}
                 new = self._kept.record(self.name, arrivals, renamed=renamed, notes=notes)
                 fetched.new += new
                 fetched.unchanged += len(arrivals) - len(new)
@@ -126,19 +125,26 @@ class Source:
         return fetched
 
     def _renamed(self, arrivals: list[Arrival], present: set[str]) -> dict[str, str]:
-        """By the path of a new file, that of one with the same content which is gone."""
-        from hss_assets.measurements.reading.layout import path_values
-
+        """By the path of a file, that of one with the same content which is gone."""
         sources: dict[str, str] = {}
         for arrival in arrivals:
-            for twin in self._kept.with_content(self.name, arrival.sha256):
-                if twin.mark and twin.path not in present and twin.path not in sources:
-                    # Under a name that the collector cannot read, its rows would be lost.
-                    with suppress(InputError):
-                        path_values(self.name, self.collector, arrival.path)
-                        sources[twin.path] = arrival.path
-                    break
+            twins = self._kept.with_content(self.name, arrival.sha256)
+            gone = [t for t in twins if t.mark and t.path not in present and t.path not in sources]
+            if gone and all(t.path != arrival.path for t in twins) and self._is_moved(gone[0], arrival):
+                sources[gone[0].path] = arrival.path
         return {new: old for old, new in sources.items()}
+
+    def _is_moved(self, twin: Delivery, arrival: Arrival) -> bool:
+        from hss_assets.measurements.reading.layout import path_values
+
+        try:
+            path_values(self.name, self.collector, arrival.path)
+        except InputError:
+            # Under a name that the collector cannot read, its rows would be lost.
+            return False
+        # Where the name gives the day or the meter, two files may well have the same bytes.
+        name_matters = self.collector.path or "{file}" in str(self.collector.transform())
+        return not name_matters or twin.modified_ns == arrival.modified_ns
 
     @property
     def _noted_folder(self) -> str:

@@ -11,7 +11,7 @@ from hss_assets.changes.stage import Observation, Stage, Withdrawal, fingerprint
 from hss_assets.errors import OutageError
 from hss_assets.files.names import printable
 from hss_assets.lake.table import table_exists
-from hss_assets.measurements.collectors import Transforms
+from hss_assets.measurements.collectors import Transforms, claimed_folders
 from hss_assets.measurements.entities import history_version
 from hss_assets.measurements.months import moment
 from hss_assets.measurements.renames import gone_collectors
@@ -37,14 +37,15 @@ class CollectorStage(Stage):
     def partitions(self) -> list[str]:
         """A collector whose folder is gone stays, since its kept deliveries can still be read."""
         config = self.settings.section(MeasurementsSettings)
-        claimed = {self.settings.path(c.folder) for c in config.collectors.values() if c.folder}
+        claimed = claimed_folders(self.settings)
         root = self.input_folder()
         folders = [name for name in list_names(root, folders=True) if root / name not in claimed]
         named = [name for name in folders if printable(name) == name]
         kept = Deliveries(self.settings)
-        return sorted(
-            {*named, *config.collectors, *kept.collectors(), *kept.noted(RENAMED_TO), *self._in_table()}
-        )
+        names = {*named, *config.collectors, *kept.collectors(), *kept.noted(RENAMED_TO), *self._in_table()}
+        # One that is gone runs last, since another may take its deliveries over.
+        gone = gone_collectors(self.settings)
+        return sorted(names, key=lambda name: (name in gone, name))
 
     def observe(self, partition: str) -> Observation:
         source, kept = self.source(partition), Deliveries(self.settings)

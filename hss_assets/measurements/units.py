@@ -49,11 +49,25 @@ _UNITS = {
             "l ltr litre litres liter liters": 1e-3,
             "ft3 ft³ cuft cubicfeet": _M3_PER_CUBIC_FOOT,
             "ccf hcf": 100 * _M3_PER_CUBIC_FOOT,
-            "mcf": 1000 * _M3_PER_CUBIC_FOOT,
+            "mcf kcf": 1000 * _M3_PER_CUBIC_FOOT,
         },
     ),
 }
 _MILLI = {"mW": Unit("watts", 1e-3), "mWh": Unit("kwh", 1e-6)}
+_NEUTRAL = (
+    "energy",
+    "power",
+    "volume",
+    "active",
+    "consumption",
+    "consumed",
+    "usage",
+    "used",
+    "imported",
+    "import",
+    "value",
+)
+"""Words in a measure's name that leave its meaning to its unit."""
 UNIT_MEASURES = ("kwh", "watts", "m3")
 UNIT_NAMES = (
     "Wh, kWh, MWh, GWh, J, kJ, MJ, GJ, therms, kBtu, MMBtu, mW, W, kW, MW, GW, m3, litres, ft3 and ccf"
@@ -76,9 +90,12 @@ def unit_in_header(name: str) -> Unit | None:
 
 def unit_of_measure(name: str) -> Unit | None:
     """What a stored measure holds: `watts`, `kwh`, or another unit such as `wh` or `energy_kwh`."""
-    bare = re.sub(r"^(energy|power|volume)|[\W_]", "", name)
-    # Names are case-folded, so nothing tells mW from MW.
-    return None if bare == "mw" else find_unit(bare)
+    words = [word for word in re.split(r"[\W_]+", name) if word not in _NEUTRAL]
+    unit_name = re.sub(f"^({'|'.join(_NEUTRAL)}|gas|water)+", "", "".join(words))
+    unit = find_unit(unit_name)
+    # Names are case-folded, so nothing tells mW from MW. `gas_kwh` must not pass for electricity.
+    is_misread = unit_name == "mw" or (unit and unit.measure != "m3" and re.search("gas|water", name))
+    return None if is_misread else unit
 
 
 def quantity_of(column: str) -> Quantity:

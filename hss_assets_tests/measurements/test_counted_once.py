@@ -1,6 +1,7 @@
 """Rows that share a period or overlap, and figures that are not in kWh."""
 
 import json
+import re
 from datetime import timedelta
 
 import numpy as np
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from hss_assets.measurements.usage.overlaps import Pieces, counted_once
-from hss_assets_tests.measurements.collecting import HEADER, Read, at, collect, deliver, row, usage
+from hss_assets_tests.measurements.collecting import HEADER, Read, at, collect, deliver, row, table, usage
 
 BILLS = """[measurements.collectors.c]
 time_zone = "UTC"
@@ -21,11 +22,11 @@ values = [{ column = "kWh" }]
 """
 
 
-def bill(site, *files, settings=""):
+def bill(site, *files, settings="", name="{}.csv"):
     site.write("hss.toml", BILLS + settings)
     for number, lines in enumerate(files):
         text = "".join(f"2024-01,{line}\n" for line in lines.split(";"))
-        site.write(f"measurements/c/{number}.csv", f"Month,kWh,Text\n{text}")
+        site.write(f"measurements/c/{name.format(number)}", f"Month,kWh,Text\n{text}")
         loaded = collect(site)["c"]
     return loaded.unreadable or usage(site)["totals"][0]["energy_kwh"]
 
@@ -42,11 +43,20 @@ def bill(site, *files, settings=""):
         (["5000,Bill", "5000,Bill;-5000,Credit;4200,Actual"], 4200),
         (["5000,Estimate;(5000),Credit;4200,Actual;200-,Goodwill"], 4000),
         (["5000,Bill", "-200,Goodwill"], 4800),
+        (["1000,Day;300,Night;1300,Total"], 1300),
+        (["1000,Day;300,Night;1300,"], 1300),
+        (["1000,Day;300,Night", "-100,Goodwill"], 1200),
+        (["1000,Day;300,Night;-1300,Credit;1200,Actual"], 1200),
+        (["1000,Estimate", "900,Actual 31 day read", "950,Actual 1 day later"], 950),
+        (["300,Off-peak", "280,Off peak"], 280),
+        (["1000,Standard rate", "300,Economy rate"], 1300),
+        (["1000,Bill;-100,Note 1;-100,Note 2"], 800),
     ],
     ids=str,
 )
-def test_lines_for_one_period_count_as_what_they_are(site, files, total):
-    assert bill(site, *files) == total
+@pytest.mark.parametrize("name", ["{}.csv", "latest.csv"])
+def test_lines_for_one_period_count_as_what_they_are(site, files, total, name):
+    assert bill(site, *files, name=name) == total
     ((ids, count),) = site.sql("select count(distinct source_unique_id), count(*) from measurements")
     assert ids == count
 
@@ -63,6 +73,103 @@ def test_lines_that_may_add_up_or_correct_are_refused_until_a_setting_says(site,
     assert bill(site, lines, settings=f'duplicates = "{rule}"') == total
 
 
+@pytest.mark.parametrize("line", ["300,Night", "-100,Goodwill", "1300,Total"])
+def test_a_line_that_is_deleted_from_a_bill_goes(site, line):
+    assert bill(site, f"1300,Day;{line}", "1300,Day", name="a.csv") == 1300
+
+
+def test_two_equal_credit_notes_both_count_and_a_copy_does_not(site):
+    assert bill(site, "1000,Bill", "-100,Note 1", "-100,Note 2", "-100.0,Note 2") == 800
+
+
+def test_a_total_that_is_not_the_sum_of_its_lines_is_refused(site):
+    assert "lines 3 and 4" in bill(site, "1000,Day;300,Night;1500,Total")[0]
+
+
+def test_a_credit_note_may_come_with_its_bill_and_before_it_by_name(site):
+    deliver(site, "c/credit.csv", *(row("2024-01-01", 31 * 1440, kwh=kwh) for kwh in (-1000, 900)))
+    deliver(site, "c/invoice.csv", row("2024-01-01", 31 * 1440, kwh=1000))
+    collect(site)
+    assert usage(site)["totals"][0]["energy_kwh"] == approx(900)
+
+
+@pytest.mark.parametrize(
+    ("files", "total"),
+    [
+        pytest.param(
+            [[(0, 31, 100), (31, 29, 110)], [(0, 60, -210), (0, 60, 180)]], 180, id="one credit for two"
+        ),
+        pytest.param([[(0, 31, 100), (31, 29, 110)], [(0, 60, -50)]], 160, id="a refund over two"),
+        pytest.param([[(0, 31, 1000)], [(9, 10, -100)]], 900, id="a refund for some days"),
+        pytest.param([[(0, 32, 320), (31, 60, 590)]], 910, id="unequal bills share a day"),
+        pytest.param([[(7 * week, 8, 70) for week in range(4)]], 280, id="weekly bills share a day"),
+        pytest.param([[(0, 31, 500), (31, 29, -80), (0, 60, 420)]], 420, id="a net meter's closing total"),
+    ],
+)
+def test_bills_of_different_periods(site, files, total):
+    for lines in files:
+        bills = (row(at("2024-01-01") + timedelta(day), days * 1440, kwh=kwh) for day, days, kwh in lines)
+        deliver(site, "c/a.csv", *bills)
+        collect(site)
+    assert usage(site)["totals"][0]["energy_kwh"] == approx(total)
+
+
+@pytest.mark.parametrize(
+    "more", [{"carrier": "Electricity"}, {"direction": "import"}, {"location": "building:B"}]
+)
+def test_a_file_that_spells_out_what_another_leaves_unsaid_is_of_the_same_series(site, more):
+    deliver(site, "c/day.csv", row("2024-01-10", 1440, kwh=24))
+    deliver(site, "c/hours.csv", *(row(f"2024-01-10T{hour:02}:00", kwh=1.5, **more) for hour in range(12)))
+    collect(site)
+    assert usage(site)["totals"][0]["energy_kwh"] == approx(24)
+
+
+def test_a_bill_supplies_what_a_register_leaves(site):
+    deliver(site, "c/bill.csv", row("2024-01-01", 60 * 1440, kwh=500))
+    collect(site)
+    days = (row(at("2024-01-01") + timedelta(n), 0, register_kwh=7000 + 40 * n) for n in range(11))
+    deliver(site, "c/register.csv", *days)
+    collect(site)
+    assert [line["energy_kwh"] for line in usage(site, "month")["rows"]] == approx([442, 58])
+
+
+def test_the_carbon_total_names_meters_and_tariffs_that_stopped(site):
+    def days(count, **more):
+        return (row(at("2024-01-01") + timedelta(n), 1440, kwh=1, **more) for n in range(count))
+
+    tariffs = (*days(20, meter="two", event="day"), *days(15, meter="two", event="night"))
+    deliver(site, "c/a.csv", *days(20), *days(5, meter="dead"), *tariffs, row(meter="room", celsius=20))
+    site.write("hss.toml", "[measurements]\ncarbon.carriers.electricity = 100")
+    collect(site)
+    (lack,) = usage(site, start="2024-01-11", end="2024-01-21")["carbon"]["lacks"]
+    assert re.findall(r"(\w+) \(acme\) has (\d+)", lack) == [("dead", "0"), ("two", "75")]
+
+
+@pytest.mark.parametrize(
+    ("name", "carrier"),
+    [
+        ("Electric - Grid", "electricity"),
+        ("Gas  (natural)", "gas"),
+        ("Fuel Oil (No. 2)", "oil"),
+        ("Gas oil", "gas oil"),
+    ],
+)
+def test_carriers_go_by_their_usual_names(name, carrier):
+    assert Read(table(row(kwh=1, carrier=name)))["carrier"] == [carrier]
+
+
+def test_a_measure_counts_if_its_name_settles_what_it_is(site):
+    names = ("consumption_kwh", "kwh_import", "gas_m3", "kwh_export")
+    for name in names:
+        deliver(site, f"c/{name}.csv", row(meter=name) | {f"measurement.{name}": 1})
+    (warning,) = collect(site)["c"].warnings
+    found = [(t["carrier"], t["energy_kwh"], t["volume_m3"]) for t in usage(site)["totals"]]
+    assert (found, "kwh_export is in no total" in warning) == (
+        [("electricity", 2, None), ("gas", None, 1)],
+        True,
+    )
+
+
 def test_both_directions_of_one_event_count(site):
     deliver(site, "c/a.csv", row(kwh=1, direction="import"), row(kwh=2, direction="export"))
     collect(site)
@@ -77,7 +184,7 @@ def test_any_choice_of_finer_rows_leaves_the_total_and_is_kept(hours, chosen):
     spans = {(0, 24)} | {(hour // size * size, hour // size * size + size) for size, hour in chosen}
     start, end = map(np.array, zip(*spans, strict=True))
     amounts = np.array([float(sum(hours[a:b])) for a, b in spans])
-    pieces, disputed = counted_once(Pieces(start, end, amounts), np.zeros(len(spans), bool))
+    pieces, disputed = counted_once(Pieces(start, end, amounts, 0 * start), np.zeros(len(spans), bool))
     assert (list(pieces.start[1:]), len(disputed)) == (list(pieces.end[:-1]), 0)
     for a, b in spans:
         assert pieces.amount[(pieces.start >= a) & (pieces.end <= b)].sum() == approx(sum(hours[a:b]))
@@ -143,6 +250,8 @@ def watts(*values):
 
 def test_a_marker_is_no_value_unless_it_is_like_the_others():
     assert watts(5, -9999, -999.9, -32768, 4294967295, 3.4028235e38) == [5, *[None] * 5]
+    assert watts(10, 9999, 9999.9, 65535, -99, -99.9, -8888) == [10, *[None] * 6]
+    assert watts(4000, 9999, -99) == [4000, 9999, -99]
     assert watts(-1200, -999, 999999, 1100000) == [-1200, -999, 999999, 1100000]
 
 
@@ -168,6 +277,8 @@ def test_readings_nested_in_json_take_the_values_around_them():
     settings = {"start": "{at}", "meter": "{id}", "values": [{"column": "kWh"}]}
     read = Read(json.dumps({"errors": [], "data": {"meters": meters}}), "a.json", **settings)
     assert (read["meter_id"], read["kwh"]) == (list("aabb"), [1, 2, 1, 2])
+    total = json.dumps({"id": "a", "kWh": 3, "rows": [*readings, {"at": "2024-01-01T02:00Z"}]})
+    assert Read(total, "a.json", **settings)["kwh"] == [1, 2]
     two = json.dumps({"id": "a", "power": readings, "gas": readings[::-1]})
     assert '`records = "power"`' in Read(two, "a.json", **settings).error
     assert Read(two, "a.json", records="gas", **settings)["kwh"] == [2, 1]

@@ -163,6 +163,27 @@ def test_a_renamed_collector_counts_once_and_keeps_its_history(lived_in, name):
     assert lived_in.sync("measurements") == {}
 
 
+@pytest.mark.parametrize("how", ["window moved", "only in the settings", "folder left empty", "side by side"])
+def test_a_collector_counts_once_however_it_is_renamed(lived_in, how):
+    old, new = (lived_in.data / "measurements" / name for name in "cd")
+    if how == "only in the settings":
+        lived_in.write("hss.toml", f'[measurements.collectors.d]\nfolder = "measurements/c"\n{MAPPING}')
+        new = old
+    else:
+        shutil.copytree(old, new)
+        if how == "side by side":
+            declare(lived_in, "c", "d")
+            collect(lived_in)
+            (old / "b.csv").write_text(HEADER + line(2, 4))
+            collect(lived_in)
+        shutil.rmtree(old)
+        declare(lived_in, "d")
+    if how == "folder left empty":
+        old.mkdir()
+    (new / "a.csv").write_text(HEADER + (how != "window moved") * line(0, 1) + line(1, 2) + line(2, 4))
+    assert total(lived_in) == [("d", 7)]
+
+
 def test_files_of_a_former_layout_are_rebuilt_with_the_settings_they_had(lived_in):
     (lived_in.data / "measurements/c/a.csv").unlink()
     lived_in.write("hss.toml", "[measurements.collectors.c]\n" + MAPPING.replace("{day}", "{date}"))

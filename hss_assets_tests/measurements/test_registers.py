@@ -52,6 +52,15 @@ def days(*peaks, shape=(0, 0, 0, *[1] * 21)):
         pytest.param([50, 50.1, 50.2, 90.2, 90.3], 24, 40.3, 0, id="young charger"),
         pytest.param([50000, 50100, 50200, 53200, 53300], 24, 300, 1, id="slightly higher meter"),
         pytest.param([900, 901, 902, 1202, 1502, 1802], 24, 902, 0, id="heating season"),
+        pytest.param(
+            [*range(50000, 50200, 10), *range(50010, 50060, 10)], 24, 230, 1, id="barely lower meter"
+        ),
+        pytest.param([*range(50000, 50400, 20), *range(50200, 50260, 10)], 24, 250, 0, id="many estimates"),
+        pytest.param([*range(5000, 5190, 10), 5090], 24, 180, 1, id="last reading misread"),
+        pytest.param([*range(500000, 500020), *range(508000, 508010)], 1, 28, 1, id="barely higher meter"),
+        pytest.param([0, 100, 700, 300, 400], 24, 400, 0, id="estimate on a young meter"),
+        pytest.param([12, 24] * 5, 12, 108, 0, id="read twice a day"),
+        pytest.param([0, 0, *range(150, 250, 10)], 24, 90, 1, id="zeros before a young meter"),
         pytest.param(days(6, 6, 6), 1, 18, 0, id="the same each day"),
         pytest.param(days(6, 9), 1, 15, 0, id="two days"),
         pytest.param(days(700, 20, 650), 1, 1370, 0, id="large days"),
@@ -141,3 +150,12 @@ def test_a_dropout_of_months_is_bridged_once_the_readings_return(site):
     assert read("c/a.csv", "2024-01-01", [7000 + n for n in range(20)] + [0] * 50) == approx([19, 0, 0])
     assert read("c/b.csv", "2024-03-11", [7070, 7071]) == approx([31, 29, 11])
     assert not any(build_month(site.settings, f"2024-0{n}")[0].leaps for n in (1, 2, 3))
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["oldest first", "newest first"])
+@pytest.mark.parametrize("opening", [0, 2000, 80000])
+def test_both_meters_are_read_on_the_day_of_an_exchange(site, opening, order):
+    readings = [("01", 5000), ("02", 5310), ("02", opening), ("03", opening + 290)][::order]
+    deliver(site, "c/a.csv", *(row(f"2024-{month}-01", 0, register_kwh=value) for month, value in readings))
+    assert collect(site)["c"].rejections == []
+    assert usage(site)["totals"][0]["energy_kwh"] == approx(600)

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from hss_assets.measurements.store.comparison import FEW
-from hss_assets_tests.measurements.collecting import HEADER, at, collect, withdraw
+from hss_assets_tests.measurements.collecting import HEADER, Read, at, collect, deliver, row, withdraw
 
 DAY_MS = 86_400_000
 
@@ -37,7 +37,59 @@ def rows(lines):
     return sorted((f[1], (at(f[3][:10]) - at("2023-12-31")).days, float(f[5])) for f in fields)
 
 
+def steady(*days, meter="m"):
+    return export(*days, meter=meter, **{f"d{n}": 10 for n in days})
+
+
+def dated(lines, year):
+    return lines.replace("2024-", f"{year}-")
+
+
+def each(meters, *days):
+    return "".join(steady(*days, meter=name) for name in meters)
+
+
+def by_day(meters, last):
+    return "".join(each(meters, day) for day in range(1, last + 1))
+
+
+WEEK = range(1, 8)
 STORIES = {
+    "year corrected throughout": ([dated(span(1, 9), 2023), span(1, 9)], span(1, 9)),
+    "year corrected in most lines": (
+        [steady(1, 2) + dated(steady(*range(3, 8)), 2023), steady(*WEEK)],
+        steady(*WEEK),
+    ),
+    "the same profile a month later": (
+        [span(1, 31), "".join(export(n + 31, **{f"d{n + 31}": n}) for n in range(1, 30))],
+        span(1, 31) + "".join(export(n + 31, **{f"d{n + 31}": n}) for n in range(1, 30)),
+    ),
+    "day corrected": ([steady(11, 12, 3, 14), steady(11, 12, 13, 14)], steady(11, 12, 13, 14)),
+    "last day corrected": ([steady(11, 12, 13, 4), steady(11, 12, 13, 14)], steady(11, 12, 13, 14)),
+    "oldest line overwritten": ([steady(*WEEK), steady(8, *WEEK[1:])], steady(*WEEK, 8)),
+    "meter id corrected as the log grows at the top": (
+        [export(4, 3, 2, 1, meter="typo"), export(5, 4, 3, 2, 1)],
+        span(1, 5),
+    ),
+    "lines deleted as the log grows": ([span(1, 10), span(1, 6) + span(10, 11)], span(1, 6) + span(10, 11)),
+    "first and last line deleted": ([span(1, 9), span(2, 8)], span(2, 8)),
+    "window moves back for one meter": (
+        [each("ab", *range(5, 15)), each("a", *range(1, 11)) + each("b", *range(5, 11))],
+        each("a", *range(1, 15)) + each("b", *range(5, 15)),
+    ),
+    "earlier export with a stray date": ([span(11, 20), span(1, 10) + export(12)], span(1, 20)),
+    "sparse window": ([steady(-300, 1, 2), steady(1, 2, 3)], steady(-300, 1, 2, 3)),
+    "a known value unreadable in the next window": ([span(1, 10), span(3, 12, d6="ERR")], span(1, 12)),
+    "a known value missing in the next window": ([span(1, 10), span(3, 12, d6=-9999)], span(1, 12)),
+    "an export with no values": ([span(1, 3), span(1, 3, d1="", d2="", d3="")], span(1, 3)),
+    "a revised export stalls": (
+        [by_day("abcd", 10), by_day("abcd", 7).replace(",10\n", ",11\n", 1)],
+        by_day("abcd", 10).replace(",10\n", ",11\n", 1),
+    ),
+    "a longer export stalls": (
+        [each("ab", 1, 2), each("a", 1, 2, 3) + each("b", 1)],
+        each("a", 1, 2, 3) + each("b", 1, 2),
+    ),
     "first line deleted": ([span(1, 9), span(2, 9)], span(2, 9)),
     "block deleted": ([span(1, 30), span(1, 4) + span(25, 30)], span(1, 4) + span(25, 30)),
     "last line deleted as the log grows": (
@@ -95,6 +147,69 @@ def test_a_beginning_of_the_last_version_is_held_and_leaves_no_trace(site, cut):
     (why,) = save(site, whole, cut).held.values()
     assert ("a.csv" in why, table(site)) == (True, rows(whole))
     assert (save(site, span(15, 22)).held, table(site)) == ({}, rows(span(1, 22)))
+
+
+@pytest.mark.parametrize(
+    ("whole", "part"),
+    [
+        (span(1, 300), span(1, 3) + span(298, 300)),
+        (export(*range(30, 0, -1)), export(*range(23, 0, -1))),
+        (each("abcd", *range(1, 11)), each("abcd", *WEEK)),
+        (export(3, 2, 1, d1=1220), export(4, 3, 2, 1, d1=1220).removesuffix("0\n")),
+    ],
+    ids=["gutted", "newest first", "each meter's last days", "a known value cut"],
+)
+def test_other_large_losses_are_held_too(site, whole, part):
+    assert (len(save(site, whole, part).held), table(site)) == (1, rows(whole))
+
+
+def test_a_value_that_is_blanked_by_hand_goes(site):
+    save(site, span(1, 3), span(1, 3, d2=""))
+    assert table(site) == [("m", 1, 1), ("m", 2, None), ("m", 3, 3)]
+
+
+@pytest.mark.parametrize("minutes", [60, 1440])
+def test_a_corrected_zone_moves_every_row(site, minutes):
+    for hours in (0, 1):
+        first = at("2024-01-10") + timedelta(hours=hours)
+        deliver(
+            site, "c/a.csv", *(row(first + timedelta(minutes=n * minutes), minutes, kwh=n + 1) for n in WEEK)
+        )
+        collect(site, usage=False)
+    assert site.sql("select count(*), sum(kwh) from measurements") == [(7, 35)]
+
+
+@pytest.mark.parametrize(("kwh", "total"), [(3, 8), (5, 5)], ids=["another export", "a correction"])
+def test_another_direction_replaces_only_the_same_figures(site, kwh, total):
+    for line in (row(kwh=5, direction="import"), row(kwh=kwh, direction="export")):
+        deliver(site, "c/a.csv", line)
+        collect(site, usage=False)
+    assert site.sql("select sum(kwh) from measurements") == [(total,)]
+
+
+def test_a_file_that_is_moved_onto_another_is_its_next_version(site):
+    save(site, span(1, 3))
+    save(site, span(1, 5), name="a.new.csv")
+    (site.data / "measurements/c/a.new.csv").rename(site.data / "measurements/c/a.csv")
+    collect(site, usage=False)
+    save(site, span(1, 4))
+    assert table(site) == rows(span(1, 4))
+
+
+def test_equal_files_whose_name_gives_the_day_are_two(site):
+    settings = 'start = "{file} {t}"\nduration = "1h"\ntime_zone = "UTC"\nvalues = [{ column = "kWh" }]'
+    site.write("hss.toml", f"[measurements.collectors.c]\n{settings}")
+    for day in ("2024-01-01", "2024-01-02"):
+        site.write(f"measurements/c/{day}.csv", "t,kWh\n00:00,1\n")
+        collect(site, usage=False)
+        (site.data / f"measurements/c/{day}.csv").unlink()
+    assert site.sql("select count(*) from measurements") == [(2,)]
+
+
+@pytest.mark.parametrize("above", [["1234.5"], ["1200", "1220"], ["1234.5", "1230", "1236.5"]], ids=str)
+def test_a_last_value_that_lacks_digits_is_rejected(above):
+    lines = "".join(export(n, **{f"d{n}": value}) for n, value in enumerate([*above, 12], 1))
+    assert len(Read(f"{HEADER}\n{lines.rstrip()}").rejected) == 1
 
 
 def test_a_cut_last_line_is_never_stored(site):

@@ -14,6 +14,8 @@ def is_cut_short(cell: str, above: Sequence[str]) -> bool:
     """
     form = _form(cell)
     forms = [_form(other) for other in above]
+    if _lacks_digits(cell.strip(), forms):
+        return True
     if not (form.lstrip("-").startswith("9") and forms and all(f.startswith(form) for f in forms)):
         return False
     rests = [other.removeprefix(form) for other in forms]
@@ -24,6 +26,14 @@ def is_cut_short(cell: str, above: Sequence[str]) -> bool:
         return len(forms) >= _LINES_FOR_DIGITS
     has_fixed_decimals = len(set(rests)) == 1 and re.search(r"[.,]9+$", forms[0]) is not None
     return has_fixed_decimals and bool(rests[0]) and len(forms) >= _LINES_FOR_DECIMALS
+
+
+def _lacks_digits(cell: str, forms: Sequence[str]) -> bool:
+    """A whole number with two digits fewer than any above it. No number is cut to a lone 0."""
+    wholes = [re.fullmatch(r"(9+)(?:[.,]9+)?", form) for form in forms]
+    if not (re.fullmatch(r"[1-9]\d*", cell) and wholes and all(wholes)):
+        return False
+    return min(len(whole[1]) for whole in wholes if whole) >= len(cell) + 2
 
 
 def _form(cell: str) -> str:

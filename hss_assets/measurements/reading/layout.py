@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 import polars as pl
 
 from hss_assets.errors import InputError
-from hss_assets.measurements.carriers import CARRIERS, GAS
+from hss_assets.measurements.carriers import GAS, carrier_named
 from hss_assets.measurements.durations import calendar_step
 from hss_assets.measurements.model import (
     DEFAULT_CARRIER,
@@ -64,7 +64,7 @@ class Layout:
             (cells.filter(strand.keep) if strand.keep else cells).select("delivery", "line", **strand.columns)
             for strand in self.strands
         ]
-        return pl.concat(frames, how="diagonal")
+        return pl.concat((_tidy_series(rows, self.kind) for rows in frames), how="diagonal")
 
 
 def path_values(name: str, collector: Collector, path: str) -> dict[str, str]:
@@ -94,6 +94,14 @@ def lay_out(header: Sequence[str], collector: Collector, paths: Mapping[int, Map
     warnings = []
     if not collector.values and not headers.measure_columns(header):
         warnings.append("No column is named `measurement.<name>`, so its rows measure nothing.")
+    measures = [] if collector.values else list(headers.measure_columns(header).values())
+    if not any(unit_of_measure(name.removeprefix(REGISTER)) for name in measures):
+        warnings += [
+            f"measurement.{name} is in no total, since its name does not settle what it is. Name it by its "
+            "unit alone, with a `carrier` or `direction` column, or map it in the collector's `values`."
+            for name in measures
+            if unit_in_header(name)
+        ]
     return Layout("measurements", strands, infers, step, tuple(warnings))
 
 
@@ -166,14 +174,16 @@ def _meter_layout(source: _Source, collector: Collector) -> Layout:
     standard = source.standard(("provider", "meter", "purpose", "location", "carrier", "direction", "parent"))
     columns = {field: pl.col(cell_name(index)) for field, index in standard.items()}
     columns.setdefault("provider", pl.lit(headers.constant_provider(collector)))
-    return Layout("meters", [Strand(_tidy_series(columns) | source.supplemental(set(standard.values())))])
+    return Layout("meters", [Strand(columns | source.supplemental(set(standard.values())))])
 
 
 def _whole_line(source: _Source, collector: Collector) -> Strand:
     """A standard line, of which the collector may replace some fields."""
     measures = headers.measure_columns(source.header)
-    is_gas = {unit_of_measure(name) for name in measures.values()} - {None} == {THERM}
-    columns = _fields(source, collector, collector, {"column": "meter"}, GAS if is_gas else None)
+    carriers = {_carrier_of(name) for name in measures.values() if unit_of_measure(name)}
+    columns = _fields(
+        source, collector, collector, {"column": "meter"}, carriers.pop() if len(carriers) == 1 else None
+    )
     for index, name in measures.items():
         if MEASURE + name in columns:
             raise InputError(f"two of its columns are both measurement.{name}. Remove one.")
@@ -181,6 +191,12 @@ def _whole_line(source: _Source, collector: Collector) -> Strand:
     used: set[int | None] = {*measures, *source.standard((*_SERIES_FIELDS, *_ROW_FIELDS)).values()}
     used.update(headers.find_column(source.header, name) for name in headers.named_columns(collector))
     return Strand(source.supplemental(used) | columns, source.filters(collector, {}))
+
+
+def _carrier_of(measure: str) -> str | None:
+    if unit_of_measure(measure) == THERM:
+        return GAS
+    return next((carrier for carrier in (GAS, "water") if carrier in measure), None)
 
 
 def _value_strands(source: _Source, collector: Collector) -> list[Strand]:
@@ -251,27 +267,32 @@ def _fields(
         columns["slot"] = source.fill(collector.slot, captured).cast(pl.Int16, strict=False).cast(pl.Int64)
     if collector.ngsi:
         columns.setdefault("meter", source.lookup("entity_id", {}))
-    columns = _tidy_series(columns)
     if unit_carrier:
         columns.setdefault("carrier", pl.lit(unit_carrier))
     columns.setdefault("provider", source.lookup("collector", {}))
     columns.setdefault("meter", pl.lit(captured["column"]))
-    # The default id has no carrier or direction, so the default event keeps them apart.
-    carrier = columns.get("carrier", pl.lit(DEFAULT_CARRIER))
-    direction = columns.get("direction", pl.lit(DEFAULT_DIRECTION)).fill_null(DEFAULT_DIRECTION)
-    other = pl.when(carrier != DEFAULT_CARRIER).then(carrier + " ").otherwise(pl.lit(""))
-    columns.setdefault("event", other + direction)
     for name, template in collector.supplemental.items():
         columns[SUPPLEMENTAL + name.casefold()] = source.fill(template, captured)
     return columns
 
 
-def _tidy_series(columns: dict[str, pl.Expr]) -> dict[str, pl.Expr]:
-    if "carrier" in columns:
-        columns["carrier"] = columns["carrier"].str.to_lowercase().replace(CARRIERS)
-    if "direction" in columns:
-        columns["direction"] = columns["direction"].str.to_lowercase().replace(DIRECTIONS)
-    return columns
+def _tidy_series(rows: pl.DataFrame, kind: Kind) -> pl.DataFrame:
+    if "carrier" in rows:
+        names = {name: carrier_named(name) for name in rows["carrier"].unique().drop_nulls()}
+        rows = rows.with_columns(pl.col("carrier").replace(names))
+    if "direction" in rows:
+        rows = rows.with_columns(pl.col("direction").str.to_lowercase().replace(DIRECTIONS))
+    if kind == "meters" or "event" in rows:
+        return rows
+    # The default id has no carrier or direction, so the default event keeps them apart.
+    carrier = pl.col("carrier") if "carrier" in rows else pl.lit(DEFAULT_CARRIER)
+    direction = (
+        pl.coalesce(pl.col("direction"), pl.lit(DEFAULT_DIRECTION))
+        if "direction" in rows
+        else pl.lit(DEFAULT_DIRECTION)
+    )
+    other = pl.when(carrier != DEFAULT_CARRIER).then(carrier + " ").otherwise(pl.lit(""))
+    return rows.with_columns(event=other + direction)
 
 
 def _measures(source: _Source, value: Value, index: int, captured: Mapping[str, str]) -> dict[str, pl.Expr]:

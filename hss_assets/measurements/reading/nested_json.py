@@ -46,7 +46,12 @@ def _lists(value: Any, keys: Keys) -> Iterator[Keys]:
 
 def _records(value: Any, keys: Keys, around: dict[str, Any] | None = None) -> Iterator[Any]:
     """Each takes the values of the objects around it, such as the meter's id, unless it has its own."""
-    for item in value if isinstance(value, list) else [value]:
+    items = value if isinstance(value, list) else [value]
+    if around and not keys:
+        # A figure that readings have too is their total, and no stand-in for one that is missing.
+        theirs = {key for item in items if isinstance(item, dict) for key in item}
+        around = {key: inner for key, inner in around.items() if key not in theirs}
+    for item in items:
         if not keys:
             yield around | item if around and isinstance(item, dict) else item
         elif isinstance(item, dict) and keys[0] in item:

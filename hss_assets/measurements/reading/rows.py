@@ -127,7 +127,7 @@ class RowMaker:
                     spared[_NOT_A_NUMBER.format(label)] = unread & counts
                     unread &= ~counts
                 faults.append((unread, told))
-                values = without_markers(columns[name], rows["delivery"])
+                values = without_markers(columns[name], rows["delivery"], rows["meter"])
                 if values.count() < columns[name].count():
                     is_marker = values.is_null() & columns[name].is_not_null()
                     columns[name], columns[_TEXT + name] = values, number.text.set(is_marker, None)

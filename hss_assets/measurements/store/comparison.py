@@ -4,28 +4,18 @@ An edit corrects, a rolling window adds, and an export of another period replace
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
-import polars as pl
 
-from hss_assets.measurements.model import DAY_MS
+from hss_assets.measurements.model import SHORTEST_BILL_MS
+from hss_assets.measurements.store.merged_versions import Merged
+from hss_assets.measurements.store.moved_rows import moves
 
 FEW = 5
 """As many lines as someone deletes by hand."""
 _MOST_STRAYS = 2
-_LEAST_MISDATING_MS = 20 * DAY_MS
-_ISOLATION_MS = 180 * DAY_MS
-_VARIED = 3
-
-ROW = np.dtype(
-    [
-        *((name, np.uint32) for name in ("file", "row")),
-        *((name, np.uint64) for name in ("series", "numbers")),
-        *((name, np.int64) for name in ("line", "start", "end", "since")),
-    ]
-)
-_OLDER, _LAST, _NEW = range(3)
+_GUTTED = 4
+"""A version that drops this many times the lines that it has is no edit."""
 
 
 def would_cost_much(lost: int, left: int) -> bool:
@@ -38,218 +28,151 @@ class Replacement:
     """For the older rows and then the last version's, in the order given."""
     since: np.ndarray
     """For each new row, the delivery since which it has had these numbers."""
-    cut_lines: int
-    """If the new version is only a beginning of the last, how many lines it lacks."""
+    corrects: np.ndarray
+    """For each new row, whether it gives other numbers for a known period."""
+    is_doubtful: bool
+    """It would cost much, and looks like an accident."""
     adds: bool
+    left_behind: int
+    """The rows of the last version that stay, though this one has nothing for their time."""
 
 
 def compare(
     older: np.ndarray, last: np.ndarray, new: np.ndarray, *, is_window: bool, is_sound: bool
 ) -> Replacement:
     """`is_window`: the file has left rows behind before. `is_sound`: it has no more bad lines than it had."""
-    both = _Merged(older, last, new)
-    gone = both.is_restated | both.is_skipped() | both.is_covered()
-    moved, arrived = both.moves(both.is_absent & ~gone)
-    gone |= moved
-    adds = bool((both.is_added & ~arrived).any())
-    cut_lines = both.cut_lines()
-    if cut_lines and is_sound:
-        gone |= both.is_absent & ~(is_window & ~both.has_before & both.has_after)
-    elif is_sound:
-        gone |= both.deleted_at_ends(both.is_absent & ~gone, adds=adds, is_window=is_window)
+    rows = Merged(older, last, new)
+    covered = _covered(rows)
+    moved, arrived = moves(rows, rows.is_absent & ~covered)
+    adds = bool((rows.is_added & ~arrived).any())
+    skipped = _skipped(rows, adds=adds, is_sound=is_sound)
+    gone = _restated(rows, adds=adds) | covered | moved | skipped
+    absent = rows.is_absent & ~gone
+
+    lost, is_idle = _lost_end(rows, absent), bool(rows.is_unchanged[rows.is_new].all())
+    is_doubtful = bool(lost) and is_idle and would_cost_much(lost, rows.lines_of(rows.is_new))
+    if skipped.sum() > FEW:
+        is_doubtful |= rows.lines_of(skipped) > max(FEW, _GUTTED * rows.lines_of(rows.is_new))
+    if is_sound and lost and is_idle:
+        gone |= absent & ~(is_window & ~rows.has_before & rows.has_after)
+    elif is_sound and lost <= FEW:
+        gone |= _deleted_at_ends(rows, absent, arrived, adds=adds, is_window=is_window)
+
     count = len(older) + len(last)
-    return Replacement(both.as_given(gone)[:count], both.as_given(both.since())[count:], cut_lines, adds)
+    return Replacement(
+        rows.as_given(gone)[:count],
+        rows.as_given(rows.since(gone))[count:],
+        rows.as_given(rows.is_met & ~rows.equals.any(rows.is_old))[count:],
+        is_doubtful,
+        adds,
+        int((absent & ~gone).sum()),
+    )
 
 
-class _Groups:
-    """Runs of sorted rows that agree in some columns."""
+def _restated(rows: Merged, *, adds: bool) -> np.ndarray:
+    """Old lines for a period that the new version has too. It may bring only their credit note, or another
+    tariff or direction, and then they stay.
+    """
+    periods, series, amount = rows.periods, rows.series, rows.amount
+    met = rows.is_old & rows.is_met
+    asking = met & periods.any(rows.kind != rows.kind[periods.first][periods.of])
+    if not asking.any():
+        return met
+    size, opposite = amount.view(np.uint32), (-amount).view(np.uint32)
+    is_credit = _is_credit(rows)
+    is_repeated = periods.shares(size, asking, size, rows.is_new)
+    # A charge above its credit note is the old one again. Below it, it may be billed anew.
+    above = rows.is_new & (rows.line < periods.most(rows.line, rows.is_new & is_credit))
+    credited = periods.shares(size, asking, opposite, rows.is_new & is_credit)
+    credited &= ~periods.shares(size, credited, size, above)
+    credited &= ~periods.shares(size, credited & rows.is_last, opposite, rows.is_last & is_credit)
+    other = asking & ~periods.shares(rows.kind, asking, rows.kind, rows.is_new) & ~credited
 
-    def __init__(self, column: np.ndarray, within: "_Groups | None" = None) -> None:
-        self.begins = np.concatenate([[True], column[1:] != column[:-1]])
-        if within:
-            self.begins |= within.begins
-        self.of = np.cumsum(self.begins, dtype=np.int32) - 1
-        self.first = np.flatnonzero(self.begins)
-
-    def count(self, mask: np.ndarray) -> np.ndarray:
-        """For each row, how many of its group are in the mask."""
-        return np.add.reduceat(mask, self.first, dtype=np.int32)[self.of]
-
-    def any(self, mask: np.ndarray) -> np.ndarray:
-        return np.logical_or.reduceat(mask, self.first)[self.of]
-
-    def distinct(self, values: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        """For each row, how many different values those of its group have that are in the mask."""
-        groups = self.of[mask]
-        _, firsts = np.unique(_mixed(groups, values[mask]), return_index=True)
-        return np.bincount(groups[firsts], minlength=len(self.first))[self.of]
-
-
-class _Merged:
-    """The rows of all versions in the order of series and time. Every array has a value for each."""
-
-    def __init__(self, *parts: np.ndarray) -> None:
-        columns = {
-            name: np.concatenate([part[name] for part in parts])
-            for name in ("series", "start", "end", "numbers")
-        }
-        self._order = (
-            pl.DataFrame(columns)
-            .select(pl.arg_sort_by(list(columns), maintain_order=True))
-            .to_series()
-            .to_numpy()
-        )
-        self.key, self.start, self.end, self.numbers = (
-            columns.pop(name)[self._order] for name in list(columns)
-        )
-        self.line, self._since = (
-            np.concatenate([part[name] for part in parts])[self._order] for name in ("line", "since")
-        )
-        age = np.repeat(np.arange(3, dtype=np.int8), [len(part) for part in parts])[self._order]
-        self.is_last, self.is_new, self.is_old = age == _LAST, age == _NEW, age != _NEW
-
-        self.series = _Groups(self.key)
-        self.instants = _Groups(self.start, self.series)
-        periods = _Groups(self.end, self.instants)
-        self.equals = _Groups(self.numbers, periods)
-        self.is_restated = self.is_old & periods.any(self.is_new)
-        self.is_absent = self.is_last & ~self.is_restated
-        self.is_added = self.is_new & ~periods.any(self.is_old)
-        self.shared = self.series.count(self.is_new & self.instants.any(self.is_old))
-
-        # The new rows of its series that start by a row's start, and after it.
-        reached = np.maximum.reduceat(np.cumsum(self.is_new, dtype=np.int32), self.instants.first)[
-            self.instants.of
-        ]
-        self.gaps = _Groups(reached, self.series)
-        earlier = np.cumsum(self.is_new, dtype=np.int32) - self.is_new
-        self.count_before = reached - earlier[self.series.first][self.series.of]
-        self.count_after = self.series.count(self.is_new) - self.count_before
-        self.has_before, self.has_after = self.count_before > 0, self.count_after > 0
-        self._reached, self._places = reached, np.flatnonzero(self.is_new)
-
-    def as_given(self, values: np.ndarray) -> np.ndarray:
-        given = np.empty_like(values)
-        given[self._order] = values
-        return given
-
-    def since(self) -> np.ndarray:
-        return np.minimum.reduceat(self._since, self.equals.first)[self.equals.of]
-
-    def new_row(self, offset: int) -> np.ndarray:
-        """The place of the new row before each, for 0; of the one after it, for 1."""
-        return self._places.take(self._reached - 1 + offset, mode="clip")
-
-    def is_skipped(self) -> np.ndarray:
-        """Rows that are missing between new ones. A stray date, alone on its side, marks no such stretch."""
-        missing = self.is_old & ~self.is_restated
-        if not missing.any():
-            return missing
-        before, after, size = self.new_row(0), self.new_row(1), self.gaps.count(missing)
-        needed = size if self.is_added.any() else np.minimum(size, _MOST_STRAYS + 1)
-        in_last = self.instants.any(self.is_last)
-        return (
-            missing
-            & (self.shared > 0)
-            & (np.minimum(self.count_before, self.count_after) >= np.maximum(needed, 1))
-            & (self.end <= self.start[after])
-            & ((size <= FEW) | (self.is_last & in_last[before] & in_last[after]))
-        )
-
-    def is_covered(self) -> np.ndarray:
-        """Rows within a new one that is as long as its neighbour, which a closing total is not."""
-        length, before = self.end - self.start, self.new_row(0)
-        inside = self.is_old & ~self.is_restated & self.has_before & (self.end <= self.end[before])
-        if not inside.any():
-            return inside
-        beside = np.maximum(
-            length[self.new_row(-1)] * (self.count_before > 1), length[self.new_row(1)] * self.has_after
-        )
-        return inside & (length[before] <= 1.5 * beside)
-
-    def moves(self, absent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Rows whose date or meter was corrected, and the new rows that they became."""
-        moved, arrived = np.zeros_like(absent), np.zeros_like(absent)
-        if not (absent.any() and self.is_added.any()):
-            return moved, arrived
-
-        def enter(old: np.ndarray, new: np.ndarray, holds: np.ndarray) -> None:
-            moved[old[holds]], arrived[new[holds]] = True, True
-
-        old, new = self._pairs(absent, self.line, self.numbers, self.key)
-        is_misdated = (np.abs(self.start[new] - self.start[old]) >= _LEAST_MISDATING_MS) & (
-            self.start[new] != self.end[old]
-        )
-        enter(old, new, (self.start[new] == self.start[old]) | (is_misdated & (self._in_place >= len(old))))
-
-        old, new = self._pairs(
-            absent & ~self.has_before & ~self.has_after, self.line, self.numbers, self.start
-        )
-        if len(old):
-            paired = np.zeros_like(absent)
-            paired[old] = True
-            is_whole = self.series.count(paired) == self.series.count(absent)
-            is_varied = self.series.distinct(self.numbers, absent) >= _VARIED
-            is_slip = (self.series.distinct(self.line, absent) == 1) & (self._in_place > 0)
-            enter(old, new, (is_whole & (is_varied | is_slip))[old])
-
-        for column in (self.numbers, self.line):
-            old, new = self._pairs(absent & self._is_isolated & (self.shared > 0), column, self.key)
-            enter(old, new, np.ones(len(old), bool))
-        return moved, arrived
-
-    def cut_lines(self) -> int:
-        is_unchanged = self.equals.any(self.is_last)[self.is_new].all()
-        if not (is_unchanged and self.is_absent.any()):
-            return 0
-        lost = self.line[self.is_absent]
-        return len(np.unique(lost)) if lost.min() > self.line[self.is_last & self.is_restated].max() else 0
-
-    def deleted_at_ends(self, absent: np.ndarray, *, adds: bool, is_window: bool) -> np.ndarray:
-        """A few first or last lines that someone deleted. A window loses its first ones as it moves on."""
-        if not absent.any():
-            return absent
-        lines = self.series.distinct(self.line, absent)
-        is_few = (lines <= FEW) & (self.series.count(absent) <= self.shared)
-        head, tail = absent & ~self.has_before & self.has_after, absent & self.has_before & ~self.has_after
-        opens_earlier = self.series.any(self.is_added & self.series.begins)
-        gone = tail & is_few & ~self.series.any(head) & ~opens_earlier
-        if not adds:
-            gone |= absent & is_few & self.has_before & self.has_after
-            gone |= absent & (lines == 1) & ~self.has_before & ~self.has_after & bool(self._in_place)
-            if not is_window and len(np.unique(self.line[head])) <= FEW:
-                gone |= head & is_few & ~self.series.any(tail)
-        return gone
-
-    @cached_property
-    def _in_place(self) -> int:
-        """How many rows are unchanged, on the line where they were."""
-        same = (
-            ~self.equals.begins[1:] & self.is_new[1:] & self.is_last[:-1] & (self.line[1:] == self.line[:-1])
-        )
-        return int(same.sum())
-
-    @cached_property
-    def _is_isolated(self) -> np.ndarray:
-        """Far from all others of its series, which are close together, as a row with a wrong year is."""
-        far = np.concatenate([[True], np.diff(self.start) > _ISOLATION_MS]) | self.series.begins
-        is_dense = self.series.any(~far & self.instants.begins)
-        return far & np.concatenate([far[1:], [True]]) & is_dense
-
-    def _pairs(self, absent: np.ndarray, *columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The places of absent rows, and of added ones that agree with them in these columns."""
-        old, new = np.flatnonzero(absent), np.flatnonzero(self.is_added)
-        if not len(old):
-            return old, old
-        wanted, offered = (_mixed(*(column[places] for column in columns)) for places in (old, new))
-        order = offered.argsort()
-        found = order.take(offered.searchsorted(wanted, sorter=order), mode="clip")
-        agrees = offered[found] == wanted
-        return old[agrees], new[found[agrees]]
+    # Its figures under another unit, carrier or tariff are a correction of that.
+    telling = other & (amount != 0)
+    is_relabelled = 2 * series.count(telling & is_repeated) >= np.maximum(series.count(telling), 1)
+    is_blanked = ~periods.any(rows.is_new & ~np.isnan(amount)) & series.any(rows.is_unchanged) & (not adds)
+    is_first = rows.count_before == rows.instants.count(rows.is_new)
+    is_deleted = periods.any(rows.is_unchanged & ~is_credit) & ~(is_first & adds)
+    is_edited = rows.is_last & (series.count(other & rows.is_last) <= FEW) & (is_blanked | is_deleted)
+    return met & ~credited & (~other | is_relabelled | is_edited)
 
 
-def _mixed(first: np.ndarray, *others: np.ndarray) -> np.ndarray:
-    mixed = first.astype(np.uint64)
-    for other in others:
-        mixed = mixed * np.uint64(0x9E3779B97F4A7C15) + other.astype(np.uint64)
-    return mixed
+def _is_credit(rows: Merged) -> np.ndarray:
+    return (rows.amount < 0) & (rows.end - rows.start >= SHORTEST_BILL_MS)
+
+
+def _covered(rows: Merged) -> np.ndarray:
+    """Rows whose middle lies in a new one that is as long as its neighbour, which a closing total is not."""
+    covered = np.zeros_like(rows.is_missing)
+    if not (rows.is_missing.any() and rows.is_added.any()):
+        return covered
+    length, middle = rows.end - rows.start, (rows.start + rows.end) // 2
+    is_charge = ~rows.periods.any(rows.is_new & _is_credit(rows))
+    before, after = rows.new_row(0), rows.new_row(1)
+    beside = np.maximum(length[rows.new_row(-1)] * (rows.count_before > 1), length[after] * rows.has_after)
+    within = rows.has_before & (rows.end <= rows.end[before]) & (length[before] <= 1.5 * beside)
+    covered |= within & is_charge[before]
+    for exists, new in ((rows.has_before, before), (rows.has_after, after)):
+        is_peer = (length < 1.5 * length[new]) & (length[new] < 1.5 * length) & is_charge[new]
+        covered |= exists & is_peer & (rows.start[new] < middle) & (middle < rows.end[new])
+    return covered & rows.is_missing
+
+
+def _skipped(rows: Merged, *, adds: bool, is_sound: bool) -> np.ndarray:
+    """Rows that are missing between new ones. A stray date, alone on its side, marks no such stretch."""
+    between = rows.is_missing & rows.has_before & rows.has_after
+    if not between.any():
+        return between
+    before, after, size = rows.new_row(0), rows.new_row(1), rows.gaps.count(rows.is_missing)
+    in_last = rows.instants.any(rows.is_last)
+    is_framed = rows.is_last & in_last[before] & in_last[after]
+    is_stray = (rows.shared == 0) | ((rows.shared == 1) & (rows.count_before + rows.count_after > 2))
+    between &= ~is_stray & (rows.end <= rows.start[after]) & ((size <= FEW) | is_framed)
+    if adds or not is_sound:
+        # A line that is still there, and whose value is unreadable or missing now, was not deleted.
+        lines = np.unique(rows.line[rows.is_new])
+        voids = rows.line - lines.searchsorted(rows.line)
+        between &= voids[before] == voids[after]
+    least = np.minimum(rows.count_before, rows.count_after)
+    if not adds:
+        return between & (least >= np.minimum(size, _MOST_STRAYS + 1))
+    has_moved_on = rows.series.any(rows.is_absent & ~rows.has_before)
+    return between & ((least >= size) | (is_framed & ~has_moved_on & (rows.count_before > _MOST_STRAYS)))
+
+
+def _lost_end(rows: Merged, absent: np.ndarray) -> int:
+    """If the new version is only a beginning of the last, by its lines or in time, how many it lacks."""
+    kept = rows.is_last & rows.is_met
+    if not (absent.any() and kept.any()):
+        return 0
+    if rows.line[absent].min() > rows.line[kept].max():
+        return rows.lines_of(absent)
+    if (rows.has_before & ~rows.has_after)[absent].all():
+        # One bad day, deleted for each meter, is one edit.
+        return 1 if rows.series.distinct(rows.line, absent).max() == 1 else rows.lines_of(absent)
+    return 0
+
+
+def _deleted_at_ends(
+    rows: Merged, absent: np.ndarray, arrived: np.ndarray, *, adds: bool, is_window: bool
+) -> np.ndarray:
+    """A few first or last lines that someone deleted. A window loses its first ones as it moves on."""
+    if not absent.any():
+        return absent
+    series, added = rows.series, rows.is_added & ~arrived
+    lines = series.distinct(rows.line, absent)
+    is_few = absent & (lines <= FEW) & (series.count(absent) <= rows.shared)
+    head, tail = absent & ~rows.has_before & rows.has_after, absent & rows.has_before & ~rows.has_after
+    if adds:
+        if (added & series.begins & series.any(rows.is_old)).any():
+            return np.zeros_like(absent)
+        # A copy of the next export may have stalled within this series.
+        ends_file = series.any(rows.is_new & (rows.line == rows.line[rows.is_new].max()))
+        return tail & is_few & ~series.any(head) & ~(ends_file & ~series.any(added))
+    gone = is_few & rows.has_before & (rows.has_after | ~series.any(head))
+    gone |= absent & (lines == 1) & ~rows.has_before & ~rows.has_after & bool(rows.is_in_place.any())
+    if not is_window and rows.lines_of(head) <= FEW:
+        is_trimmed = (lines == 2) & (series.count(rows.is_unchanged) >= 2)
+        gone |= is_few & series.any(head) & (~series.any(tail) | is_trimmed)
+    return gone

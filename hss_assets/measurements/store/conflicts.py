@@ -37,7 +37,7 @@ def find_unsettled(files: Sequence[RowFile], scratch: Path) -> dict[int, str]:
     """The deliveries in these new files that have lines which may add up or correct each other."""
     found: dict[int, str] = {}
     for rivals in _rivals(files, shared_hashes(files, (), ()), Edits(), scratch):
-        own = rivals.with_columns(pl.format("{}:{}", "delivery", ID).alias(ID), rank=0, source=0)
+        own = rivals.with_columns(pl.format("{}:{}", "delivery", ID).alias(ID), rank=0, source=0, received=0)
         found = unsettled_lines(decide(own.filter(pl.col(ID).is_duplicated()))) | found
     return found
 

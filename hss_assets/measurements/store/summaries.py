@@ -28,7 +28,8 @@ _SPANS = {
 
 
 def special_steps(settings: Settings, month: str) -> pl.DataFrame:
-    return _steps_meeting(_stored(rows_folder(settings) / _STEPS_FILE, registers.STEPS), month)
+    steps = _stored(rows_folder(settings) / _STEPS_FILE, registers.STEPS)
+    return _steps_meeting(steps, month, reach_of(settings, month))
 
 
 def reach_of(settings: Settings, month: str) -> pl.DataFrame:
@@ -63,13 +64,15 @@ def refresh_index(settings: Settings, table_id: str, files: Sequence[RowFile]) -
         for month in months_between(first, last):
             month_files.setdefault(month, set())
     # What a long row adds to a month depends on the finer rows that it overlaps elsewhere.
-    reached = _reach(spans, month_files).lazy().join(spans.lazy(), on="meter_id")
+    reach = _reach(spans, month_files)
+    reached = reach.lazy().join(spans.lazy(), on="meter_id")
     reached = reached.filter(pl.col("first") < pl.col("high"), pl.col("last") > pl.col("low"))
     for month, name in reached.select("month", "of").unique().collect(engine="streaming").rows():
         month_files[month].add(name)
     listed = {month: sorted(held) for month, held in month_files.items()}
     digests = {
-        month: fingerprint(held, _steps_meeting(steps, month).rows()) for month, held in listed.items()
+        month: fingerprint(held, _steps_meeting(steps, month, reach.filter(month=month)).rows())
+        for month, held in listed.items()
     }
 
     last_seen = (
@@ -101,9 +104,11 @@ def _follow_registers(folder: Path, files: Sequence[RowFile]) -> pl.DataFrame:
     return steps
 
 
-def _steps_meeting(steps: pl.DataFrame, month: str) -> pl.DataFrame:
+def _steps_meeting(steps: pl.DataFrame, month: str, reach: pl.DataFrame) -> pl.DataFrame:
     start_ms, end_ms = month_bounds_ms(month)
-    return steps.filter(pl.col("start") < end_ms, pl.col("end") > start_ms)
+    low, high = pl.col("low").fill_null(start_ms), pl.col("high").fill_null(end_ms)
+    reached = steps.join(reach, on="meter_id", how="left", maintain_order="left")
+    return reached.filter(pl.col("start") < high, pl.col("end") > low).select(*registers.STEPS)
 
 
 def _reach(spans: pl.DataFrame, months: Iterable[str]) -> pl.DataFrame:

@@ -6,15 +6,19 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from hss_assets.measurements.model import MEASURE
-from hss_assets.measurements.store.comparison import ROW, compare, would_cost_much
+from hss_assets.measurements.model import DAY_MS, HOUR_MS, SHORTEST_BILL_MS
+from hss_assets.measurements.store.comparison import compare, would_cost_much
 from hss_assets.measurements.store.deliveries import Deliveries, Delivery
 from hss_assets.measurements.store.edits import Edits, Fate
+from hss_assets.measurements.store.lines import Lines
+from hss_assets.measurements.store.merged_versions import ROW
 from hss_assets.measurements.store.readings import Reading
 from hss_assets.measurements.store.table import RowFile, hash_of
 from hss_assets.wording import counted
 
 _NO_ROWS = np.empty(0, ROW)
+_SHORTEST_DAY_MS = 23 * HOUR_MS
+"""Only rows of a day or more have a line for each tariff."""
 
 
 class Versions:
@@ -98,7 +102,10 @@ class Versions:
         met = np.flatnonzero((periods[:, 0] < end) & (periods[:, 1] > start)).tolist()
         if before.open_line and self._kept.continuation(last, new) not in (None, b"\r", b"\n"):
             self._keep(last, self._of(last)["line"] != before.open_line)
-        if not met:
+        # A whole file may have had the wrong year.
+        first, latest = before.period_ms or now.period_ms
+        is_far = max(start - latest, first - end) > DAY_MS
+        if not met and not (is_far and before.rows == now.rows):
             now.is_window = True
             return
         places = [place for place in met if earlier[place].id != last.id]
@@ -111,10 +118,14 @@ class Versions:
             is_window=before.is_window and not new.accepted,
             is_sound=now.rejected <= before.rejected or bool(new.accepted),
         )
-        if not new.accepted and would_cost_much(
-            found.cut_lines, len(np.unique(rows["line"])) if found.cut_lines else 0
-        ):
-            now.held = f"would remove {counted(before.rows - now.rows, 'row')}"
+        # The exporter ends its files with a line end, so a known value that changes there is cut.
+        is_cut = found.adds and not before.open_line and now.open_line in rows["line"][found.corrects]
+        if (found.is_doubtful or is_cut) and not new.accepted:
+            now.held = (
+                f"ends in the middle of line {now.open_line:,}, and would cut its value"
+                if is_cut
+                else f"would remove {counted(before.rows - now.rows, 'row')}"
+            )
             return
         rows["since"] = found.since
         self._compared.add(new.id)
@@ -122,12 +133,13 @@ class Versions:
         for place, gone in zip(places, masks, strict=True):
             left = self._keep(earlier[place], ~gone)
             periods[place] = (left["start"].min(), left["end"].max() + 1) if len(left) else 0
-        left = self._keep(last, ~of_last)
-        now.is_window = before.is_window or bool(len(left))
-        if len(left) and not (found.adds or before.is_window):
+        self._keep(last, ~of_last)
+        now.is_window = before.is_window or bool(found.left_behind)
+        if found.left_behind and not (found.adds or before.is_window):
             now.warnings.append(
-                f"{counted(len(left), 'row')} of its last version are not in this one, and stay, as those of "
-                'another period do. To remove them, set the collector\'s `on_replace = "all"`.'
+                "It is an export of a shorter period or of fewer meters, so the table keeps "
+                f"{counted(found.left_behind, 'row')} of its last version. If each version is complete, "
+                'set the collector\'s `on_replace = "all"`.'
             )
 
     def _keep(self, delivery: Delivery, mask: np.ndarray) -> np.ndarray:
@@ -147,7 +159,15 @@ class Versions:
 
     def _load(self, number: int) -> None:
         file = self._files[number]
-        columns = file.scan().collect_schema()
+        lines = Lines(file.scan().collect_schema().names())
+        start, end = pl.col("start_at").dt.epoch("ms"), pl.col("end_at").dt.epoch("ms")
+        amount = pl.coalesce(lines.figures)
+        kind = pl.struct(
+            quantity=lines.quantity,
+            flow=lines.flow,
+            tariff=lines.tariff(end - start >= _SHORTEST_DAY_MS).hash(),
+            is_credit=((amount < 0) & (end - start >= SHORTEST_BILL_MS)).fill_null(False),
+        )
         stored = (
             file.scan()
             .select(
@@ -156,10 +176,12 @@ class Versions:
                 file=pl.lit(number),
                 row=pl.int_range(pl.len()),
                 series=pl.struct("provider_id", "meter_id", "event_id").hash(),
-                numbers=hash_of(name for name in columns if name.startswith(MEASURE)),
-                start=pl.col("start_at").dt.epoch("ms"),
-                end=pl.col("end_at").dt.epoch("ms"),
-                since=pl.coalesce("since", "delivery") if "since" in columns else "delivery",
+                numbers=hash_of(lines.measures),
+                kind=kind.hash(),
+                amount=amount,
+                start=start,
+                end=end,
+                since=pl.coalesce(lines.stored("since", pl.Int64), "delivery"),
             )
             .collect()
         )

@@ -18,9 +18,10 @@ from hss_assets.measurements.store.schema import usage_table
 from hss_assets.measurements.store.summaries import reach_of, special_steps
 from hss_assets.measurements.store.table import scan_file
 from hss_assets.measurements.usage.findings import register_gaps, twin_events
-from hss_assets.measurements.usage.month import Month, Part, compute_usage, patched
+from hss_assets.measurements.usage.month import Month, Part
 from hss_assets.measurements.usage.periods import Usage
 from hss_assets.measurements.usage.receipts import RECIPE, BuiltMonth, built_month, month_digest, record_month
+from hss_assets.measurements.usage.sums import compute_usage, patched
 from hss_assets.settings import Settings
 
 _BARS = "·▁▂▃▄▅▆▇█"
@@ -115,10 +116,12 @@ def _changed_part(files: Iterable[Path], month: Month) -> Part:
             )
             # With no hours of the month itself.
             around = month.rows_in(file, replace(whole, end_ms=whole.start_ms))
+            reaching = scan_file(file).join(month.reach.lazy(), on="meter_id", how="semi")
+            counting = registers.readings_in(reaching)["meter_id"].unique()
         except FileNotFoundError:
             # A file that left the table stays on disk for only an hour.
             return whole
-        beyond = month.beyond(around)["meter_id"].unique() if around.height else ()
+        beyond = {*counting, *(month.beyond(around)["meter_id"].unique() if around.height else ())}
         for meter, first, last, counts in (*spans.rows(), *((meter, 0, 0, True) for meter in beyond)):
             meters.add(meter)
             # A register's reading bears on those around it, and so does a row beyond the month.

@@ -15,7 +15,8 @@ _ALIKE = 0.02
 
 def register_gaps(month: Month) -> dict[str, str]:
     """By meter id."""
-    unknown = month.special_steps.filter(pl.col("value").is_null(), pl.col("end") <= month.whole.end_ms)
+    ends_here = pl.col("end").is_between(month.whole.start_ms, month.whole.end_ms, closed="right")
+    unknown = month.special_steps.filter(pl.col("value").is_null(), ends_here)
     firsts = unknown.sort("end", maintain_order=True).group_by("meter_id").agg(pl.all().first(), pl.len())
     return {
         row["meter_id"]: f"The register of meter {row['meter_id']} ({row['provider_id']}) goes from "

@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hss_assets.measurements.model import DAY_MS, HOUR_MS, SHORTEST_BILL_MS
+
 _PEER_RATIO = 1.5
 """Rows whose lengths differ by less are equally fine, as months are, and the days when the clocks change."""
 _TOUCH = 0.05
-"""Neighbours may overlap by this share, as bills do that both name the day of the reading."""
+"""Neighbours may overlap by this share, as rows do whose clock jitters."""
 _AGREEMENT = 0.01
 
 
@@ -15,29 +17,74 @@ class Pieces(NamedTuple):
     start: np.ndarray
     end: np.ndarray
     amount: np.ndarray
+    series: np.ndarray
 
     def only(self, which: np.ndarray) -> "Pieces":
         return Pieces(*(column[which] for column in self))
 
 
-def counted_once(rows: Pieces, is_power: np.ndarray) -> tuple[Pieces, np.ndarray]:
+def counted_once(
+    rows: Pieces, is_power: np.ndarray, counted: Pieces | None = None
+) -> tuple[Pieces, np.ndarray]:
     """Also returns the starts of the rows that disagree with those they overlap.
 
-    An amount `is_power` if it was worked out from watts, and so shrinks with its row.
+    An amount `is_power` if it was worked out from watts, and so shrinks with its row. What a register
+    `counted` wins over all rows.
     """
     lasts = rows.end > rows.start
-    lines, is_power = _added_up(rows.only(lasts), is_power[lasts])
+    is_cancelled, is_refund = _credits(rows)
+    stands = lasts & ~is_cancelled & ~is_refund
+    lines, is_power = _added_up(rows.only(stands), is_power[stands])
+    lines = _from_the_day_after(lines, is_power)
+    order = lines.start.argsort(kind="stable")
+    lines, is_power = lines.only(order), is_power[order]
     length = lines.end - lines.start
     pieces, disputed = lines.only(np.empty(0, int)), [lines.start[:0]]
-    left = np.unique(length)
+    if counted is not None and len(counted.start):
+        pieces = _side_by_side(_joined(pieces, counted), np.zeros(len(counted.start), bool))[0]
+    has_register, left = bool(len(pieces.start)), np.unique(length)
     while len(left):
         is_level = (length >= left[0]) & (length < left[0] * _PEER_RATIO)
         left = left[left >= left[0] * _PEER_RATIO]
         peers, overlapped = _side_by_side(lines.only(is_level), is_power[is_level])
         rest, contradicted = _remainders(peers, pieces)
         pieces = _joined(pieces, rest)
-        disputed += [overlapped, contradicted]
-    return _joined(pieces, rows.only(~lasts)), np.sort(np.concatenate(disputed))
+        disputed += [overlapped] if has_register else [overlapped, contradicted]
+    return _joined(pieces, rows.only(~lasts | is_refund)), np.sort(np.concatenate(disputed))
+
+
+def _credits(rows: Pieces) -> tuple[np.ndarray, np.ndarray]:
+    """Of credit notes whose period is no bill's: those that cancel bills, with these; and the refunds."""
+    is_bill = rows.end - rows.start >= SHORTEST_BILL_MS
+    is_cancelled, is_refund = np.zeros_like(is_bill), np.zeros_like(is_bill)
+    if not (is_bill & (rows.amount > 0)).any():
+        return is_cancelled, is_refund
+    for credit in np.flatnonzero(is_bill & (rows.amount < 0)):
+        start, end, amount = rows.start[credit], rows.end[credit], -rows.amount[credit]
+        met = (rows.start < end) & (rows.end > start) & ~is_cancelled
+        same = met & (rows.start == start) & (rows.end == end)
+        charges = met & ~same & is_bill & (rows.amount > 0)
+        if (rows.amount[same] == amount).any() or (met & ~is_bill & (rows.amount < 0)).any():
+            continue
+        inside = charges & (rows.start >= start) & (rows.end <= end)
+        if np.isclose(rows.amount[inside].sum(), amount):
+            is_cancelled |= inside
+            is_cancelled[credit] = True
+        elif not (rows.amount[same] > 0).any():
+            # A larger one took back bills that have since been replaced.
+            is_refund[credit] = 2 * amount < rows.amount[charges].sum()
+    return is_cancelled, is_refund
+
+
+def _from_the_day_after(rows: Pieces, is_power: np.ndarray) -> Pieces:
+    """Bills that both name the day of the reading count in full, so the later one begins when that ends."""
+    is_bill = (rows.end - rows.start > SHORTEST_BILL_MS) & ~is_power
+    ends = np.unique(rows.end[is_bill])
+    if not len(ends):
+        return rows
+    end = ends.take(ends.searchsorted(rows.start + DAY_MS - HOUR_MS), mode="clip")
+    shares_a_day = is_bill & (np.abs(end - rows.start - DAY_MS) <= HOUR_MS) & ~np.isin(rows.start, ends)
+    return rows._replace(start=np.where(shares_a_day, end, rows.start))
 
 
 def _joined(one: Pieces, other: Pieces) -> Pieces:
@@ -54,7 +101,7 @@ def _added_up(rows: Pieces, is_power: np.ndarray) -> tuple[Pieces, np.ndarray]:
     first = np.flatnonzero(np.concatenate([[True], (np.diff(rows.start) != 0) | (np.diff(rows.end) != 0)]))
     net, gross = (np.add.reduceat(amount, first) for amount in (rows.amount, np.abs(rows.amount)))
     stands = np.abs(net) >= 1e-9 * gross
-    return Pieces(rows.start[first], rows.end[first], net).only(stands), is_power[order][first][stands]
+    return rows.only(first)._replace(amount=net).only(stands), is_power[order][first][stands]
 
 
 def _side_by_side(rows: Pieces, is_power: np.ndarray) -> tuple[Pieces, np.ndarray]:
@@ -63,7 +110,7 @@ def _side_by_side(rows: Pieces, is_power: np.ndarray) -> tuple[Pieces, np.ndarra
     start, length = np.clip(reached, rows.start, rows.end), rows.end - rows.start
     only_touches = start - rows.start <= _TOUCH * length
     amount = np.where(only_touches & ~is_power, rows.amount, rows.amount * ((rows.end - start) / length))
-    return Pieces(start, rows.end, amount).only(start < rows.end), rows.start[~only_touches]
+    return Pieces(start, rows.end, amount, rows.series).only(start < rows.end), rows.start[~only_touches]
 
 
 def _remainders(rows: Pieces, finer: Pieces) -> tuple[Pieces, np.ndarray]:
@@ -82,9 +129,8 @@ def _remainders(rows: Pieces, finer: Pieces) -> tuple[Pieces, np.ndarray]:
     is_spent = (rest * rows.amount <= 0) & (np.bincount(row, taken * rows.amount[row] < 0, count) == 0)
     is_lost = (is_spent | (open_ms == 0)) & (np.abs(rest) > _AGREEMENT * np.abs(rows.amount))
     start, end, row = start[is_open], end[is_open], row[is_open]
-    return Pieces(start, end, np.where(is_spent, 0, rest)[row] * ((end - start) / open_ms[row])), rows.start[
-        is_lost
-    ]
+    amount = np.where(is_spent, 0, rest)[row] * ((end - start) / open_ms[row])
+    return Pieces(start, end, amount, rows.series[row]), rows.start[is_lost]
 
 
 def _holding(pieces: Pieces, instants: np.ndarray) -> np.ndarray:

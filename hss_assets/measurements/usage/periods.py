@@ -3,13 +3,13 @@
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from hss_assets.measurements.model import HOUR_MS, MEASURE, SERIES
+from hss_assets.measurements.model import DEFAULT_CARRIER, DEFAULT_DIRECTION, HOUR_MS, MEASURE, SERIES
 from hss_assets.measurements.units import unit_of_measure
 
 PIECES_IN_MEMORY = 500_000
@@ -17,6 +17,8 @@ TOTALS = ("energy_kwh", "volume_m3")
 
 Arrays = dict[str, np.ndarray]
 """Columns of equal length. Times are in ms, and NaN is an empty value."""
+Key = tuple[str | None, ...]
+"""A series' value of each of `SERIES`."""
 
 _KEY = {"series": pl.Int64, "period": pl.Int64}
 _TIMES = ("series", "start", "end", "period", "length", "share", "opens")
@@ -43,12 +45,23 @@ def with_series_in_use(usage: Usage) -> Usage:
     return replace(usage, series=series.join(with_energy, on="series", how="left", maintain_order="left"))
 
 
+def streams(series: Sequence[Key]) -> list[Key]:
+    """What each series measures. One file may spell out a default or the location, and another not."""
+    flows = [(*key[:3], key[4] or DEFAULT_CARRIER, key[5] or DEFAULT_DIRECTION) for key in series]
+    places: dict[Key, set[str]] = defaultdict(set)
+    for flow, key in zip(flows, series, strict=True):
+        places[flow].update(filter(None, key[3:4]))
+    return [
+        (*flow, key[3]) if len(places[flow]) > 1 else flow for flow, key in zip(flows, series, strict=True)
+    ]
+
+
 class Window:
     """Sums up one file at a time, so that memory follows the result and not the rows."""
 
     def __init__(self, start_ms: int, end_ms: int, period_ms: int) -> None:
         self._start, self._end, self._period = start_ms, end_ms, period_ms
-        self._series: dict[tuple[str | None, ...], int] = {}
+        self._series: dict[Key, int] = {}
         self._runs: dict[tuple[str, bool], list[Arrays]] = defaultdict(list)
         self._totals: dict[tuple[str, bool], pl.DataFrame] = {}
         self._measures = [pl.DataFrame(schema=_MEASURES)]
@@ -57,7 +70,7 @@ class Window:
         """Its rows as `add` takes them, which another thread may be doing meanwhile."""
         if frame.is_empty():
             return {}
-        names = [name for name in sorted(frame.columns) if name.startswith(MEASURE)]
+        names = [name for name in sorted(sorted(frame.columns), key=len) if name.startswith(MEASURE)]
         units = {name: unit for name in names if (unit := unit_of_measure(name.removeprefix(MEASURE)))}
         read, powers, volumes = (
             {name: pl.col(name) * unit.factor for name, unit in units.items() if unit.measure == measure}
@@ -91,12 +104,14 @@ class Window:
                 else:
                     self._measures.append(_statistics(filled, name))
 
-    def series_at(self, number: int) -> tuple[str | None, ...]:
-        return list(self._series)[number]
+    @property
+    def series(self) -> list[Key]:
+        """By their number."""
+        return list(self._series)
 
     def overlapping(self) -> set[str]:
         """The ids of the meters that have rows which overlap."""
-        keys = list(self._series)
+        keys = self.series
         found = (
             self._total(name, False).filter(pl.col("overlap_ms") > 0)["series"].unique() for name in TOTALS
         )
@@ -258,5 +273,5 @@ def _statistics(pieces: Arrays, name: str) -> pl.DataFrame:
     return pl.DataFrame(columns).with_columns(name=pl.lit(name.removeprefix(MEASURE)))
 
 
-def _stable_hash(key: tuple[str | None, ...]) -> int:
+def _stable_hash(key: Key) -> int:
     return int.from_bytes(hashlib.blake2b(json.dumps(key).encode(), digest_size=8).digest(), signed=True)

@@ -1,6 +1,5 @@
 """Answers a question about usage."""
 
-from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -9,14 +8,15 @@ from typing import TYPE_CHECKING, Any
 from hss_assets.errors import InputError
 from hss_assets.lake.quoting import sql_text
 from hss_assets.lake.views import View, connect
-from hss_assets.measurements.model import DEFAULT_DIRECTION, HOUR_MS
+from hss_assets.measurements.model import HOUR_MS
 from hss_assets.measurements.months import month_bounds_ms
 from hss_assets.measurements.store.index import read_index
 from hss_assets.measurements.store.schema import usage_table
 from hss_assets.measurements.usage.carbon_total import carbon_total
+from hss_assets.measurements.usage.gaps import meter_gaps
 from hss_assets.measurements.usage.question import QUARTER_MS, Question
 from hss_assets.measurements.usage.receipts import usage_months
-from hss_assets.measurements.usage.series import Catalogue, Series, register, with_nesting
+from hss_assets.measurements.usage.series import Catalogue, register, with_nesting
 from hss_assets.settings import Settings
 
 if TYPE_CHECKING:
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 MOST_ROWS = 500_000
 _ENERGY = ("energy_kwh", "carbon_kg", "kwh_without_factor", "coverage", "counted_kwh", "volume_m3")
 _TOTALS = ("energy_kwh", "carbon_kg", "kwh_without_factor", "volume_m3", "m3_without_energy")
-_WHOLE = 0.995
 _STATISTICS = ("count", "sum", "min", "max", "mean")
 
 
@@ -69,7 +68,8 @@ def answer(settings: Settings, question: Question) -> Report:
             nested = catalogue.register_nesting("_nesting", chosen, question.group_of)
             connection.execute(_sums_query(with_nesting(rows, "_nesting", nested), period))
             query = _energy_query(question, step_ms)
-            gaps = _gaps(connection, question, chosen, step_ms)
+            asked = f"(SELECT {_asked_ms(question, step_ms)} FROM _sums LIMIT 1)"
+            gaps = meter_gaps(connection, settings, chosen, rows, asked, step_ms)
         found = connection.execute(f"{query} ORDER BY 1, 2 LIMIT {MOST_ROWS + 1}").fetchall()
     if len(found) > MOST_ROWS:
         raise InputError(f"The answer has over {MOST_ROWS:,} rows. Ask for less, or use `hss sql`.")
@@ -177,20 +177,6 @@ def _energy_query(question: Question, step_ms: int) -> str:
             coalesce(sum(bare_m3) FILTER (NOT under_any AND kwh_per_m3 IS NULL), 0)
         FROM _sums JOIN members USING (grouped) LEFT JOIN _factors USING (series, year)
         GROUP BY 1, 2"""
-
-
-def _gaps(
-    connection: "DuckDBPyConnection", question: Question, chosen: Sequence[Series], step_ms: int
-) -> dict[str, float]:
-    """The importing meters whose readings cover only a share of the time asked about, with that share."""
-    query = f"""SELECT series, sum(covered_ms) / (SELECT {_asked_ms(question, step_ms)} FROM _sums LIMIT 1)
-        FROM _sums GROUP BY 1"""
-    covered = dict(connection.execute(query).fetchall())
-    shares: dict[str, float] = defaultdict(float)
-    for series in chosen:
-        if series.direction == DEFAULT_DIRECTION and series.series in covered:
-            shares[f"{series.meter_id} ({series.provider_id})"] += covered[series.series]
-    return {meter: share for meter, share in shares.items() if share < _WHOLE}
 
 
 def _statistics_query(rows: str, period: str) -> str:
