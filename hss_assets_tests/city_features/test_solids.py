@@ -159,3 +159,48 @@ def test_an_installation_counts_only_where_it_closes_its_building(tmp_path):
         files.building("C", files.surfaces(block(40)) + installation(block(42, 2, 2, 2, 1, base=6)[1:])),
     )
     assert [pick(row, TOTALS) for row in rows.values()] == [(80, 80, 216, 480)] * 3
+
+
+def test_a_roof_in_an_installation_is_told_from_the_others(tmp_path):
+    def built(name, x, own, *installed):
+        def shifted(shape):
+            return moved(shape, lambda east, north, z: (east + x, north, z))
+
+        body = files.surfaces(shifted([ground, *walls, *own]))
+        return files.building(name, body + "".join(installation(shifted(shape)) for shape in installed))
+
+    ground, roof, *walls = block()
+    chimney, canopy = block(1, 1, 1, 1, 2, base=6), [block(10, 0, 3, 8, 3)[1]]
+    west, east = block(width=5)[1], block(5, width=5)[1]
+    rows = measured(
+        tmp_path,
+        built("chimney", 0, [], chimney[1:], [roof]),
+        built("closed chimney", 20, [], [roof], chimney),
+        built("canopy", 40, [], canopy, [roof]),
+        built("half", 60, [west], [east], chimney[1:], canopy),
+        built("halves", 80, [], [west], [east], chimney[1:], canopy),
+    )
+    assert [pick(row, f"{TOTALS} min_height flags") for row in rows.values()] == [
+        (80, 80, 216, 480, 6, [])
+    ] * 5
+
+
+def test_a_wall_that_is_missing_in_the_open_leaves_no_area_of_wall(tmp_path):
+    def without_east(shape):
+        return [*shape[:4], *shape[5:]]
+
+    ground, *rest = gable(60)
+    rows = measured(
+        tmp_path,
+        alone=without_east(block()),
+        beside=without_east(block(20)),
+        low=block(30, height=3),
+        no_gable=[ground, *rest[:-1], block(60)[4]],
+        wrong_side=without_east(block(100)),
+        west=block(90),
+    )
+    walls = {
+        name: row["area_total_wall"] for name, row in rows.items() if "missing_outer_walls" in row["flags"]
+    }
+    assert walls == dict.fromkeys(("alone", "beside", "no_gable", "wrong_side"))
+    assert rows["alone"]["solid_volume"] == 480

@@ -3,7 +3,7 @@ import math
 
 import pytest
 
-from hss_assets.city.features.tabula import read_typology
+from hss_assets.city.features.tabula_table import read_types
 from hss_assets.city.features.uses import classify
 from hss_assets.demo import city as demo_city
 from hss_assets.demo import typology as demo_typology
@@ -18,7 +18,7 @@ SFH, TH, MFH = (f"DE.N.{kind}.Gen.ReEx.001.001" for kind in ("SFH.01", "TH.02", 
 
 def types(tmp_path, content):
     (tmp_path / "t.csv").write_bytes(content.encode() if isinstance(content, str) else content)
-    return read_typology(tmp_path / "t.csv", "t.csv", "DE").types.to_dicts()
+    return read_types(tmp_path / "t.csv", "t.csv", "DE").to_dicts()
 
 
 def test_the_nearest_type_wins_and_a_huge_hall_changes_no_other(town):
@@ -30,7 +30,7 @@ def test_the_nearest_type_wins_and_a_huge_hall_changes_no_other(town):
     # Of nine dimensions only the volume differs, by 29.5 in a range of 4,000.
     assert before["A"] == (SFH, pytest.approx(math.sqrt((29.5 / 4000) ** 2 / 9), abs=1e-6))
     assert (before["M"][0], before["B"][0]) == (TH, MFH)
-    town.put("hall.gml", {"hall": block(500, 0, 400, 300, 30)})
+    town.put("hall.gml", files.document(house("hall", block(500, 0, 400, 300, 30), function="31001_1010")))
     town.extract()
     after = town.column("(tabula_variant_code, tabula_distance)")
     assert after.pop("hall")[1] > 100 and after == before
@@ -219,7 +219,7 @@ def test_a_table_that_cannot_be_trusted_is_refused(tmp_path, content, message):
     ("name", "iso", "count"), [("germany", "DE", 59), ("austria", "AT", 55), ("netherlands", "NL", 47)]
 )
 def test_the_published_tables(name, iso, count):
-    assert len(read_typology(needs.shared(f"data/tabula/{name}.csv"), name, iso).types) == count
+    assert len(read_types(needs.shared(f"data/tabula/{name}.csv"), name, iso)) == count
 
 
 def test_a_table_without_ids_is_numbered_by_its_rows(tmp_path):
@@ -235,7 +235,8 @@ def test_function_codes():
         "31001_3065": ("education", False),
         "51009_1610": ("ancillary", False),
         "53001_1800": ("other", False),
-        **dict.fromkeys(("31001_2000", "31001_9998", "1000", ""), (None, None)),
+        "31001_2000": (None, False),
+        **dict.fromkeys(("31001_9998", "1120", ""), (None, None)),
     }
     assert {code: classify(code) for code in expected} == expected
 

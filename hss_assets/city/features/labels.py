@@ -20,9 +20,10 @@ from hss_assets.city.features.inputs import (
     copy_name,
 )
 from hss_assets.city.features.stages import FeaturesStage
-from hss_assets.city.features.stated import has_attic
-from hss_assets.city.features.tabula import Typology, read_typology
-from hss_assets.city.features.uses import WITHOUT_DWELLINGS, main_uses, read_units, with_classes
+from hss_assets.city.features.storeys import derived_storeys, unstacked, with_stacks
+from hss_assets.city.features.tabula import Typology
+from hss_assets.city.features.tabula_table import read_types
+from hss_assets.city.features.uses import main_uses, read_units, with_classes
 from hss_assets.city.settings import CitySettings, Matching
 from hss_assets.errors import InputError
 from hss_assets.files.atomic import replacing
@@ -60,10 +61,14 @@ class Labeller:
 
     def label(self, rows: pa.Table) -> dict[str, pa.ChunkedArray]:
         """The `LABELS` of rows that hold their ids, the `VALUES` and what is `STATED`."""
-        names = ["object_id", "dataset_id", *schema.VALUES.names, *schema.STATED.names]
+        names = ["object_id", "dataset_id", "solids", *schema.VALUES.names, *schema.STATED.names]
         frame = with_classes(pl.DataFrame(rows.select(names)), "function_code")
-        full, attic = (pl.col("min_height") / self.storey_height_m + 0.500001).floor().clip(1), has_attic()
-        storeys, floor = full + attic.cast(pl.Int32), pl.col("footprint_area") * full
+        if self.matching.by_shape:
+            frame = derived_storeys(unstacked(frame), self.storey_height_m)
+        else:
+            frame = with_stacks(derived_storeys(frame, self.storey_height_m), self.storey_height_m)
+        full, attic, floor = pl.col("full"), pl.col("attic"), pl.col("floor")
+        storeys = full + attic.cast(pl.Int32)
         if not self.matching.by_shape:
             storeys, full = pl.coalesce("stated_storeys", storeys), pl.coalesce("stated_full_storeys", full)
             floor = pl.when(floor.is_not_null()).then(pl.coalesce("stated_storey_area", floor))
@@ -80,8 +85,7 @@ class Labeller:
                 use_type=pl.coalesce("use_type", "use_type_right"),
                 residential=pl.coalesce("residential", "residential_right"),
             )
-        is_business = pl.when(pl.col("function_code").str.contains(WITHOUT_DWELLINGS)).then(True)
-        frame = frame.with_columns(not_residential=pl.coalesce(~pl.col("residential"), is_business))
+        frame = frame.with_columns(not_residential=~pl.col("residential"))
         if self.typology and len(frame):
             frame = frame.hstack(self.typology.match(frame, self.matching))
         frame = frame.with_columns(
@@ -101,7 +105,7 @@ def open_labeller(attempt: Attempt[FeaturesStage], country: Country, storey_heig
 
     types, typology = f"{TABULA}/types.csv", None
     if types in files:
-        typology = read_typology(files[types], listed.get(types, str(files[types])), country.iso)
+        typology = Typology(read_types(files[types], listed.get(types, str(files[types])), country.iso))
     if types not in listed:
         result = "types come from its last copy" if typology else "no building has a TABULA type"
         notes[TABULA].append(
@@ -117,7 +121,7 @@ def open_labeller(attempt: Attempt[FeaturesStage], country: Country, storey_heig
         credit_path = f"{shown.rpartition('/')[0]}/{FILE_NAME}"
         dataset = read_attribution(files.get(credit, folder / credit), credit_path).dataset_id
         units.append(read_units(files[name], shown).with_columns(use_dataset_id=pl.lit(dataset)))
-        if len(unknown := units[-1].filter(pl.col("use_type").is_null())["use_code"].drop_nulls()):
+        if len(unknown := units[-1].filter(pl.col("residential").is_null())["use_code"].drop_nulls()):
             notes[ATTRIBUTES].append(
                 f'{shown}: {len(unknown)} rows have an unknown use, such as "{unknown[0]}".'
             )

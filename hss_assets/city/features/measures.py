@@ -9,11 +9,14 @@ import shapely
 
 from hss_assets.city.features import schema
 from hss_assets.city.features.contacts import Pairs, attached, facing
+from hss_assets.city.features.gaps import has_hole, lacks_outer_walls
+from hss_assets.city.features.heights import heights
+from hss_assets.city.features.installations import without_installations
 from hss_assets.city.features.overlaps import find_overlaps
 from hss_assets.city.features.pieces import NOBODY, Pieces, cut
-from hss_assets.city.features.shells import GROUND, ROOF, WALL, Planes, Shells, dot, flattened, unpack
-from hss_assets.city.features.solids import orient, without_installations
-from hss_assets.city.features.surfaces import as_column, as_lists, as_struct, cents, surface_rows
+from hss_assets.city.features.shells import GROUND, ROOF, WALL, Planes, dot, unpack
+from hss_assets.city.features.solids import orient
+from hss_assets.city.features.surfaces import as_column, as_lists, cents, surface_rows
 
 FLAGS = {
     "invalid_face": "a face whose ring crosses or touches itself",
@@ -21,6 +24,7 @@ FLAGS = {
     "non_planar": "a face that is not flat",
     "open_solid": "faces that enclose no volume",
     "missing_walls": "walls left out, and so no area of party wall",
+    "missing_outer_walls": "walls left out where no neighbour stands, and so no area of wall",
     "tangled_parts": "parts that overlap, and too many faces to cut them apart",
     "no_ground": "no ground face",
     "incomplete": "flaws that the import listed in `issues`",
@@ -73,12 +77,19 @@ def measure(buildings: pa.Table, is_own: np.ndarray, scale: np.ndarray) -> pa.Ta
     bases = np.full(count, np.inf)
     np.minimum.at(bases, shells.building[is_ground], planes.low[is_ground, 2] / scale[2])
     volumes[any_face(~is_clear)] = np.nan
+    is_open = is_own & (enclosure.lacks_walls | np.isnan(enclosure.volumes)) & ~any_face(~is_clear)
+    is_bare = lacks_outer_walls(shells, planes, in_metres, neighbours, is_open)
+    is_alone = enclosure.lacks_walls & (np.bincount(neighbours[0], minlength=count) == 0)
+    if is_alone.any():
+        vectors = planes.normal[pieces.face] * (signs[pieces.face] * pieces.area)[:, None]
+        is_bare |= is_alone & has_hole(owner, vectors, count)
     flags = {
         "invalid_face": any_face(wanted & ~is_valid),
         "sliver": any_face(is_shell & is_clear & (cents(planes.area) == 0)),
         "non_planar": any_face(wanted & ~planes.is_planar),
         "open_solid": np.isnan(volumes) & ~np.isnan(overlaps.excess),
         "missing_walls": enclosure.lacks_walls,
+        "missing_outer_walls": is_bare,
         "tangled_parts": np.isnan(overlaps.excess),
         "no_ground": shapely.is_missing(outlines),
         "incomplete": pc.list_value_length(buildings["issues"]).to_numpy() > 0,
@@ -90,12 +101,13 @@ def measure(buildings: pa.Table, is_own: np.ndarray, scale: np.ndarray) -> pa.Ta
         "flags": as_lists(pa.array(list(flags)).take(flag), flagged, count),
         "surfaces": as_lists(surfaces, owner, count),
         **_totals(shells.kind[pieces.face], pieces, areas, owner, count),
-        **_heights(buildings, shells, planes, pieces, areas),
+        **heights(buildings, shells, planes, pieces, areas),
         **_outline(outlines, bases),
         **_neighbours(buildings["object_id"].combine_chunks(), neighbours, flags["no_ground"]),
     }
     columns["footprint_area"][flags["no_ground"]] = np.nan
     columns["area_party_wall"][enclosure.lacks_walls] = np.nan
+    columns["area_total_wall"][is_bare] = np.nan
     for end in ("min", "max"):
         columns[f"{end}_volume"] = cents(columns[f"{end}_height"] * columns["footprint_area"])
     arrays = [as_column(columns[field.name], field.type) for field in schema.MEASURED]
@@ -125,64 +137,6 @@ def _totals(
         "roof_complexity": np.where(counts["roof"] == 0, 2, np.digitize(counts["roof"], (2, 5))),
         **{f"surface_count_{name}": values for name, values in counts.items()},
     }
-
-
-def _heights(
-    buildings: pa.Table, shells: Shells, planes: Planes, pieces: Pieces, areas: np.ndarray
-) -> dict[str, Any]:
-    """Eave, ridge and attic: of each solid, and of each building over its solids."""
-    faces = np.flatnonzero((shells.kind <= GROUND) & planes.has_plane)
-    solids, first, solid = np.unique(shells.solid[faces], return_index=True, return_inverse=True)
-    building, kind = shells.building[faces[first]], shells.kind[faces]
-    low, high = planes.low[faces, 2], planes.high[faces, 2]
-    exposed = np.bincount(pieces.face, areas, len(shells.kind))[faces]
-    is_roof = kind == ROOF
-
-    def total(values: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-        return np.bincount(solid[chosen], values[chosen], len(solids))
-
-    base = -_greatest(-low, solid, len(solids))
-    ridge = _greatest(high[is_roof], solid[is_roof], len(solids))
-    ridge = np.where(np.isnan(ridge), _greatest(high[kind == WALL], solid[kind == WALL], len(solids)), ridge)
-    eave = _mean(low[is_roof], exposed[is_roof], solid[is_roof], len(solids))
-    # A roof that another part hides wholly has no weight, and still is where its solid ends.
-    eave = np.where(np.isnan(eave), _mean(low[is_roof], 1.0, solid[is_roof], len(solids)), eave)
-    eave = np.where(np.isnan(eave), ridge, eave)
-    base[np.bincount(solid[~is_roof], minlength=len(solids)) == 0] = np.nan
-
-    def share_above(height_m: float) -> np.ndarray:
-        room = high - eave[solid] - height_m
-        return np.where(high - low > 1e-9, np.clip(room / np.maximum(high - low, 1e-9), 0, 1), room >= -1e-9)
-
-    plan = exposed * np.abs(planes.normal[faces, 2])
-    values = {
-        "footprint_area": cents(total(exposed, kind == GROUND)),
-        "min_height": cents(eave - base),
-        "max_height": cents(ridge - base),
-        "attic_floor_area": cents(total(plan * (share_above(2) + share_above(1)) / 2, is_roof)),
-    }
-    count, names = len(buildings), flattened(buildings["parts"])[0].field("id").take(solids)
-    columns = {
-        "solids": as_lists(as_struct({"owner_object_id": names, **values}, schema.SOLID), building, count),
-        "attic_floor_area": cents(np.bincount(building, values["attic_floor_area"], count)),
-    }
-    for name in ("min_height", "max_height"):
-        mean = _mean(values[name], values["footprint_area"], building, count)
-        columns[name] = cents(np.where(np.isnan(mean), _greatest(values[name], building, count), mean))
-    return columns
-
-
-def _greatest(values: np.ndarray, group: np.ndarray, count: int) -> np.ndarray:
-    found = np.full(count, np.nan)
-    np.fmax.at(found, group, values)
-    return found
-
-
-def _mean(values: np.ndarray, weights: np.ndarray | float, group: np.ndarray, count: int) -> np.ndarray:
-    """Of the known values. NaN for a group without weight, or with an unknown one."""
-    weights = np.where(np.isnan(values), 0, weights)
-    totals = np.bincount(group, weights, count)
-    return np.bincount(group, np.nan_to_num(values) * weights, count) / np.where(totals > 0, totals, np.nan)
 
 
 def _outline(outlines: np.ndarray, bases: np.ndarray) -> dict[str, Any]:

@@ -30,8 +30,11 @@ SOLID = pa.struct(
     [
         ("owner_object_id", pa.string()),
         *_typed(pa.float64(), "footprint_area min_height max_height attic_floor_area"),
+        *_typed(pa.int32(), "stack tier"),
+        *_typed(pa.float64(), "base_height floor_height plan_area"),
     ]
 )
+"""`tier` solids lie beneath one in its `stack`. Its base, and its lowest floor outside them, lie so high."""
 
 VALUES = pa.schema(
     [
@@ -73,7 +76,7 @@ LABELS = pa.schema(
         *_typed(pa.string(), "use_type use_dataset_id"),
         ("residential", pa.bool_()),
         ("tabula_variant_code_id", pa.int32()),
-        *_typed(pa.string(), "tabula_variant_code tabula_type"),
+        *_typed(pa.string(), "tabula_variant_code tabula_type comment"),
         ("tabula_distance", pa.float64()),
         *_typed(pa.bool_(), "year_mismatch not_residential age_is_guessed"),
     ]

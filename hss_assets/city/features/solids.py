@@ -4,7 +4,7 @@ Over a closed surface, the integral of position times normal is the volume times
 holds where edges meet in a T, and fails for a missing face or one that is wound the wrong way.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
@@ -27,33 +27,6 @@ class Enclosure:
     volumes: np.ndarray
     """For each building, NaN if it is open."""
     lacks_walls: np.ndarray
-
-
-def without_installations(shells: Shells, count: int) -> Shells:
-    """An installation with a roof stays, as faces of its part, if the building is open without it."""
-    if shells.is_volume.all():
-        return shells
-
-    def any_face(marked: np.ndarray) -> np.ndarray:
-        return np.bincount(shells.building[marked], minlength=count) > 0
-
-    def is_open(some: Shells) -> np.ndarray:
-        if not len(some.kind):
-            return np.ones(count, bool)
-        return np.isnan(orient(some, Planes(some.polygons), count).volumes)
-
-    is_roof = shells.kind == ROOF
-    is_spare = np.isin(shells.solid, shells.solid[is_roof & ~shells.is_volume])
-    is_tried = any_face(is_spare)
-    is_tried &= is_open(shells.only(shells.is_volume & is_tried[shells.building]))
-    joined = replace(
-        shells,
-        solid=np.where(is_spare, shells.host, shells.solid),
-        in_solid=np.where(is_spare, np.isin(shells.host, shells.solid[shells.in_solid]), shells.in_solid),
-    )
-    is_closed = ~is_open(joined.only((shells.is_volume | is_spare) & is_tried[shells.building]))
-    is_needed = is_closed | ~any_face(is_roof & shells.is_volume)
-    return joined.only(shells.is_volume | (is_spare & is_needed[shells.building]))
 
 
 def orient(shells: Shells, planes: Planes, count: int) -> Enclosure:

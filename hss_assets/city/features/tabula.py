@@ -1,62 +1,48 @@
 """A TABULA type for each dwelling: what the provider states comes first, and shape decides the rest."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from hss_assets.city.features.csv_tables import read_table
-from hss_assets.city.features.inputs import DEMO, DEMO_DATASET
+from hss_assets.city.features.inputs import DEMO, DEMO_DATASET, USES_FILE
 from hss_assets.city.features.state import STOREY_HEIGHT_M
+from hss_assets.city.features.tabula_table import CODES, DIMENSIONS, GENERAL, NATIONAL
 from hss_assets.city.settings import Matching
-from hss_assets.errors import InputError
 
-_COMPLEXITY = {"simple": 0, "regular": 1, "standard": 1, "complex": 2}
-_CODES = {
-    "footprint_complexity": ("Code_ComplexFootprint", _COMPLEXITY),
-    "roof_complexity": ("Code_ComplexRoof", _COMPLEXITY),
-    "attached_neighbour_class": ("Code_AttachedNeighbours", {"b_alone": 0, "b_n1": 1, "b_n2": 2}),
-}
-_MEASURES = {
-    "min_volume": pl.col("V_C"),
-    "footprint_area": pl.col("A_C_ExtDim") / pl.col("n_Storey").replace(0, None),
-    "full_storeys": pl.col("n_Storey"),
-    "area_total_roof": pl.sum_horizontal("A_Roof_1", "A_Roof_2"),
-    "area_total_wall": pl.sum_horizontal("A_Wall_1", "A_Wall_2", "A_Wall_3"),
-    "area_total_floor": pl.col("A_C_ExtDim"),
-}
-_SIZES = ("V_C", "A_C_ExtDim", "n_Storey", "A_Roof_1", "A_Roof_2", "A_Wall_1", "A_Wall_2", "A_Wall_3")
-_YEARS = ("Year1_Building", "Year2_Building")
-_CODE, _VARIANT, _SIZE_CLASS = "Code_BuildingVariant", "Number_BuildingVariant", "Code_BuildingSizeClass"
-
-DIMENSIONS = (*_MEASURES, *_CODES)
-
-_NATIONAL, _GENERAL = "n", "gen"
 _IS_DEMO = (pl.col("dataset_id") == DEMO_DATASET) & pl.col("object_id").str.starts_with(DEMO)
 _SIZE_FACTOR = 1.5
 """A size class stays in the running unless it is this many times further off than the nearest."""
+_GROUND, _NAME_ITS_USE = pl.col("footprint_area"), f"so it has no type until {USES_FILE} gives its use"
+_UNLIKE_A_HOME = pl.when(pl.col("residential").is_null()).then(
+    pl.when((_GROUND < 15) | (pl.col("area_total_floor") < 25))
+    .then(pl.lit(f"It is as small as a shed, {_NAME_ITS_USE}."))
+    .when(_GROUND / pl.col("full_storeys") > 500)
+    .then(pl.lit(f"It is as wide as a hall, {_NAME_ITS_USE}."))
+)
 
 
 @dataclass(frozen=True)
 class Typology:
     types: pl.DataFrame
-    """A country's unrefurbished types, in the order of their ids, with their `DIMENSIONS`."""
+    """As `read_types` gives them."""
 
     def match(self, buildings: pl.DataFrame, matching: Matching) -> pl.DataFrame:
-        """A row for each building, all null where no type fits or nothing can be compared."""
+        """A row for each building, with no type where none fits or nothing can be compared."""
         found = []
-        homes = buildings.with_row_index("row").filter(
-            ~pl.col("not_residential").fill_null(False) | matching.by_shape
+        comment = pl.when(not matching.by_shape).then(_UNLIKE_A_HOME)
+        buildings = buildings.with_row_index("row").with_columns(comment=comment)
+        homes = buildings.filter(
+            ~pl.col("not_residential").fill_null(False) | matching.by_shape, pl.col("comment").is_null()
         )
         groups = homes.group_by("dataset_id", is_demo=_IS_DEMO)
         for (dataset, is_demo), own in groups:
             types = self.candidates(matching, dataset, is_demo)
             if len(types):
                 found.append(_nearest(types, own, matching).with_columns(own["row"]))
-        rows = buildings.with_row_index("row").select("row")
+        rows = buildings.select("row", "comment")
         if not found:
-            return pl.DataFrame({"tabula_type": [None] * len(rows)})
+            return rows.drop("row")
         return rows.join(pl.concat(found), "row", "left", maintain_order="left").drop("row")
 
     def candidates(self, matching: Matching, dataset_id: str, is_demo: bool) -> pl.DataFrame:
@@ -65,8 +51,8 @@ class Typology:
             return types
         asked, regions, kinds = matching.asked_for(dataset_id), *(set(types[c]) for c in ("region", "kind"))
         # A country with a single typology need not call it national.
-        usual_regions = {_NATIONAL} if len(regions) > 1 else regions
-        usual_kinds = {_GENERAL} if _GENERAL in kinds else kinds
+        usual_regions = {NATIONAL} if len(regions) > 1 else regions
+        usual_kinds = {GENERAL} if GENERAL in kinds else kinds
         is_study = (pl.col("kind") == "") & pl.col("region").is_in(asked)
         return types.filter(
             pl.col("region").is_in(usual_regions | asked),
@@ -105,7 +91,7 @@ def _nearest(types: pl.DataFrame, buildings: pl.DataFrame, matching: Matching) -
     is_dated = (year > 0) & (matching.within_year and not matching.by_shape)
     distances[is_dated & ~fits] = np.inf
     if not matching.by_shape:
-        _heed_storeys(distances, types, buildings)
+        _heed_size(distances, types, buildings)
     # Rounded, so that noise in the last digits does not decide a tie.
     best, rows = distances.round(12).argmin(axis=1), np.arange(len(buildings))
     distance = pl.Series(distances[rows, best].round(6))
@@ -128,7 +114,7 @@ def _distances(types: pl.DataFrame, buildings: pl.DataFrame) -> np.ndarray:
     known = np.zeros_like(squares)
     for name in DIMENSIONS:
         column = types[name].cast(pl.Float64)
-        span = 2 if name in _CODES else np.ptp(column.drop_nulls().to_numpy()) if column.count() else 0
+        span = 2 if name in CODES else np.ptp(column.drop_nulls().to_numpy()) if column.count() else 0
         if span:
             difference = (buildings[name].cast(pl.Float64).to_numpy()[:, None] - column.to_numpy()) / span
             squared = difference * difference
@@ -137,61 +123,29 @@ def _distances(types: pl.DataFrame, buildings: pl.DataFrame) -> np.ndarray:
     return np.where(known > 0, np.sqrt(squares / np.maximum(known, 1)), np.inf)
 
 
-def _heed_storeys(distances: np.ndarray, types: pl.DataFrame, buildings: pl.DataFrame) -> None:
-    """Stated storeys rule out types with other counts, and with the footprint, classes of another size.
+def _heed_size(distances: np.ndarray, types: pl.DataFrame, buildings: pl.DataFrame) -> None:
+    """Storeys and footprint rule out classes of another size, and then storeys rule out types.
 
-    A type is one example of its class and age, so it may be a storey off.
+    A type is one example of its class and age, so it may be a storey off, and its class is judged as a whole.
     """
 
     def keep_nearest(gaps: np.ndarray, least: float, slack: float) -> None:
         gaps = np.where(np.isfinite(distances), gaps, np.nan)
         distances[gaps > np.maximum(np.fmin.reduce(gaps, axis=1, keepdims=True) + slack, least)] = np.inf
 
-    stated = buildings.select(pl.col("stated_full_storeys", "stated_storeys").cast(pl.Float64))
-    counts, theirs = stated.to_numpy().T[:, :, None], types["full_storeys"].cast(pl.Float64).to_numpy()
-    keep_nearest(np.abs(counts - theirs).max(axis=0), 1, 0)
-    volume = pl.coalesce("min_volume", pl.col("area_total_roof") * pl.col("full_storeys") * STOREY_HEIGHT_M)
-    usual = types.select(volume.median().over("tabula_type")).to_series().cast(pl.Float64).to_numpy()
-    own = counts[0] * STOREY_HEIGHT_M * np.maximum(buildings["footprint_area"].to_numpy()[:, None], 1)
+    def columns(frame: pl.DataFrame, *values: pl.Expr) -> np.ndarray:
+        return np.array([frame.select(value.cast(pl.Float64)).to_series().to_numpy() for value in values])
+
+    storeys = pl.col("full_storeys")
+    volume = pl.coalesce("min_volume", pl.col("area_total_roof") * storeys * STOREY_HEIGHT_M)
+    of_class = (value.over("tabula_type") for value in (volume.median(), storeys.min(), storeys.max()))
+    theirs, usual, fewest, most = columns(types, storeys, *of_class)
+    full, count, ground = columns(buildings, storeys, pl.coalesce("stated_storeys", storeys), _GROUND)[
+        ..., None
+    ]
     # Houses come with one storey or two. Beyond that, a storey off weighs as much as twice the size.
-    gaps = np.abs(np.log2(own / usual)) + np.abs(np.maximum(counts[0], 2) - np.maximum(theirs, 2))
+    own = np.maximum(full, 2)
+    beyond = np.abs(own - np.clip(own, fewest, np.maximum(most, 2)))
+    gaps = np.abs(np.log2(full * STOREY_HEIGHT_M * np.maximum(ground, 1) / usual)) + beyond
     keep_nearest(gaps, 0, np.log2(_SIZE_FACTOR))
-
-
-def read_typology(file: Path, name: str, iso: str | None) -> Typology:
-    codes = [column for column, _ in _CODES.values()]
-    table = read_table(file, name, (_CODE, _VARIANT, *_SIZES, *codes, *_YEARS), ("id", _SIZE_CLASS))
-    table.refuse(pl.col(_CODE).is_null() & pl.col(_VARIANT).is_not_null(), _CODE, "Each type needs its code.")
-    table.refuse(pl.col(_VARIANT).is_null(), _VARIANT, "It is 1 for the unrefurbished state.")
-    rows = table.rows.with_columns(table.numbers(("id", _VARIANT, *_SIZES, *_YEARS)))
-    rows = rows.with_row_index("place", 1).filter(pl.col(_VARIANT) == 1)
-    if not len(rows):
-        raise InputError(f"{name} has no row whose {_VARIANT} is 1, so no type to match.")
-    country = pl.col(_CODE).str.extract(r"^([A-Za-z]{2})\.").str.to_uppercase()
-    own = rows.filter(country.fill_null(iso) == iso) if iso else rows
-    if not len(own):
-        raise InputError(
-            f"{name} holds types such as {rows[_CODE][0]}, and none of {iso}. Use that country's file."
-        )
-    # As in DE.N.SFH.04.Gen: country, region, size class, age band, construction. A case study has no band.
-    code = pl.col(_CODE).str.to_lowercase()
-    region = code.str.extract(r"^[a-z]{2}\.(\w+)\.")
-    kind = code.str.extract(r"^[a-z]{2}\.\w+\.[\w-]+\.[\d-]+\.(\w+)")
-    types = own.select(
-        region=region.fill_null(_NATIONAL),
-        kind=kind.fill_null(
-            pl.when(region.fill_null(_NATIONAL) == _NATIONAL).then(pl.lit(_GENERAL)).otherwise(pl.lit(""))
-        ),
-        is_made_up=pl.col(_CODE).str.starts_with(f"{DEMO}."),
-        tabula_variant_code_id=pl.coalesce("id", "place").cast(pl.Int32, strict=False),
-        tabula_variant_code=_CODE,
-        tabula_type=pl.coalesce(_SIZE_CLASS, pl.col(_CODE).str.extract(r"^\w+\.\w+\.(\w+)\.")),
-        first_year=pl.col(_YEARS[0]).fill_null(0),
-        last_year=pl.col(_YEARS[1]).replace(0, None).fill_null(9999),
-        **{measure: value.replace(0, None) for measure, value in _MEASURES.items()},
-        **{
-            code: pl.col(column).str.to_lowercase().replace_strict(classes, default=None)
-            for code, (column, classes) in _CODES.items()
-        },
-    )
-    return Typology(types.sort("tabula_variant_code_id", maintain_order=True))
+    keep_nearest(np.maximum(np.abs(full - theirs), np.abs(count - theirs)), 1, 0)

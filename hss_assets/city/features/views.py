@@ -20,7 +20,7 @@ _TWINS = ", ".join(f"'{unit}' AS {name}_unit" for unit, names in _UNITS.items() 
 BUILDINGS = f"""
     SELECT country, lod, object_id, md5(concat_ws(':', lod, object_id))::UUID AS id, country_code, dataset_id,
         building_feature_id, {", ".join([*schema.VALUES.names, *schema.STATED.names, *schema.LABELS.names])},
-        {schema.ROOM_HEIGHT_M}::DOUBLE AS room_height, NULL::VARCHAR AS comment, {_TWINS},
+        {schema.ROOM_HEIGHT_M}::DOUBLE AS room_height, {_TWINS},
         ST_GeomFromWKB(building_footprint_geom) AS building_footprint_geom,
         ST_GeomFromWKB(building_centroid_geom) AS building_centroid_geom,
         srid, longitude, latitude, created_at, updated_at, concat(basis, ':', labelling) AS version

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from hss_assets.city.readers.addresses import plain_address
+from hss_assets.city.readers.model import CODE_SPACE
 from hss_assets.city.readers.xml_stream import LOCAL, Element
 
 
@@ -44,6 +45,7 @@ _GENERICS: dict[str, Callable[[str], Any]] = {
     **{f"{kind}Attribute": convert for kind, convert in _GENERIC_KINDS.items()},
     **{f"{kind.capitalize()}Attribute": convert for kind, convert in _GENERIC_KINDS.items()},
 }
+_USES = ("function", "usage")
 _SETS = ("genericAttributeSet", "GenericAttributeSet")
 _NOT_ATTRIBUTES = frozenset(
     (
@@ -70,7 +72,10 @@ def add_attribute(attributes: dict[str, Any], element: Element, name: str) -> No
                 name = child.text or name
     elif not len(element):
         if value := (element.text or "").strip() or None:
-            value = _NUMBERS[name](value) if name in _NUMBERS else value
+            if name in _NUMBERS:
+                value = _NUMBERS[name](value)
+            elif name in _USES and (space := element.get("codeSpace")):
+                attributes.setdefault(name + CODE_SPACE, space)
     elif name == "genericAttribute":
         add_attribute(attributes, element[0], LOCAL[element[0].tag])
     elif name in _SETS:

@@ -20,6 +20,8 @@ PART = "BuildingPart"
 VOLUMES = frozenset((BUILDING, PART))
 
 NO_SURFACE = -1
+CODE_SPACE = "CodeSpace"
+"""Ends the name of the attribute that says which list the code of a function or usage is from."""
 
 ORPHAN = "it is a BuildingPart whose Building is not in the file"
 ASTRAY = "its coordinates do not fit its CRS, so it is on no map"

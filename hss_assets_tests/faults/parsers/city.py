@@ -6,7 +6,7 @@ import shutil
 
 from hss_assets.city.attribution import read_attribution
 from hss_assets.city.crs_rules import CrsRules
-from hss_assets.city.features.tabula import read_typology
+from hss_assets.city.features.tabula_table import read_types
 from hss_assets.city.features.uses import read_units
 from hss_assets.city.parsing import Job, parse_file
 from hss_assets.errors import InputError
@@ -65,7 +65,7 @@ def attribution(site):
 
 def tabula(site):
     for name, text in (("a.csv", TABULA), ("b.csv", "Title\n" + TABULA.replace(",", ";"))):
-        yield site.write(name, text), lambda file: read_typology(file, file.name, "DE")
+        yield site.write(name, text), lambda file: read_types(file, file.name, "DE")
     uses = "object_id,use_code,floor_area\na,woonfunctie,80.5\na,31001_2463,12\nb,office,\n"
     yield site.write("uses.csv", uses), lambda file: read_units(file, file.name)
 
