@@ -16,6 +16,7 @@ from hss_assets.measurements.reading.blocks import MAX_COLUMNS, Block, Rejection
 from hss_assets.measurements.reading.headers import NoHeader, kind_of, missing_columns, spells_out_series
 from hss_assets.measurements.reading.last_line import is_cut_short
 from hss_assets.measurements.settings import Collector
+from hss_assets.wording import counted
 
 BLOCK_CHARS = 8 << 20
 MAX_LINE_CHARS = 1 << 20
@@ -234,7 +235,7 @@ def _read_mixed_rows(
         if fields is None or (line_count > 1 and not shape.least_fields <= len(fields) <= width):
             malformed.append(Rejection(first_line + at, "A quote is not closed properly.", lines[at]))
         elif not shape.least_fields <= len(fields) <= width:
-            reason = f"The row has {len(fields)} fields, and the header has {shape.least_fields}."
+            reason = f"The row has {counted(len(fields), 'field')}, and the header has {shape.least_fields}."
             malformed.append(Rejection(first_line + at, reason, lines[at]))
         else:
             rows[at] = fields + [""] * (width - len(fields))
