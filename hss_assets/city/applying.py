@@ -95,6 +95,14 @@ def apply(
     return _counted(before.filter("is_current"), after.filter("is_current"))
 
 
+def set_standing(writer: Writer, copies: pl.DataFrame) -> None:
+    """Give these copies, each of which names its data file, another `is_current`."""
+    files = sorted(map(Path, copies[DATA_FILE].unique()))
+    standing = copies.select(*_COPY, "is_current")
+    rows = chain.from_iterable(_remaining_rows(file, [], standing, {}) for file in files)
+    writer.swap_files(pack(rows, writer.folder), files, statistics=schema.BOUNDS)
+
+
 def _arriving(changes: Sequence[FileChange]) -> pl.DataFrame:
     keys = [read_keys(change.rows).select(["object_id", "digest"]) for change in changes]
     keys = [k if c.take is None else k.filter(c.take) for k, c in zip(keys, changes, strict=True)]

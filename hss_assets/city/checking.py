@@ -7,7 +7,7 @@ from hss_assets.changes.listing import list_folder, list_names
 from hss_assets.city import folders, regions
 from hss_assets.city.attribution import Attribution
 from hss_assets.city.countries import Country
-from hss_assets.city.crs_rules import CrsRules, UnknownCrs
+from hss_assets.city.crs_rules import CrsRules, UnknownCrs, WrongCrs
 from hss_assets.city.folders import GML_FOLDER, MODEL_FOLDERS, Dataset
 from hss_assets.city.readers.header import gml_header, json_header
 from hss_assets.city.readers.source import BadFile, about
@@ -46,7 +46,7 @@ def _check_crs(rules: CrsRules, file: Path, is_gml: bool) -> None:
     names = (gml_header if is_gml else json_header)(file).crs_names
     try:
         rules.source_code(names)
-    except UnknownCrs:
+    except (UnknownCrs, WrongCrs):
         from hss_assets.city.readers.extent import measure_extent
 
         if (extent := measure_extent(file, is_gml)) is None:

@@ -39,8 +39,8 @@ class Clashes(_Format):
     def overlaps(self) -> list[str]:
         return [
             f"{c.files[0]} and {c.files[1]} have {c.count} buildings on the same ground under different "
-            f"ids, such as {c.ids[0]} and {c.ids[1]}. If one is an older edition, remove it and run "
-            "`c2t -prune`."
+            f"ids, such as {c.ids[0]} and {c.ids[1]}. Only one of each pair counts. If a file is an "
+            "older edition, remove it and run `c2t -prune`."
             for c in self.same_ground
         ]
 
@@ -101,13 +101,27 @@ def _groups(neighbours: Mapping[str, set[str]], held: Mapping[str, Held]) -> lis
     return groups
 
 
-def _same_ground(snapshot: Snapshot, group: Mapping[str, set[str]]) -> list[Clash]:
-    files = list(set(group).union(*group.values()))
-    wanted = pl.col("source_file").is_in(files) & pl.col("is_current") & pl.col("xmin").is_not_null()
-    rows = (
-        snapshot.copies().filter(wanted).select("source_file", "object_id", "lod", *schema.BOUNDS, DATA_FILE)
+def contenders(snapshot: Snapshot, files: Collection[str]) -> pl.DataFrame:
+    """The copies in these files that stand for their ids: the current ones, and those that are covered."""
+    building = ["lod", "object_id"]
+    columns = ["source_file", *building, *schema.STANDING.names, *schema.BOUNDS, DATA_FILE]
+    rows = snapshot.copies().filter(pl.col("source_file").is_in(list(files))).select(columns).collect()
+    if rows["is_current"].all():
+        return rows
+    is_named = pl.col("object_id").is_in(rows.filter(~pl.col("is_current"))["object_id"].implode())
+    firsts = (
+        snapshot.copies()
+        .filter(is_named)
+        .select(columns)
+        .sort(~pl.col("is_current"), "has_yielded", "source_file")
+        .unique(building, keep="first")
+        .filter(~pl.col("is_current"), pl.col("source_file").is_in(list(files)))
     )
-    near = rows.collect()
+    return pl.concat([rows.filter("is_current"), firsts.collect()])
+
+
+def _same_ground(snapshot: Snapshot, group: Mapping[str, set[str]]) -> list[Clash]:
+    near = contenders(snapshot, set(group).union(*group.values())).drop_nulls("xmin")
     bounds = near.select(schema.BOUNDS).to_numpy()
     boxes = shapely.box(*bounds.T)
     own = np.flatnonzero(near["source_file"].is_in(list(group)).to_numpy())

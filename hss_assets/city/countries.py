@@ -41,7 +41,7 @@ class Country:
     name: str
     iso: str | None
     srid: int
-    reproject: bool
+    reproject: bool | None
     on_request: bool
     on_change: OnChange
 

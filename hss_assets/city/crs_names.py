@@ -2,7 +2,9 @@
 
 import re
 from functools import cache
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
+
+from hss_assets.city.terrain.local_zeros import LOCAL_ZEROS
 
 if TYPE_CHECKING:
     from pyproj import CRS
@@ -17,9 +19,9 @@ _NAMED = {
     "de_dhdn_3gk5": 31469,
     "crs84": 4326,
 }
-_WIENER_NULL = 8881
 
-HeightDatum = Literal["ellipsoid", "sea", "vienna"]
+HeightDatum = str
+"""`ellipsoid`, `sea`, or a key of `LOCAL_ZEROS`."""
 
 
 def epsg_code(name: str) -> int | None:
@@ -61,7 +63,8 @@ def _datum_of(code: int) -> HeightDatum | None:
         return None
     if crs.is_vertical:
         heights = crs.sub_crs_list[-1] if crs.is_compound else crs
-        return "vienna" if heights.to_epsg() == _WIENER_NULL else "sea"
+        name = f"EPSG:{heights.to_epsg()}"
+        return name if name in LOCAL_ZEROS else "sea"
     return "ellipsoid" if len(crs.axis_info) > 2 else None
 
 

@@ -28,7 +28,7 @@ class CrsRules:
     country: str
     dataset_id: str
     srid: int
-    reproject: bool = False
+    reproject: bool | None = None
     given: int | None = None
     axis_order: AxisOrder | None = None
     datum_grids: tuple[str, ...] = ()
@@ -38,7 +38,7 @@ class CrsRules:
     def of(cls, settings: Settings, country: Country, dataset_id: str) -> "CrsRules":
         own = settings.section(CitySettings).datasets.get(dataset_id, DatasetSettings())
         reproject = country.reproject if own.reproject is None else own.reproject
-        grids = tuple(datum_grids()) if reproject or own.crs else ()
+        grids = tuple(datum_grids()) if reproject is not False or own.crs else ()
         return cls(country.name, dataset_id, country.srid, reproject, own.crs, own.axis_order, grids)
 
     def source_code(self, names: Collection[str], sample: tuple[float, float] | None = None) -> int:
@@ -58,7 +58,7 @@ class CrsRules:
                 f"it mixes the CRSs {' and '.join(codes)}. Split it; or, if all its coordinates are in one, "
                 f"name that in hss.toml:{self.setting(self.srid)}"
             )
-        if not (self.reproject or is_same_system(first, self.srid)):
+        if not (is_same_system(first, self.srid) or self._converts(first, sample)):
             name = next(iter(codes))
             if epsg_code(name) is None:
                 raise WrongCrs(
@@ -76,6 +76,13 @@ class CrsRules:
                 first,
             )
         return first
+
+    def _converts(self, code: int, sample: tuple[float, float] | None) -> bool:
+        if self.reproject is not None or sample is None:
+            return bool(self.reproject)
+        from hss_assets.city.crs_search import is_borne_out
+
+        return is_borne_out(code, sample, self.srid)
 
     def _code_of(self, name: str, sample: tuple[float, float] | None) -> int:
         code = epsg_code(name)
@@ -95,7 +102,7 @@ class CrsRules:
         """Never a system that the coordinates cannot be in, since a user would take it on trust."""
         from hss_assets.city.crs_search import is_possible, systems_fitting
 
-        if sample is None or is_possible(sample, self.srid):
+        if sample is None or (not named and is_possible(sample, self.srid)):
             return f"; if that is {self.country}'s:{self.setting(self.srid)}"
         at = f"{sample[0]:.10g} {sample[1]:.10g}"
         if found := named[:3] or systems_fitting(sample, self.srid):

@@ -20,6 +20,7 @@ MARGIN_EAST_DEGREES = 8
 MARGIN_NORTH_DEGREES = 2
 CLOSELY = 0.05
 """The share of those margins that a system's own files need."""
+_AXES = re.compile(r" \((E-N|N-E)\)$")
 
 
 def is_within(area: Any, longitude: float, latitude: float, margin: float) -> bool:
@@ -40,15 +41,33 @@ def is_possible(sample: Point, srid: int) -> bool:
     return _lands(horizontal_code(srid) or srid, sample, srid, 1, 1)
 
 
+def is_borne_out(code: int, sample: Point, srid: int) -> bool:
+    """Whether the point cannot be in a country's own system, and this one puts it in that country."""
+    return not is_possible(sample, srid) and _lands(
+        horizontal_code(code) or code, sample, srid, CLOSELY, CLOSELY
+    )
+
+
+@cache
 def systems_named(name: str, sample: Point, srid: int) -> list[int]:
-    """Those of this name, datum or projection that put the point in their area, and near that of `srid`."""
-    wanted = _folded(name.partition("*")[0].rpartition(":")[2])
-    return [
-        int(info.code)
-        for info in _register()
-        if wanted in map(_folded, (info.name, *info.name.split(" / ")))
-        and _lands(int(info.code), sample, srid, CLOSELY, 1)
-    ]
+    """The one of exactly this name; else those of this datum or projection that the point fits.
+
+    Those on the datum of `srid` come first. Of two that differ only in the order of their axes, one is given.
+    """
+    wanted = _folded(re.split(r"\*| \+ ", name)[0].rpartition(":")[2])
+    exact = [info for info in _register() if _folded(info.name) == wanted]
+    # A datum shares its name with its system of degrees, and is also written over metres.
+    if exact and (exact[0].type == PJType.PROJECTED_CRS or max(map(abs, sample)) <= 360):
+        return [int(exact[0].code)]
+    systems: dict[str, int] = {}
+    for info in _register():
+        plain = _AXES.sub("", info.name)
+        is_named = wanted in map(_folded, plain.split(" / "))
+        if is_named and (plain == info.name or plain not in systems):
+            systems[plain] = int(info.code)
+    found = [code for code in systems.values() if _lands(code, sample, srid, CLOSELY, 1)]
+    home = CRS.from_epsg(horizontal_code(srid) or srid).datum
+    return sorted(found, key=lambda code: (code != srid, CRS.from_epsg(code).datum != home))
 
 
 @cache
@@ -98,8 +117,11 @@ def _register() -> list[CRSInfo]:
         area = info.area_of_use
         return ((area.east - area.west) % 360 or 360) * (area.north - area.south) if area else 360 * 180
 
-    return sorted(query_crs_info("EPSG", [PJType.PROJECTED_CRS, PJType.GEOGRAPHIC_2D_CRS]), key=size)
+    # A system is listed once for each of its areas.
+    listed = sorted(query_crs_info("EPSG", [PJType.PROJECTED_CRS, PJType.GEOGRAPHIC_2D_CRS]), key=size)
+    return list({info.code: info for info in listed}.values())
 
 
 def _folded(name: str) -> str:
-    return re.sub(r"[^a-z0-9+]", "", name.lower())
+    """People leave out the word zone, and the N of the northern hemisphere."""
+    return re.sub(r"(?<=utm\d\d)n$", "", re.sub(r"[^a-z0-9+]|zone", "", name.lower()))

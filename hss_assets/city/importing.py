@@ -17,6 +17,7 @@ from hss_assets.city.admitting import admit
 from hss_assets.city.applying import Counts, FileChange, apply
 from hss_assets.city.clashes import Clashes, find_clashes
 from hss_assets.city.countries import Country, load_country, read_pins, write_pins
+from hss_assets.city.covering import count_ground_once
 from hss_assets.city.credits import update_credits
 from hss_assets.city.database import Held, Snapshot, buildings_table
 from hss_assets.city.folders import Dataset
@@ -117,14 +118,22 @@ def import_country(attempt: Attempt[DatabaseStage]) -> Imported:
             held = snapshot.held()
             update_credits(settings, country.name, datasets, {file.dataset_id for file in held.values()})
             _forget_withdrawals(settings, country, changes)
+        memory = caches_folder(settings, country.name).with_name("clashes.json")
+        clashes = find_clashes(snapshot, held, memory)
+        uncovered = count_ground_once(writer, snapshot, held, clashes.same_ground, partial(is_gone, settings))
+        if uncovered != Counts():
+            writer.vacuum()
+            counts, snapshot = counts + uncovered, Snapshot(table)
+            held = snapshot.held()
         update_neighbours(
             settings, country, datasets, snapshot, held, partial(_is_dropped, stage, request.prune)
         )
         _sweep(settings, country, datasets, request.prune)
     if request.credits_only:
         attempt.leave_incomplete()
-    log.info("%s: %s.", country.name, counts if changes or pruned else "no building changed")
-    clashes = find_clashes(snapshot, held, caches_folder(settings, country.name).with_name("clashes.json"))
+    log.info(
+        "%s: %s.", country.name, counts if changes or pruned or counts != Counts() else "no building changed"
+    )
     notes = [
         note for reading in readings.values() if reading and reading.parsed_now for note in reading.notes
     ]

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
+from math import comb
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from hss_assets.wording import counted, first_few
 MANY = 10
 """Fewer buildings than this can be demolished between any two editions."""
 LARGE_SHARE = 0.3
+_UNLIKELY = 0.025
 
 _CONTENT = pl.col("source_version").str.split("-").list.first()
 
@@ -102,13 +104,21 @@ def _sign_of_accident(arrival: Arrival, old: pl.DataFrame, new: pl.DataFrame, lo
     present, ending = set(new["object_id"]), arrival.earlier_ending
     cut_off = set(takewhile(lambda name: name not in present, reversed(ending)))
     lacks_only_its_end = len(cut_off) == len(ending) or lost <= cut_off
-    if min(len(cut_off), len(lost)) >= MANY or (
-        lacks_only_its_end and _is_otherwise_equal(arrival, old, new) and is_sequence(arrival.file)
-    ):
+    is_cut = _loses_its_end(ending, old, new, lost) or (
+        lacks_only_its_end and _is_otherwise_equal(arrival, old, new)
+    )
+    if min(len(cut_off), len(lost)) >= MANY or (is_cut and is_sequence(arrival.file)):
         return "ends earlier than it did, as a copy does that stalled"
     if len(lost) >= MANY and len(lost) > LARGE_SHARE * len(old):
         return "has lost much of what it held"
     return None
+
+
+def _loses_its_end(ending: Sequence[str], old: pl.DataFrame, new: pl.DataFrame, lost: set[str]) -> bool:
+    """Whether more of the last buildings are lost than demolitions would hit by chance."""
+    last = len(list(takewhile(lost.__contains__, reversed(ending))))
+    goes_on = len(new) >= len(old) and new["object_id"][-1] not in old["object_id"]
+    return not goes_on and comb(len(lost), last) / comb(len(old), last) < _UNLIKELY
 
 
 def _is_otherwise_equal(arrival: Arrival, old: pl.DataFrame, new: pl.DataFrame) -> bool:

@@ -63,7 +63,7 @@ def update_neighbours(
     table = neighbours_table(settings, country.name)
     if not (table_exists(table.path) or any(file.scope for file in held.values())):
         return
-    buildings = imported.buildings().select("lod", "object_id", "source_scope", *schema.BOUNDS).collect()
+    buildings = imported.copies().select("lod", "object_id", "source_scope", *schema.BOUNDS).collect()
     in_part = buildings.filter(pl.col("source_scope").is_not_null()).select(schema.BOUNDS).to_numpy()
     tree = shapely.STRtree(_reaches(in_part, country.srid))
 

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from hss_assets.changes.stage import fingerprint
 from hss_assets.city import schema
+from hss_assets.city.crs_names import epsg_code
 from hss_assets.city.crs_rules import CrsRules
 from hss_assets.city.faces import Polygons, clean, successors
 from hss_assets.city.parse_cache import RECIPE, Parsed
@@ -119,13 +120,16 @@ class _Tally:
         if not self.ids:
             others = ", ".join(f"{count} {kind}" for kind, count in reader.skipped.most_common(5))
             notes.append("it holds no building" + (f", only {others}" if others else ""))
+        crs = max(sorted(reader.crs_names), key=len, default=None)
+        if crs and self.placing and epsg_code(crs) is None:
+            crs = f"EPSG:{self.placing.source} {crs}"
         return Parsed(
             buildings=len(self.ids),
             flawed_buildings=self.flawed,
             faces=self.faces,
             other_objects=reader.skipped.total(),
             bounds=None if np.isnan(self.bounds).any() else tuple(self.bounds.tolist()),
-            crs=max(sorted(reader.crs_names), key=len, default=None),
+            crs=crs,
             notes=tuple(notes),
         )
 

@@ -16,6 +16,7 @@ from hss_assets.city.faces import Polygons, classify, clean, footprints, owners_
 from hss_assets.city.placing import metres_per_unit
 from hss_assets.city.readers import model
 from hss_assets.city.readers.model import NO_SURFACE, Building, Face
+from hss_assets.city.terrain.markers import has_marker
 from hss_assets.tiles.arrays import starts_of
 
 _INFERRED = np.array([model.WALL, model.ROOF, model.GROUND, model.CEILING], object)
@@ -56,10 +57,9 @@ def to_rows(
     for index in np.flatnonzero(np.diff(face_offsets) == 0).tolist():
         buildings[index].issues.append("it has no geometry")
     bounds = _bounds(faces.polygons.points, point_offsets)
-    low, high = np.array(model.LAND_M) / metres_per_unit(srid, 0)[2]
-    has_marker = (bounds["zmin"] < low) | (bounds["zmax"] > high)
-    bounds["zmin"][has_marker] = bounds["zmax"][has_marker] = np.nan
-    for index in np.flatnonzero(has_marker).tolist():
+    is_marked = has_marker(bounds, srid)
+    bounds["zmin"][is_marked] = bounds["zmax"][is_marked] = np.nan
+    for index in np.flatnonzero(is_marked).tolist():
         buildings[index].issues.append(model.NO_HEIGHT)
     outlined = faces.only(_outlining(faces, is_volume))
     outlines = footprints(outlined.polygons, outlined.building, len(buildings))

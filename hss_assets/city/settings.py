@@ -77,7 +77,8 @@ class PylovoSettings(Group):
 class CitySettings(Section):
     table: ClassVar[str] = "city"
 
-    reproject: bool = False
+    reproject: bool | None = None
+    """Unless it is set, only files whose coordinates bear out their CRS are converted."""
     on_request: bool = False
     on_change: OnChange = "replace"
     countries: dict[str, CountrySettings] = Field(default_factory=dict)

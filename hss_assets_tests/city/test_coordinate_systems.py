@@ -76,16 +76,44 @@ def test_no_crs_is_refused_with_how_to_give_one(tmp_path, content):
 ZURICH = 683_303, 247_425
 
 
-@pytest.mark.parametrize("name", ["CH1903", "CH1903 / LV03", "ch1903_lv03", "LV03"])
+@pytest.mark.parametrize("name", ["CH1903", "CH1903 / LV03", "ch1903_lv03", "LV03", "EPSG:21781"])
 def test_a_plain_name_is_the_system_that_the_coordinates_fit(tmp_path, name):
     content = gml({"B": block(origin=ZURICH, base=410)}, crs=name)
     assert read(tmp_path, content, srid=21781)[1]["B"]["xmin"] == ZURICH[0]
-    with pytest.raises(Refused, match='crs = "EPSG:21781"') as refusal:
-        read(tmp_path, content, srid=2056)
-    assert "2056" not in str(refusal.value)
-    row = read(tmp_path, content, srid=2056, reproject=True)[1]["B"]
+    with pytest.raises(Refused, match="EPSG:21781") as refusal:
+        read(tmp_path, content, srid=2056, reproject=False)
+    assert 'crs = "EPSG:2056"' not in str(refusal.value)
+    row = read(tmp_path, content, srid=2056)[1]["B"]
     # LV95 adds 2,000 and 1,000 km, and mends distortions of under 1.6 m.
     assert (row["xmin"], row["ymin"]) == pytest.approx((2_683_303, 1_247_425), abs=1.6)
+
+
+@pytest.mark.parametrize(
+    ("name", "origin", "code"),
+    [
+        ("ETRS89 / UTM zone 32N", (356_000, 5_700_000), 25832),
+        ("ETRS89 / UTM zone 32N + DHHN2016 height", (830_000, 5_390_000), 25832),
+        ("ETRS89/UTM32", (356_000, 5_700_000), 25832),
+        ("ETRS89 / UTM zone 33N", (390_000, 5_820_000), 25833),
+        ("DHDN", (3_513_035, 5_403_005), 31467),
+    ],
+)
+def test_the_names_in_the_register(tmp_path, name, origin, code):
+    row = read(tmp_path, gml({"B": block(origin=origin)}, crs=name), reproject=True)[1]["B"]
+    expected = Transformer.from_crs(code, 25832, always_xy=True).transform(*origin)
+    assert (row["xmin"], row["ymin"]) == pytest.approx(expected, abs=2)
+
+
+@pytest.mark.parametrize("name", ["ETRS89 / UTM zone 33N", "UTM33"])
+def test_a_file_in_the_next_zone_is_not_advised_to_take_its_countrys(tmp_path, name):
+    with pytest.raises(Refused, match='crs = "EPSG:25833"'):
+        read(tmp_path, gml({"B": block(origin=(390_000, 5_820_000))}, crs=name))
+
+
+@pytest.mark.parametrize(("crs", "origin"), [(31467, (500_000, 5_400_000)), (28992, (85_000, 447_000))])
+def test_coordinates_that_do_not_bear_out_their_crs_in_the_country_are_not_converted(tmp_path, crs, origin):
+    with pytest.raises(Refused, match=f"EPSG:{crs}"):
+        read(tmp_path, gml({"B": block(origin=origin)}, crs=f"EPSG:{crs}"))
 
 
 def test_a_name_that_fits_several_zones_is_not_guessed(tmp_path):

@@ -219,6 +219,18 @@ def test_same_ground_fails_a_check_until_the_old_edition_is_pruned(city):
     assert city.update(prune=True).clashes.overlaps() == []
 
 
+def test_an_edition_with_new_ids_takes_the_ground_of_one_that_is_gone(city):
+    old = city.put("2023.gml", houses(A=3, B=3))
+    city.update()
+    old.unlink()
+    city.put("2024.gml", houses(A2=4))
+    city.update()
+    assert city.heights() == {"A2": 4, "B": 3}
+    city.put("2024.gml", houses(C=4))
+    city.update()
+    assert city.heights() == {"A": 3, "B": 3, "C": 4}
+
+
 def test_one_id_for_buildings_in_two_places_fails_a_check(city):
     city.put("1.gml", {"ID_1": block(), "edge": block(x=50)})
     city.put("2.gml", {"ID_1": block(x=100), "edge": block(x=50)})

@@ -44,8 +44,13 @@ def test_hamburg_2022_replaces_2016_under_its_name_and_clashes_with_it_under_ano
     assert (imported.buildings, imported.counts.added, imported.counts.removed) == (47, 47, 46)
     assert imported.clashes.overlaps() == []
     city.put("old.xml", real("de-hh-576_5950-2016.xml"))
-    (finding,) = city.update().clashes.overlaps()
+    imported = city.update()
+    assert (imported.buildings, set(city.sources().values())) == (47, {"tile.xml"})
+    (finding,) = imported.clashes.overlaps()
     assert re.match(r"lod2/germany/a/gml/old.xml and lod2/germany/a/gml/tile.xml have 4\d buildings", finding)
+    assert city.update().snapshot.version == imported.snapshot.version
+    (city.site.data / "lod2/germany/a/gml/tile.xml").unlink()
+    assert (city.update(prune=True).buildings, set(city.sources().values())) == (46, {"old.xml"})
 
 
 def test_delft_is_the_same_as_a_document_and_as_lines_and_matches_its_providers_figures(tmp_path):

@@ -18,6 +18,12 @@ from hss_assets_tests.support.gltf import read_tileset
 NAME = "city-germany-lod2"
 
 
+@pytest.fixture(autouse=True)
+def _at_sea_level(site):
+    """The houses stand at 0, where the land is far higher."""
+    site.write("hss.toml", "[city.datasets.a-lod2]\nheight_offset = 0")
+
+
 def unpacked(town):
     folder = town.site.data.parent / "unpacked"
     shutil.rmtree(folder, ignore_errors=True)

@@ -130,15 +130,15 @@ def test_a_table_that_is_put_back_while_it_is_read_leaves_no_labels_behind(town,
     town.extract()
     town.put("u.gml", {"B": block(50)})
     town.site.write("tabula/germany.csv", TABULA.replace("Gen", "Mistaken"))
-    read_typology = labels.read_typology
+    read_types = labels.read_types
 
     def read_and_put_back(*given):
-        typology = read_typology(*given)
+        typology = read_types(*given)
         town.site.write("tabula/germany.csv", TABULA)
         return typology
 
     with monkeypatch.context() as patch, pytest.raises(OutageError):
-        patch.setattr(labels, "read_typology", read_and_put_back)
+        patch.setattr(labels, "read_types", read_and_put_back)
         town.extract()
     town.extract()
     assert [".Gen." in code for code in town.column("tabula_variant_code").values()] == [True, True]

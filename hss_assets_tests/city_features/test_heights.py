@@ -71,6 +71,58 @@ def test_heights_from_a_local_zero_are_raised_or_left_out(level_town, origin, ba
     assert ("city.datasets.a-lod2.height_offset" in warnings) == (ground is None)
 
 
+MUNICH, DELFT, FLAM = (690_000, 5_335_000), (182_000, 5_771_000), (397_600, 6_749_000)
+
+
+@pytest.mark.parametrize(
+    ("origin", "bases", "grounds"),
+    [
+        (MUNICH, [-0.3, 0.2, 1.3], [None] * 3),
+        (MUNICH, [-3], [None]),
+        (MUNICH, [0, 520, 521], [None, 520, 521]),
+        (DELFT, [-5.5, 0, 1.3], [-5.5, 0, 1.3]),
+        (FLAM, [1, 2], [1, 2]),
+    ],
+)
+def test_ground_far_under_the_land_is_not_drawn(level_town, origin, bases, grounds):
+    level_town.put("t.gml", {f"H{i}": block(20 * i, base=b, origin=origin) for i, b in enumerate(bases)})
+    found, drawn, warnings = published(level_town)
+    assert [found[name] for name in sorted(found)] == grounds
+    assert (len(drawn), "height_offset" in warnings) == (len(grounds) - grounds.count(None), None in grounds)
+
+
+@pytest.mark.parametrize(
+    ("origin", "spans", "heights"),
+    [
+        (MUNICH, [(0, 526), (520, 526)], [None, 6]),
+        (MUNICH, [(-99.99, 526), (520, 526)], [None, 6]),
+        (MUNICH, [(0, 526), (0, 529)], [None, None]),
+        (MUNICH, [(0, 146), (0, 6)], [146, 6]),
+        (MUNICH, [(0, 146)], [146]),
+        (DELFT, [(-99.99, 6)], [None]),
+        (DELFT, [(0, 90), (1, 7)], [90, 6]),
+        (DELFT, [(0, 40), (34, 40)], [None, 6]),
+    ],
+)
+def test_a_base_far_under_the_ground_gives_no_height(town, origin, spans, heights):
+    shapes = [
+        block(20 * i, height=top - base, base=base, origin=origin) for i, (base, top) in enumerate(spans)
+    ]
+    town.put("t.gml", {f"H{i}": shape for i, shape in enumerate(shapes)})
+    town.extract()
+    assert [height for _, height in sorted(town.column("max_height").items())] == heights
+
+
+def test_the_manifest_names_the_datum_shift_of_a_converted_dataset(town):
+    town.put("t.gml", files.gml({"A": block(base=50, origin=(2_570_000, 5_700_000))}, crs="DHDN"))
+    town.put("t.gml", {"B": block(base=400)}, dataset="b")
+    published(town)
+    manifest = json.loads((unpacked(town) / "manifest.json").read_text())
+    ways = manifest["transformations"]
+    assert manifest["transformation"] == ways["a-lod2"] and "DHDN to ETRS89" in ways["a-lod2"]["name"]
+    assert ways["a-lod2"]["accuracy_m"] > ways["b-lod2"]["accuracy_m"]
+
+
 def test_one_levelled_file_is_noticed_among_others(level_town):
     level_town.put("high.gml", {f"H{i}": block(20 * i, base=300) for i in range(12)})
     level_town.put("zero.gml", {f"Z{i}": block(20 * i, 50) for i in range(10)})
@@ -95,7 +147,7 @@ def test_heights_above_the_ellipsoid_are_drawn_as_they_are(town, setting):
         ("http://www.opengis.net/def/crs/OGC/0/CRS84h", None, "ellipsoid"),
         ("urn:adv:crs:ETRS89_UTM32*DE_DHHN2016_NH", None, "sea"),
         ("http://www.opengis.net/def/crs/EPSG/0/6697", None, "sea"),
-        ("urn:ogc:def:crs,crs:EPSG::31256,crs:EPSG::8881", None, "vienna"),
+        ("urn:ogc:def:crs,crs:EPSG::31256,crs:EPSG::8881", None, "EPSG:8881"),
         ("EPSG:25832", None, None),
         (None, 4979, "ellipsoid"),
         ("EPSG:4979", 4326, "ellipsoid"),

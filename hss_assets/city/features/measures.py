@@ -28,7 +28,7 @@ FLAGS = {
     "tangled_parts": "parts that overlap, and too many faces to cut them apart",
     "no_ground": "no ground face",
     "incomplete": "flaws that the import listed in `issues`",
-    "no_height": "heights that no land has, such as a marker for no value",
+    "no_height": "heights that their land cannot have, such as a marker for no value",
     "unmeasurable": "coordinates that nothing can be measured from",
 }
 

@@ -1,5 +1,7 @@
 """A country's tiles and GeoPackage in one zip, which appears whole or not at all."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -8,15 +10,16 @@ from typing import Any
 import polars as pl
 
 from hss_assets.changes.attempt import Attempt
+from hss_assets.city.crs_names import epsg_code, horizontal_code, is_same_system
 from hss_assets.city.outputs.edition import Edition, open_editions
 from hss_assets.city.outputs.geopackage import build_geopackages
 from hss_assets.city.outputs.stages import ArchiveStage
 from hss_assets.city.outputs.tileset import BuiltTileset, build_tilesets
 from hss_assets.city.parse_cache import content_of
-from hss_assets.city.placing import system
+from hss_assets.city.placing import system, transformer
 from hss_assets.errors import OutageError
 from hss_assets.geo.settings import NO_GEOID
-from hss_assets.geo.transformations import transformation_at
+from hss_assets.geo.transformations import Transformation, transformation_at
 from hss_assets.tiles.archive import read_manifest, write_archive
 
 
@@ -33,7 +36,7 @@ def build_archives(attempt: Attempt[ArchiveStage]) -> list[BuiltArchive]:
         reused = _version_in(edition) == edition.version
         if not reused:
             tileset, geopackage = attempt.once(build_tilesets)[index], attempt.once(build_geopackages)[index]
-            manifest = _manifest(edition, tileset)
+            manifest = _manifest(edition, tileset, _transformations(edition, attempt.stage.height_settings()))
             write_archive(edition.archive, edition.name, tileset.folder, geopackage.path, manifest)
         built.append(BuiltArchive(edition.archive, reused))
     return built
@@ -59,13 +62,33 @@ def _version_in(edition: Edition) -> str | None:
     return manifest["version"] if manifest else None
 
 
-def _transformation(edition: Edition) -> dict[str, object] | None:
-    """From the country's system to WGS 84, amid the buildings."""
-    x, y = edition.buildings.select(pl.col("xmin", "ymin").median()).row(0)
-    return None if x is None else transformation_at(system(edition.country.srid), 4326, x, y).summary()
+def _transformations(
+    edition: Edition, given: Mapping[str, tuple[float | None, int | None]]
+) -> dict[str, Transformation]:
+    """By `dataset_id`, from its files' system by way of the country's to WGS 84; of several, the worst."""
+    srid, found = edition.country.srid, []
+    sources = edition.buildings.group_by("dataset_id", "source_crs").agg(pl.col("xmin", "ymin").median())
+    for dataset, name, x, y in sources.drop_nulls("xmin").sort(pl.all()).iter_rows():
+        source = given.get(dataset, (None, None))[1] or epsg_code(name or "") or srid
+        steps = [transformation_at(system(srid), 4326, x, y)]
+        if horizontal_code(source) and not is_same_system(source, srid):
+            at = transformer(srid, source).transform(x, y)
+            steps.insert(0, transformation_at(system(source), system(srid), *at))
+        known = [step.accuracy_m for step in steps if step.accuracy_m is not None]
+        whole = Transformation(
+            " + ".join(step.name for step in steps),
+            round(sum(known), 3) if len(known) == len(steps) else None,
+            any(step.is_guess for step in steps),
+        )
+        found.append((dataset, whole))
+    return dict(sorted(found, key=lambda item: _error_m(item[1])))
 
 
-def _manifest(edition: Edition, tileset: BuiltTileset) -> dict[str, Any]:
+def _error_m(transformation: Transformation) -> float:
+    return math.inf if transformation.accuracy_m is None else transformation.accuracy_m
+
+
+def _manifest(edition: Edition, tileset: BuiltTileset, ways: Mapping[str, Transformation]) -> dict[str, Any]:
     held = edition.imported.held()
     used = sorted(edition.buildings["source_file"].unique())
     return {
@@ -78,7 +101,8 @@ def _manifest(edition: Edition, tileset: BuiltTileset) -> dict[str, Any]:
         "tileset": asdict(tileset.figures),
         "versions": {"hss": version("hss"), "recipe": edition.recipe["recipe"]},
         "settings": {name: edition.recipe[name] for name in ("tiles", "geoid_grid")},
-        "transformation": _transformation(edition),
+        "transformation": max(ways.values(), key=_error_m).summary() if ways else None,
+        "transformations": {name: ways[name].summary() for name in sorted(ways)},
         "height_offsets": edition.heights.offsets_m,
         "warnings": warnings_of(edition),
     }

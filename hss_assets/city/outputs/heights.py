@@ -4,21 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import polars as pl
+import shapely
 
 from hss_assets.city.countries import Country
 from hss_assets.city.crs_names import height_datum
 from hss_assets.city.features.shells import scale_at
+from hss_assets.city.terrain.local_zeros import LOCAL_ZEROS
+from hss_assets.city.terrain.lowland import LOWEST_IN_COUNTRY_M, deepest_ground_m, lowland_m
 from hss_assets.geo.heights import geoid_heights_m
 
-WIENER_NULL_M = 156.68
 _EAST, _NORTH, _GROUND = pl.col("longitude"), pl.col("latitude"), pl.col("ground_m")
-_VIENNA = _EAST.is_between(16.18, 16.58) & _NORTH.is_between(48.11, 48.33)
-_VIENNAS_HILLS = 16.31 + 1.3 * (_NORTH - 48.22).clip(0) > _EAST
-"""Only there is land so high that a height from Wiener Null could pass for one above sea level."""
-_VIENNAS_LAND_M = 151, 544
-_LOWEST_LAND_M = {"AT": 114, "CH": 193, "CZ": 115, "HU": 76, "LI": 430, "LU": 129, "RS": 28, "SK": 94}
-_LOWEST_POLDER_M = -7
 _CELLAR_M = 10
 _TELLING_COUNT = 10
 _TELLING_SHARE = 0.1
@@ -58,7 +55,7 @@ def find_heights(
     )
     set_by_hand = {name: offset for name, (offset, _) in given.items() if offset is not None}
     by_hand = pl.col("dataset_id").replace_strict(set_by_hand, default=None, return_dtype=pl.Float64)
-    rows = rows.with_columns(offset_m=pl.coalesce(by_hand, _evident_offset(country)))
+    rows = _with_land(rows, country).with_columns(offset_m=pl.coalesce(by_hand, _evident_offset()))
 
     unknown = rows.filter(pl.col("offset_m").is_null(), _GROUND.is_not_null())
     doubts = [
@@ -79,29 +76,41 @@ def find_heights(
     return Heights(lifts.fill_nan(None), dict(offsets.iter_rows()), doubts)
 
 
-def _evident_offset(country: Country) -> pl.Expr:
+def _with_land(rows: pl.DataFrame, country: Country) -> pl.DataFrame:
+    """With the deepest ground that each place can have, and whether it lies where a local zero is used."""
+    places = rows.select(_EAST, _NORTH).to_numpy().T
+    lowest_m = LOWEST_IN_COUNTRY_M.get(country.iso or "", -np.inf) - _CELLAR_M
+    inside = {
+        f"{name} {kind}": shapely.contains_xy(shapely.Polygon(outline), *places)
+        for name, zero in LOCAL_ZEROS.items()
+        for kind, outline in (("area", zero.area), ("hills", zero.hills))
+    }
+    return rows.with_columns(deepest_m=np.fmax(deepest_ground_m(lowland_m(*places)), lowest_m), **inside)
+
+
+def _evident_offset() -> pl.Expr:
     """A file that looks wrong is doubted alone, and so is a whole dataset of files too small to tell."""
 
     def share(marked: pl.Expr) -> pl.Expr:
         return pl.when(_GROUND.is_not_null()).then(marked).mean().over("dataset_id")
 
-    def in_file_or_dataset(found: pl.Expr) -> pl.Expr:
-        return found.over("source_file") | found.over("dataset_id")
-
-    datum, (lowest, highest) = pl.col("datum"), _VIENNAS_LAND_M
-    is_levelled = in_file_or_dataset(((_GROUND == 0).mean() > 0.9) & (_GROUND.count() >= _TELLING_COUNT))
-    floor_m = _LOWEST_LAND_M.get(country.iso or "", _LOWEST_POLDER_M) - _CELLAR_M
-    is_sunk = _GROUND.median().over("source_file") < floor_m
-    is_viennese = share(_VIENNA & (lowest - _CELLAR_M > _GROUND)) > _TELLING_SHARE
-    fits_both = _VIENNA & _VIENNAS_HILLS & (highest - WIENER_NULL_M >= _GROUND)
+    datum, is_flat = pl.col("datum"), ((_GROUND == 0).mean() > 0.9) & (_GROUND.count() >= _TELLING_COUNT)
+    is_levelled = is_flat.over("source_file") | is_flat.over("dataset_id")
+    deepest = pl.col("deepest_m")
+    is_under = deepest > _GROUND
+    # One building under sea level may be a station in a tunnel.
+    is_doubtful = (is_under.mean().over("source_file") > 0.5) | (is_under & (deepest > 0))
+    offsets = []
+    for name, zero in LOCAL_ZEROS.items():
+        low, high = zero.land_m
+        is_evident = share(pl.col(f"{name} area") & (low - _CELLAR_M > _GROUND)) > _TELLING_SHARE
+        offsets.append(pl.when((datum == name) | is_evident).then(zero.offset_m))
+        fits_both = pl.col(f"{name} hills") & (high - zero.offset_m >= _GROUND)
+        is_doubtful |= datum.is_null() & (share(fits_both) > 1 - _TELLING_SHARE)
     return (
         pl.when(datum == "ellipsoid")
         .then(0.0)
         .when(is_levelled)
         .then(None)
-        .when((datum == "vienna") | is_viennese)
-        .then(WIENER_NULL_M)
-        .when(is_sunk | (datum.is_null() & (share(fits_both) > 1 - _TELLING_SHARE)))
-        .then(None)
-        .otherwise(0.0)
+        .otherwise(pl.coalesce(*offsets, pl.when(~is_doubtful.fill_null(False)).then(0.0)))
     )

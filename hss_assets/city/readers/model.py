@@ -25,7 +25,7 @@ CODE_SPACE = "CodeSpace"
 
 ORPHAN = "it is a BuildingPart whose Building is not in the file"
 ASTRAY = "its coordinates do not fit its CRS, so it is on no map"
-NO_HEIGHT = "it has heights that no land has, such as a marker for no value, so it gets none"
+NO_HEIGHT = "it has heights that its land cannot have, such as a marker for no value, so it gets none"
 LAND_M = -500, 9000
 
 
