@@ -90,7 +90,7 @@ def _supports(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The solid that each stands on, or -1; and the area of its plan, if it may be in a stack."""
     under, areas = np.full(len(solids), -1), np.zeros(len(solids))
-    lowest = -_greatest(-base, building, building.max() + 1)[building]
+    lowest = -_greatest(-base, building, building.max(initial=0) + 1)[building]
     raised = np.flatnonzero(base >= lowest + _LEAST_RISE_M)
     firsts, ends = (np.searchsorted(building, building[raised], side) for side in ("left", "right"))
     upper, lower = np.repeat(raised, ends - firsts), ranges(firsts, ends - firsts)
