@@ -38,8 +38,7 @@ _NO_YEAR = (1005, 1111)
 """What registers write for a year that they do not know, as they do 0 and 9999."""
 _MOST_STOREYS = 200
 
-_Fields = dict[str, msgspec.Raw]
-_fields = msgspec.json.Decoder(_Fields).decode
+_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class Said(NamedTuple):
@@ -50,7 +49,16 @@ class Said(NamedTuple):
 
 def read_attributes(text: str) -> Said:
     """`text` is a JSON object. Of several keys, the first in the lists above that has a usable value."""
-    found = sorted(_entries(_fields(text)), key=lambda entry: entry[0])
+    fields = _fields(text)
+    return _said(tuple([(key, bytes(fields[key])) for key in _telling(tuple(fields))]))
+
+
+@lru_cache(16384)
+def _said(fields: tuple[tuple[str, bytes], ...]) -> Said:
+    """Cached, since a city has few different years, counts and functions."""
+    found = sorted(
+        _entries({key: msgspec.json.decode(raw) for key, raw in fields}), key=lambda entry: entry[0]
+    )
     year, storeys, functions, kinds = None, None, [], []
     for (_, role), value, space in found:
         if role is YEAR_KEYS:
@@ -66,6 +74,7 @@ def read_attributes(text: str) -> Said:
     return Said(year, storeys, tuple(functions))
 
 
+@lru_cache(4096)
 def _folded(key: str) -> str:
     return re.sub(r"[^a-z0-9]", "", unicodedata.normalize("NFKD", key).lower())
 
@@ -78,25 +87,22 @@ _ROLES: dict[str, _Role] = {
 }
 
 
-def _entries(fields: _Fields) -> Iterator[tuple[_Role, Any, Any]]:
+def _entries(fields: dict[str, Any]) -> Iterator[tuple[_Role, Any, Any]]:
     """Each value that matters, with its role and its code space."""
-    for key, role in _telling(tuple(fields)):
-        value, space = msgspec.json.decode(fields[key]), fields.get(key + CODE_SPACE)
-        if isinstance(value, dict) and _SETS.fullmatch(_folded(key)):
-            yield from _entries(_fields(fields[key]))
-        elif role:
-            yield role, value, space and msgspec.json.decode(space)
+    for key, value in fields.items():
+        if isinstance(value, dict) and _is_set(key):
+            yield from _entries(value)
+        elif role := _ROLES.get(_folded(key)):
+            yield role, value, fields.get(key + CODE_SPACE)
 
 
 @lru_cache(4096)
-def _telling(keys: tuple[str, ...]) -> list[tuple[str, _Role | None]]:
-    """Cached, since most buildings of a file have the same keys."""
-    names = {key: _folded(key) for key in keys}
-    return [
-        (key, _ROLES.get(name))
-        for key, name in names.items()
-        if name in _ROLES or (name and _SETS.fullmatch(name))
-    ]
+def _telling(keys: tuple[str, ...]) -> list[str]:
+    return [key for key in keys if _folded(key.removesuffix(CODE_SPACE)) in _ROLES or _is_set(key)]
+
+
+def _is_set(key: str) -> bool:
+    return bool(_folded(key) and _SETS.fullmatch(_folded(key)))
 
 
 def _texts(value: Any) -> list[str]:

@@ -11,6 +11,7 @@ from hss_assets.city.features.tabula_table import CODES, DIMENSIONS, GENERAL, NA
 from hss_assets.city.settings import Matching
 
 _IS_DEMO = (pl.col("dataset_id") == DEMO_DATASET) & pl.col("object_id").str.starts_with(DEMO)
+_MOST_TIMES_LARGER = 4
 _SIZE_FACTOR = 1.5
 """A size class stays in the running unless it is this many times further off than the nearest."""
 _GROUND, _NAME_ITS_USE = pl.col("footprint_area"), f"so it has no type until {USES_FILE} gives its use"
@@ -124,7 +125,7 @@ def _distances(types: pl.DataFrame, buildings: pl.DataFrame) -> np.ndarray:
 
 
 def _heed_size(distances: np.ndarray, types: pl.DataFrame, buildings: pl.DataFrame) -> None:
-    """Storeys and footprint rule out classes of another size, and then storeys rule out types.
+    """Storeys and footprint rule out classes of another size, and then stated storeys rule out types.
 
     A type is one example of its class and age, so it may be a storey off, and its class is judged as a whole.
     """
@@ -138,14 +139,17 @@ def _heed_size(distances: np.ndarray, types: pl.DataFrame, buildings: pl.DataFra
 
     storeys = pl.col("full_storeys")
     volume = pl.coalesce("min_volume", pl.col("area_total_roof") * storeys * STOREY_HEIGHT_M)
-    of_class = (value.over("tabula_type") for value in (volume.median(), storeys.min(), storeys.max()))
-    theirs, usual, fewest, most = columns(types, storeys, *of_class)
-    full, count, ground = columns(buildings, storeys, pl.coalesce("stated_storeys", storeys), _GROUND)[
-        ..., None
-    ]
+    of_class = (
+        value.over("tabula_type") for value in (volume.median(), volume.max(), storeys.min(), storeys.max())
+    )
+    theirs, usual, largest, fewest, most = columns(types, storeys, *of_class)
+    own = columns(buildings, storeys, _GROUND, pl.col("stated_full_storeys"), pl.col("stated_storeys"))
+    full, ground, *stated = own[..., None]
+    size = full * STOREY_HEIGHT_M * np.maximum(ground, 1)
+    keep_nearest(size / largest, _MOST_TIMES_LARGER, 0)
     # Houses come with one storey or two. Beyond that, a storey off weighs as much as twice the size.
-    own = np.maximum(full, 2)
-    beyond = np.abs(own - np.clip(own, fewest, np.maximum(most, 2)))
-    gaps = np.abs(np.log2(full * STOREY_HEIGHT_M * np.maximum(ground, 1) / usual)) + beyond
+    tall = np.maximum(full, 2)
+    beyond = np.abs(tall - np.clip(tall, fewest, np.maximum(most, 2)))
+    gaps = np.abs(np.log2(size / usual)) + beyond
     keep_nearest(gaps, 0, np.log2(_SIZE_FACTOR))
-    keep_nearest(np.maximum(np.abs(full - theirs), np.abs(count - theirs)), 1, 0)
+    keep_nearest(np.abs(np.array(stated) - theirs).max(axis=0), 1, 0)
