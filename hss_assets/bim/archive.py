@@ -9,6 +9,7 @@ from hss_assets.bim.formats import model_hashes
 from hss_assets.bim.geopackage import BuiltGeoPackage
 from hss_assets.bim.group import Group, Member
 from hss_assets.bim.notices import Notice
+from hss_assets.bim.samples import write_samples
 from hss_assets.bim.sizes import Size, read_size, write_size
 from hss_assets.bim.tileset import BuiltTileset
 from hss_assets.tiles.archive import read_manifest, write_archive
@@ -41,6 +42,7 @@ def build_archive(
 
 def record_size(group: Group) -> None:
     """The last step of a build."""
+    write_samples(group.workspace.kept, group.boxes)
     write_size(group.workspace.kept, _size_of(group))
 
 
@@ -68,6 +70,8 @@ def _manifest(group: Group, tileset: BuiltTileset, notices: tuple[Notice, ...]) 
         "version": group.version,
         "elements": group.elements,
         "inputs": [{"path": path, "sha256": digest} for path, digest in group.hashes.items()],
+        **({"position": "unknown"} if group.is_position_unknown else {}),
+        "ignored": group.ignored,
         "models": [_describe(member) for member in group.members],
         "tileset": {"version": tileset.version, **tileset.figures},
         "linked": group.vendor is None or group.vendor.label_converter is not None,
@@ -78,7 +82,8 @@ def _manifest(group: Group, tileset: BuiltTileset, notices: tuple[Notice, ...]) 
 
 
 def _describe(member: Member) -> dict[str, Any]:
-    summary, (longitude, latitude) = member.model.summary, member.centre
+    summary, is_known = member.model.summary, member.placement.is_known
+    longitude, latitude = (round(degrees, 7) if is_known else None for degrees in member.centre)
     return {
         "path": member.file,
         "elements": summary.elements,
@@ -86,6 +91,6 @@ def _describe(member: Member) -> dict[str, Any]:
         "extent_m": [round(high - low, 3) for low, high in zip(summary.low_m, summary.high_m, strict=True)],
         "placed_by": member.placement.method,
         "transformation": member.transformation.summary(),
-        "longitude": round(longitude, 7),
-        "latitude": round(latitude, 7),
+        "longitude": longitude,
+        "latitude": latitude,
     }

@@ -1,34 +1,54 @@
 """One conversion, outside any data folder."""
 
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 from hss_assets.bim.archive import BuiltArchive, build_archive
-from hss_assets.bim.formats import BINZ, FORMATS, GROUP_FILE, PRJ_FILE, matters, suffix_of, without_photos
+from hss_assets.bim.formats import BINZ, FORMATS, GROUP_FILE, PRJ_FILE, suffix_of
 from hss_assets.bim.geopackage import build_geopackage
 from hss_assets.bim.group import Group, Workspace, prepare_group
+from hss_assets.bim.ignored import list_group
 from hss_assets.bim.settings import Options
 from hss_assets.bim.tileset import build_tileset
-from hss_assets.changes.listing import Listing, entry_of, list_folder, list_names
+from hss_assets.changes.listing import Listing, entry_of, list_names
 from hss_assets.errors import InputError
 from hss_assets.files.hashes import file_sha256
 
 
-def convert(source: Path, target: Path, options: Options) -> tuple[Group, BuiltArchive]:
-    """A single file is placed by the `directory.prj` and `group.toml` beside it, as in a group."""
+def convert(
+    source: Path, target: Path, options: Options, *, accept: bool = False
+) -> tuple[Group, BuiltArchive]:
+    """A single file is placed by the `directory.prj` and `group.toml` beside it, as in a group.
+
+    What would hold a group is refused, unless it is accepted.
+    """
     if not source.exists():
         raise InputError(f"{source} does not exist.")
     if target.suffix.lower() != ".zip" or target.is_dir():
         raise InputError(f"{target} cannot be the archive: name a file that ends in .zip.")
     source = source.absolute()
-    listing = (
-        without_photos(list_folder(source, matters)) if source.is_dir() else _list_with_neighbours(source)
-    )
+    listing = list_group(source) if source.is_dir() else _list_with_neighbours(source)
     hashes = {entry.path: file_sha256((listing.root or source) / entry.path) for entry in listing.entries}
     with tempfile.TemporaryDirectory(prefix="hss-") as folder:
         workspace = Workspace(Path(folder, "kept"), Path(folder, "cache"), Path(folder))
-        group = prepare_group(target.stem, listing, hashes, options, workspace)
+        group = prepare_group(
+            target.stem,
+            listing,
+            hashes,
+            options,
+            workspace,
+            None if accept else _refuse,
+            is_whole_folder=source.is_dir(),
+        )
         return group, build_archive(group, build_tileset(group), build_geopackage(group), target)
+
+
+def _refuse(doubts: Mapping[str, str]) -> None:
+    if doubts:
+        raise InputError(
+            "\n".join([*doubts.values(), "Nothing was written. If this is meant, add --accept."])
+        )
 
 
 def _list_with_neighbours(file: Path) -> Listing:

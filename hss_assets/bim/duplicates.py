@@ -4,7 +4,7 @@ Some exporters make up new GlobalIds each time, so an element is also known by i
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -14,11 +14,13 @@ from hss_assets.bim.formats import FORMATS, suffix_of
 from hss_assets.bim.model_cache import CachedModel
 from hss_assets.bim.notices import Notice
 from hss_assets.bim.placement.frame import Placement
+from hss_assets.bim.twins import Boxes, boxes_of, count_twins
 
-_CELL_M = 0.02
-# So that no round length lies on the edge of a cell, where the least noise would decide.
-_CELL_OFFSET = 0.381966
 _FEW, _MANY = 3, 10
+_NEARLY_ALL = 0.75
+
+_Overlap = tuple[tuple[str, str], int, int, int]
+"""Two files, how many elements they share, and how many the smaller and the larger have."""
 
 
 @dataclass(frozen=True)
@@ -45,57 +47,58 @@ class Duplicate:
 
 
 def find_duplicates(
-    models: Mapping[str, CachedModel], placements: Mapping[str, Placement]
+    models: Mapping[str, CachedModel], placements: Mapping[str, Placement], boxes: Mapping[str, Boxes]
 ) -> list[Duplicate]:
     """Discipline models share a few elements, such as an origin marker. A revision shares most."""
     if len(models) < 2:
         return []
-    ids: dict[str, set[Hashable]] = {}
-    shapes: dict[str, set[Hashable]] = {}
-    for file, model in models.items():
-        elements = model.elements()
-        names, classes = (elements[column].to_pylist() for column in ("global_id", "class"))
-        boxes = _boxes(model, placements[file]) if file in placements else [None] * len(names)
-        if FORMATS[suffix_of(file)].local_ids:
-            ids[file] = {pair for pair in zip(names, boxes, strict=True) if any(pair)}
-        else:
-            ids[file] = set(filter(None, names))
-        shapes[file] = {pair for pair in zip(classes, boxes, strict=True) if pair[1]}
-    counts = {
-        files: count
-        for files, count, _, larger in _overlaps(shapes)
-        # An engineer's walls and slabs may well have the boxes of the architect's.
-        if count > larger / 2 and count >= _FEW
+    counts: dict[tuple[str, str], int] = {}
+
+    def note(files: tuple[str, str], count: int) -> None:
+        counts[files] = max(count, counts.get(files, 0))
+
+    for files, count, smaller, larger in _twins(boxes):
+        # An engineer's walls and slabs may well have the boxes of the architect's, every one of them.
+        is_one_trade = len({models[file].summary.content.discipline for file in files}) == 1
+        has_grown = is_one_trade and count >= max(smaller * _NEARLY_ALL, _MANY)
+        if has_grown or (count > larger / 2 and count >= _FEW):
+            note(files, count)
+    local = [file for file in models if FORMATS[suffix_of(file)].local_ids]
+    named = {
+        file: boxes_of(models[file], placements[file].frame, "global_id") for file in local if file in boxes
     }
-    for files, count, smaller, larger in _overlaps(ids):
+    ids = {
+        file: set(filter(None, model.elements()["global_id"].to_pylist()))
+        for file, model in models.items()
+        if file not in local
+    }
+    for files, count, smaller, larger in (*_shared_ids(ids), *_twins(named)):
         if count >= larger / 2 or count >= max(smaller / 2, _MANY):
-            counts[files] = max(count, counts.get(files, 0))
+            note(files, count)
     found: dict[str, Duplicate] = {}
     for (first, second), count in sorted(counts.items()):
         found.setdefault(second, Duplicate(first, second, count))
     return list(found.values())
 
 
-def _boxes(model: CachedModel, placement: Placement) -> list[bytes | None]:
-    """Each element's size and its place on Earth, rounded."""
-    low, high = model.boxes_m()
-    drawn = ~np.isnan(low[:, 0])
-    centres = placement.frame.to_ecef(
-        np.where(drawn[:, None], (low + high) / 2, model.summary.centre_m), None
-    )
-    cells = np.floor(np.nan_to_num(np.hstack([centres, high - low])) / _CELL_M + _CELL_OFFSET) + 0.0
-    return [row.tobytes() if is_drawn else None for row, is_drawn in zip(cells, drawn, strict=True)]
+def _twins(boxes: Mapping[str, Boxes]) -> Iterator[_Overlap]:
+    files = list(boxes)
+    lows, highs = np.reshape([own.bounds_m for own in boxes.values()], (-1, 2, 3)).transpose(1, 0, 2)
+    for row, second in enumerate(files):
+        for other in np.flatnonzero(((lows[:row] <= highs[row]) & (highs[:row] >= lows[row])).all(axis=1)):
+            smaller, larger = sorted((boxes[files[other]], boxes[second]), key=len)
+            if count := count_twins(smaller, larger):
+                yield (files[other], second), count, len(smaller), len(larger)
 
 
-def _overlaps(keys: Mapping[str, set[Hashable]]) -> Iterator[tuple[tuple[str, str], int, int, int]]:
-    """Each two files that share keys: how many, and how many the smaller and the larger have."""
-    holders: dict[Hashable, list[str]] = defaultdict(list)
-    for file, own in keys.items():
+def _shared_ids(ids: Mapping[str, set[str]]) -> Iterator[_Overlap]:
+    holders: dict[str, list[str]] = defaultdict(list)
+    for file, own in ids.items():
         for key in own:
             holders[key].append(file)
     shared: Counter[tuple[str, str]] = Counter()
     for files, count in Counter(map(tuple, holders.values())).items():
         shared.update(dict.fromkeys(combinations(files, 2), count))
     for pair, count in shared.items():
-        smaller, larger = sorted(len(keys[file]) for file in pair)
+        smaller, larger = sorted(len(ids[file]) for file in pair)
         yield pair, count, smaller, larger

@@ -6,8 +6,6 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from hss_assets.changes.listing import Listing
-
 if TYPE_CHECKING:
     from hss_assets.bim.model import Model
 
@@ -43,7 +41,8 @@ _IFC = Format(
     libraries=("ifclite-geom", "ifcopenshell"),
     second_reader="hss_assets.bim.ifc.reader:read_ifc_slowly",
 )
-_IMAGES = (".png", ".jpg", ".jpeg", ".webp", ".avif", ".bmp", ".gif", ".tga", ".tif", ".tiff", ".dds")
+# Not TIFF, which beside a model is more often an aerial view or a terrain.
+_PHOTOS = (".png", ".jpg", ".jpeg", ".webp", ".avif", ".bmp", ".gif", ".tga", ".dds")
 _GLTF = Format(
     "hss_assets.bim.plant.readers:read_gltf",
     recipe=3,
@@ -131,16 +130,8 @@ def matters(name: str) -> bool:
     return not path.endswith(_PAPERWORK) or path.endswith(_POSITION_ENDINGS)
 
 
-def is_image(name: str) -> bool:
-    return name.lower().endswith(_IMAGES)
-
-
-def without_photos(listing: Listing) -> Listing:
-    """Images count only where a model may have them as its textures."""
-    known = (FORMATS.get(suffix_of(entry.path)) for entry in listing.entries)
-    if any(one and one.has_textures for one in known):
-        return listing
-    return listing.only(lambda entry: not is_image(entry.path))
+def is_photo(name: str) -> bool:
+    return name.lower().endswith(_PHOTOS)
 
 
 def model_hashes(hashes: Mapping[str, str]) -> list[str]:

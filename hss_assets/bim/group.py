@@ -1,9 +1,10 @@
 """A group made ready for its outputs: its models read, placed and numbered."""
 
 import hashlib
+import shlex
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,14 @@ from hss_assets.bim.formats import BINZ, FORMATS, GROUP_FILE, MDB2, PRJ_FILE, at
 from hss_assets.bim.lineage import inherit
 from hss_assets.bim.model_cache import CachedModel, prune_models, read_models
 from hss_assets.bim.notices import Notice
+from hss_assets.bim.orphans import Orphan, copied_from
 from hss_assets.bim.placement.frame import Placement, Subject, level_frame
 from hss_assets.bim.placement.overrides import Overrides, read_overrides
 from hss_assets.bim.placement.rules import place_group
+from hss_assets.bim.placement.walls import find_walls
 from hss_assets.bim.plant.vendor import UNLINKED_ID_OFFSET, VendorGroup, find_vendor_group
-from hss_assets.bim.unread import explain_unread
+from hss_assets.bim.twins import Boxes, boxes_of
+from hss_assets.bim.unread import explain_unread, list_ignored
 from hss_assets.changes.contents import ensure_unmoved
 from hss_assets.changes.listing import Listing
 from hss_assets.changes.stage import fingerprint
@@ -41,8 +45,8 @@ class Workspace:
     kept: Path
     cache: Path
     scratch: Path
-    orphans: tuple[Path, ...] = ()
-    """The kept folders of groups that are gone, one of which this may be under a new name."""
+    orphans: tuple[Orphan, ...] = ()
+    """The groups whose folders have gone, one of which this may be under a new name."""
 
 
 @dataclass(frozen=True)
@@ -89,10 +93,20 @@ class Group:
     """How many of its elements a revision repeats."""
     moved_from: tuple[Path, ...] = ()
     """Those of the workspace's orphans whose models it now holds."""
+    boxes: Mapping[str, Boxes] = field(default_factory=dict)
+    """Of each model that has something to draw."""
+    ignored: tuple[str, ...] = ()
+    """The documents and photos in its folder."""
 
     @property
     def elements(self) -> int:
         return sum(member.model.summary.elements for member in self.members)
+
+    @property
+    def is_position_unknown(self) -> bool:
+        return any(
+            member.model.summary.triangles and not member.placement.is_known for member in self.members
+        )
 
     @property
     def rows_version(self) -> str:
@@ -100,7 +114,7 @@ class Group:
 
     @property
     def version(self) -> str:
-        return fingerprint(self.name, self.hashes, self.recipe, self.rows_version)
+        return fingerprint(self.name, self.hashes, self.recipe, self.rows_version, self.notices)
 
     def count_classes(self) -> Counter[str]:
         return Counter(
@@ -115,6 +129,8 @@ def prepare_group(
     options: settings.Options,
     workspace: Workspace,
     hold: Callable[[Mapping[str, str]], None] | None = None,
+    *,
+    is_whole_folder: bool = True,
 ) -> Group:
     """`hold` is given each doubtful change by its key, before anything is kept. It raises to stop them."""
     folder = listing.root or Path()
@@ -131,7 +147,9 @@ def prepare_group(
     )
     readable = () if vendor and vendor.label_converter else FORMATS
     sources = {file: _sources(folder, file, hashes) for file in hashes if suffix_of(file) in readable}
-    notices = list(explain_unread(hashes, {name for used in sources.values() for name in used}))
+    used = {name for names in sources.values() for name in names}
+    notices = list(explain_unread(hashes, used))
+    ignored = list_ignored(folder, hashes, used) if is_whole_folder else ()
     notices += vendor.notices if vendor else ()
     if not sources and not vendor:
         found = "\n".join(str(notice) for notice in notices if notice.topic == "formats")
@@ -154,11 +172,7 @@ def prepare_group(
     notices += [
         replace(notice, file=file) for file, model in models.items() for notice in model.summary.notices
     ]
-    subjects = [
-        Subject(file, summary.georeference, summary.centre_m, summary.low_m, summary.high_m, summary.content)
-        for file, model in models.items()
-        if (summary := model.summary).triangles
-    ]
+    subjects = [_subject(file, model) for file, model in models.items() if model.summary.triangles]
     only_labels = all(suffix_of(file) == MDB2 for file in models)
     if only_labels and not vendor:
         notices.append(Notice("labels", "There are only labels, and nothing to draw. Add their models."))
@@ -171,22 +185,53 @@ def prepare_group(
     notices += remarks
     if options.geoid_grid is None and any(placed.frame.above_sea_level for placed in placements.values()):
         notices.append(Notice("heights", NO_GEOID))
-    duplicates = find_duplicates(models, placements)
+    boxes = {file: boxes_of(models[file], placed.frame) for file, placed in placements.items()}
+    duplicates = find_duplicates(models, placements, boxes)
     if hold:
         doubts = {fingerprint(hashes[n.file or ""], n.message): str(n) for n in notices if n.holds}
         hold(doubts | {fingerprint(sorted((hashes[d.first], hashes[d.second]))): d.doubt for d in duplicates})
     elements = {file: model.elements().select(["global_id", "name"]) for file, model in models.items()}
     notices += [duplicate.notice for duplicate in duplicates]
     revisions = {file for duplicate in duplicates for file in (duplicate.first, duplicate.second)}
-    moved_from = inherit(workspace.kept, workspace.orphans, model_hashes(hashes), elements)
+    moved_from = inherit(
+        workspace.kept, [orphan.kept for orphan in workspace.orphans], model_hashes(hashes), elements, boxes
+    )
+    notices += _left_behind(
+        [one for one in workspace.orphans if one.kept not in moved_from], model_hashes(hashes)
+    )
     ids = assign_feature_ids(workspace.kept / REGISTER, elements, revisions) if elements else {}
     if vendor:
         ids = {file: own + UNLINKED_ID_OFFSET for file, own in ids.items()}
-    undrawn = Placement(level_frame((0.0, 0.0), 0.0, (0.0, 0.0, 0.0), 0.0), "nothing to place")
+    undrawn = Placement(level_frame((0.0, 0.0), 0.0, (0.0, 0.0, 0.0), 0.0), "nothing to place", False)
     members = tuple(Member(file, models[file], placements.get(file, undrawn), ids[file]) for file in models)
     recipe = options.recipe(set(map(suffix_of, hashes)))
     twice = sum(duplicate.elements for duplicate in duplicates)
-    return Group(name, members, hashes, recipe, tuple(notices), options, workspace, vendor, twice, moved_from)
+    return Group(
+        name,
+        members,
+        hashes,
+        recipe,
+        tuple(notices),
+        options,
+        workspace,
+        vendor,
+        twice,
+        moved_from,
+        boxes,
+        ignored,
+    )
+
+
+def _subject(file: str, model: CachedModel) -> Subject:
+    summary = model.summary
+    extent = summary.centre_m, summary.low_m, summary.high_m
+    return Subject(
+        file,
+        summary.georeference,
+        *extent,
+        summary.content,
+        lambda: find_walls(model.elements(), model.boxes_m()),
+    )
 
 
 def _sources(folder: Path, file: str, hashes: Mapping[str, str]) -> list[str]:
@@ -203,6 +248,16 @@ def _cache_key(sources: list[str], hashes: Mapping[str, str]) -> str:
     known = FORMATS[suffix_of(sources[0])]
     contents = [hashes[sources[0]], *((name, hashes[name]) for name in sources[1:])]
     return fingerprint(settings.RECIPE, known.reader, settings.reader_versions(known), contents)[:32]
+
+
+def _left_behind(orphans: Sequence[Orphan], models: Collection[str]) -> Iterator[Notice]:
+    for name in copied_from(orphans, models):
+        command = shlex.join(["hss", "withdraw", "bim", name])
+        yield Notice(
+            "duplicates",
+            f"The group {name}, whose folder has gone, has the same models, so they are drawn and counted "
+            f"twice. If this group replaces it, run: {command}",
+        )
 
 
 def _labels_without_model(models: Mapping[str, CachedModel]) -> Iterator[Notice]:

@@ -22,13 +22,11 @@ class Moves:
         self._stage = stage
         self._followers = followers
         self._name = name
-        present = {stage.kept_folder(group) for group in (name, *stage.partitions())}
-        self.orphans = tuple(sorted(set(stage.kept_folder(name).parent.glob("[!.]*/")) - present))
-        """The kept folders of the groups whose own folders have gone."""
+        self.orphans = tuple(orphan for orphan in stage.orphans() if orphan.kept != stage.kept_folder(name))
 
     def not_yet_accepted(self, changes: Mapping[str, str]) -> dict[str, str]:
         """What was accepted under the old name stays accepted."""
-        names = self._names(self.orphans) if changes else ()
+        names = self._names(orphan.kept for orphan in self.orphans) if changes else ()
         accepted = changes.keys() & {key for name in names for key in self._ledger(name).accepted()}
         if accepted:
             self._ledger(self._name).mark_accepted(accepted)

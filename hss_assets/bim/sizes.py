@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from hss_assets.files.formats import read_into, write_versioned
 
 FORMAT_VERSION = 1
+SAMPLES = "samples.json"
 _FILE = "size.json"
 
 
@@ -27,4 +28,5 @@ def write_size(kept: Path, size: Size) -> None:
 
 
 def forget_size(kept: Path) -> None:
-    (kept / _FILE).unlink(missing_ok=True)
+    for name in (_FILE, SAMPLES):
+        (kept / name).unlink(missing_ok=True)

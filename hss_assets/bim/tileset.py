@@ -72,7 +72,7 @@ def build_tileset(group: Group) -> BuiltTileset:
     folder = group.workspace.scratch / "3dtiles"
     drawn = any(branch.root for branch in branches)
     figures = asdict(
-        write_tileset(branches, folder, options.tiles)
+        write_tileset(branches, folder, options.tiles, is_position_unknown=group.is_position_unknown)
         if drawn
         else write_empty_tileset(folder, options.tiles)
     )

@@ -1,7 +1,7 @@
 """The files of a group that are not read, and why."""
 
 from collections.abc import Collection, Iterator
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from hss_assets.bim.formats import (
     BINZ,
@@ -12,10 +12,12 @@ from hss_assets.bim.formats import (
     PRJ_FILE,
     UNREADABLE,
     at_top,
-    is_image,
+    is_photo,
     suffix_of,
 )
 from hss_assets.bim.notices import Notice
+from hss_assets.changes.listing import list_folder
+from hss_assets.files.names import printable
 
 _ARCHIVES = (".zip", ".7z", ".rar", ".tar", ".gz", ".tgz")
 
@@ -27,7 +29,7 @@ def explain_unread(files: Collection[str], used: Collection[str]) -> Iterator[No
     has_converter = any(suffix_of(file) == BINZ for file in files)
     for file in files:
         suffix, name = suffix_of(file), PurePosixPath(file).name.lower()
-        if file in used or file in placing or suffix in FORMATS or suffix == BINZ or is_image(file):
+        if file in used or file in placing or suffix in FORMATS or suffix == BINZ or is_photo(file):
             continue
         if name in POSITION_FILES or suffix == ".prj":
             if name in POSITION_FILES or not placing[0]:
@@ -38,8 +40,15 @@ def explain_unread(files: Collection[str], used: Collection[str]) -> Iterator[No
             yield Notice("formats", _reason(suffix), file)
 
 
+def list_ignored(folder: Path, files: Collection[str], used: Collection[str]) -> tuple[str, ...]:
+    """The documents and photos, which raise no warning. `files` are those that count."""
+    names = (printable(entry.path) for entry in list_folder(folder).entries)
+    return tuple(name for name in names if name not in used and (name not in files or is_photo(name)))
+
+
 def _reason(suffix: str) -> str:
-    if suffix in POINT_CLOUDS:
+    # A text counts only if it lists points.
+    if suffix in (*POINT_CLOUDS, ".txt"):
         return "is a point cloud, which hss cannot read: it draws only surfaces. Export a mesh as GLB."
     if suffix in _ARCHIVES:
         return f"is a {suffix[1:].upper()} file, which hss cannot read. Unpack it."

@@ -26,6 +26,7 @@ from hss_assets.settings import Settings
 STORES = (
     Store("FeatureIDs of groups", "kept/bim/*/feature_ids.json", feature_ids.FORMAT_VERSION),
     Store("sizes of groups", "kept/bim/*/size.json", sizes.FORMAT_VERSION),
+    Store("samples of groups", "kept/bim/*/samples.json", sizes.FORMAT_VERSION),
     Store.table("elements", "derived/lake/elements", 1),
 )
 

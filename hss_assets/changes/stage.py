@@ -95,6 +95,10 @@ class Stage(ABC):
         """The setting that names `input_folder`, if someone has set it. That folder must then exist."""
         return None
 
+    def is_emptied(self) -> bool:
+        """Whether the partitions' folders are there with no file in any of them. That is an outage too."""
+        return False
+
     def output_files(self, partition: str) -> list[Path]:
         """Files that a run renames into place. A stage that follows reads them without settling."""
         return []

@@ -40,7 +40,7 @@ def survey(stage: Stage, *, with_vanished: bool = False) -> list[Status]:
     """The status of each partition. One that cannot be listed fails alone."""
     try:
         present = stage.partitions()
-        if not present:
+        if not present or stage.is_emptied():
             _refuse_missing_folder(stage)
         statuses = [status_of(stage, partition) for partition in present]
         if with_vanished:
@@ -162,7 +162,7 @@ def _reason(ledger: Ledger, listing: Listing, last: Record | None) -> str:
 
 def _refuse_missing_folder(stage: Stage) -> None:
     folder = stage.input_folder()
-    if folder is None or (folder.is_dir() and any(folder.iterdir())):
+    if folder is None or (folder.is_dir() and any(folder.iterdir()) and not stage.is_emptied()):
         return
     recorded = recorded_partitions(stage.settings, stage.name)
     if any(not Ledger(stage.settings, stage.name, partition).withdrawn() for partition in recorded):

@@ -35,7 +35,7 @@ def require_data_folder(settings: "Settings") -> None:
 
 def warn_of_loose_files(settings: "Settings") -> None:
     """A file beside the groups or the collectors is in no partition, so nothing else would speak of it."""
-    from hss_assets.bim.formats import is_image, matters
+    from hss_assets.bim.formats import is_photo, matters
     from hss_assets.bim.settings import BimSettings
     from hss_assets.changes.listing import list_names
     from hss_assets.measurements.sources import loose_files
@@ -44,7 +44,7 @@ def warn_of_loose_files(settings: "Settings") -> None:
     with suppress(HssError):
         inbox = settings.path(settings.section(BimSettings).inbox)
         for name in list_names(inbox, folders=False):
-            if matters(name) and not is_image(name):
+            if matters(name) and not is_photo(name):
                 log.warning("%s is in no group, and is not read. Move it into a folder there.", inbox / name)
     with suppress(HssError):
         for file in loose_files(settings):

@@ -20,6 +20,7 @@ def register(commands: Commands) -> None:
     parser = add_command(commands, "convert", "convert models to 3D Tiles and a GeoPackage, once", _convert)
     parser.add_argument("source", metavar="FOLDER_OR_FILE", type=Path, help="a model, or a group of them")
     parser.add_argument("-o", "--output", metavar="OUT.zip", type=Path, required=True, help="the archive")
+    parser.add_argument("--accept", action="store_true", help="convert even what would hold a group")
 
 
 def _convert(arguments: argparse.Namespace, settings: "Settings") -> int:
@@ -35,9 +36,13 @@ def _convert(arguments: argparse.Namespace, settings: "Settings") -> int:
         from hss_assets.bim.settings import Options
 
         _collect_from_now_on()
-        group, archive = convert(arguments.source, arguments.output, Options.of(settings))
+        group, archive = convert(
+            arguments.source, arguments.output, Options.of(settings), accept=arguments.accept
+        )
     for notice in archive.notices:
         print(f"warning: {notice}", file=sys.stderr)
+    if group.ignored:
+        print(f"not read, as documents or photos: {', '.join(group.ignored)}", file=sys.stderr)
     size = archive.path.stat().st_size
     shown = f"{size / 1e6:.1f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"
     print(f"{archive.path}: {counted(group.elements, 'element')}, {shown}")

@@ -13,7 +13,7 @@ from hss_assets.settings import Settings
 from hss_assets.site.table import links_folder
 
 SITE = "site"
-RECIPE = 2
+RECIPE = 3
 """Raise it when the same tables give other links."""
 
 _REST_SECONDS = 30

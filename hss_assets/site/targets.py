@@ -79,6 +79,8 @@ def _in_city(connection: "DuckDBPyConnection", places: Sequence[LonLat]) -> dict
 
 def _in_models(connection: "DuckDBPyConnection", places: Sequence[LonLat]) -> dict[LonLat, Target]:
     """Where groups overlap, it is the first by name."""
+    # Groups whose position is unknown are drawn at 0, 0, which is also what people type for no position.
+    places = [place for place in places if max(map(abs, place)) >= 1]
     rows = connection.sql(_FLOORS_AND_ROOFS).fetchall() if places else []
     if not rows:
         return {}

@@ -36,7 +36,12 @@ class Tileset:
 
 
 def write_tileset(
-    branches: Sequence[Branch], folder: Path, settings: TilesSettings, credits: Sequence[str] = ()
+    branches: Sequence[Branch],
+    folder: Path,
+    settings: TilesSettings,
+    credits: Sequence[str] = (),
+    *,
+    is_position_unknown: bool = False,
 ) -> Tileset:
     """Put `tileset.json` and its tiles into a new or empty `folder`. `credits` are plain text."""
     tiles = [(branch.folder, tile) for branch in branches for tile in branch.tiles]
@@ -48,6 +53,8 @@ def write_tileset(
     first_view_bytes = limit_first_view(root, FIRST_VIEW_BYTES - reserved)
 
     asset: dict[str, Any] = {"version": settings.version, "extras": {"generator": "hss"}}
+    if is_position_unknown:
+        asset["extras"]["position"] = "unknown"
     if credits := list(dict.fromkeys(credits)):
         shown = [{"html": html.escape(credit), "showOnScreen": True} for credit in credits]
         asset["extras"] |= {"credits": credits, "cesium": {"credits": shown}}

@@ -39,5 +39,5 @@ class Archive:
 def converted(source, scratch):
     """With no geoid, so that heights are the same on every machine."""
     target = scratch / "out.zip"
-    convert(source, target, Options.of(load_settings(scratch, {"HSS_GEO_GEOID_GRID": "none"})))
+    convert(source, target, Options.of(load_settings(scratch, {"HSS_GEO_GEOID_GRID": "none"})), accept=True)
     return Archive(target, scratch)

@@ -81,13 +81,32 @@ def test_every_file_that_is_not_read_is_named_with_the_reason(site, tmp_path):
         "orphan.bin": "is not read: no model refers to it",
         "model.unheard-of": "is not read",
         "export": "is not read",
+        "cloud.txt": "is a point cloud",
+        "ortho.tif": "is not read",
     }
     for name in (*reasons, "README", "plan.pdf", "photo.jpg", os.fsdecode(b"K\xfcche.las")):
-        site.write(f"g/{name}", "x")
-    warnings = converted(site.data / "g", tmp_path).warnings
-    assert all(f"{name}: {reason}" in warnings for name, reason in reasons.items())
-    assert "che.las: is a point cloud" in warnings
-    assert len(warnings.splitlines()) == len(reasons) + 1
+        site.write(f"g/{name}", "X;Y;Z\n" + "513000.25;5403000.5;-2.5;255\n" * 500)
+    site.write("g/notes.txt", "Handed over on\n1 2 2026\nby the architect")
+    archive = converted(site.data / "g", tmp_path)
+    assert all(f"{name}: {reason}" in archive.warnings for name, reason in reasons.items())
+    assert "che.las: is a point cloud" in archive.warnings
+    assert len(archive.warnings.splitlines()) == len(reasons) + 1
+    assert archive.manifest["ignored"] == ["README", "notes.txt", "photo.jpg", "plan.pdf"]
+
+
+def test_a_made_up_place_is_marked_as_such(site, tmp_path):
+    def marks():
+        archive = converted(site.data / "g", tmp_path)
+        extras, [model] = archive.tileset().json["asset"]["extras"], archive.manifest["models"]
+        assert len(archive.features()) == 1
+        return archive.manifest.get("position"), extras.get("position"), model["latitude"]
+
+    ifc = Ifc()
+    ifc.element([ifc.box()])
+    site.write("g/a.ifc", ifc.text())
+    assert marks() == ("unknown", "unknown", None)
+    site.write("g/group.toml", "origin = { latitude = 48, longitude = 9 }")
+    assert marks() == (None, None, pytest.approx(48))
 
 
 def test_replacing_a_model_by_way_of_a_revision_changes_no_number_and_is_no_loss(site, tmp_path):

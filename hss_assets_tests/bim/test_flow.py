@@ -116,6 +116,18 @@ def test_a_model_at_an_impossible_height_is_held(site):
     sync(site)
 
 
+def test_an_inbox_of_empty_folders_is_an_outage(site):
+    files = [site.write(f"inbox/{name}/a.ifc", box_model(seed=name[0])) for name in ("north", "south")]
+    assert not any(site.sync("bim").values())
+    files[0].unlink()
+    assert site.sync("bim") == {}
+    files[1].unlink()
+    assert "is empty" in site.sync("bim")["bim", None]
+    assert len(site.sql(ELEMENTS)) == 2
+    site.write("inbox/.keep", "")
+    assert site.sync("bim") == {}
+
+
 def test_a_point_cloud_that_arrives_later_is_told(site):
     site.write("inbox/north/a.ifc", box_model())
     sync(site)

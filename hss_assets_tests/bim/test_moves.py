@@ -11,6 +11,7 @@ from hss_assets.publish.catalogue import Catalogue
 from hss_assets.publish.items import Datasource, Publication
 from hss_assets_tests.bim.ifc_files import box_model
 from hss_assets_tests.publish.archives import entries
+from hss_assets_tests.support import needs
 
 # The first three numbers went to elements that have since been removed.
 NUMBERS = [4, 5, 6, 7]
@@ -81,13 +82,49 @@ def test_a_move_that_fails_half_way_is_finished_later(site, monkeypatch):
 
 
 @pytest.mark.usefixtures("north")
-def test_a_copy_is_no_move_and_neither_is_its_originals_going(site):
+def test_a_copy_is_no_move_and_is_told_once_its_original_has_gone(site):
+    def warnings():
+        sync(site)
+        assert site.sync("bim") == {}
+        return "".join(site.status("bim")["bim", "south"].last.warnings)
+
     shutil.copytree(site.data / "inbox/north", site.data / "inbox/south")
+    assert warnings() == ""
+    shutil.rmtree(site.data / "inbox/north")
+    assert "hss withdraw bim north" in warnings()
+    assert shown(site) == {"north": NUMBERS, "south": [1, 2, 3, 4]}
+    assert site.hss("withdraw", "bim", "north", "--yes").returncode == 0
+    assert warnings() == ""
+
+
+def test_a_group_may_be_renamed_and_lose_its_larger_file(site):
+    site.write("inbox/north/a.ifc", box_model(6, seed="A", height=9))
+    site.write("inbox/north/b.ifc", box_model(3, seed="B"))
+    sync(site)
+    rename(site, "north", "south")
+    (site.data / "inbox/south/a.ifc").unlink()
+    sync(site)
+    assert shown(site) == {"south": [7, 8, 9]}
+
+
+def test_a_group_may_be_renamed_and_get_a_real_revision_with_new_global_ids(site):
+    old = site.write("inbox/north/A.ifc", needs.shared("data/twin/KIT-EDC_A.ifc"))
+    sync(site)
+    old.unlink()
+    rename(site, "north", "south")
+    site.write("inbox/south/B.ifc", needs.shared("data/twin/KIT-EDC_B.ifc"))
+    shutil.rmtree(site.settings.derived / "bim")
+    sync(site)
+    assert shown(site) == {"south": list(range(265, 529))}
+
+
+def test_the_same_design_in_another_place_is_no_move(site):
+    site.write("inbox/north/a.ifc", box_model(12, seed="N"))
     sync(site)
     shutil.rmtree(site.data / "inbox/north")
-    site.write("inbox/south/group.toml", "height_offset_m = 1")
+    site.write("inbox/south/a.ifc", box_model(12, seed="S").replace("5.130000", "5.130300"))
     sync(site)
-    assert shown(site) == {"north": NUMBERS, "south": [1, 2, 3, 4]}
+    assert shown(site).keys() == {"north", "south"}
 
 
 def test_another_building_with_the_same_surroundings_is_no_move(site):

@@ -158,10 +158,11 @@ def test_slips_in_a_conversion_are_mended_and_told(slip, told):
     assert told in placed.warnings
 
 
-def test_a_conversion_outside_its_area_is_the_last_resort():
+def test_a_conversion_outside_its_area_places_nothing():
     astray = conversion(northings=2_000_000)
     alone = Placed(subject(conversion=astray))
-    assert alone.at(0, 0, 0) == utm(E, 2_000_000)
+    assert alone.at(0, 0, 0) == pytest.approx(ecef(0, 0, 0), abs=0.001)
+    assert alone.warnings.startswith("Position unknown")
     assert "outside the area" in alone.warnings
     with_a_site = Placed(subject(conversion=astray, site=SitePosition(48, 9)))
     assert with_a_site.at(0, 0, 0) == pytest.approx(ecef(9, 48, 0), abs=0.001)
@@ -257,7 +258,10 @@ def test_a_model_without_a_position_shares_the_frame_of_the_others():
 def test_revits_default_site_yields_to_a_neighbours_real_position():
     boston = subject(site=SitePosition(42.358662, -71.05674))
     assert Placed(boston, subject(file="b.ifc", conversion=conversion())).at(0, 0, 0) == utm(E, N)
-    assert "Revit's default" in Placed(boston).warnings
+    alone = Placed(boston)
+    assert alone.at(0, 0, 0) == pytest.approx(ecef(0, 0, 0), abs=0.001)
+    assert alone.warnings.startswith("Position unknown")
+    assert "Revit's default" in alone.warnings
 
 
 def test_a_local_model_beside_one_at_map_coordinates_is_brought_near_with_a_warning():
@@ -411,7 +415,9 @@ def test_models_of_one_site_that_do_not_line_up_share_the_exact_frame():
     placed = Placed(subject(site=site), exact)
     assert placed.at(1, 2, 0) == utm(E + 1, N + 2)
     assert "a.ifc: has the same site as b.ifc" in placed.warnings
-    assert not Placed(subject(site=SitePosition(site.latitude, site.longitude + 0.001)), exact).warnings
+    other = Placed(subject(site=SitePosition(site.latitude, site.longitude + 0.001)), exact)
+    assert other.at(0, 0, 0) == pytest.approx(ecef(site.longitude + 0.001, site.latitude, 0), abs=0.001)
+    assert "each stands where it says" in other.warnings
 
 
 def test_a_turn_about_the_maps_own_origin_is_told_and_can_be_overridden():

@@ -5,7 +5,8 @@ import re
 import pytest
 
 from hss_assets_tests.bim.archives import converted
-from hss_assets_tests.bim.ifc_files import box_model
+from hss_assets_tests.bim.exports import HOUSE, exported, of_class
+from hss_assets_tests.bim.ifc_files import Ifc, box_model
 from hss_assets_tests.support import needs
 
 GROUP = ("bim", "hall")
@@ -59,3 +60,51 @@ def test_the_real_disciplines_of_one_house_are_no_revisions(site):
     for name in ("buildingSMART-Anwenderhandbuch_AC13-V8.ifc", "Heizung_080729.Ifc", "Elektro_080729.Ifc"):
         site.write(f"inbox/hall/{name}", needs.shared(f"data/twin/{name}"))
     assert site.sync("bim") == {GROUP: None}
+
+
+def repeated(site, tmp_path, *texts):
+    for number, text in enumerate(texts):
+        site.write(f"g/{number}.ifc", text)
+    return list(
+        map(int, re.findall(r"holds (\d+) of the same", converted(site.data / "g", tmp_path).warnings))
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "counts"),
+    [
+        ({"shift": (0, 0, 0.05)}, [82]),
+        ({"shift": (2.013, -1.5, 0.4)}, [82]),
+        ({"keep": lambda element: not of_class("IfcMember", "IfcRailing")(element)}, [39]),
+        ({"keep": of_class("IfcWall", "IfcSlab", "IfcBeam")}, []),
+        ({"shift": (11.7, 0, 0)}, []),
+        ({"site": ((49, 6, 3, 0), (8, 26, 11, 0))}, []),
+    ],
+    ids=["raised", "moved", "grown", "its structure", "the next of a terrace", "the same design nearby"],
+)
+def test_a_real_house_that_is_exported_again(site, tmp_path, change, counts):
+    """It has 83 elements, of which one is its terrain."""
+    house = needs.shared(f"data/{HOUSE}")
+    assert repeated(site, tmp_path, house, exported(HOUSE, **change)) == counts
+
+
+@pytest.mark.parametrize(("at", "counts"), [((0, 0.1, 0), []), ((0, 0, 3), []), ((0.3, 0, 0), [12])])
+def test_pipes_that_run_beside_or_above_others_are_no_revision(site, tmp_path, at, counts):
+    def pipes(seed, at):
+        ifc = Ifc(seed=seed)
+        for number in range(12):
+            pipe = ifc.box((2 + number, 0.05, 0.05), (0, number, 0))
+            ifc.element([pipe], "FlowSegment", placement=ifc.placement(at))
+        return ifc.text()
+
+    assert repeated(site, tmp_path, pipes("A", (0, 0, 0)), pipes("B", at)) == counts
+
+
+def test_one_conversion_refuses_what_would_hold_a_group(site):
+    site.write("g/a.ifc", box_model(4))
+    site.write("g/b.ifc", box_model(5))
+    command = ("convert", site.data / "g", "-o", site.data / "g.zip")
+    result = site.hss(*command)
+    assert (result.returncode, (site.data / "g.zip").exists()) == (1, False)
+    assert "a.ifc and b.ifc hold 4" in result.stderr
+    assert site.hss(*command, "--accept").returncode == 0

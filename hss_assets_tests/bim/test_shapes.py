@@ -196,7 +196,7 @@ def _core(ifc):
 BOOLEANS = {
     "a larger tool": (lambda i: _boolean(i, "DIFFERENCE", i.box((4, 4, 4), (-1, -1, -1))), []),
     "a tool of its own size": (lambda i: _boolean(i, "DIFFERENCE", i.box((2, 2, 2))), []),
-    "a tool that leaves a strip": (lambda i: _boolean(i, "DIFFERENCE", i.box((4, 4, 4), (-1, -1, 0.01))), [0.04]),
+    "all but a strip": (lambda i: _boolean(i, "DIFFERENCE", i.box((4, 4, 4), (-1, -1, 0.01))), [0.04]),
     "a half-space": (lambda i: _clip(i, _above(i, -1)), []),
     "a half-space from its foot": (lambda i: _clip(i, _above(i, 0)), []),
     "a half-space that misses it": (lambda i: _clip(i, _above(i, 2)), [8]),

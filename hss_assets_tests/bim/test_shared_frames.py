@@ -13,6 +13,8 @@ from hss_assets.bim.placement.frame import Subject
 from hss_assets.bim.placement.overrides import Overrides
 from hss_assets.bim.placement.rules import place_group
 from hss_assets_tests.bim.archives import converted
+from hss_assets_tests.bim.exports import DUPLEX, exported
+from hss_assets_tests.bim.ifc_files import Ifc
 from hss_assets_tests.support import needs
 
 METRE_DEG = 1 / 111_200
@@ -62,6 +64,27 @@ def test_a_map_conversion_is_overruled_only_within_one_named_building(building, 
     here, there = (MapConversion(("EPSG:25832",), 500_000, 5_316_400 + north_m, 0) for north_m in (0, 80))
     pipes = model("pipes", "services", PIPES, building=building, conversion=there)
     assert followed(model("house", "architecture", HOUSE, conversion=here), pipes) == leaders
+
+
+@pytest.mark.parametrize(
+    ("box", "north_m", "leaders"),
+    [(PIPES, 4, {"pipes": "house"}), (((1, -3, 0), (11, 4, 6)), 4, {}), (PIPES, 1, {})],
+    ids=["sticking out", "with their own origin", "within it either way"],
+)
+def test_a_map_conversion_that_puts_pipes_through_the_wall_is_overruled(box, north_m, leaders):
+    here, there = (MapConversion(("EPSG:25832",), 500_000, 5_316_400 + y, 0) for y in (0, north_m))
+    pipes = model("pipes", "services", box, conversion=there)
+    assert followed(model("house", "architecture", HOUSE, conversion=here), pipes) == leaders
+
+
+def test_files_that_overlap_and_stay_apart_are_told():
+    models = [
+        model("a", "architecture", HOUSE),
+        model("b", "architecture", HOUSE, 45),
+        model("c", "architecture", ((100, 0, 0), (112, 10, 7)), 300),
+    ]
+    [notice] = place_group(models, None, Overrides())[1]
+    assert str(notice).startswith("b: has the same coordinates as a, but the two disagree by 45.0 m")
 
 
 def test_among_equals_the_majority_is_believed():
@@ -136,9 +159,101 @@ def test_real_heating_stands_in_its_house_whatever_its_site_says(tmp_path):
     assert "heating.ifc: has the same coordinates as house.ifc, but the two disagree" in archive.warnings
 
 
-def test_two_real_buildings_stay_apart(tmp_path):
+@pytest.mark.parametrize(
+    ("names", "longitudes"),
+    [
+        (("AC20-FZK-Haus", "Duplex_A_20110907"), [8.4366, -87.6393]),
+        (("Duplex_A_20110907", "pcert_Building-Hvac"), [-87.6393, 179.0801]),
+    ],
+)
+def test_two_real_buildings_stay_apart(tmp_path, names, longitudes):
     (tmp_path / "g").mkdir()
-    for name in ("AC20-FZK-Haus", "Duplex_A_20110907"):
+    for name in names:
         shutil.copy(needs.shared(f"data/ifc/{name}.ifc"), tmp_path / "g")
     models = converted(tmp_path / "g", tmp_path).manifest["models"]
-    assert [placed["longitude"] for placed in models] == pytest.approx([8.4366, -87.6393], abs=1e-3)
+    assert [placed["longitude"] for placed in models] == pytest.approx(longitudes, abs=1e-3)
+
+
+def together(site, tmp_path, **files):
+    for name, text in files.items():
+        site.write(f"g/{name}.ifc", text)
+    return converted(site.data / "g", tmp_path)
+
+
+@pytest.mark.parametrize("new_ids", [False, True])
+def test_a_real_interior_stays_within_its_facade(site, tmp_path, new_ids):
+    def is_facade(element):
+        return "Exterior" in str(element.Name) or element.is_a("IfcWindow")
+
+    def is_interior(element):
+        return (
+            not is_facade(element) if new_ids else "Interior" in str(element.Name) or element.is_a("IfcDoor")
+        )
+
+    facade = exported(DUPLEX, is_facade, new_ids=False)
+    interior = exported(DUPLEX, is_interior, new_ids=new_ids, site=((41, 52, 30, 0), (-87, -38, -21, 0)))
+    archive = together(site, tmp_path, facade=facade, interior=interior)
+    west, south, east, north = archive.features().total_bounds
+    # With its terraces, the house measures 9.2 m by 26.6 m.
+    assert (east - west) * 83_000 < 9.5
+    assert (north - south) * 111_100 < 27
+    assert "disagree by 69." in archive.warnings
+
+
+def walled(seed, north_seconds, walls):
+    ifc = Ifc(seed=seed)
+    ifc.site((48, 0, north_seconds), (9, 0, 0))
+    for x, y, width, depth in walls:
+        ifc.element([ifc.box((width, depth, 3), (x, y, 0))], "Wall")
+    ifc.element([ifc.box((0.1, 0.1, 2), (*walls[0][:2], 0))], "Door")
+    return ifc.text()
+
+
+def ring(x, y, width, depth):
+    sides = [(at, y + 0.3, 0.3, depth - 0.6) for at in (x, x + width - 0.3)]
+    return [(x, y, width, 0.3), (x, y + depth - 0.3, width, 0.3), *sides]
+
+
+@pytest.mark.parametrize(
+    ("walls", "is_part"),
+    [
+        ([(4, 0.3, 0.1, 9.4), (4.1, 5, 7.6, 0.1)], True),
+        (ring(0, 0, 8, 6), False),
+        (ring(0, 0, 12, 8), False),
+        (ring(2, 2, 8, 6), False),
+        (ring(0.3, 0.3, 8, 6), False),
+        ([*ring(0, 0, 12, 10), (4, 0.3, 0.1, 9.4)], False),
+    ],
+    ids=[
+        "partitions",
+        "a smaller house",
+        "one as wide",
+        "one that is clear of its walls",
+        "one in its corner",
+        "a variant",
+    ],
+)
+def test_walls_that_end_against_one_another_are_of_one_building(site, tmp_path, walls, is_part):
+    archive = together(site, tmp_path, a=walled("A", 0, ring(0, 0, 12, 10)), b=walled("B", 2, walls))
+    first, second = (placed["latitude"] for placed in archive.manifest["models"])
+    assert (second - first) * 111_200 == pytest.approx(0 if is_part else 61.8, abs=6)
+    assert "disagree by 61.8 m" in archive.warnings
+
+
+def test_an_interior_that_names_the_building_need_not_touch_its_facade(site, tmp_path):
+    def named(text):
+        return text.replace("ENDSEC;\nEND", "#9999=IFCBUILDING('2hall',$,$,$,$,$,$,$,$,$,$,$);\nENDSEC;\nEND")
+
+    facade = named(walled("A", 0, ring(0, 0, 12, 10)).replace("IFCDOOR", "IFCWINDOW"))
+    archive = together(site, tmp_path, a=facade, b=named(walled("B", 2, [(4, 2, 0.1, 5)])))
+    assert "so it shares the frame of a.ifc" in archive.warnings
+
+
+def test_real_services_follow_the_architects_map_conversion(site, tmp_path):
+    house = exported("ifc/pcert_Building-Architecture.ifc")
+    archive = together(site, tmp_path, house=house, hvac=exported("ifc/pcert_Building-Hvac.ifc", east=3000))
+    ours, theirs = archive.features().query("Name == 'origin'").geometry
+    assert ours.bounds == pytest.approx(theirs.bounds, abs=1e-8)
+    assert (
+        "hvac.ifc: has the same coordinates as house.ifc, but the two disagree by 3.0 m" in archive.warnings
+    )

@@ -4,7 +4,7 @@ import pytest
 
 from hss_assets.changes.attempt import begin
 from hss_assets.demo.city import DATASET
-from hss_assets_tests.bim.ifc_files import box_model
+from hss_assets_tests.bim.ifc_files import Ifc, box_model
 from hss_assets_tests.site.places import WALL, build_things, lonlat, readings
 from hss_assets_tests.support.http import client_for
 from hss_assets_tests.support.site import Site
@@ -97,6 +97,17 @@ def test_a_meter_is_linked_by_its_location_its_values_or_its_position(linked):
         ("moved", "building", "DEMO_south_03", "location"),
         ("moved", "building", "DEMO_south_04", "location"),
     }
+
+
+def test_no_meter_stands_in_a_group_whose_position_is_unknown(site):
+    ifc = Ifc()
+    ifc.element([ifc.box((10, 10, 1), (-5, -5, 0))], "Slab")
+    site.write("inbox/hall/a.ifc", ifc.text())
+    site.write("measurements/m/meters.csv", "providerId;meterId;purpose;longitude;latitude\np;m;mains;0;0\n")
+    assert not any(site.sync("bim", "measurements", "site").values())
+    assert site.sql("SELECT * FROM meter_links") == []
+    assert "is in no imported building" in site.status("site")["site", "site"].last.warnings[0]
+    assert site.status("bim")["bim", "hall"].last.warnings[0].startswith("Position unknown")
 
 
 def test_the_check_names_each_claim_that_leads_nowhere(linked):

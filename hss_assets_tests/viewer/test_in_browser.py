@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 from hss_assets.demo.site import write_demo
 from hss_assets.server import viewer
 from hss_assets.server.app import build_app
-from hss_assets_tests.bim.ifc_files import box_model
+from hss_assets_tests.bim.ifc_files import Ifc, box_model
 from hss_assets_tests.site.places import lonlat
 from hss_assets_tests.support import needs
 from hss_assets_tests.support.browser import chromium
@@ -291,6 +291,20 @@ def test_an_empty_site_says_where_to_drop_files_and_what_becomes_of_them(browser
         site.sync("bim")
         message.get_by_text("See why").click()
         expect(page.locator("#status").get_by_text("hall.ifc").first).to_be_visible()
+
+
+def test_groups_with_no_position_say_so_and_do_not_draw_the_home_view(browser, site):
+    ifc = Ifc()
+    ifc.element([ifc.box()])
+    for name, text in (("a", ifc.text()), ("b", ifc.text()), ("hall", box_model())):
+        site.write(f"inbox/{name}/a.ifc", text)
+    assert not any(site.sync("bim", "publish").values())
+    with serving(site) as url, opened(browser, url) as page:
+        expect(page.locator("#layers li", has_text="Position unknown").locator("label")).to_have_text(
+            ["a", "b"]
+        )
+        view = page.evaluate("""async () => (await import("/viewer/map/camera.js")).currentView()""")
+    assert list(map(float, view[:2])) == pytest.approx(lonlat(513000, 5403000), abs=0.001)
 
 
 def test_cesium_imagery_and_terrain_can_come_from_another_host(browser, demo, monkeypatch):

@@ -1,7 +1,8 @@
 """A frame: the way from a model's own coordinates to the Earth."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from hss_assets.bim.content import Content
 from hss_assets.bim.georeference import Georeference, Point
+from hss_assets.bim.placement.walls import Walls
 from hss_assets.geo import heights
 from hss_assets.geo.crs import LonLat, MapSystem, level_plane_at, map_system
 
@@ -27,6 +29,7 @@ class Subject:
     low_m: Point
     high_m: Point
     content: Content | None = None
+    read_walls: Callable[[], Walls] | None = field(default=None, compare=False)
 
     @property
     def anchor_m(self) -> Point:
@@ -107,3 +110,4 @@ def level_frame(place: LonLat, height_m: float, pivot_m: Point, rotation_deg: fl
 class Placement:
     frame: Frame
     method: str  # for people, such as "map conversion, ETRS89 / UTM zone 32N"
+    is_known: bool = True  # or else the place is made up, since tiles must stand somewhere

@@ -12,11 +12,13 @@ import numpy as np
 
 from hss_assets.bim.content import Content
 from hss_assets.bim.placement.frame import Frame, Subject
+from hss_assets.bim.placement.walls import Walls, meeting_of
 
 _SAME_PLACE_M = 0.05
 _MARGIN_M = 1.5
 _NEXT_DOOR_M = 30
 _FAR_FROM_ORIGIN_M = 200
+_SAME_TOWN_M = 20_000
 _MOSTLY, _ALIKE = 0.7, 0.9
 _GRID = np.array(list(product(np.linspace(0, 1, 5), repeat=3)))
 
@@ -36,6 +38,10 @@ class Located:
         return self.low + _GRID * self.size
 
     @cached_property
+    def walls(self) -> Walls | None:
+        return self.subject.read_walls() if self.subject.read_walls else None
+
+    @cached_property
     def to_earth(self) -> np.ndarray:
         """The frame near the model, as a matrix."""
         centre = (self.low + self.high) / 2
@@ -47,6 +53,9 @@ class Located:
         """The share of the points that lie in its box: in plan with 2 axes, in space with 3."""
         inside = (points >= self.low - _MARGIN_M) & (points <= self.high + _MARGIN_M)
         return float(inside[:, :axes].all(axis=1).mean())
+
+    def overhang_m(self, points: np.ndarray) -> float:
+        return float(np.maximum(self.low - points, points - self.high).max(initial=0))
 
 
 class Pair:
@@ -72,36 +81,46 @@ class Pair:
     def is_one_building(self) -> bool:
         if self._gaps_m.max() > _NEXT_DOOR_M or self._lines_up_better_as_placed:
             return False
-        overlaps = self._gaps_m.max() < _MARGIN_M
-        if overlaps and self.drift_m < self.guest.size[:2].min() / 2:
+        meets = self._gaps_m.max() < _MARGIN_M
+        if self.agrees or (meets and self.drift_m < self.guest.size[:2].min() / 2):
             return True  # as placed, they would stand in one another
-        if self.agrees or self.are_rivals:
-            return self.agrees
-        if self.names_one_building or (self._has_one_site_point and (overlaps or self._names_one_project)):
+        if self.are_rivals:
+            return False
+        if self.names_one_building or (self._has_one_site_point and (meets or self._names_one_project)):
             return True
-        return overlaps and self.host.holds(self.guest.probes, 2) >= _MOSTLY and self._belongs_inside
+        fits = meets and self.host.holds(self.guest.probes, 2) >= _MOSTLY
+        return (fits and self._belongs_inside) or self._interlocks
 
     @property
     def is_beyond_doubt(self) -> bool:
-        """Two disciplines of one named building, one within the other. Enough to overrule a survey."""
-        ours, theirs = (set(one.subject.georeference.building_ids) for one in (self.guest, self.host))
-        fits = self.is_one_building and self.host.holds(self.guest.probes, 3) >= _MOSTLY
-        return bool(ours & theirs) and len(self._disciplines) > 1 and fits
+        """Enough to overrule a survey: their walls interlock, or one is a discipline within the other."""
+        guest, host = self.guest, self.host
+        if not self.is_one_building:
+            return False
+        if len(self._disciplines) == 1 or host.holds(guest.probes, 3) < _MOSTLY:
+            return self._interlocks
+        ours, theirs = (set(one.subject.georeference.building_ids) for one in (guest, host))
+        sticks_out = host.overhang_m(self._as_placed) > host.overhang_m(guest.probes) + _SAME_PLACE_M
+        return bool(ours & theirs) or (sticks_out and self.drift_m < host.size[:2].min() / 2)
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """They overlap in their own coordinates, and nothing shows that each has an origin of its own."""
+        are_two_of_a_project = self._names_one_project and not self.names_one_building
+        return self._overlaps and not (self.agrees or are_two_of_a_project or self._lines_up_better_as_placed)
 
     @cached_property
     def are_rivals(self) -> bool:
         """They fill the same space with a building each, or with copies of one design."""
-        guest, host = self.guest, self.host
-        are_stacked = -self._gaps_m[2] < min(guest.size[2], host.size[2]) / 2
-        if len(self._disciplines) > 1 or self._gaps_m.max() > -_SAME_PLACE_M or are_stacked:
+        are_stacked = -self._gaps_m[2] < min(self.guest.size[2], self.host.size[2]) / 2
+        if len(self._disciplines) > 1 or not self._overlaps or are_stacked:
             return False
-        are_copies = guest.content.elements == host.content.elements and np.allclose(
-            [guest.low, guest.high], [host.low, host.high], rtol=0, atol=0.001
-        )
         if "architecture" not in self._disciplines:
-            return are_copies and not self._has_one_site_point
+            return self._are_copies and not self._has_one_site_point
         # A facade and its interior are both architecture.
-        return are_copies or not (self.names_one_building and self.likeness > _ALIKE)
+        return self._are_copies or not (
+            (self.names_one_building and self.likeness > _ALIKE) or self._interlocks
+        )
 
     @cached_property
     def likeness(self) -> float:
@@ -113,6 +132,28 @@ class Pair:
     def names_one_building(self) -> bool:
         ours, theirs = (one.subject.georeference.building_ids for one in (self.guest, self.host))
         return not set(ours).isdisjoint(theirs) if ours and theirs else self._names_one_project
+
+    @property
+    def _overlaps(self) -> bool:
+        return bool(self._gaps_m.max() < -_SAME_PLACE_M)
+
+    @property
+    def _are_copies(self) -> bool:
+        guest, host = self.guest, self.host
+        return guest.content.elements == host.content.elements and np.allclose(
+            [guest.low, guest.high], [host.low, host.high], rtol=0, atol=0.001
+        )
+
+    @cached_property
+    def _interlocks(self) -> bool:
+        """The guest's walls complete the host's, as partitions do a facade."""
+        if not self._overlaps or self._are_copies or self.host.holds(self.guest.probes, 2) < _MOSTLY:
+            return False
+        ours, theirs = self.guest.walls, self.host.walls
+        if not (ours and theirs) or (meeting := meeting_of(ours, theirs)) == "clashing":
+            return False
+        is_interior = self.names_one_building and theirs.has_windows and not ours.has_windows
+        return meeting == "interlocking" or is_interior
 
     @property
     def _names_one_project(self) -> bool:
@@ -146,6 +187,10 @@ class Pair:
         share = math.hypot(*guest.size[:2]) / max(math.hypot(*host.size[:2]), 1e-9)
         if from_origin_m > _FAR_FROM_ORIGIN_M:
             return True
+        # A wide network's box holds any house that is drawn at the origin.
+        is_astray = self.drift_m > _SAME_TOWN_M and not guest.holds(np.array([host.subject.centre_m]), 2)
+        if host.content.discipline == "services" and is_astray:
+            return False
         if guest.content.discipline == "architecture" and "services" not in self._disciplines:
             return self.likeness >= _MOSTLY
         # A small thing that was drawn by itself would stand on its origin.

@@ -33,12 +33,6 @@ def convert(subject: Subject, conversion: MapConversion, system: MapSystem) -> t
     return None
 
 
-def convert_as_stated(subject: Subject, conversion: MapConversion, system: MapSystem) -> Frame | None:
-    """Even outside the system's area, as long as it is on Earth."""
-    frame, _ = next(_readings(subject, conversion, system))
-    return frame.at_true_size(frame.pivot_m) if frame.locate(subject.centre_m) else None
-
-
 def contradiction(subject: Subject, frame: Frame, statement: str) -> str | None:
     site = subject.georeference.site
     if site is None:

@@ -2,7 +2,7 @@
 
 In order: `group.toml`, the model's map conversion, `directory.prj`, a CRS that the model names, its site's
 latitude and longitude, and the frame of the group's other models. Models that share their coordinates get
-one frame, whatever their sites say.
+one frame, whatever their sites say. A group that none of these places has no position.
 """
 
 import math
@@ -16,7 +16,6 @@ from hss_assets.bim.placement.frame import Frame, Placement, Subject, level_fram
 from hss_assets.bim.placement.map_conversion import (
     contradiction,
     convert,
-    convert_as_stated,
     is_placeholder,
     turn_about_the_maps_origin,
 )
@@ -32,7 +31,9 @@ _HOW_TO_PLACE = (
     "origin = { latitude = 48.78, longitude = 9.18, height_m = 250 }."
 )
 _NOWHERE = Placement(
-    replace(level_frame((0.0, 0.0), 0.0, (0, 0, 0), 0.0), above_sea_level=False), "not placed"
+    replace(level_frame((0.0, 0.0), 0.0, (0, 0, 0), 0.0), above_sea_level=False),
+    "not placed",
+    is_known=False,
 )
 
 
@@ -42,21 +43,13 @@ def place_group(
     """Each model's placement by its file."""
     placer = _Placer(prj, overrides)
     placed = {subject: found for subject in subjects if (found := placer.by_own_position(subject))}
-    # A doubtful position is better than nothing, but not better than a neighbour's real position.
-    if not placed:
-        placed = {subject: found for subject in subjects if (found := placer.by_last_resort(subject))}
     placed |= placer.in_shared_frames(placed)
     donors = dict(placed)
     for subject in subjects:
         if subject not in placed:
             placed[subject] = placer.beside(subject, donors) if donors else _unplaced(subjects[0])
     if subjects and not donors:
-        if prj:
-            placer.notices.append(Notice("placement", f"{_outside(subjects[0], prj)}.", subjects[0].file))
-        message = (
-            f"No model says where it stands, so the group was put at latitude 0, longitude 0. {_HOW_TO_PLACE}"
-        )
-        placer.notices.append(Notice("placement", message))
+        placer.explain_unknown(subjects)
     placer.check(placed, donors)
     return {subject.file: _adjusted(placed[subject], overrides) for subject in subjects}, placer.notices
 
@@ -66,21 +59,29 @@ class _Placer:
         self.notices: list[Notice] = []
         self._prj = prj
         self._overrides = overrides
-        self._last_resorts: dict[Subject, Placement] = {}
         self._anchored: list[tuple[Subject, Point]] = []
 
     def by_own_position(self, subject: Subject) -> Placement | None:
-        site = subject.georeference.site
         return (
             self._by_overrides(subject)
             or self._by_conversion(subject)
             or self._by_prj(subject)
             or self._by_named_crs(subject)
-            or (None if site is None or _is_revit_default(site) else self._by_site(subject))
+            or self._by_site(subject)
         )
 
-    def by_last_resort(self, subject: Subject) -> Placement | None:
-        return self._last_resorts.get(subject) or self._by_site(subject)
+    def explain_unknown(self, subjects: Sequence[Subject]) -> None:
+        message = (
+            "Position unknown: no model says where it stands. Tiles need a place, so latitude 0, longitude 0 "
+            f"stands in. {_HOW_TO_PLACE}"
+        )
+        # First, since only so many warnings are shown.
+        self.notices.insert(0, Notice("placement", message))
+        if self._prj and not subjects[0].georeference.site:
+            self._say(subjects[0], f"{_outside(subjects[0], self._prj)}.")
+        for subject in subjects:
+            if subject.georeference.site:
+                self._say(subject, "has Revit's default location, near Boston, which was ignored.")
 
     def _by_overrides(self, subject: Subject) -> Placement | None:
         crs, origin = self._overrides.crs, self._overrides.origin
@@ -116,12 +117,11 @@ class _Placer:
             return None
         converted = convert(subject, conversion, system)
         if converted is None:
-            if stated := convert_as_stated(subject, conversion, system):
-                self._last_resorts[subject] = Placement(stated, f"map conversion, {system.name}")
             self._say(
                 subject,
                 f"has a map conversion ({conversion.eastings:.0f}, {conversion.northings:.0f}) that puts it "
-                f"outside the area of {system.name}. Name the right `crs` in {GROUP_FILE}.",
+                f"outside the area of {system.name}, so it was ignored. Name the right `crs` in "
+                f"{GROUP_FILE}.",
             )
             return None
         frame, remarks = converted
@@ -196,10 +196,8 @@ class _Placer:
 
     def _by_site(self, subject: Subject) -> Placement | None:
         site, pivot_m = subject.georeference.site, subject.georeference.site_axes.origin_m
-        if site is None:
+        if site is None or _is_revit_default(site):
             return None
-        if _is_revit_default(site):
-            self._say(subject, f"stands at Revit's default location, near Boston. {_HOW_TO_PLACE}")
         if math.dist(pivot_m[:2], subject.centre_m[:2]) > _SAME_SITE_M:
             pivot_m = (*self._shared_anchor(subject)[:2], pivot_m[2])
             self._say(
@@ -220,15 +218,20 @@ class _Placer:
     def in_shared_frames(self, placed: dict[Subject, Placement]) -> dict[Subject, Placement]:
         moved = {}
         for found in find_disagreements(placed):
-            leader = found.leader.file
-            moved[found.subject] = Placement(placed[found.leader].frame, f"frame of {leader}")
-            has_same_site = found.subject.georeference.site == found.leader.georeference.site
-            self._say(
-                found.subject,
-                f"has the same {'site' if has_same_site else 'coordinates'} as {leader}, but the two "
-                f"disagree by {_length(found.drift_m)} on where that is, so it shares the frame of {leader}. "
-                "Export both with the same georeference or, if it stands apart, give it a group of its own.",
-            )
+            other = found.other.file
+            site = found.subject.georeference.site
+            shared = "site" if site and site == found.other.georeference.site else "coordinates"
+            apart = _length(found.drift_m)
+            fault = f"has the same {shared} as {other}, but the two disagree by {apart} on where that is"
+            if found.is_one_building:
+                moved[found.subject] = Placement(placed[found.other].frame, f"frame of {other}")
+                outcome = f", so it shares the frame of {other}. Export both with the same georeference or,"
+            else:
+                outcome = (
+                    ". They may be two buildings, so each stands where it says. If it is a part of the "
+                    f"other, give the group an `origin` in {GROUP_FILE}; if a revision, remove the older;"
+                )
+            self._say(found.subject, f"{fault}{outcome} if it stands apart, give it a group of its own.")
         return moved
 
     def beside(self, subject: Subject, donors: dict[Subject, Placement]) -> Placement:
@@ -281,12 +284,6 @@ class _Placer:
             ):
                 message = f"stands at a height of {height_m:,.0f} m. Check the unit of its height."
                 self._say(subject, message, holds=True)
-            if placement.method == BY_SITE and (other := _same_site_elsewhere(subject, placed)):
-                self._say(
-                    subject,
-                    f"has the same site as {other.file}, but the two were placed differently and do not line "
-                    f"up. Export both with the same georeference, or give the group a {GROUP_FILE}.",
-                )
             first = first or (subject.file, place)
             if (apart_m := distance_m(first[1], place)) > _SAME_SITE_M:
                 self._say(subject, f"stands {apart_m / 1000:,.0f} km from {first[0]}. Check both positions.")
@@ -339,19 +336,6 @@ def _adjusted(placement: Placement, overrides: Overrides) -> Placement:
 
 def _is_revit_default(site: SitePosition) -> bool:
     return any(distance_m((site.longitude, site.latitude), place) < 10 for place in _REVIT_DEFAULT_SITES)
-
-
-def _same_site_elsewhere(subject: Subject, placed: dict[Subject, Placement]) -> Subject | None:
-    """A model of the same building, to judge by its site and coordinates, that has a more exact position."""
-    for other, placement in placed.items():
-        if (
-            placement.method != BY_SITE
-            and other.georeference.site == subject.georeference.site
-            and not _gap_m(subject, other)
-            and _disagree(placed[subject].frame, placement.frame, subject.centre_m)
-        ):
-            return other
-    return None
 
 
 def _disagree(a: Frame, b: Frame, point: Point) -> bool:

@@ -1,4 +1,4 @@
-"""One frame for the models of one building, where their site records disagree."""
+"""One frame for the models of one building, where their records disagree."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -14,11 +14,13 @@ _AUTHORITY = ("other", "services", "structure", "architecture")
 
 @dataclass(frozen=True)
 class Disagreement:
-    """`subject` shares the coordinates of `leader`, whose position is the best founded."""
+    """Two models that overlap in their own coordinates, and that their records place differently."""
 
     subject: Subject
-    leader: Subject
+    other: Subject
     drift_m: float
+    is_one_building: bool
+    """Then the position of `other` is the best founded. Else each may have an origin of its own."""
 
 
 def find_disagreements(placed: Mapping[Subject, Placement]) -> Iterator[Disagreement]:
@@ -51,10 +53,18 @@ def find_disagreements(placed: Mapping[Subject, Placement]) -> Iterator[Disagree
         return is_surveyed(model), _AUTHORITY.index(model.content.discipline), votes, model.content.elements
 
     standings = {model: standing(model) for model in models}
-    for model in models:
-        leader = max(sorted(building_of[model], key=lambda one: one.subject.file), key=standings.__getitem__)
+    leaders = {
+        model: max(sorted(building_of[model], key=lambda one: one.subject.file), key=standings.__getitem__)
+        for model in models
+    }
+    for number, (model, leader) in enumerate(leaders.items()):
         if model is not leader and not pair(model, leader).agrees:
-            yield Disagreement(model.subject, leader.subject, pair(model, leader).drift_m)
+            yield Disagreement(model.subject, leader.subject, pair(model, leader).drift_m, True)
+        for other in models[:number]:
+            is_open = leaders[other] is not leader and pair(model, other).is_in_doubt
+            if is_open and not (frames := pair(leader, leaders[other])).agrees:
+                yield Disagreement(model.subject, other.subject, frames.drift_m, False)
+                break
 
 
 def best_neighbour(subject: Subject, nearest: Mapping[Subject, Placement]) -> Subject:

@@ -1,6 +1,6 @@
 import { byId } from "../shared/dom.js";
 import { Cesium } from "./cesium.js";
-import { clustersOf, sphereAround } from "./extent.js";
+import { clustersOf, isPositionUnknown, sphereAround } from "./extent.js";
 import { camera, canvas, scene } from "./scene.js";
 import { layerOf, shownLayers } from "./state.js";
 import { getFeature } from "./wfs.js";
@@ -20,7 +20,8 @@ export const middleOfMap = () => new Cartesian2(canvas.clientWidth / 2, canvas.c
 
 /** A view of layers that are countries apart would show none, so this shows the largest cluster. */
 export function flyHome(seconds = flightSeconds()) {
-  const [largest] = clustersOf(shownLayers()).sort((a, b) => b.length - a.length);
+  const placed = shownLayers().filter((layer) => !isPositionUnknown(layer));
+  const [largest] = clustersOf(placed.length ? placed : shownLayers()).sort((a, b) => b.length - a.length);
   const spheres = largest?.map(({ tileset }) => tileset.boundingSphere);
   if (spheres) flyTo(BoundingSphere.fromBoundingSpheres(spheres), HEADING, 0.95, FROM_THE_SIDE, seconds);
 }

@@ -6,6 +6,9 @@ const { Cartesian3, Cartographic, OrientedBoundingBox } = Cesium;
 
 const ONE_SITE_M = 2000;
 
+/** Such a layer is drawn at a made-up place. */
+export const isPositionUnknown = ({ tileset }) => tileset?.asset.extras?.position === "unknown";
+
 /** Layers that stand near each other, in lists. */
 export function clustersOf(layers) {
   const isNear = ({ tileset: { boundingSphere: a } }, { tileset: { boundingSphere: b } }) =>

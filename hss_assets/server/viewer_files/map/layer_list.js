@@ -1,6 +1,7 @@
 import { byId, fill, h, note } from "../shared/dom.js";
 import { age } from "../shared/format.js";
 import { flyToLayer } from "./camera.js";
+import { isPositionUnknown } from "./extent.js";
 import { state, toggled, update, watch } from "./state.js";
 
 const AGE_EVERY_MS = 60_000;
@@ -51,6 +52,8 @@ const entry = (layer) =>
         age(layer.updatedAt),
       ),
     ),
+    isPositionUnknown(layer) &&
+      h("p", { class: "problem" }, "Position unknown. To place it, set its origin in group.toml."),
     layer.credits.map((credit) => note(credit)),
     (layer.error ?? layer.warning) && h("p", { class: "problem" }, layer.error ?? layer.warning),
   );
