@@ -35,7 +35,7 @@ class Format:
         return list(resolve_name(self.companion_finder)(path, folder)) if self.companion_finder else []
 
 
-_IFC = Format(
+IFC = Format(
     "hss_assets.bim.ifc.reader:read_ifc",
     recipe=4,
     libraries=("ifclite-geom", "ifcopenshell"),
@@ -64,8 +64,8 @@ _MDB2 = Format(
 )
 
 FORMATS: dict[str, Format] = {
-    ".ifc": _IFC,
-    ".ifczip": _IFC,
+    ".ifc": IFC,
+    ".ifczip": IFC,
     ".glb": _GLTF,
     ".gltf": _GLTF,
     ".obj": _OBJ,

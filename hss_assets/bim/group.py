@@ -15,7 +15,17 @@ import shapely
 from hss_assets.bim import settings
 from hss_assets.bim.duplicates import find_duplicates
 from hss_assets.bim.feature_ids import REGISTER, assign_feature_ids
-from hss_assets.bim.formats import BINZ, FORMATS, GROUP_FILE, MDB2, PRJ_FILE, at_top, model_hashes, suffix_of
+from hss_assets.bim.formats import (
+    BINZ,
+    FORMATS,
+    GROUP_FILE,
+    IFC,
+    MDB2,
+    PRJ_FILE,
+    at_top,
+    model_hashes,
+    suffix_of,
+)
 from hss_assets.bim.lineage import inherit
 from hss_assets.bim.model_cache import CachedModel, prune_models, read_models
 from hss_assets.bim.notices import Notice
@@ -178,7 +188,10 @@ def prepare_group(
         notices.append(Notice("labels", "There are only labels, and nothing to draw. Add their models."))
     elif not vendor:
         notices += _labels_without_model(models)
-    if not subjects and not only_labels:
+    has_zones = any(
+        FORMATS[suffix_of(file)] is IFC and model.summary.elements for file, model in models.items()
+    )
+    if not (subjects or only_labels or has_zones):
         raise InputError("\n".join(str(notice) for notice in notices if notice.topic == "meshing"))
 
     placements, remarks = place_group(subjects, prj, overrides)

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from hss_assets_tests.bim.archives import Archive
-from hss_assets_tests.bim.ifc_files import box_model
+from hss_assets_tests.bim.ifc_files import Ifc, box_model
 
 ELEMENTS = "SELECT feature_id, global_id, name, class, storey, source_file FROM elements ORDER BY 1"
 
@@ -114,6 +114,14 @@ def test_a_model_at_an_impossible_height_is_held(site):
     assert not (site.data / "outbox/north.zip").exists()
     site.write("inbox/north/a.ifc", box_model())
     sync(site)
+
+
+def test_a_group_of_zones_alone_has_its_rows(site):
+    ifc = Ifc()
+    ifc.element([ifc.box()], "SpatialZone")
+    site.write("inbox/north/a.ifc", ifc.text())
+    assert not any(site.sync("bim", "publish").values())
+    assert site.sql("SELECT feature_id, class, footprint FROM elements") == [(1, "IfcSpatialZone", None)]
 
 
 def test_an_inbox_of_empty_folders_is_an_outage(site):

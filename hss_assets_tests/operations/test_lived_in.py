@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from deltalake import DeltaTable
 
-from hss_assets.bim import feature_ids, sizes
+from hss_assets.bim import feature_ids, samples, sizes
 from hss_assets.changes.ledger import Ledger, Withdrawn
 from hss_assets.city import clashes, countries, schema
 from hss_assets.city.admissions import Admissions
@@ -123,6 +123,7 @@ USES = {
     "the webhook's memory": lambda settings, _: webhook.count_pending(settings),
     "FeatureIDs of groups": lambda _, place: feature_ids.assign_feature_ids(place, {}),
     "sizes of groups": lambda _, place: sizes.read_size(place.parent),
+    "samples of groups": lambda _, place: samples.read_samples(place.parent),
     "pins of countries": lambda settings, _: countries.read_pins(settings, "germany"),
     "parsed datasets": lambda settings, _: ParseCache(settings, "lod2/germany/demo-block").read(),
     "admitted files": lambda settings, _: Admissions(settings, "lod2/germany/demo-block").read(),
