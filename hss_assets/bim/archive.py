@@ -82,8 +82,7 @@ def _manifest(group: Group, tileset: BuiltTileset, notices: tuple[Notice, ...]) 
 
 
 def _describe(member: Member) -> dict[str, Any]:
-    summary, is_known = member.model.summary, member.placement.is_known
-    longitude, latitude = (round(degrees, 7) if is_known else None for degrees in member.centre)
+    summary, (longitude, latitude) = member.model.summary, member.centre
     return {
         "path": member.file,
         "elements": summary.elements,
@@ -91,6 +90,6 @@ def _describe(member: Member) -> dict[str, Any]:
         "extent_m": [round(high - low, 3) for low, high in zip(summary.low_m, summary.high_m, strict=True)],
         "placed_by": member.placement.method,
         "transformation": member.transformation.summary(),
-        "longitude": longitude,
-        "latitude": latitude,
+        "longitude": round(longitude, 7),
+        "latitude": round(latitude, 7),
     }

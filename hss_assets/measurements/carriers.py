@@ -11,11 +11,11 @@ _NAMES = {
     "electric grid, strom, elektrizität, électricité, electricite, elektriciteit, electricidad",
     GAS: "natural gas, nat gas, mains gas, grid gas, fossil gas, ng, erdgas, aardgas, gaz, gaz naturel, "
     "gas natural, gas naturale, metano",
-    "district heating": "district heat, heat network, fernwärme, fernwaerme, stadsverwarming, fjernvarme, "
-    "fjärrvärme, chauffage urbain",
+    "district heating": "district heat, district hot water, heat network, fernwärme, fernwaerme, "
+    "stadsverwarming, fjernvarme, fjärrvärme, chauffage urbain",
     "district cooling": "district chilled water, fernkälte, fernkaelte",
     "heat": "heating, thermal, wärme, waerme, warmte",
-    "oil": "heating oil, fuel oil, heizöl, heizoel, fioul, stookolie",
+    "oil": "heating oil, fuel oil, kerosene, burning oil, heizöl, heizoel, fioul, stookolie",
     "lpg": "propane, liquefied petroleum gas, flüssiggas",
     "water": "mains water, potable water, drinking water, tap water, wasser, trinkwasser, eau, agua",
 }
@@ -25,11 +25,16 @@ _BY_WORDS = {
     for carrier, names in _NAMES.items()
     for name in (carrier, *names.split(","))
 }
-_QUALIFIERS = {"grid", "mains", "natural", "purchased", "supply", "no", "2"}
+_QUALIFIERS = {"grid", "mains", "natural", "purchased", "supply", "no", "2", "kwh", "therms", "m3", "m³"}
+
+
+def known_carrier(name: str) -> str | None:
+    """`Natural Gas` and `Gas (mains)` are `gas`."""
+    words = re.findall(r"[^\W_]+", name.lower())
+    bare = [word for word in words if word not in _QUALIFIERS]
+    return _BY_WORDS.get("".join(words)) or _BY_WORDS.get("".join(bare))
 
 
 def carrier_named(name: str) -> str:
-    """`Natural Gas` and `Gas (mains)` are `gas`. A name that is not known stands for itself."""
-    words = re.findall(r"[^\W_]+", name.lower())
-    bare = [word for word in words if word not in _QUALIFIERS]
-    return _BY_WORDS.get("".join(words)) or _BY_WORDS.get("".join(bare)) or name.lower()
+    """A name that is not known stands for itself."""
+    return known_carrier(name) or name.lower()

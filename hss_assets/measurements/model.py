@@ -26,6 +26,8 @@ DIRECTIONS = {
 
 HOUR_MS = 3_600_000
 DAY_MS = 24 * HOUR_MS
+SHORTEST_DAY_MS = 23 * HOUR_MS
+"""Only rows of a day or more have a line for each tariff."""
 SHORTEST_BILL_MS = 2 * DAY_MS
 """A row this long is a bill, which may be credited later. A negative figure in a shorter one is a flow."""
 # Clocks that were never set say 1970, and spreadsheets turn an empty date into 1899 or 1900.

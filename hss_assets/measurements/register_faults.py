@@ -14,7 +14,7 @@ from hss_assets.measurements.model import DAY_MS, HOUR_MS
 SLIGHT = 0.02
 """A step of at most this share of the reading is another meter only if it is `STARK` too."""
 STARK = 100
-"""So many times the steps around it."""
+"""So many times the steps around it, where these are short enough to show a load's peaks."""
 ANOTHER_METER = 0.1
 """Two readings of one instant that differ by more than this share are the old meter's and the new one's."""
 AROUND = 10
@@ -30,7 +30,10 @@ _SHARE_OF_DAYS = 0.2
 """On how many of its days a daily counter has something to start again from."""
 # A car, a kiln or a boiler may draw this much after weeks on standby.
 _BURST_KWH, _BURST_KW = 200, 50
-_LARGE_BURST_KWH, _LARGE_BURST_KW, _LARGE_BURST_SHARE = 1000, 250, 0.1
+_LARGE_BURST_KWH, _LARGE_BURST_KW, _LARGE_BURST_SHARE = 1000, 250, 0.25
+_CAR_KWH = 100
+"""Also after zeros, which a logger may write before it has reached the meter."""
+_STEADY_KW = 3
 
 
 class Steps(NamedTuple):
@@ -204,8 +207,12 @@ class _Register:
             return None
         most = self._most_between(top, after)
         for full in (10.0 ** (math.floor(math.log10(high)) + 1), 2.0**16, 2.0**32, 2.0**32 / 1000):
-            if 0.8 * full <= high < full and full - high + low <= (full / 100 if most is None else 2 * most):
-                return float(full - high + low)
+            counted = float(full - high + low)
+            is_near = high >= 0.8 * full and counted <= (full / 100 if most is None else 2 * most)
+            # Where readings are rare, one step is a good part of the dial.
+            is_usual = most is not None and high > full / 2 and 4 * low < most and 0.4 < counted / most < 0.6
+            if high < full and (is_near or is_usual):
+                return counted
         return None
 
     def _most_between(self, first: int, last: int) -> float | None:
@@ -273,18 +280,19 @@ def _leaps(at: np.ndarray, value: np.ndarray, amount: np.ndarray, kwh_per_unit: 
     """The steps that are no use of energy, but a meter that has counted more."""
     rise, before, hours = np.diff(value), value[:-1], np.diff(at) / HOUR_MS
     kwh = rise * kwh_per_unit
-    is_burst = ((kwh <= _BURST_KWH) & (kwh <= _BURST_KW * hours) & (before > 0)) | (
-        (kwh <= _LARGE_BURST_KWH) & (rise <= _LARGE_BURST_SHARE * before)
-    )
     is_slight = rise <= SLIGHT * np.abs(before)
-    is_burst |= is_slight & (kwh <= np.maximum(_LARGE_BURST_KWH, _LARGE_BURST_KW * hours))
+    is_burst = (before > 0) & (
+        kwh <= np.maximum(np.minimum(_BURST_KWH, _BURST_KW * hours), _STEADY_KW * hours)
+    )
+    is_burst |= (kwh <= _LARGE_BURST_KWH) & (rise <= _LARGE_BURST_SHARE * before)
+    is_burst |= (is_slight | (kwh <= _CAR_KWH)) & (kwh <= _LARGE_BURST_KW * hours)
     doubtful = np.flatnonzero((amount == rise) & ~is_burst)
     if not len(doubtful):
         return doubtful
     # A logger that was stuck catches up with all that was used since its value last moved.
     has_moved = np.concatenate([[True], rise != 0]) | (value == 0)
     moved = np.maximum.accumulate(np.where(has_moved, np.arange(len(at)), 0))
-    ratio = np.where(is_slight, STARK, _LEAP_RATIO)
+    ratio = np.where(is_slight & (hours < 12), STARK, _LEAP_RATIO)
     rates = np.where(amount > 0, amount / (at[1:] - at[moved[:-1]]), np.nan)
     beside = np.fmax(np.concatenate([[np.nan], rates[:-1]]), np.concatenate([rates[1:], [np.nan]]))
     leaps = []
@@ -294,7 +302,7 @@ def _leaps(at: np.ndarray, value: np.ndarray, amount: np.ndarray, kwh_per_unit: 
         if usual:
             is_leap = rates[step] > ratio[step] * max(usual)
         else:
-            is_leap = len(rates) > 1 and rise[step] > before[step] / 2 and kwh[step] > _BURST_KWH
+            is_leap = len(rates) > 1 and rise[step] > before[step] / 2
         if is_leap:
             leaps.append(step)
     found = np.array(leaps, int)

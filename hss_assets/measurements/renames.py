@@ -12,12 +12,15 @@ from hss_assets.measurements.store.deliveries import Deliveries, Delivery
 from hss_assets.measurements.store.deliveries_schema import LAST_OF_FORMAT_1
 from hss_assets.settings import Settings
 
+_COMPARED = "compared with"
+"""A note: the gone collectors whose files were read beside its own, which is done once."""
+_FILES_COMPARED = 20
 _FOOTER_LINES = 10
 _FIGURES = re.compile(rb"\d\d\D+\d")
 
 
 def gone_collectors(settings: Settings) -> list[str]:
-    """Those that have deliveries, and neither settings nor files."""
+    """Those that have deliveries, and no folder, or neither settings nor files."""
     return [n for n in Deliveries(settings).collectors() if n != HTTP_COLLECTOR and _is_vacant(settings, n)]
 
 
@@ -41,10 +44,14 @@ def adopt_renamed(settings: Settings, name: str) -> None:
 
 def _is_vacant(settings: Settings, name: str) -> bool:
     config = settings.section(MeasurementsSettings)
-    if name in config.collectors or is_gone(settings, name):
-        return name not in config.collectors
-    folders = os.walk(settings.path(config.folder) / name)
-    return all(file.startswith(".") for _, _, files in folders for file in files)
+    collector, usual = config.collector(name), settings.path(config.folder) / name
+    if collector.s3 or collector.ngsi or collector.folder:
+        return False
+    if name in config.collectors:
+        return not usual.exists()
+    return is_gone(settings, name) or all(
+        file.startswith(".") for _, _, files in os.walk(usual) for file in files
+    )
 
 
 def _read_the_same_entities(*transforms: Transforms) -> bool:
@@ -58,18 +65,23 @@ def _have_the_same_files(kept: Deliveries, old: str, new: str, are_alike: bool) 
     versions = [d for d in kept.of(old) if d.mark]
     theirs, contents = {d.path: d for d in versions}, {d.sha256 for d in versions}
     ours: dict[str, Delivery] = {d.path: d for d in reversed(kept.of(new)) if d.mark}
+    if not (theirs and ours):
+        return False
+    compared = kept.notes(new).get(_COMPARED, [])
+    firsts = sorted(ours.values())[:_FILES_COMPARED]
 
-    def goes_on(before: Delivery, now: Delivery) -> bool:
+    def goes_on(now: Delivery) -> bool:
+        before = theirs.get(now.path) or (versions[-1] if now in firsts else None)
+        if before is None or old in compared:
+            return False
         return bool(kept.continuation(before, now)) or (are_alike and _overlap(kept, before, now))
 
-    same = [
-        d.size
-        for path, d in ours.items()
-        if d.sha256 in contents or (path in theirs and goes_on(theirs[path], d))
-    ]
-    return bool(same) and 2 * sum(same) >= min(
-        sum(d.size for d in files.values()) for files in (theirs, ours)
-    )
+    same = sum(d.size for d in ours.values() if d.sha256 in contents or goes_on(d))
+    if same and 2 * same >= min(sum(d.size for d in files.values()) for files in (theirs, ours)):
+        return True
+    if old not in compared:
+        kept.record(new, notes={_COMPARED: [*compared, old]})
+    return False
 
 
 def _overlap(kept: Deliveries, one: Delivery, other: Delivery) -> bool:

@@ -2,9 +2,11 @@
 
 import re
 from dataclasses import dataclass
-from typing import Literal
+from functools import lru_cache
+from typing import Literal, NamedTuple
 
-from hss_assets.measurements.model import MEASURE, REGISTER
+from hss_assets.measurements.carriers import known_carrier
+from hss_assets.measurements.model import DEFAULT_DIRECTION, DIRECTIONS, MEASURE, REGISTER
 
 Quantity = Literal["energy", "volume", "register", "other"]
 
@@ -45,28 +47,18 @@ _UNITS = {
     **_table(
         "m3",
         {
-            "m3 m³ m^3 mtq nm3 nm³ sm3 sm³ cubicmetres cubicmeters": 1,
+            "kl m3 m³ m^3 mtq nm3 nm³ sm3 sm³ cubicmetres cubicmeters": 1,
             "l ltr litre litres liter liters": 1e-3,
-            "ft3 ft³ cuft cubicfeet": _M3_PER_CUBIC_FOOT,
+            "usgal usgallons gallonsus": 3.785411784e-3,
+            "ukgal ukgallons gallonsuk": 4.54609e-3,
+            "ft3 ft³ cuft scf cubicfeet": _M3_PER_CUBIC_FOOT,
             "ccf hcf": 100 * _M3_PER_CUBIC_FOOT,
             "mcf kcf": 1000 * _M3_PER_CUBIC_FOOT,
         },
     ),
 }
 _MILLI = {"mW": Unit("watts", 1e-3), "mWh": Unit("kwh", 1e-6)}
-_NEUTRAL = (
-    "energy",
-    "power",
-    "volume",
-    "active",
-    "consumption",
-    "consumed",
-    "usage",
-    "used",
-    "imported",
-    "import",
-    "value",
-)
+_NEUTRAL = ("energy", "power", "volume", "active", "consumption", "usage", "used", "value")
 """Words in a measure's name that leave its meaning to its unit."""
 UNIT_MEASURES = ("kwh", "watts", "m3")
 UNIT_NAMES = (
@@ -76,7 +68,9 @@ THERM = _UNITS["therm"]
 
 
 def find_unit(text: str) -> Unit | None:
-    return _MILLI.get(text.strip()) or _UNITS.get(re.sub(r"[\s_-]", "", text).casefold())
+    """Also where it is spelt out in brackets, as in `kBtu (thousand Btu)` or `cf (cubic feet)`."""
+    parts = (re.sub(r"[\s_)-]", "", part) for part in (text.replace("(", ""), *text.split("(", 1)))
+    return next(filter(None, (_MILLI.get(part) or _UNITS.get(part.casefold()) for part in parts)), None)
 
 
 def unit_in_header(name: str) -> Unit | None:
@@ -88,14 +82,33 @@ def unit_in_header(name: str) -> Unit | None:
     return units.pop() if len(units) == 1 else None
 
 
+class Meaning(NamedTuple):
+    unit: Unit
+    carrier: str | None
+    direction: str | None
+
+
+@lru_cache(maxsize=4096)
+def meaning_of(measure: str) -> Meaning | None:
+    """What a name such as `wh`, `consumption_kwh`, `gas_m3` or `kwh_export` says."""
+    words = [word for word in re.split(r"[\W_]+", measure) if word not in _NEUTRAL]
+    directions = {DIRECTIONS[word] for word in words if word in DIRECTIONS}
+    words = [word for word in words if word not in DIRECTIONS]
+    direction = None if directions <= {DEFAULT_DIRECTION} else directions.pop()
+    for place in range(len(words) if not (direction and directions) else 0):
+        for spelt, rest in ((words[place:], words[:place]), (words[: place + 1], words[place + 1 :])):
+            name = re.sub(f"^({'|'.join(_NEUTRAL)})+", "", "".join(spelt))
+            carrier = known_carrier(" ".join(rest))
+            # Names are case-folded, so nothing tells mW from MW.
+            if name != "mw" and (unit := find_unit(name)) and (carrier or not rest):
+                return Meaning(unit, carrier, direction)
+    return None
+
+
 def unit_of_measure(name: str) -> Unit | None:
-    """What a stored measure holds: `watts`, `kwh`, or another unit such as `wh` or `energy_kwh`."""
-    words = [word for word in re.split(r"[\W_]+", name) if word not in _NEUTRAL]
-    unit_name = re.sub(f"^({'|'.join(_NEUTRAL)}|gas|water)+", "", "".join(words))
-    unit = find_unit(unit_name)
-    # Names are case-folded, so nothing tells mW from MW. `gas_kwh` must not pass for electricity.
-    is_misread = unit_name == "mw" or (unit and unit.measure != "m3" and re.search("gas|water", name))
-    return None if is_misread else unit
+    """That of a measure which is of its row's carrier and direction."""
+    meaning = meaning_of(name)
+    return meaning.unit if meaning and not (meaning.carrier or meaning.direction) else None
 
 
 def quantity_of(column: str) -> Quantity:
@@ -103,5 +116,5 @@ def quantity_of(column: str) -> Quantity:
     name = column.removeprefix(MEASURE)
     if name.startswith(REGISTER):
         return "register"
-    unit = unit_of_measure(name)
-    return "other" if unit is None else "volume" if unit.measure == "m3" else "energy"
+    meaning = meaning_of(name)
+    return "other" if meaning is None else "volume" if meaning.unit.measure == "m3" else "energy"

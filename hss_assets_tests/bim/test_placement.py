@@ -259,7 +259,6 @@ def test_revits_default_site_yields_to_a_neighbours_real_position():
     boston = subject(site=SitePosition(42.358662, -71.05674))
     assert Placed(boston, subject(file="b.ifc", conversion=conversion())).at(0, 0, 0) == utm(E, N)
     alone = Placed(boston)
-    assert alone.at(0, 0, 0) == pytest.approx(ecef(0, 0, 0), abs=0.001)
     assert alone.warnings.startswith("Position unknown")
     assert "Revit's default" in alone.warnings
 

@@ -82,8 +82,9 @@ def test_two_equal_credit_notes_both_count_and_a_copy_does_not(site):
     assert bill(site, "1000,Bill", "-100,Note 1", "-100,Note 2", "-100.0,Note 2") == 800
 
 
-def test_a_total_that_is_not_the_sum_of_its_lines_is_refused(site):
-    assert "lines 3 and 4" in bill(site, "1000,Day;300,Night;1500,Total")[0]
+@pytest.mark.parametrize("line", ["1500,Total", "900,Actual", "250,Export"])
+def test_a_line_beside_tariffs_that_is_not_their_sum_is_refused(site, line):
+    assert "lines 3 and 4" in bill(site, f"1000,Day;300,Night;{line}")[0]
 
 
 def test_a_credit_note_may_come_with_its_bill_and_before_it_by_name(site):
@@ -100,6 +101,10 @@ def test_a_credit_note_may_come_with_its_bill_and_before_it_by_name(site):
             [[(0, 31, 100), (31, 29, 110)], [(0, 60, -210), (0, 60, 180)]], 180, id="one credit for two"
         ),
         pytest.param([[(0, 31, 100), (31, 29, 110)], [(0, 60, -50)]], 160, id="a refund over two"),
+        pytest.param(
+            [[(0, 31, 90), (31, 29, 90), (60, 31, 5)], [(0, 60, 150), (60, 31, 5)]], 155, id="merged"
+        ),
+        pytest.param([[(0, 31, 100), (31, 29, 110), (40, 1, -100)]], 110, id="a credit dated one day"),
         pytest.param([[(0, 31, 1000)], [(9, 10, -100)]], 900, id="a refund for some days"),
         pytest.param([[(0, 32, 320), (31, 60, 590)]], 910, id="unequal bills share a day"),
         pytest.param([[(7 * week, 8, 70) for week in range(4)]], 280, id="weekly bills share a day"),
@@ -159,15 +164,48 @@ def test_carriers_go_by_their_usual_names(name, carrier):
 
 
 def test_a_measure_counts_if_its_name_settles_what_it_is(site):
-    names = ("consumption_kwh", "kwh_import", "gas_m3", "kwh_export")
-    for name in names:
-        deliver(site, f"c/{name}.csv", row(meter=name) | {f"measurement.{name}": 1})
+    names = {"consumption_kwh": 1, "gas_therms": 1, "water_litres": 500, "kwh_export": 4}
+    deliver(site, "c/a.csv", row() | {f"measurement.{name}": value for name, value in names.items()})
+    deliver(site, "c/b.csv", row(meter="tank", carrier="Fuel Oil") | {"measurement.gallons": 9})
     (warning,) = collect(site)["c"].warnings
-    found = [(t["carrier"], t["energy_kwh"], t["volume_m3"]) for t in usage(site)["totals"]]
-    assert (found, "kwh_export is in no total" in warning) == (
-        [("electricity", 2, None), ("gas", None, 1)],
+    report = usage(site)
+    assert [(t["carrier"], t["direction"], t["energy_kwh"] or t["volume_m3"]) for t in report["totals"]] == [
+        ("electricity", "export", 4),
+        ("electricity", "import", 1),
+        ("gas", "import", approx(29.3071)),
+        ("water", "import", 0.5),
+    ]
+    assert ("gallons is in no total" in warning, "tank (acme) has 0%" in report["carbon"]["lacks"][-1]) == (
+        True,
         True,
     )
+
+
+@pytest.mark.parametrize("night", [(0, 60), (0, 59), (3, 20)], ids=str)
+def test_tariffs_add_up_whatever_their_periods(site, night):
+    lines = [(0, 31, 700, "Day"), (31, 29, 700, "Day"), (*night, 600, "Night"), (0, 60, 2000, "Total")]
+    first = at("2024-01-01")
+    deliver(
+        site,
+        "c/a.csv",
+        *(row(first + timedelta(n), days * 1440, kwh=kwh, text=text) for n, days, kwh, text in lines),
+    )
+    collect(site)
+    assert usage(site)["totals"][0]["energy_kwh"] == approx(2000)
+
+
+def test_a_corrected_bill_wins_though_its_period_differs_by_a_day(site):
+    for name, days, kwh in (("a", 31, 9000), ("b", 30, 900)):
+        deliver(site, f"c/{name}.csv", row("2024-01-01", days * 1440, kwh=kwh))
+        collect(site)
+    assert usage(site)["totals"][0]["energy_kwh"] == approx(900)
+
+
+@pytest.mark.parametrize("closing", [{"meter": "Total"}, {"note": "Summe"}], ids=str)
+def test_a_closing_total_adds_nothing_whatever_its_meter_and_date(closing):
+    lines = [row(f"2024-01-0{n}", kwh=n) for n in (1, 2)]
+    assert Read(table(*lines, row("2024-01-03", kwh=3, **closing)))["kwh"] == [1, 2]
+    assert Read(table(*lines, row("2024-01-03", kwh=4, **closing)))["kwh"] == [1, 2, 4]
 
 
 def test_both_directions_of_one_event_count(site):
@@ -250,7 +288,7 @@ def watts(*values):
 
 def test_a_marker_is_no_value_unless_it_is_like_the_others():
     assert watts(5, -9999, -999.9, -32768, 4294967295, 3.4028235e38) == [5, *[None] * 5]
-    assert watts(10, 9999, 9999.9, 65535, -99, -99.9, -8888) == [10, *[None] * 6]
+    assert watts(10, 9999, 9999.9, 6553.5, -99, -99.9, -8888) == [10, *[None] * 6]
     assert watts(4000, 9999, -99) == [4000, 9999, -99]
     assert watts(-1200, -999, 999999, 1100000) == [-1200, -999, 999999, 1100000]
 
@@ -264,6 +302,16 @@ def test_a_cost_never_costs_a_row_its_energy():
     )
     assert (read["kwh"], read["cost"], read.rejected) == ([1] * 5, [1250, 1250.5, -5, -3, None], [])
     assert "cost is not a number in 1 of" in read.warnings[0]
+
+
+def test_a_day_may_end_at_24_00_in_a_given_format():
+    settings = {
+        "end": "{at}",
+        "duration": "1h",
+        "time_format": "%b %d %Y %H:%M",
+        "values": [{"column": "kWh"}],
+    }
+    assert Read("at,kWh\nNov 13 2019 24:00,1\n", **settings)["start_at"] == [at("2019-11-13T23:00")]
 
 
 def test_a_reading_years_ahead_is_rejected():

@@ -163,7 +163,9 @@ def test_a_renamed_collector_counts_once_and_keeps_its_history(lived_in, name):
     assert lived_in.sync("measurements") == {}
 
 
-@pytest.mark.parametrize("how", ["window moved", "only in the settings", "folder left empty", "side by side"])
+@pytest.mark.parametrize(
+    "how", ["window moved", "only in the settings", "folder left empty", "side by side", "settings left"]
+)
 def test_a_collector_counts_once_however_it_is_renamed(lived_in, how):
     old, new = (lived_in.data / "measurements" / name for name in "cd")
     if how == "only in the settings":
@@ -177,7 +179,7 @@ def test_a_collector_counts_once_however_it_is_renamed(lived_in, how):
             (old / "b.csv").write_text(HEADER + line(2, 4))
             collect(lived_in)
         shutil.rmtree(old)
-        declare(lived_in, "d")
+        declare(lived_in, *("cd" if how == "settings left" else "d"))
     if how == "folder left empty":
         old.mkdir()
     (new / "a.csv").write_text(HEADER + (how != "window moved") * line(0, 1) + line(1, 2) + line(2, 4))

@@ -61,6 +61,11 @@ def days(*peaks, shape=(0, 0, 0, *[1] * 21)):
         pytest.param([0, 100, 700, 300, 400], 24, 400, 0, id="estimate on a young meter"),
         pytest.param([12, 24] * 5, 12, 108, 0, id="read twice a day"),
         pytest.param([0, 0, *range(150, 250, 10)], 24, 90, 1, id="zeros before a young meter"),
+        pytest.param([0, 0, 45, 45.1, 45.2], 24, 45.2, 0, id="new charger"),
+        pytest.param([900, 900.1, 900.2, 1020.2, 1020.3], 1, 120.3, 0, id="fast charger"),
+        pytest.param([1500, 1505, 1510, 2810, 2815], 720, 1315, 0, id="holiday home"),
+        pytest.param([5000, 7500, 100, 2600], 2160, 7600, 0, id="rollover between quarters"),
+        pytest.param([900000, 901000, 902000, 925000, 926000], 24, 3000, 1, id="large meter exchanged"),
         pytest.param(days(6, 6, 6), 1, 18, 0, id="the same each day"),
         pytest.param(days(6, 9), 1, 15, 0, id="two days"),
         pytest.param(days(700, 20, 650), 1, 1370, 0, id="large days"),
@@ -93,7 +98,9 @@ def simulate(seed):
     reported, unseen = np.ones(count, bool), 0
     for place, fault in faults.items():
         if fault == "exchange":
-            value[place:] += value[place] * random.choice([-0.9, -0.3, 0.5, 4])
+            leap = value[place] * random.choice([-0.9, -0.3, 0.5, 4])
+            # No reading tells a meter that has counted one car's charge more from that charge.
+            value[place:] += leap if leap < 0 else max(leap, 110)
             unseen += use[place]
         elif fault == "rollover":
             # The meter is exchanged for one that is about to roll over.

@@ -45,7 +45,7 @@ def test_a_new_time_alone_reads_and_changes_nothing(site):
     assert (load(site)["c"].files_read, values(site)) == ([], [2])
 
 
-@pytest.mark.parametrize(("rule", "expected"), [("period", [1, 20, 40, 5]), ("all", [20, 40])])
+@pytest.mark.parametrize(("rule", "expected"), [("period", [1, 20, 3, 40, 5]), ("all", [20, 40])])
 def test_a_replaced_file_replaces_its_rows(site, rule, expected):
     site.write("hss.toml", f'[measurements.collectors.c]\non_replace = "{rule}"')
     deliver(site, "c/latest.csv", *(day(n, n) for n in range(1, 6)))

@@ -55,6 +55,13 @@ def by_day(meters, last):
 
 WEEK = range(1, 8)
 STORIES = {
+    "only the weekends": ([span(1, 28), export(6, 7, 13, 14, 20, 21, 27, 28)], span(1, 28)),
+    "stray first line deleted as the log grows": ([export(-3000) + span(1, 9), span(1, 12)], span(1, 12)),
+    "only the corrected lines": (
+        [span(1, 9), export(2, 3, 6, 7, d2=1, d3=1, d6=1, d7=1)],
+        span(1, 9, d2=1, d3=1, d6=1, d7=1),
+    ),
+    "meter id corrected in two lines": ([span(1, 3) + span(4, 5, meter="typo"), span(1, 5)], span(1, 5)),
     "year corrected throughout": ([dated(span(1, 9), 2023), span(1, 9)], span(1, 9)),
     "year corrected in most lines": (
         [steady(1, 2) + dated(steady(*range(3, 8)), 2023), steady(*WEEK)],
@@ -206,10 +213,18 @@ def test_equal_files_whose_name_gives_the_day_are_two(site):
     assert site.sql("select count(*) from measurements") == [(2,)]
 
 
-@pytest.mark.parametrize("above", [["1234.5"], ["1200", "1220"], ["1234.5", "1230", "1236.5"]], ids=str)
+@pytest.mark.parametrize(
+    "above", [["1234.5"], ["1200", "1220", "1190"], ["1234.5", "1230", "1236.5"]], ids=str
+)
 def test_a_last_value_that_lacks_digits_is_rejected(above):
     lines = "".join(export(n, **{f"d{n}": value}) for n, value in enumerate([*above, 12], 1))
     assert len(Read(f"{HEADER}\n{lines.rstrip()}").rejected) == 1
+
+
+@pytest.mark.parametrize("values", [["14.2", "11.7", "12.9", "9"], ["5200", "4100", "60"]], ids=str)
+def test_a_low_last_value_with_no_line_end_is_whole(values):
+    lines = "".join(export(n, **{f"d{n}": value}) for n, value in enumerate(values, 1))
+    assert Read(f"{HEADER}\n{lines.rstrip()}")["watts"] == list(map(float, values))
 
 
 def test_a_cut_last_line_is_never_stored(site):

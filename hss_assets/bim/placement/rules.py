@@ -43,12 +43,16 @@ def place_group(
     """Each model's placement by its file."""
     placer = _Placer(prj, overrides)
     placed = {subject: found for subject in subjects if (found := placer.by_own_position(subject))}
+    is_unknown = bool(subjects) and not placed
+    if is_unknown:
+        placed = {subject: found for subject in subjects if (found := placer.by_site(subject))}
     placed |= placer.in_shared_frames(placed)
     donors = dict(placed)
     for subject in subjects:
         if subject not in placed:
             placed[subject] = placer.beside(subject, donors) if donors else _unplaced(subjects[0])
-    if subjects and not donors:
+    if is_unknown:
+        placed = {subject: replace(found, is_known=False) for subject, found in placed.items()}
         placer.explain_unknown(subjects)
     placer.check(placed, donors)
     return {subject.file: _adjusted(placed[subject], overrides) for subject in subjects}, placer.notices
@@ -62,26 +66,26 @@ class _Placer:
         self._anchored: list[tuple[Subject, Point]] = []
 
     def by_own_position(self, subject: Subject) -> Placement | None:
+        site = subject.georeference.site
         return (
             self._by_overrides(subject)
             or self._by_conversion(subject)
             or self._by_prj(subject)
             or self._by_named_crs(subject)
-            or self._by_site(subject)
+            or (None if site is None or _is_revit_default(site) else self.by_site(subject))
         )
 
     def explain_unknown(self, subjects: Sequence[Subject]) -> None:
+        has_site = any(subject.georeference.site for subject in subjects)
+        stand_in = "Revit's default location, near Boston," if has_site else "latitude 0, longitude 0"
         message = (
-            "Position unknown: no model says where it stands. Tiles need a place, so latitude 0, longitude 0 "
-            f"stands in. {_HOW_TO_PLACE}"
+            f"Position unknown: no model says where it stands. Tiles need a place, so {stand_in} stands in. "
+            f"{_HOW_TO_PLACE}"
         )
         # First, since only so many warnings are shown.
         self.notices.insert(0, Notice("placement", message))
         if self._prj and not subjects[0].georeference.site:
             self._say(subjects[0], f"{_outside(subjects[0], self._prj)}.")
-        for subject in subjects:
-            if subject.georeference.site:
-                self._say(subject, "has Revit's default location, near Boston, which was ignored.")
 
     def _by_overrides(self, subject: Subject) -> Placement | None:
         crs, origin = self._overrides.crs, self._overrides.origin
@@ -194,9 +198,9 @@ class _Placer:
         self._anchored.append((subject, anchor))
         return anchor
 
-    def _by_site(self, subject: Subject) -> Placement | None:
+    def by_site(self, subject: Subject) -> Placement | None:
         site, pivot_m = subject.georeference.site, subject.georeference.site_axes.origin_m
-        if site is None or _is_revit_default(site):
+        if site is None:
             return None
         if math.dist(pivot_m[:2], subject.centre_m[:2]) > _SAME_SITE_M:
             pivot_m = (*self._shared_anchor(subject)[:2], pivot_m[2])

@@ -32,6 +32,7 @@ from hss_assets.measurements.units import (
     UNIT_NAMES,
     Unit,
     find_unit,
+    meaning_of,
     unit_in_header,
     unit_of_measure,
 )
@@ -95,12 +96,12 @@ def lay_out(header: Sequence[str], collector: Collector, paths: Mapping[int, Map
     if not collector.values and not headers.measure_columns(header):
         warnings.append("No column is named `measurement.<name>`, so its rows measure nothing.")
     measures = [] if collector.values else list(headers.measure_columns(header).values())
-    if not any(unit_of_measure(name.removeprefix(REGISTER)) for name in measures):
+    if not any(meaning_of(name.removeprefix(REGISTER)) for name in measures):
         warnings += [
             f"measurement.{name} is in no total, since its name does not settle what it is. Name it by its "
-            "unit alone, with a `carrier` or `direction` column, or map it in the collector's `values`."
+            "unit alone, such as `kwh` or `usgal`, or map it in the collector's `values`."
             for name in measures
-            if unit_in_header(name)
+            if unit_in_header(name) or re.search(r"(?:^|_)gal(?:lons?)?$", name)
         ]
     return Layout("measurements", strands, infers, step, tuple(warnings))
 
@@ -180,10 +181,8 @@ def _meter_layout(source: _Source, collector: Collector) -> Layout:
 def _whole_line(source: _Source, collector: Collector) -> Strand:
     """A standard line, of which the collector may replace some fields."""
     measures = headers.measure_columns(source.header)
-    carriers = {_carrier_of(name) for name in measures.values() if unit_of_measure(name)}
-    columns = _fields(
-        source, collector, collector, {"column": "meter"}, carriers.pop() if len(carriers) == 1 else None
-    )
+    is_gas = {unit_of_measure(name) for name in measures.values()} - {None} == {THERM}
+    columns = _fields(source, collector, collector, {"column": "meter"}, GAS if is_gas else None)
     for index, name in measures.items():
         if MEASURE + name in columns:
             raise InputError(f"two of its columns are both measurement.{name}. Remove one.")
@@ -191,12 +190,6 @@ def _whole_line(source: _Source, collector: Collector) -> Strand:
     used: set[int | None] = {*measures, *source.standard((*_SERIES_FIELDS, *_ROW_FIELDS)).values()}
     used.update(headers.find_column(source.header, name) for name in headers.named_columns(collector))
     return Strand(source.supplemental(used) | columns, source.filters(collector, {}))
-
-
-def _carrier_of(measure: str) -> str | None:
-    if unit_of_measure(measure) == THERM:
-        return GAS
-    return next((carrier for carrier in (GAS, "water") if carrier in measure), None)
 
 
 def _value_strands(source: _Source, collector: Collector) -> list[Strand]:

@@ -11,7 +11,9 @@ _SURE = [
 """These are values only beside others like them."""
 _LIKELY = [
     *(float(f"{whole}.{decimals}") for whole in (-99, 9999, 99999) for decimals in _DECIMALS),
-    *(-8888.0, -7777.0, -6999.0, 32767.0, 65535.0),
+    *(-8888.0, -7777.0, -6999.0),
+    *((2**bits - 1) / 10**decimals for bits in (15, 16) for decimals in range(2)),
+    *((2**bits - 1) / 10**decimals for bits in (31, 32) for decimals in range(1, 4)),
 ]
 """These are markers only where they tower over the rest of their meter."""
 _TOWERS = {True: 10, False: 3}
@@ -23,7 +25,7 @@ _BEYOND_ANY_METER = 1e18
 def without_markers(values: pl.Series, deliveries: pl.Series, meters: pl.Series) -> pl.Series:
     value, own = pl.col("value"), ("delivery", "meter")
     rows = pl.DataFrame({"delivery": deliveries, "meter": meters, "value": values})
-    if not rows.select((value.min() <= -99) | (value.max() >= 9999)).item():
+    if not rows.select((value.min() <= -99) | (value.max() >= 3276)).item():
         return values
     rows = rows.with_columns(marker=value.is_in([*_SURE, *_LIKELY]))
     void, others = value.abs() >= _BEYOND_ANY_METER, pl.when(~pl.col("marker")).then(value)

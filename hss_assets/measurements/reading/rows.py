@@ -20,6 +20,7 @@ from hss_assets.measurements.model import (
     SUPPLEMENTAL,
     UNMAPPED,
 )
+from hss_assets.measurements.reading.closing_total import without_closing_totals
 from hss_assets.measurements.reading.headers import STANDARD
 from hss_assets.measurements.reading.layout import FACTOR, Layout
 from hss_assets.measurements.reading.markers import without_markers
@@ -160,6 +161,7 @@ class RowMaker:
             rows = rows.filter(pl.any_horizontal(unread, *(pl.col(m).is_not_null() for m in measures)))
         rows = _blame(rows, self._period_faults(rows, layout))
         good, bad = _part(rows)
+        good = without_closing_totals(good)
         self._count_warnings(good)
         if self._collector.values:
             measures = [name for name in measures if good[name].count()]

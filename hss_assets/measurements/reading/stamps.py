@@ -103,12 +103,14 @@ def _by_iso(text: pl.Series, zoned: bool) -> pl.Series:
 
 
 def _by_format(text: pl.Series, form: str) -> Stamps:
+    midnight = r"(^|[\sT])24:00"
     try:
-        times = text.str.to_datetime(form, time_unit="ms", strict=False)
+        times = text.str.replace(midnight, "${1}00:00").str.to_datetime(form, time_unit="ms", strict=False)
     except pl.exceptions.PolarsError as cause:
         raise InputError(f"the collector's `time_format` cannot be used: {cause}") from cause
     zoned = re.search(r"%[:#]*z|%s|%\+|Z$", form) is not None
-    return Stamps(TwoWays(text, times.to_physical()), pl.repeat(zoned, text.len(), eager=True))
+    ms = times.to_physical() + text.str.contains(midnight).cast(pl.Int64) * DAY_MS
+    return Stamps(TwoWays(text, ms), pl.repeat(zoned, text.len(), eager=True))
 
 
 def _by_pattern(text: pl.Series, order: str | None) -> pl.DataFrame:

@@ -9,7 +9,7 @@ import numpy as np
 
 from hss_assets.measurements.model import SHORTEST_BILL_MS
 from hss_assets.measurements.store.merged_versions import Merged
-from hss_assets.measurements.store.moved_rows import moves
+from hss_assets.measurements.store.moved_rows import ISOLATION_MS, moves
 
 FEW = 5
 """As many lines as someone deletes by hand."""
@@ -103,7 +103,7 @@ def _is_credit(rows: Merged) -> np.ndarray:
 
 
 def _covered(rows: Merged) -> np.ndarray:
-    """Rows whose middle lies in a new one that is as long as its neighbour, which a closing total is not."""
+    """Rows whose time a new one takes, unless that is a closing total or a credit note."""
     covered = np.zeros_like(rows.is_missing)
     if not (rows.is_missing.any() and rows.is_added.any()):
         return covered
@@ -111,8 +111,11 @@ def _covered(rows: Merged) -> np.ndarray:
     is_charge = ~rows.periods.any(rows.is_new & _is_credit(rows))
     before, after = rows.new_row(0), rows.new_row(1)
     beside = np.maximum(length[rows.new_row(-1)] * (rows.count_before > 1), length[after] * rows.has_after)
-    within = rows.has_before & (rows.end <= rows.end[before]) & (length[before] <= 1.5 * beside)
-    covered |= within & is_charge[before]
+    is_alone = ~(rows.has_after & (rows.start[after] < rows.end[before]))
+    is_alone &= rows.instants.count(rows.is_new)[before] == rows.periods.count(rows.is_new)[before]
+    merges_bills = is_alone & (length >= SHORTEST_BILL_MS) & (rows.gaps.count(rows.is_missing) <= FEW)
+    within = rows.has_before & (rows.end <= rows.end[before]) & is_charge[before]
+    covered |= within & ((length[before] <= 1.5 * beside) | merges_bills)
     for exists, new in ((rows.has_before, before), (rows.has_after, after)):
         is_peer = (length < 1.5 * length[new]) & (length[new] < 1.5 * length) & is_charge[new]
         covered |= exists & is_peer & (rows.start[new] < middle) & (middle < rows.end[new])
@@ -129,6 +132,10 @@ def _skipped(rows: Merged, *, adds: bool, is_sound: bool) -> np.ndarray:
     is_framed = rows.is_last & in_last[before] & in_last[after]
     is_stray = (rows.shared == 0) | ((rows.shared == 1) & (rows.count_before + rows.count_after > 2))
     between &= ~is_stray & (rows.end <= rows.start[after]) & ((size <= FEW) | is_framed)
+    # Only the corrected lines were sent again, or only some days of each week.
+    lacks_ends = rows.series.any(rows.is_absent & ~(rows.has_before & rows.has_after))
+    is_sparse, is_changed = rows.series.count(between) > rows.shared, ~rows.series.any(rows.is_unchanged)
+    between &= ~(is_changed & (lacks_ends | is_sparse)) & ~(lacks_ends & is_sparse)
     if adds or not is_sound:
         # A line that is still there, and whose value is unreadable or missing now, was not deleted.
         lines = np.unique(rows.line[rows.is_new])
@@ -163,13 +170,22 @@ def _deleted_at_ends(
     series, added = rows.series, rows.is_added & ~arrived
     lines = series.distinct(rows.line, absent)
     is_few = absent & (lines <= FEW) & (series.count(absent) <= rows.shared)
+    is_few &= (lines == 1) | series.any(rows.is_unchanged)
     head, tail = absent & ~rows.has_before & rows.has_after, absent & rows.has_before & ~rows.has_after
     if adds:
         if (added & series.begins & series.any(rows.is_old)).any():
             return np.zeros_like(absent)
         # A copy of the next export may have stalled within this series.
         ends_file = series.any(rows.is_new & (rows.line == rows.line[rows.is_new].max()))
-        return tail & is_few & ~series.any(head) & ~(ends_file & ~series.any(added))
+        is_stray = (
+            head
+            & (lines == 1)
+            & (rows.shared >= FEW)
+            & (rows.start[rows.new_row(1)] - rows.end > ISOLATION_MS)
+        )
+        return (is_stray & (not is_window)) | (
+            tail & is_few & ~series.any(head) & ~(ends_file & ~series.any(added))
+        )
     gone = is_few & rows.has_before & (rows.has_after | ~series.any(head))
     gone |= absent & (lines == 1) & ~rows.has_before & ~rows.has_after & bool(rows.is_in_place.any())
     if not is_window and rows.lines_of(head) <= FEW:

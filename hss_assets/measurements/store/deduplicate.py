@@ -6,11 +6,11 @@ one reading only if they also agree in their end, in what they measure, and in t
 
 import polars as pl
 
+from hss_assets.measurements.lines import COUNTER, ENERGY, EXPORT, NOTHING, TOTAL, VOLUME, Lines
 from hss_assets.measurements.model import SHORTEST_BILL_MS
 from hss_assets.measurements.register_faults import ANOTHER_METER
 from hss_assets.measurements.store.credit_notes import Line, settle_credit_notes
 from hss_assets.measurements.store.edits import Fate
-from hss_assets.measurements.store.lines import COUNTER, ENERGY, NOTHING, TOTAL, VOLUME, Lines
 from hss_assets.measurements.store.schema import ID
 from hss_assets.measurements.store.table import hash_of
 
@@ -115,8 +115,8 @@ def unsettled_lines(verdicts: pl.DataFrame) -> dict[int, str]:
     return {
         delivery: f"lines {min(line, later)} and {max(line, later)} give different figures for the same "
         'meter and period. If they add up, set the collector\'s `duplicates = "add"`; if the later '
-        'corrects the earlier, `"last"`. If they are of different meters, tariffs or hours, set `meter`, '
-        "`event` or `time_zone`."
+        'corrects the earlier, `"last"`. If they are of different meters, tariffs, directions or hours, '
+        "set `meter`, `event`, `direction` or `time_zone`."
         for delivery, line, later in firsts.join(used, on=_BILL).select("delivery", "line", "later").rows()
     }
 
@@ -175,10 +175,12 @@ def _within_a_file(verdicts: _Verdicts) -> None:
     is_other = ((count - count.last()).abs() > ANOTHER_METER * count.abs().max()).over(_LINE).fill_null(False)
     meter = is_other.alias("meter") if verdicts.left["count"].count() else pl.col("adds")
     verdicts.rule(Fate.OVERWRITTEN, merges & ~pl.struct(*_LINE, meter).is_last_distinct())
-    if verdicts.left["is_total"].any():
-        # A total that is not the sum of its parts may have more in it, or be a part itself.
-        has_parts = ((pl.col("tariff") != "") & (pl.col("amount") != 0)).any().over(_BILL)
-        verdicts.rule(Fate.OVERWRITTEN, merges & pl.col("is_total") & (pl.col("amount") != 0) & has_parts)
+    if verdicts.left["tariff"].n_unique() > 1:
+        # Beside tariffs, a line with none may be one more part, a correction or a total with more in it.
+        is_named, counts = pl.col("tariff") != "", pl.col("amount") != 0
+        verdicts.rule(Fate.OVERWRITTEN, merges & counts & ~is_named & (is_named & counts).any().over(_BILL))
+        is_export = pl.col("tariff").str.contains(EXPORT)
+        verdicts.rule(Fate.OVERWRITTEN, merges & counts & is_export & (~is_export).any().over(_BILL))
 
 
 def _between_deliveries(verdicts: _Verdicts) -> None:

@@ -7,7 +7,7 @@ from hss_assets.measurements.store.merged_versions import Merged, mixed
 
 _LEAST_MISDATING_MS = 20 * DAY_MS
 _MOST_ZONE_SHIFT_MS = 14 * HOUR_MS
-_ISOLATION_MS = 180 * DAY_MS
+ISOLATION_MS = 180 * DAY_MS
 _VARIED = 3
 """With this many different figures, two series do not agree by chance."""
 
@@ -72,14 +72,15 @@ def _renamed(rows: Merged, absent: np.ndarray) -> Pairs:
     old, new = _pairs(gone, rows.is_added, rows.numbers, rows.start)
     if not len(old):
         return old, new
-    is_slip = (rows.series.distinct(rows.line, gone)[old] == 1) & rows.is_unchanged.any()
-    holds = is_slip | _is_whole_and_varied(rows, gone, old)
+    lines = rows.series.distinct(rows.line, gone)[old]
+    is_slip = (lines == 1) | ((lines < _VARIED) & (rows.line[old] == rows.line[new]))
+    holds = (is_slip & rows.is_unchanged.any()) | _is_whole_and_varied(rows, gone, old)
     return old[holds], new[holds]
 
 
 def _misdated_by_years(rows: Merged, absent: np.ndarray) -> Pairs:
     """A row far from all others of its series, and an added one on the same day of another year."""
-    far = np.concatenate([[True], np.diff(rows.start) > _ISOLATION_MS]) | rows.series.begins
+    far = np.concatenate([[True], np.diff(rows.start) > ISOLATION_MS]) | rows.series.begins
     stray = absent & far & np.concatenate([far[1:], [True]]) & (rows.shared > 0)
     stray &= rows.series.any(~far & rows.instants.begins)
     if not stray.any():

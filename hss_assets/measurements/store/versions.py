@@ -6,19 +6,17 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from hss_assets.measurements.model import DAY_MS, HOUR_MS, SHORTEST_BILL_MS
+from hss_assets.measurements.lines import Lines
+from hss_assets.measurements.model import DAY_MS, SHORTEST_BILL_MS, SHORTEST_DAY_MS
 from hss_assets.measurements.store.comparison import compare, would_cost_much
 from hss_assets.measurements.store.deliveries import Deliveries, Delivery
 from hss_assets.measurements.store.edits import Edits, Fate
-from hss_assets.measurements.store.lines import Lines
 from hss_assets.measurements.store.merged_versions import ROW
 from hss_assets.measurements.store.readings import Reading
 from hss_assets.measurements.store.table import RowFile, hash_of
 from hss_assets.wording import counted
 
 _NO_ROWS = np.empty(0, ROW)
-_SHORTEST_DAY_MS = 23 * HOUR_MS
-"""Only rows of a day or more have a line for each tariff."""
 
 
 class Versions:
@@ -165,7 +163,7 @@ class Versions:
         kind = pl.struct(
             quantity=lines.quantity,
             flow=lines.flow,
-            tariff=lines.tariff(end - start >= _SHORTEST_DAY_MS).hash(),
+            tariff=lines.tariff(end - start >= SHORTEST_DAY_MS).hash(),
             is_credit=((amount < 0) & (end - start >= SHORTEST_BILL_MS)).fill_null(False),
         )
         stored = (

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from hss_assets.measurements.model import DEFAULT_DIRECTION
+from hss_assets.measurements.carriers import UNKNOWN
+from hss_assets.measurements.model import DEFAULT_CARRIER, DEFAULT_DIRECTION
 from hss_assets.measurements.settings import MeasurementsSettings
 from hss_assets.measurements.templates import match_pattern
 from hss_assets.measurements.usage.series import Series, register
@@ -37,9 +38,11 @@ def meter_gaps(
     elsewhere = _with_energy(connection, absent)
     retired = settings.section(MeasurementsSettings).retired_meters
     shares: dict[str, float] = {}
-    for place, ((provider, meter, _), own) in enumerate(meters.items()):
+    for place, ((provider, meter, carrier), own) in enumerate(meters.items()):
         is_expected = all(match_pattern(pattern, meter) is None for pattern in retired)
-        if not covered.keys().isdisjoint(own) or (is_expected and elsewhere.intersection(own)):
+        # A meter that names a fuel and never has energy reports it in some unit that is not known.
+        is_metered = carrier not in (DEFAULT_CARRIER, UNKNOWN) or elsewhere.intersection(own)
+        if not covered.keys().isdisjoint(own) or (is_expected and is_metered):
             share = sum(covered.get(number, 0) for number in own) / side_by_side.get(place, 1)
             label = f"{meter} ({provider})"
             shares[label] = min(share, shares.get(label, 1))

@@ -7,9 +7,11 @@ from pathlib import Path
 import polars as pl
 
 from hss_assets.measurements import registers
-from hss_assets.measurements.model import MEASURE, REGISTER, SERIES
+from hss_assets.measurements.lines import TOTAL, Lines
+from hss_assets.measurements.model import MEASURE, REGISTER, SERIES, SHORTEST_DAY_MS
 from hss_assets.measurements.months import moment
 from hss_assets.measurements.store.table import scan_file
+from hss_assets.measurements.usage.named_flows import rows_with_named_flows, steps_with_named_flows
 
 _START, _END = pl.col("start"), pl.col("end")
 
@@ -45,8 +47,11 @@ class Month:
     reach: pl.DataFrame
     """The `meter_id`s with rows that are partly outside it, each with its time from `low` to `high`."""
 
-    def rows_in(self, file: Path, part: Part, *columns: str) -> pl.DataFrame:
-        """A part's rows with their measures, and those beyond the month that its own may overlap."""
+    def rows_in(self, file: Path, part: Part, *, detailed: bool = False) -> pl.DataFrame:
+        """A part's rows with their measures, and those beyond the month that its own may overlap.
+
+        If `detailed`, with what tells overlapping rows apart.
+        """
         rows = scan_file(file)
         stored = rows.collect_schema()
         names = [
@@ -60,7 +65,9 @@ class Month:
             wanted |= replace(part, start_ms=low, end_ms=self.whole.start_ms).meets_row()
             wanted |= replace(part, start_ms=self.whole.end_ms, end_ms=high).meets_row()
         times = {"start": pl.col("start_at").dt.epoch("ms"), "end": pl.col("end_at").dt.epoch("ms")}
-        return rows.filter(wanted).select(*SERIES, *names, *columns, **times).collect()
+        tariff = Lines(stored.names()).tariff(times["end"] - times["start"] >= SHORTEST_DAY_MS)
+        details = ("default_id", "delivery", tariff.replace(TOTAL, "").alias("tariff")) if detailed else ()
+        return rows_with_named_flows(rows.filter(wanted).select(*SERIES, *names, *details, **times).collect())
 
     def beyond(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Those that are at least partly outside the month, and within their meter's reach."""
@@ -78,7 +85,8 @@ class Month:
             wanted |= pl.col("meter_id").is_in(list(reaching))
         readings = [registers.readings_in(scan_file(file).filter(wanted)) for file in self.files]
         found = pl.concat([pl.DataFrame(schema=registers.READINGS), *readings])
-        return registers.steps(found, self.special_steps.filter(part.has_meter())).drop_nulls("value")
+        steps = registers.steps(found, self.special_steps.filter(part.has_meter()))
+        return steps_with_named_flows(steps.drop_nulls("value"))
 
 
 def _instant(ms: int) -> pl.Expr:

@@ -11,6 +11,7 @@ _PEER_RATIO = 1.5
 _TOUCH = 0.05
 """Neighbours may overlap by this share, as rows do whose clock jitters."""
 _AGREEMENT = 0.01
+_MOST_DATED_CREDITS = 2
 
 
 class Pieces(NamedTuple):
@@ -53,12 +54,33 @@ def counted_once(
     return _joined(pieces, rows.only(~lasts | is_refund)), np.sort(np.concatenate(disputed))
 
 
+def tariffs_added_up(rows: Pieces, is_power: np.ndarray, tariff: np.ndarray) -> tuple[Pieces, np.ndarray]:
+    """Tariffs run side by side, each with its own periods. Their rows become one for each stretch of time."""
+    named = np.unique(tariff[tariff > 0])
+    if len(named) < 2:
+        return rows, is_power
+    each = [counted_once(rows.only(tariff == n), is_power[tariff == n])[0] for n in named]
+    parts = Pieces(*map(np.concatenate, zip(*each, strict=True)))
+    edges = np.unique(np.concatenate([parts.start, parts.end]))
+    first, last = edges.searchsorted(parts.start), edges.searchsorted(parts.end)
+    part = np.repeat(np.arange(len(first)), last - first)
+    stretch = last[part] - (np.cumsum(last - first)[part] - np.arange(len(part))).astype(int)
+    share = np.diff(edges)[stretch] / (parts.end - parts.start)[part]
+    stretches = Pieces(edges[stretch], edges[stretch + 1], parts.amount[part] * share, parts.series[part])
+    rest = tariff == 0
+    both = Pieces(*map(np.concatenate, zip(stretches, rows.only(rest), strict=True)))
+    return both, np.concatenate([np.zeros(len(part), bool), is_power[rest]])
+
+
 def _credits(rows: Pieces) -> tuple[np.ndarray, np.ndarray]:
     """Of credit notes whose period is no bill's: those that cancel bills, with these; and the refunds."""
     is_bill = rows.end - rows.start >= SHORTEST_BILL_MS
     is_cancelled, is_refund = np.zeros_like(is_bill), np.zeros_like(is_bill)
     if not (is_bill & (rows.amount > 0)).any():
         return is_cancelled, is_refund
+    # One may be dated on the day that it was issued. A net meter has more short rows, and of both signs.
+    if (~is_bill).sum() <= _MOST_DATED_CREDITS and (rows.amount[~is_bill] < 0).all():
+        is_refund = ~is_bill
     for credit in np.flatnonzero(is_bill & (rows.amount < 0)):
         start, end, amount = rows.start[credit], rows.end[credit], -rows.amount[credit]
         met = (rows.start < end) & (rows.end > start) & ~is_cancelled

@@ -66,8 +66,11 @@ class Window:
         self._totals: dict[tuple[str, bool], pl.DataFrame] = {}
         self._measures = [pl.DataFrame(schema=_MEASURES)]
 
-    def prepared(self, frame: pl.DataFrame, *, mark_power: bool = False) -> Arrays:
-        """Its rows as `add` takes them, which another thread may be doing meanwhile."""
+    def prepared(self, frame: pl.DataFrame, *, detailed: bool = False) -> Arrays:
+        """Its rows as `add` takes them, which another thread may be doing meanwhile.
+
+        If `detailed`, with `is_power`, and a number for the `tariff`, 0 for none.
+        """
         if frame.is_empty():
             return {}
         names = [name for name in sorted(sorted(frame.columns), key=len) if name.startswith(MEASURE)]
@@ -83,7 +86,8 @@ class Window:
             for name, parts in zip(TOTALS, (energies, list(volumes.values())), strict=True)
             if parts
         }
-        if mark_power:
+        if detailed:
+            totals["tariff"] = (pl.col("tariff").rank("dense") * (pl.col("tariff") != "")).cast(pl.Int64)
             totals["is_power"] = pl.coalesce(*read.values(), pl.col("start") * None).is_null()
         rows = {
             c.name: c.to_numpy()

@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 
 from hss_assets.measurements.ahead import ahead
-from hss_assets.measurements.model import HOUR_MS, LATEST_MS, MEASURE, SERIES
+from hss_assets.measurements.model import HOUR_MS, LATEST_MS, MEASURE, SERIES, SHORTEST_BILL_MS
 from hss_assets.measurements.months import moment
 from hss_assets.measurements.units import quantity_of
 from hss_assets.measurements.usage.month import Month, Part
-from hss_assets.measurements.usage.overlaps import Pieces, counted_once
+from hss_assets.measurements.usage.overlaps import Pieces, counted_once, tariffs_added_up
 from hss_assets.measurements.usage.periods import TOTALS, Arrays, Usage, Window, streams, with_series_in_use
 
 _START, _END = pl.col("start"), pl.col("end")
@@ -64,8 +64,8 @@ def _within(rows: pl.DataFrame, part: Part) -> pl.DataFrame:
 
 def _add_once(window: Window, month: Month, part: Part, steps: pl.DataFrame) -> dict[str, str]:
     """Add the rows and steps of meters that have overlaps, so that energy, volume and cost count once."""
-    rows = window.prepared(_rows_around(month, part), mark_power=True)
-    is_power = rows.pop("is_power", np.empty(0, bool))
+    rows = window.prepared(_rows_around(month, part), detailed=True)
+    is_power, tariff = rows.pop("is_power", np.empty(0, bool)), rows.pop("tariff", np.empty(0, int))
     adding = [name for name in rows if _adds_up(name)]
     counters = _as_rows(window, steps)
     for source in (rows, *counters):
@@ -76,13 +76,15 @@ def _add_once(window: Window, month: Month, part: Part, steps: pl.DataFrame) -> 
     disputes: dict[str, str] = {}
     for name in dict.fromkeys((*adding, *TOTALS)):
         measured, counted = _pieces([rows], name), _pieces(counters if name in TOTALS else [], name)
-        powers = is_power[~np.isnan(rows[name])] & (name == TOTALS[0]) if name in rows else is_power[:0]
+        filled = np.flatnonzero(~np.isnan(rows.get(name, np.empty(0))))
+        powers, tariffs = is_power[filled] & (name == TOTALS[0]), tariff[filled]
         places, step_places = (_by_stream(stream_of[p.series], len(numbers)) for p in (measured, counted))
         parts = []
         for own, own_steps in zip(places, step_places, strict=True):
             if not (len(own) or len(own_steps)):
                 continue
-            pieces, disputed = counted_once(measured.only(own), powers[own], counted.only(own_steps))
+            lines, are_power = tariffs_added_up(measured.only(own), powers[own], tariffs[own])
+            pieces, disputed = counted_once(lines, are_power, counted.only(own_steps))
             parts.append(pieces)
             disputed = disputed[(disputed >= part.start_ms) & (disputed < part.end_ms)]
             if len(disputed) and name in TOTALS:
@@ -100,9 +102,7 @@ def _add_once(window: Window, month: Month, part: Part, steps: pl.DataFrame) -> 
 
 
 def _rows_around(month: Month, part: Part) -> pl.DataFrame:
-    frames = [
-        rows for file in month.files if (rows := month.rows_in(file, part, "default_id", "delivery")).height
-    ]
+    frames = [rows for file in month.files if (rows := month.rows_in(file, part, detailed=True)).height]
     if not frames:
         return pl.DataFrame()
     frame = pl.concat(frames, how="diagonal")
@@ -111,8 +111,30 @@ def _rows_around(month: Month, part: Part) -> pl.DataFrame:
         same = [name for name in frame.columns if name not in ("default_id", "delivery")]
         is_latest = pl.col("delivery") == pl.max("delivery").over(same)
         frame = frame.filter(is_latest | pl.col("default_id").all().over(same))
+    frame = _without_corrected_bills(frame)
     inside = frame.filter(month.whole.start_ms <= _START, month.whole.end_ms >= _END)
     return pl.concat([inside, month.beyond(frame)])
+
+
+def _without_corrected_bills(rows: pl.DataFrame) -> pl.DataFrame:
+    """A later delivery may give a bill's period a day or two differently."""
+    length = _END - _START
+    figure = pl.coalesce(
+        pl.lit(None, pl.Float64),
+        *(n for n in rows.columns if quantity_of(n) in ("energy", "volume") and n.startswith(MEASURE)),
+    )
+    rows = rows.with_columns(is_bill=length >= SHORTEST_BILL_MS, is_credit=figure < 0)
+    alike = (*SERIES, "tariff", "is_bill", "is_credit")
+    has_credit = pl.col("is_credit").any().over(SERIES)
+    corrected = (
+        (_START.diff(offset).abs() + _END.diff(offset).abs()).is_between(1, length // 10)
+        & (pl.col("delivery").diff(offset) < 0)
+        for offset in (1, -1)
+    )
+    is_corrected = (
+        pl.col("is_bill") & ~has_credit & pl.any_horizontal(corrected).over(alike, order_by="start")
+    )
+    return rows.filter(~is_corrected.fill_null(False)).drop("is_bill", "is_credit")
 
 
 def _adds_up(name: str) -> bool:

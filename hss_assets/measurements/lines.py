@@ -12,15 +12,20 @@ ENERGY, VOLUME, COUNTER, OTHER, NOTHING = range(5)
 TOTAL = "total"
 """In place of a tariff, for a line that calls itself that and names none."""
 
-_CODE = r"(?m)^[^=\n]*(?:tarif|register|band|time.?of.?use|^rate)[^=\n]*=0*([1-9]|[a-z]|low|high|normal)$"
+EXPORT = "export"
+"""Among the tariff's words, for a line that says so in a column which no setting names."""
+
+_CODES = "[1-9]|[a-z]|low|high|normal|red|amber|green"
+_CODE = rf"(?m)^[^=\n]*(?:tarif|register|band|time.?of.?use|^rate)[^=\n]*=0*({_CODES})$"
 _NO_TARIFF = r"(?m)^[^=\n]*=|(?:\d[ -]?|per |a |/)(?:day|night|tag|dag)\b"
-_TARIFF = r"""(?x)\b(?:
+_TARIFF = rf"""(?x)\b(?:
     day|night|evening|weekend|(?:off|on|mid).?peak|peak|shoulder|[hn]t|h[pc]|t[1-4]|tag|nacht|dag|dal|piek
+    |{EXPORT}|injection|einspeisung
     |(?:hoch|nieder|tag|nacht)(?:tarif|strom)
-    |(?:rate|tariff?|tier|block|band|code)\ ?(?:[1-9]|[a-z]|low|high|normal)
+    |(?:rate|tariff?|tier|block|band|code)\ ?(?:{_CODES})
     |(?:standard|economy|normal|low|high|cheap|saver)\ (?:rate|tariff)
 )\b"""
-_TOTAL = r"\b(?:total|totaal|sum|summe|gesamt)\b"
+TOTAL_WORDS = r"\b(?:total|totaal|sum|summe|gesamt)\b"
 
 
 class Lines:
@@ -62,7 +67,9 @@ class Lines:
 def _tariffs(texts: pl.Series) -> pl.Series:
     distinct = texts.unique()
     cells = pl.first().str.to_lowercase().str.replace_all(_CODE, "=code $1").str.replace_all(_NO_TARIFF, "")
-    words = cells.str.extract_all(_TARIFF).list.eval(pl.element().str.replace_all(r"[\W_]|^on", ""))
+    words = cells.str.extract_all(_TARIFF).list.eval(
+        pl.element().str.replace_all(r"[\W_]|^on", "").str.replace("injection|einspeisung", EXPORT)
+    )
     named = words.list.unique().list.sort().list.join(" ")
-    found = pl.when((named == "") & cells.str.contains(_TOTAL)).then(pl.lit(TOTAL)).otherwise(named)
+    found = pl.when((named == "") & cells.str.contains(TOTAL_WORDS)).then(pl.lit(TOTAL)).otherwise(named)
     return texts.replace_strict(distinct, distinct.to_frame().select(found).to_series())
