@@ -104,7 +104,7 @@ def test_a_made_up_place_is_marked_as_such(site, tmp_path):
     ifc = Ifc()
     ifc.element([ifc.box()])
     site.write("g/a.ifc", ifc.text())
-    assert marks() == ("unknown", "unknown", None)
+    assert marks() == ("unknown", "unknown", pytest.approx(0, abs=1e-4))
     site.write("g/group.toml", "origin = { latitude = 48, longitude = 9 }")
     assert marks() == (None, None, pytest.approx(48))
 

@@ -194,6 +194,16 @@ def test_another_direction_replaces_only_the_same_figures(site, kwh, total):
     assert site.sql("select sum(kwh) from measurements") == [(total,)]
 
 
+@pytest.mark.parametrize("counts", [(2, 4), (4, 3), (3, 2), (24, 1), (1, 24)], ids=str)
+def test_the_same_day_at_another_resolution_replaces_the_old_rows(site, counts):
+    for count in counts:
+        minutes = 1440 // count
+        starts = (at("2024-01-10") + timedelta(minutes=n * minutes) for n in range(count))
+        deliver(site, "c/a.csv", *(row(start, minutes, kwh=count) for start in starts))
+        collect(site, usage=False)
+    assert site.sql("select kwh from measurements") == [(count,)] * count
+
+
 def test_a_file_that_is_moved_onto_another_is_its_next_version(site):
     save(site, span(1, 3))
     save(site, span(1, 5), name="a.new.csv")

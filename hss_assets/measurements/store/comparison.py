@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hss_assets.measurements.model import SHORTEST_BILL_MS
-from hss_assets.measurements.store.merged_versions import Merged
+from hss_assets.measurements.store.merged_versions import Groups, Merged
 from hss_assets.measurements.store.moved_rows import ISOLATION_MS, moves
 
 FEW = 5
@@ -103,19 +103,25 @@ def _is_credit(rows: Merged) -> np.ndarray:
 
 
 def _covered(rows: Merged) -> np.ndarray:
-    """Rows whose time a new one takes, unless that is a closing total or a credit note."""
+    """Rows whose time new ones take, unless those are a closing total or a credit note."""
     covered = np.zeros_like(rows.is_missing)
     if not (rows.is_missing.any() and rows.is_added.any()):
         return covered
     length, middle = rows.end - rows.start, (rows.start + rows.end) // 2
     is_charge = ~rows.periods.any(rows.is_new & _is_credit(rows))
     before, after = rows.new_row(0), rows.new_row(1)
-    beside = np.maximum(length[rows.new_row(-1)] * (rows.count_before > 1), length[after] * rows.has_after)
-    is_alone = ~(rows.has_after & (rows.start[after] < rows.end[before]))
-    is_alone &= rows.instants.count(rows.is_new)[before] == rows.periods.count(rows.is_new)[before]
-    merges_bills = is_alone & (length >= SHORTEST_BILL_MS) & (rows.gaps.count(rows.is_missing) <= FEW)
-    within = rows.has_before & (rows.end <= rows.end[before]) & is_charge[before]
-    covered |= within & ((length[before] <= 1.5 * beside) | merges_bills)
+    # A closing total has rows of its own version within it, and so is in no run.
+    new_rows = np.flatnonzero(rows.is_new)
+    start, end, series = (column[new_rows] for column in (rows.start, rows.end, rows.series.of))
+    step = np.where(series[1:] == series[:-1], start[1:] - end[:-1], 1)
+    is_clear = np.concatenate([step >= 0, [True]]) & np.concatenate([[True], step >= 0]) & is_charge[new_rows]
+    goes_on = (step == 0) & is_clear[1:] & is_clear[:-1]
+    runs = Groups(np.concatenate([[0], np.cumsum(~goes_on)]))
+    run_end = np.zeros_like(rows.end)
+    run_end[new_rows] = runs.most(end, is_clear)
+    covered |= (
+        rows.has_before & (rows.end <= run_end[before]) & (length > 0) & (rows.kind == rows.kind[before])
+    )
     for exists, new in ((rows.has_before, before), (rows.has_after, after)):
         is_peer = (length < 1.5 * length[new]) & (length[new] < 1.5 * length) & is_charge[new]
         covered |= exists & is_peer & (rows.start[new] < middle) & (middle < rows.end[new])
