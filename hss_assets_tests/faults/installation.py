@@ -42,7 +42,7 @@ class Installation(Site):
             compute_all = true
             postgis = true
             pylovo.geopackage = "pylovo.gpkg"
-            datasets.town.height_offset = 0
+            datasets.de-test-lod2.height_offset = 0
             [publish.tiles]
             public_url = "http://127.0.0.1/tiles/{{path}}"
             {store("tiles")}
