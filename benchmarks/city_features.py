@@ -69,6 +69,7 @@ def moved(rows: pa.Table, copy: int) -> pa.RecordBatch:
     """With ids, files and ground of its own."""
     shift = np.array([copy % 30 * 6000, copy // 30 * 2000, 0])
     columns = {name: rows[name].combine_chunks() for name in rows.column_names}
+    columns["source_version"] = pc.binary_join_element_wise(str(copy), columns["source_version"], "")
     for name in ("object_id", "source_file"):
         columns[name] = pc.binary_join_element_wise(columns[name], str(copy), "-")
     for name, metres in zip(BOUNDS, np.tile(shift[:2], 2), strict=True):
