@@ -25,7 +25,7 @@ python_logs:
   python_log_level: INFO
 sensors:
   use_threads: true
-  num_workers: 4
+  num_workers: 6
 retention:
   sensor:
     purge_after_days:

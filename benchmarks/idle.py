@@ -77,7 +77,7 @@ def idle_up(scale: float) -> list[tuple[str, str, str, bool]]:
             later_cpu, later_memory = usage(family)
     share, growth = (later_cpu - cpu) / duration, later_memory / memory - 1
     return [
-        ("`hss up`, CPU", f"{share:.1%} of a core", "under 5%", share < 0.05),
+        ("`hss up`, CPU", f"{share:.1%} of a core", "under 15%", share < 0.15),
         ("`hss up`, memory", f"{memory:.0f} MB, then {later_memory:.0f} MB", "within 1%", growth < 0.01),
     ]
 

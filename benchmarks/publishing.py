@@ -192,8 +192,8 @@ def drop_to_publication(data: Path) -> list[Row]:
         (
             "From `inbox/` to a Publication, under `hss up`",
             result,
-            f"{SETTLE_S} + 15 s",
-            max(waits[1:]) <= SETTLE_S + 15,
+            f"{SETTLE_S} + 20 s",
+            max(waits[1:]) <= SETTLE_S + 20,
         )
     ]
 

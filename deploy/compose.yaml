@@ -55,7 +55,7 @@ services:
       test: [CMD, pg_isready, --host, 127.0.0.1, --username, hss]
       interval: 5s
 
-  # It need keep nothing: a run whose message is lost is sent again.
+  # It need keep nothing: a run whose message is lost is asked for anew.
   redis:
     image: redis:7
     restart: unless-stopped

@@ -13,6 +13,7 @@ from hss_assets_tests.support.daemon import hss_up
 from hss_assets_tests.support.site import Site
 
 ROOT = Path(__file__).resolve().parents[1]
+PINNED = ("--constraint", "constraints.txt")
 # Much is imported only where it is used, so the demo alone would not show a missing dependency.
 IMPORT_ALL = """
 import importlib, pathlib, hss_assets
@@ -38,12 +39,12 @@ def uv(*arguments):
 
 
 class Installed(Site):
-    def __init__(self, folder, requirement):
+    def __init__(self, folder, *requirements):
         super().__init__(folder / "empty" / "data")
         self.data.rmdir()
         self.bin = folder / "environment" / "bin"
         uv("venv", "--python", sys.executable, self.bin.parent)
-        uv("pip", "install", "--python", self.bin / "python", "--constraint", "constraints.txt", requirement)
+        uv("pip", "install", "--python", self.bin / "python", *requirements)
         # Empty is as good as unset: hss uses ./data, and modules are compiled at first use.
         self.variables |= {"HSS_DATA": "", "PYTHONPATH": "", "PYTHONDONTWRITEBYTECODE": ""}
 
@@ -80,10 +81,23 @@ def run_the_demo(site, monkeypatch):
 
 def test_a_wheel_runs_the_demo_and_carries_cesium(tmp_path, monkeypatch):
     uv("build", "--wheel", "--out-dir", tmp_path)
-    assert run_the_demo(Installed(tmp_path, next(tmp_path.glob("*.whl"))), monkeypatch) is None
+    assert run_the_demo(Installed(tmp_path, *PINNED, next(tmp_path.glob("*.whl"))), monkeypatch) is None
 
 
 @pytest.mark.long
 def test_an_install_from_git_runs_the_demo_and_names_the_same_cesium(tmp_path, monkeypatch):
     pinned = re.search(r'"cesium": "(.*)"', (ROOT / "package.json").read_text())[1]
-    assert f"cesium@{pinned}/" in run_the_demo(Installed(tmp_path, f"git+{ROOT.as_uri()}"), monkeypatch)
+    assert f"cesium@{pinned}/" in run_the_demo(
+        Installed(tmp_path, *PINNED, f"git+{ROOT.as_uri()}"), monkeypatch
+    )
+
+
+@pytest.mark.long
+def test_the_oldest_dagster_that_is_allowed_runs_the_demo_and_the_tests_of_its_use(tmp_path, monkeypatch):
+    oldest = re.findall(r'"(dagster[\w-]*)>=([\d.]+)', (ROOT / "pyproject.toml").read_text())
+    others = [line for line in (ROOT / "constraints.txt").read_text().splitlines() if "dagster" not in line]
+    (pins := tmp_path / "pins.txt").write_text("\n".join([*others, *map("==".join, oldest)]))
+    site = Installed(tmp_path, "--constraint", pins, ".[test]")
+    tests = [f"hss_assets_tests/{name}" for name in ("defs", "runtime", "operations/test_housekeeping.py")]
+    subprocess.run([site.bin / "pytest", "-q", "-p", "no:cacheprovider", *tests], cwd=ROOT, check=True)
+    run_the_demo(site, monkeypatch)

@@ -66,7 +66,7 @@ class Stage(ABC):
     name: ClassVar[str]
     """Unique among stages; it names the job, the sensor and the partitions."""
     follows: ClassVar[tuple[str, ...]] = ()
-    """The stages whose finished runs have this one looked at straight away."""
+    """The stages whose outputs are its input."""
 
     def __init__(self, settings: Settings, s3: S3Connector) -> None:
         self.settings = settings

@@ -18,9 +18,9 @@ from hss_assets.changes.attempt import SETTLE_PATIENCE
 from hss_assets.changes.ledger import Ledger
 from hss_assets.changes.stage import Stage
 from hss_assets.changes.survey import Status, status_of, survey, sweep_scratch
-from hss_assets.defs.home import open_instance
 from hss_assets.operations import webhook
 from hss_assets.progress import show_logs
+from hss_assets.runtime.instance import open_instance
 from hss_assets.settings import Settings
 from hss_assets.workers import map_in_processes
 

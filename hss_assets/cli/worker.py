@@ -32,6 +32,6 @@ def _work(options: argparse.Namespace, settings: Settings) -> int:
     check_broker(settings)
     check_database(settings)
 
-    from hss_assets.defs.worker import work
+    from hss_assets.runtime.worker import work
 
     return work(settings, options.runs or max(2, settings.workers // 2))

@@ -8,32 +8,27 @@ from contextlib import suppress
 
 import dagster as dg
 
-from hss_assets.changes.keys import from_key
 from hss_assets.changes.ledger import Ledger
 from hss_assets.changes.stage import Stage
-from hss_assets.defs.history import PARTITION_TAG
+from hss_assets.cluster.settings import ClusterSettings
 from hss_assets.errors import SettingsError
-from hss_assets.flows import STAGES, connect_s3
-from hss_assets.settings import Settings
 
-_EXPECTED_TAG = ".dagster/hss_expected"
+_EXPECTED_TAG = "hss/expected"
 
 
-def expectation(settings: Settings, run: dg.DagsterRun) -> dict[str, str]:
-    """A hidden tag with the partition's fingerprint as this machine sees it."""
-    for stage in STAGES:
-        if stage.name == run.job_name:
-            # Input that cannot be listed is for the run to report.
-            with suppress(Exception):
-                seen = stage(settings, connect_s3).observe(from_key(run.tags[PARTITION_TAG]))
-                return {_EXPECTED_TAG: seen.fingerprint}
+def expectation(stage: Stage, partition: str) -> dict[str, str]:
+    """For a run that goes to the workers, a tag with the partition's fingerprint as this machine sees it."""
+    # Input that cannot be listed is for the run to report.
+    with suppress(Exception):
+        if stage.settings.section(ClusterSettings).broker_url:
+            return {_EXPECTED_TAG: stage.observe(partition).fingerprint}
     return {}
 
 
 def refuse_disagreement(
     instance: dg.DagsterInstance, run: dg.DagsterRun, stage: Stage, partition: str
 ) -> None:
-    """One difference may be a change since the launch. The same difference twice is not."""
+    """One difference may be a change since the request. The same difference twice is not."""
     expected = run.tags.get(_EXPECTED_TAG)
     last = Ledger(stage.settings, stage.name, partition).last()
     if not (expected and last and last.run_id and last.fingerprint != expected):

@@ -9,9 +9,9 @@ import dagster as dg
 
 from hss_assets.changes.stage import Stage
 from hss_assets.definitions import build_definitions
-from hss_assets.defs.history import PARTITION_TAG, alive, partitions_in_flight
 from hss_assets.defs.runs import OPTIONS_TAG, add_partitions, run_tags
 from hss_assets.files.full_disk import full_disk
+from hss_assets.runtime.runs import PARTITION_TAG, alive, partitions_in_flight
 from hss_assets.settings import Settings
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}

@@ -6,9 +6,6 @@ from functools import partial
 
 import dagster as dg
 
-from hss_assets.defs.history import alive
-from hss_assets.defs.home import open_instance
-from hss_assets.defs.run_retention import dagster_chores
 from hss_assets.errors import OutageError
 from hss_assets.flows import all_stores, connect_s3, open_upkeeps
 from hss_assets.operations.housekeeping import (
@@ -21,6 +18,9 @@ from hss_assets.operations.housekeeping import (
     report_last_round,
 )
 from hss_assets.operations.upkeep import Chore
+from hss_assets.runtime.instance import open_instance
+from hss_assets.runtime.retention import dagster_chores
+from hss_assets.runtime.runs import alive
 from hss_assets.settings import Settings
 
 

@@ -1,10 +1,9 @@
-"""What surrounds a run: its attempt, the sign that it is alive, and the runs that follow it."""
+"""What surrounds a run: its attempt, and the sign that it is alive."""
 
 import json
-import logging
-import time
+import socket
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 
 import dagster as dg
 
@@ -12,25 +11,17 @@ from hss_assets.changes.attempt import Attempt, begin
 from hss_assets.changes.keys import from_key, to_key
 from hss_assets.changes.ledger import Ledger
 from hss_assets.changes.stage import Stage
-from hss_assets.changes.survey import Status, hand_over, survey, wants_daemon_run
+from hss_assets.changes.survey import hand_over
 from hss_assets.defs.disagreement import refuse_disagreement
-from hss_assets.defs.history import PARTITION_TAG, alive, forget_old_runs, partitions_in_flight
 from hss_assets.errors import InputError, OutageError
-from hss_assets.files.locks import hold
 from hss_assets.flows import connect_s3, followers_of
 from hss_assets.progress import announce
+from hss_assets.runtime.runs import PARTITION_TAG, WORKERS_TAG, alive, forget_old_runs
 from hss_assets.settings import Settings
-
-log = logging.getLogger(__name__)
 
 STAGE_TAG = "hss/stage"
 OPTIONS_TAG = "hss/options"
 REASON_TAG = "hss/reason"
-
-MOST_REQUESTS = 25
-"""How many runs of one stage may be queued at once, so that its backlog does not hold up other flows."""
-
-_REQUEST_SECONDS = 60
 
 
 def partitions_of(stage: type[Stage]) -> dg.DynamicPartitionsDefinition:
@@ -88,6 +79,8 @@ def scope_resource(
         run, instance = context.run, context.instance
         assert run and instance
         with alive(settings, run.run_id):
+            if WORKERS_TAG in run.tags:
+                instance.report_engine_event(f"Taken by the worker on {socket.gethostname()}.", run)
             with ExitStack() as stack:
                 held = RunScope(stage, assets, stack)
                 yield held
@@ -95,7 +88,7 @@ def scope_resource(
             if held.attempt and run.remote_job_origin:
                 _announce_outcome(stage, held.attempt.partition)
             if held.attempt:
-                _ask_for_followers(instance, run, stage, held.attempt.partition)
+                hand_over(stage, held.attempt.partition, followers_of(stage))
             forget_old_runs(instance, run)
 
     return scope
@@ -110,71 +103,3 @@ def _announce_outcome(stage: Stage, partition: str) -> None:
 def add_partitions(instance: dg.DagsterInstance, stage: Stage, partitions: Iterable[str]) -> None:
     if keys := [to_key(partition) for partition in partitions]:
         instance.add_dynamic_partitions(stage.name, keys)
-
-
-def queueing(stage: Stage) -> AbstractContextManager[None]:
-    """Or the sensor and each run that ends would all queue what is due."""
-    return hold(stage.settings.locks / "queue" / f"{stage.name}.lock")
-
-
-def note_request(stage: Stage, partition: str) -> None:
-    """For the sensor, whose request becomes a run only after its tick."""
-    Ledger(stage.settings, stage.name, partition).remember("requested", time.time())
-
-
-def _is_requested(stage: Stage, status: Status) -> bool:
-    """If that request came to nothing, the sensor makes it again."""
-    at = Ledger(stage.settings, stage.name, status.partition or "").recall("requested") or 0
-    return time.time() - at < _REQUEST_SECONDS and not (status.last and status.last.at >= at)
-
-
-def _ask_for_followers(
-    instance: dg.DagsterInstance, run: dg.DagsterRun, stage: Stage, partition: str
-) -> None:
-    followers = followers_of(stage)
-    hand_over(stage, partition, followers)
-    if run.remote_job_origin is None:
-        # A command started this run, and goes on to the next stage by itself.
-        return
-    for follower in followers:
-        try:
-            with queueing(follower):
-                _enqueue_due(instance, run, follower)
-        except Exception:
-            log.warning("The %s sensor will take up what follows this run.", follower.name, exc_info=True)
-
-
-def _enqueue_due(instance: dg.DagsterInstance, run: dg.DagsterRun, stage: Stage) -> None:
-    """Queue runs as the stage's sensor would at its next tick. Dagster has no public call for this."""
-    from dagster._core.run_coordinator import SubmitRunContext
-
-    from hss_assets.definitions import build_definitions
-
-    assert run.remote_job_origin and run.job_code_origin
-    stopped = any(
-        state.instigator_name == f"{stage.flow}_sensor" and not state.is_running
-        for state in instance.all_instigator_state()
-    )
-    if stopped:
-        return
-    flying = partitions_in_flight(instance, stage)
-    due = [
-        (s.partition, s.reason)
-        for s in survey(stage)
-        if wants_daemon_run(stage, s)
-        and s.partition
-        and s.partition not in flying
-        and not _is_requested(stage, s)
-    ]
-    if not due:
-        return
-    job = build_definitions(stage.settings).resolve_job_def(stage.name)
-    for partition, reason in due[: max(0, MOST_REQUESTS - len(flying))]:
-        add_partitions(instance, stage, [partition])
-        follower = instance.create_run_for_job(
-            job,
-            tags=run_tags(stage, partition, reason),
-            remote_job_origin=run.remote_job_origin.repository_origin.get_job_origin(stage.name),
-            job_code_origin=run.job_code_origin._replace(job_name=stage.name),
-        )
-        instance.run_coordinator.submit_run(SubmitRunContext(follower, None))  # type: ignore[arg-type]

@@ -3,7 +3,6 @@
 A tick costs Dagster more than a survey costs hss, so the stages of a flow share one.
 """
 
-import functools
 import math
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,23 +10,36 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import dagster as dg
-from dagster._core.instance import InstanceRef
 
 from hss_assets.changes.attempt import describe
 from hss_assets.changes.keys import to_key
 from hss_assets.changes.ledger import Ledger
 from hss_assets.changes.stage import Stage, fingerprint
 from hss_assets.changes.survey import Status, survey, sweep_scratch, wants_daemon_run
-from hss_assets.defs.history import cause_of_failure, failed_starts, must_back_off, partitions_in_flight
-from hss_assets.defs.runs import MOST_REQUESTS, add_partitions, note_request, queueing, run_tags
+from hss_assets.defs.disagreement import expectation
+from hss_assets.defs.runs import add_partitions, run_tags
 from hss_assets.errors import HssError
 from hss_assets.flows import SECTIONS, STAGES, connect_s3
 from hss_assets.operations import webhook
 from hss_assets.progress import announce
+from hss_assets.runtime.runs import (
+    cause_of_failure,
+    failed_starts,
+    live_runs,
+    must_back_off,
+    partitions_in_flight,
+)
 from hss_assets.settings import Settings
 
+MOST_REQUESTS = 25
+"""How many runs of one stage may be queued at once, so that its backlog does not hold up other flows."""
+
 _SECONDS_BETWEEN_FAILURES = 300
-_PATIENCE_SECONDS = 1
+_PATIENCE_SECONDS = 4
+_POLL_SECONDS = 0.1
+# The daemon goes round every 5 s, and each tick costs it a fiftieth of a core. Flows that gather their input
+# in batches sit out a round or two.
+_INTERVAL_SECONDS = {"measurements": 8, "ngsi": 8, "site": 13}
 _MOST_NAMED = 10
 
 
@@ -56,7 +68,7 @@ def _sensor(flow: str, jobs: Mapping[type[Stage], Any], settings: Settings) -> d
     @dg.sensor(
         name=f"{flow}_sensor",
         jobs=list(jobs.values()),
-        minimum_interval_seconds=1,
+        minimum_interval_seconds=_INTERVAL_SECONDS.get(flow, 1),
         default_status=dg.DefaultSensorStatus.RUNNING,
         description="Compares what is built with what is there, and runs the partitions that differ.",
     )
@@ -86,8 +98,7 @@ def _sensor(flow: str, jobs: Mapping[type[Stage], Any], settings: Settings) -> d
 
 def _tick(context: dg.SensorEvaluationContext, stages: Sequence[Stage]) -> _Tick:
     tick = _Tick()
-    for stage in stages:
-        statuses = _survey_patiently(stage)
+    for stage, statuses in zip(stages, _survey_patiently(stages), strict=True):
         webhook.report_failures(stage, statuses)
         tick.statuses += statuses
         tick.errors += [status.error for status in statuses if status.error and status.last is None]
@@ -100,7 +111,7 @@ def _tick(context: dg.SensorEvaluationContext, stages: Sequence[Stage]) -> _Tick
         try:
             sweep_scratch(stage)
             if stirring or cursor not in (context.cursor or ""):
-                requests, complete = _requests(_instance(context), stage, statuses)
+                requests, complete = _requests(context.instance, stage, statuses)
                 tick.requests += requests
                 cursor = cursor if complete else "backlog"
         except (HssError, OSError) as error:
@@ -110,29 +121,28 @@ def _tick(context: dg.SensorEvaluationContext, stages: Sequence[Stage]) -> _Tick
     return tick
 
 
-def _survey_patiently(stage: Stage) -> list[Status]:
-    """Ticks are as far apart as files take to settle, so one often comes a moment too early."""
-    statuses = survey(stage)
-    waits = [status.settles_at - time.time() for status in statuses if status.settles_at and not status.due]
-    if soon := [wait for wait in waits if wait <= _PATIENCE_SECONDS]:
-        time.sleep(max(0, *soon))
-        return survey(stage)
-    return statuses
+def _survey_patiently(stages: Sequence[Stage]) -> list[list[Status]]:
+    """A tick that finds nothing due waits for files that are about to settle, or for a run to end.
+
+    Otherwise each of those would cost a whole round of the daemon, at every step of a chain.
+    """
+    now, settings = time.time(), stages[0].settings
+    running = live_runs(settings)
+    surveys = [survey(stage) for stage in stages]
+    statuses = [status for found in surveys for status in found]
+    soon = [s.settles_at for s in statuses if s.settles_at and s.settles_at <= now + _PATIENCE_SECONDS]
+    if any(status.due for status in statuses) or not (soon or running):
+        return surveys
+    for _ in range(math.ceil((max(soon) - now if soon else _PATIENCE_SECONDS) / _POLL_SECONDS)):
+        time.sleep(_POLL_SECONDS)
+        if not running <= live_runs(settings):
+            break
+    return [survey(stage) for stage in stages]
 
 
 def _summary(statuses: Sequence[Status]) -> str:
     unfresh = [f"{s.partition}: {s.error or s.reason}" for s in statuses if s.state != "fresh"]
     return "; ".join(unfresh[:_MOST_NAMED]) or f"All {len(statuses)} partitions are up to date."
-
-
-def _instance(context: dg.SensorEvaluationContext) -> dg.DagsterInstance:
-    """Kept between ticks, since opening one reads every migration that Dagster has."""
-    return _opened(dg.serialize_value(context.instance_ref)) if context.instance_ref else context.instance
-
-
-@functools.cache
-def _opened(reference: str) -> dg.DagsterInstance:
-    return dg.DagsterInstance.from_ref(dg.deserialize_value(reference, InstanceRef))
 
 
 def _requests(
@@ -157,12 +167,6 @@ def _requests(
             # Dagster's home was lost. The run reuses every output, and gives the UI its history back.
             wanted[status.partition] = "Dagster has no record of it"
     chosen = list(wanted)[: max(0, MOST_REQUESTS - len(flying))]
-    if chosen and stage.follows:
-        with queueing(stage):
-            queued = partitions_in_flight(instance, stage)
-            chosen = [name for name in chosen if name not in queued]
-            for name in chosen:
-                note_request(stage, name)
     # One that runs on request only needs its key too, or the UI could not ask for it.
     listed = {status.partition for status in statuses if status.partition} - wanted.keys()
     add_partitions(
@@ -171,7 +175,9 @@ def _requests(
     # With no run key: a key is spent for ever, and each request here names a new attempt.
     requests = [
         dg.RunRequest(
-            job_name=stage.name, partition_key=to_key(name), tags=run_tags(stage, name, wanted[name])
+            job_name=stage.name,
+            partition_key=to_key(name),
+            tags=run_tags(stage, name, wanted[name]) | expectation(stage, name),
         )
         for name in chosen
     ]

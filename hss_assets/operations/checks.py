@@ -205,7 +205,7 @@ def _housekeeping(settings: Settings) -> str:
 
 
 def _history(home: Path) -> str:
-    for file in home.glob("history/*.db"):
+    for file in [*home.glob("*/*.db"), *home.glob("history/runs/index.db")]:
         try:
             ask_sqlite(file, "SELECT count(*) FROM sqlite_master")
         except sqlite3.Error as error:

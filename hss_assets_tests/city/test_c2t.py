@@ -5,8 +5,8 @@ import dagster as dg
 import pytest
 
 from hss_assets.cli.c2t_options import configure_logs, parse_flags
-from hss_assets.defs.home import open_instance
 from hss_assets.demo import city as demo
+from hss_assets.runtime.instance import open_instance
 from hss_assets_tests.city.driving import City, areas, volume
 from hss_assets_tests.city.files import EAST, NORTH, block, gml
 

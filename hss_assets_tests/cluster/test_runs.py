@@ -7,17 +7,18 @@ import pytest
 
 from hss_assets.bim.stage import BimStage
 from hss_assets.changes.attempt import begin
-from hss_assets.cluster.settings import BROKER_VARIABLE
+from hss_assets.cluster.settings import BROKER_VARIABLE, DATABASE_VARIABLE
 from hss_assets.defs.disagreement import expectation, refuse_disagreement
-from hss_assets.defs.history import (
+from hss_assets.errors import SettingsError
+from hss_assets.runtime.instance import open_instance
+from hss_assets.runtime.runs import (
     PARTITION_TAG,
     WORKERS_TAG,
     alive,
     fail_abandoned_runs,
     partitions_in_flight,
 )
-from hss_assets.defs.home import open_instance
-from hss_assets.errors import SettingsError
+from hss_assets.settings import load_settings
 from hss_assets_tests.support.servers import HOST, free_port
 
 State = dg.DagsterRunStatus
@@ -55,11 +56,9 @@ def test_a_run_waits_for_a_worker_however_long_it_takes(site, database, monkeypa
         assert statuses(instance, runs) == [State.STARTING, State.FAILURE]
 
 
-def test_a_worker_with_other_settings_is_told_so_but_a_change_since_the_launch_is_not(site):
+def test_a_worker_with_other_settings_is_told_so_but_a_change_since_the_request_is_not(site):
     def launch():
-        return add_run(
-            instance, State.STARTING, expectation(settings_of_up, add_run(instance, State.FAILURE))
-        )
+        return add_run(instance, State.STARTING, expectation(BimStage(settings_of_up, None), "a"))
 
     def work(run):
         stage = BimStage(site.settings, None)
@@ -67,8 +66,9 @@ def test_a_worker_with_other_settings_is_told_so_but_a_change_since_the_launch_i
         with begin(stage, "a", run_id=run.run_id) as attempt:
             attempt.finish()
 
-    settings_of_up = site.settings
-    with open_instance(settings_of_up) as instance:
+    cluster = {BROKER_VARIABLE: f"redis://{HOST}", DATABASE_VARIABLE: f"postgresql://{HOST}/unused"}
+    settings_of_up = load_settings(site.data, site.environment | cluster)
+    with open_instance(site.settings) as instance:
         site.write("inbox/a/model.ifc", "")
         for content in ("one", "three"):
             run = launch()

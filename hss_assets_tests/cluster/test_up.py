@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from hss_assets.cli.up import _remove_last_temporary_folder
+from hss_assets.runtime.services import _remove_last_temporary_folder
 
 
 @pytest.mark.parametrize(("prefix", "live", "stays"), [("hss-", 0, 0), ("hss-", 1, 1), ("other-", 0, 1)])

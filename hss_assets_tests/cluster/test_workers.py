@@ -14,10 +14,10 @@ import pytest
 
 from hss_assets.changes.ledger import Ledger
 from hss_assets.cluster.settings import BROKER_VARIABLE, DATABASE_VARIABLE
-from hss_assets.defs.history import PARTITION_TAG
-from hss_assets.defs.home import open_instance
 from hss_assets.demo.ifc import Building
 from hss_assets.files.locks import is_held
+from hss_assets.runtime.instance import open_instance
+from hss_assets.runtime.runs import PARTITION_TAG
 from hss_assets_tests.support.daemon import Worker, hss_up
 from hss_assets_tests.support.servers import Postgres, Redis, running
 from hss_assets_tests.support.site import Site
@@ -94,7 +94,7 @@ class Cluster:
         for run in self.instance.get_runs(
             dg.RunsFilter(job_name="bim", statuses=[dg.DagsterRunStatus.STARTED])
         ):
-            if any(f"(pid {process.pid})" in event.message for event in self.instance.all_logs(run.run_id)):
+            if any(f"(pid: {process.pid})" in event.message for event in self.instance.all_logs(run.run_id)):
                 return run.tags[PARTITION_TAG]
         return None
 
@@ -105,14 +105,14 @@ def cluster(tmp_path_factory):
         yield Cluster(tmp_path_factory.mktemp("cluster"), stack)
 
 
-def test_a_run_waits_for_a_worker_and_outlasts_a_restart_of_redis(cluster):
+def test_a_run_whose_message_redis_loses_is_asked_for_anew(cluster):
     cluster.drop("early")
     until(lambda: [r for r in cluster.runs("bim") if "dagster-celery/task_id" in r.tags], "a run to be sent")
     cluster.redis.stop()
     cluster.redis.start()
     cluster.start_workers()
     cluster.await_publication("early")
-    assert cluster.history("early") == ["SUCCESS"]
+    assert cluster.history("early") == ["FAILURE", "SUCCESS"]
 
 
 def test_the_run_of_a_killed_worker_is_made_again_by_the_other(cluster):
@@ -125,7 +125,7 @@ def test_the_run_of_a_killed_worker_is_made_again_by_the_other(cluster):
     assert cluster.history(group) == ["FAILURE", "SUCCESS"]
 
 
-def test_the_ui_cancels_a_run_on_a_worker(cluster):
+def test_the_ui_terminates_a_run_on_a_worker(cluster):
     cluster.drop("cancelled")
     run, group = cluster.freeze_a_conversion(cluster.second)
     answer = cluster.up.ask(
@@ -133,10 +133,10 @@ def test_the_ui_cancels_a_run_on_a_worker(cluster):
         id=cluster.runs("bim", group)[0].run_id,
     )
     assert answer["__typename"] == "TerminateRunSuccess"
-    until(lambda: is_pending(run, signal.SIGINT), "the worker to pass it on")
+    until(lambda: is_pending(run, signal.SIGTERM), "the worker to pass it on")
     run.resume()
     cluster.await_publication(group)
-    assert cluster.history(group) == ["CANCELED", "SUCCESS"]
+    assert cluster.history(group) == ["FAILURE", "SUCCESS"]
 
 
 def is_pending(process, number):
@@ -150,7 +150,7 @@ def test_a_fully_busy_worker_goes_on_after_its_run_ends_while_redis_is_away(clus
     run, group = cluster.freeze_a_conversion(cluster.second)
     cluster.redis.stop()
     run.resume()
-    until(lambda: not run.is_running(), "the run to end")
+    until(lambda: cluster.history(group) == ["SUCCESS"], "the run to end")
     time.sleep(1)  # Celery acknowledges the message a moment later, and shows no sign of it.
     cluster.redis.start()
     cluster.await_publication(group)
@@ -180,7 +180,7 @@ def test_sync_works_beside_the_workers(cluster):
 
 def test_no_password_is_in_a_file_a_log_the_database_or_the_ui(cluster):
     shown = [cluster.up.ask("{ instance { info } }")["info"]]
-    assert DATABASE_VARIABLE in shown[0] and BROKER_VARIABLE in shown[0]
+    assert "PostgresRunStorage" in shown[0] and BROKER_VARIABLE in shown[0]
     with closing(cluster.postgres.connect()) as connection, connection.cursor() as cursor:
         for table in ("runs", "event_logs", "job_ticks", "daemon_heartbeats"):
             cursor.execute(f"SELECT string_agg(t::text, '') FROM {table} t")
@@ -220,13 +220,9 @@ def test_forty_groups_are_each_converted_once_though_a_worker_is_killed_half_way
     assert not run.is_running() or run.status() == psutil.STATUS_ZOMBIE
     expected = {group: ["SUCCESS"] for group in GROUPS} | {interrupted: ["FAILURE", "SUCCESS"]}
     assert {group: cluster.history(group) for group in GROUPS} == expected
-    followers = [run for run in cluster.runs("publish") if "dagster/sensor_name" not in run.tags]
-    assert any(run.is_success for run in followers)
-    begun = [
-        re.findall(r"bim (hut-\d+): running", w.log.read_text()) for w in (cluster.first, cluster.second)
-    ]
+    begun = [re.findall(r"bim (hut-\d+): built", w.log.read_text()) for w in (cluster.first, cluster.second)]
     assert all(begun)
-    assert Counter(begun[0] + begun[1]) == Counter([*GROUPS, interrupted])
+    assert Counter(begun[0] + begun[1]) == Counter(GROUPS)
     rows = cluster.site.sql("SELECT group_name, name FROM elements WHERE group_name LIKE 'hut%' ORDER BY 1")
     assert rows == [(group, f"Wall of {group}") for group in GROUPS]
     for group in GROUPS:

@@ -1,6 +1,7 @@
 """A sensor's tick against a real Dagster home, with runs that no process stands behind."""
 
 import shutil
+import threading
 import time
 
 import dagster as dg
@@ -9,11 +10,12 @@ import pytest
 from hss_assets.bim.stage import BimStage
 from hss_assets.changes.attempt import begin
 from hss_assets.changes.survey import status_of
-from hss_assets.defs import history, runs, sensors
-from hss_assets.defs.home import open_instance
+from hss_assets.defs import sensors
 from hss_assets.defs.runs import run_tags
 from hss_assets.defs.stages import Report, StageAsset, stage_definitions
 from hss_assets.errors import OutageError
+from hss_assets.runtime import runs as history
+from hss_assets.runtime.instance import open_instance
 from hss_assets_tests.operations.helpers import receiver
 
 State = dg.DagsterRunStatus
@@ -110,18 +112,6 @@ def test_runs_that_cannot_start_are_told_once_and_again_after_a_recovery(site):
         assert [told_after_a_failure() for _ in range(2)] == [told, told * 2]
 
 
-def test_a_run_that_ends_leaves_a_follower_to_the_sensor_that_has_just_asked_for_it(flow, monkeypatch):
-    def is_left():
-        return runs._is_requested(flow.stage, status_of(flow.stage, "a"))
-
-    monkeypatch.setattr(BimStage, "follows", ("another",))
-    flow.drop("a")
-    assert (is_left(), flow.tick(), is_left()) == (False, ["a"], True)
-    flow.receipt("a")
-    flow.drop("a")
-    assert not is_left()
-
-
 def test_a_run_that_dagster_cuts_short_backs_off(flow):
     flow.drop("a")
     flow.first = lambda: Report("1", {"not storable": object()})
@@ -170,7 +160,7 @@ def test_old_runs_are_forgotten_but_not_a_quiet_partitions_or_the_last_good_one(
     _, *failed = map(flow.run, ["busy"] * 3)
     assert set(flow.instance.get_run_ids()) == {quiet, good, *failed}
     assert flow.instance.all_logs(good)
-    assert not flow.instance.all_logs(forgotten)
+    assert not (flow.site.settings.var / f"dagster/history/runs/{forgotten}.db").exists()
 
 
 def test_files_that_are_about_to_settle_do_not_wait_for_another_tick(site):
@@ -179,3 +169,19 @@ def test_files_that_are_about_to_settle_do_not_wait_for_another_tick(site):
         flow = Flow(site, instance)
         flow.drop("a")
         assert flow.tick() == ["a"]
+
+
+def test_what_a_run_is_about_to_deliver_does_not_wait_for_another_tick(flow):
+    begun = threading.Event()
+
+    def deliver():
+        with history.alive(flow.site.settings, "upstream"):
+            begun.set()
+            time.sleep(1)
+            flow.drop("a")
+
+    upstream = threading.Thread(target=deliver)
+    upstream.start()
+    begun.wait()
+    assert flow.tick() == ["a"]
+    upstream.join()

@@ -8,10 +8,10 @@ import dagster as dg
 import pytest
 
 from hss_assets.cli.main import main
-from hss_assets.defs.home import open_instance
 from hss_assets.demo import meters as demo
 from hss_assets.measurements.store.index import rows_folder, usage_folder
 from hss_assets.operations import webhook
+from hss_assets.runtime.instance import open_instance
 from hss_assets_tests.measurements.collecting import collect, deliver, meter, row
 from hss_assets_tests.support.cases import ChangeCases
 from hss_assets_tests.support.http import client_for

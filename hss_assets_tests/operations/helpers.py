@@ -7,8 +7,8 @@ import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler
 
-from hss_assets.defs.home import open_instance
 from hss_assets.defs.housekeeping import do_chores
+from hss_assets.runtime.instance import open_instance
 from hss_assets_tests.support.small_server import small_server
 
 DAY = 86_400

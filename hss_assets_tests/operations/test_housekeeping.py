@@ -23,12 +23,12 @@ from hss_assets.changes.attempt import begin
 from hss_assets.city.features.schema import IDS, ids_table
 from hss_assets.cli.main import main
 from hss_assets.definitions import build_definitions
-from hss_assets.defs.history import PARTITION_TAG, alive, alive_lock
-from hss_assets.defs.home import open_instance
 from hss_assets.defs.housekeeping import do_chores
 from hss_assets.ngsi.raw_table import RawSnapshot, empty_spool
 from hss_assets.ngsi.spool import Spool
 from hss_assets.operations.housekeeping import is_due, last_round
+from hss_assets.runtime.instance import open_instance
+from hss_assets.runtime.runs import PARTITION_TAG, alive, alive_lock
 from hss_assets_tests.ngsi.samples import entity, spool
 from hss_assets_tests.operations.helpers import DAY, age, tidy
 

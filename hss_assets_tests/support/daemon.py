@@ -108,9 +108,9 @@ class Worker:
             self.process = subprocess.Popen(command, env=site.environment, stdout=log, stderr=log)
 
     def runs(self):
-        """The process of each run that it is carrying out."""
+        """The processes that carry out its runs, or wait for one."""
         with suppress(psutil.NoSuchProcess):
-            return [run for slot in psutil.Process(self.process.pid).children() for run in slot.children()]
+            return psutil.Process(self.process.pid).children()
         return []
 
     def kill(self):

@@ -19,7 +19,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-_ROLES = {"--multiprocessing-fork": "run", "serve": "server", "dagster._daemon": "daemon", "grpc": "code"}
+_ROLES = {"--multiprocessing-fork": "run", "serve": "server", "dagster-daemon": "daemon", "grpc": "code"}
 _PLUMBING = ("files/", "lake/", "workers.py", "progress.py", "settings.py")
 
 
@@ -91,5 +91,5 @@ def _watch(folder, role):
 
 
 for _mark, _role in _ROLES.items():
-    if _mark in " ".join(sys.orig_argv[1:]).replace(".cli", " ").split():
+    if _mark in map(os.path.basename, sys.orig_argv[1:]):
         threading.Thread(target=_watch, args=(Path(os.environ["SOAK_TRAPS"]), _role), daemon=True).start()

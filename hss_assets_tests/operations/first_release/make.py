@@ -2,6 +2,7 @@
 
 Run it as `python make.py`, in a checkout with its history. It unpacks that commit, and runs `history.py` with
 the commit's code. The folder's inputs are made up, and end up apart from it, under `inputs/`.
+`dagster_home.py` gives `dagster.tar.xz` in the same way.
 """
 
 import io
@@ -14,11 +15,16 @@ from pathlib import Path
 
 COMMIT = "20829940e0a309b23d18996674c94d57f96cee96"
 HERE = Path(__file__).resolve().parent
-ARCHIVE = HERE / "data.tar.xz"
 
 
 def anonymous(member):
     return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
+
+
+def pack(folder, archive):
+    with tarfile.open(archive, "w:xz") as tar:
+        for path in sorted(folder.iterdir()):
+            tar.add(path, path.name, filter=anonymous)
 
 
 def main():
@@ -32,15 +38,18 @@ def main():
         environment = {name: value for name, value in os.environ.items() if not name.startswith("HSS_")}
         environment |= {"PYTHONPATH": str(release), "DAGSTER_DISABLE_TELEMETRY": "1"}
         subprocess.run([sys.executable, HERE / "history.py", site], cwd=release, env=environment, check=True)
+        other = Path(folder, "other")
+        subprocess.run(
+            [sys.executable, HERE / "dagster_home.py", other], cwd=release, env=environment, check=True
+        )
+        pack(other / "var/dagster", HERE / "dagster.tar.xz")
         # Each table's first commit notes where the table was. No reader uses that.
         for file in site.rglob(f"_delta_log/{0:020}.json"):
             file.write_text(file.read_text().replace(str(site), "/srv"))
         for file in filter(Path.is_file, site.rglob("*")):
             if folder.encode() in file.read_bytes():
                 sys.exit(f"{file} names the folder in which it was made.")
-        with tarfile.open(ARCHIVE, "w:xz") as tar:
-            for path in sorted(site.iterdir()):
-                tar.add(path, path.name, filter=anonymous)
+        pack(site, HERE / "data.tar.xz")
 
 
 if __name__ == "__main__":

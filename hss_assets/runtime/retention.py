@@ -1,27 +1,27 @@
 """Forgetting Dagster's old runs and ticks, and what it leaves behind of them."""
 
-import datetime as dt
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import dagster as dg
 import sqlalchemy as sa
-from dagster._core.scheduler.instigation import TickStatus
-from dagster._core.storage.event_log.schema import AssetCheckExecutionsTable
-from dagster._core.storage.runs.schema import RunsTable, RunTagsTable
-from dagster._core.storage.schedules.schema import JobTickTable
 
-from hss_assets.defs.history import PARTITION_TAG
+# `purge_ticks` takes these, and Dagster's own retention setting counts in whole days.
+from dagster._core.scheduler.instigation import TickStatus
+
+# Dagster keeps a run's check results for ever, also when the run is deleted, and has no call to remove them.
+from dagster._core.storage.event_log.schema import AssetCheckExecutionsTable
+
 from hss_assets.files.locks import is_held
 from hss_assets.flows import STAGES
 from hss_assets.operations.housekeeping import JOB
 from hss_assets.operations.settings import RetentionSettings
 from hss_assets.operations.upkeep import DAY_SECONDS, Chore
+from hss_assets.runtime.runs import PARTITION_TAG, delete_run
 from hss_assets.settings import Settings
 
 _PAGE = 500
+_MOMENT_SECONDS = 1e-4
 _State = dg.DagsterRunStatus
 _FLOWS = {stage.flow for stage in STAGES}
 _JOBS = {JOB, *(stage.name for stage in STAGES)}
@@ -31,7 +31,6 @@ def dagster_chores(instance: dg.DagsterInstance, settings: Settings, now: float)
     config = settings.section(RetentionSettings)
     yield Chore("Dagster's runs", partial(_forget_runs, instance, now - config.run_days * DAY_SECONDS))
     yield Chore("Dagster's check results", partial(_forget_checks, instance))
-    yield Chore("Dagster's run tags", partial(_forget_tags, instance))
     yield Chore("Dagster's ticks", partial(_forget_ticks, instance, config, now))
     yield Chore("lock files", partial(_remove_run_locks, instance, settings))
 
@@ -52,29 +51,17 @@ def _forget_runs(instance: dg.DagsterInstance, before: float) -> int:
             seen.add(kind)
         cursor = records[-1].dagster_run.run_id
     for run_id in old:
-        instance.delete_run(run_id)
+        delete_run(instance, run_id)
     return len(old)
 
 
-def _forget_checks(instance: Any) -> int:
-    """Dagster keeps a run's check results for ever, also when the run is deleted."""
-    return _delete_orphans(instance, instance.event_log_storage.index_connection, AssetCheckExecutionsTable)
-
-
-def _forget_tags(instance: Any) -> int:
-    """On SQLite, which it does not ask to keep foreign keys, it keeps the tags too."""
-    return _delete_orphans(instance, instance.run_storage.connect, RunTagsTable)
-
-
-def _delete_orphans(
-    instance: Any, connect: Callable[[], AbstractContextManager[sa.Connection]], table: sa.Table
-) -> int:
+def _forget_checks(instance: dg.DagsterInstance) -> int:
+    table, connect = AssetCheckExecutionsTable, instance.event_log_storage.index_connection  # type: ignore[attr-defined]
     # In this order, since a run is recorded before anything names it.
     with connect() as connection:
         named = set(connection.scalars(sa.select(table.c.run_id).distinct()))
-    with instance.run_storage.connect() as connection:
-        # A result that was reported without a run names none.
-        gone = list(filter(None, named - set(connection.scalars(sa.select(RunsTable.c.run_id)))))
+    # A result that was reported without a run names none.
+    gone = list(filter(None, named - set(instance.get_run_ids())))
     deleted = 0
     for start in range(0, len(gone), _PAGE):
         with connect() as connection:
@@ -83,26 +70,19 @@ def _delete_orphans(
     return deleted
 
 
-def _forget_ticks(instance: Any, config: RetentionSettings, now: float) -> int:
+def _forget_ticks(instance: dg.DagsterInstance, config: RetentionSettings, now: float) -> int:
     """Also those of sensors that are stopped or gone, which Dagster's daemon never purges."""
-
-    def older(seconds: float) -> Any:
-        return JobTickTable.c.timestamp < dt.datetime.fromtimestamp(now - seconds, dt.UTC)
-
-    ours = [
-        state.selector_id
-        for state in instance.all_instigator_state()
-        if state.instigator_name.removesuffix("_sensor").removesuffix("_schedule") in _JOBS | _FLOWS
-    ]
-    idle = (JobTickTable.c.status == TickStatus.SKIPPED.value) & older(config.idle_tick_hours * 3600)
+    ages = ((config.idle_tick_hours * 3600, [TickStatus.SKIPPED]), (config.tick_days * DAY_SECONDS, None))
     deleted = 0
-    for selector in ours:
-        own = JobTickTable.c.selector_id == selector
-        with instance.schedule_storage.connect() as connection:
-            # The daemon goes on from the latest tick.
-            latest = connection.scalar(sa.select(sa.func.max(JobTickTable.c.id)).where(own)) or 0
-            doomed = own & (JobTickTable.c.id < latest) & (idle | older(config.tick_days * DAY_SECONDS))
-            deleted += connection.execute(JobTickTable.delete().where(doomed)).rowcount
+    for state in instance.all_instigator_state():
+        names = state.instigator_origin_id, state.selector_id
+        is_ours = state.instigator_name.removesuffix("_sensor").removesuffix("_schedule") in _JOBS | _FLOWS
+        # The daemon goes on from the latest tick.
+        for latest in instance.get_ticks(*names, limit=1) if is_ours else ():
+            for seconds, statuses in ages:
+                before = min(now - seconds, latest.timestamp - _MOMENT_SECONDS)
+                deleted += len(instance.get_ticks(*names, before=before, statuses=statuses))
+                instance.purge_ticks(*names, before, statuses)
     return deleted
 
 

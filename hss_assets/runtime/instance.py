@@ -5,14 +5,19 @@ import sqlite3
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hss_assets.cluster.broker import TRANSPORT_OPTIONS
 from hss_assets.cluster.settings import BROKER_VARIABLE, DATABASE_VARIABLE, ClusterSettings
 from hss_assets.files.atomic import write_atomically
 from hss_assets.files.locks import hold
 from hss_assets.operations.stores import unusable_history
+from hss_assets.runtime.migration import migrate_history
 from hss_assets.settings import Settings
 
 if TYPE_CHECKING:
     from dagster import DagsterInstance
+
+LOCATION = "hss"
+"""The name of the code location under `hss up`."""
 
 
 def dagster_home(settings: Settings) -> Path:
@@ -43,7 +48,7 @@ def instance_config(per_stage: int) -> dict[str, Any]:
             "class": "NoOpComputeLogManager",
         },
         "python_logs": {"managed_python_loggers": ["hss_assets"], "python_log_level": "INFO"},
-        "sensors": {"use_threads": True, "num_workers": 4},
+        "sensors": {"use_threads": True, "num_workers": 6},
         "retention": {"sensor": {"purge_after_days": {"skipped": 2, "success": 30, "failure": 30}}},
         "freshness": {"enabled": False},
         "telemetry": {"enabled": False},
@@ -51,56 +56,57 @@ def instance_config(per_stage: int) -> dict[str, Any]:
     }
 
 
+def dagster_variables(settings: Settings) -> dict[str, str]:
+    """What a Dagster process needs in its environment to work on this data folder."""
+    url = settings.section(ClusterSettings).database_url
+    # Respelled, since SQLAlchemy refuses `postgres://`.
+    database = {DATABASE_VARIABLE: url.get_secret_value()} if url else {}
+    return {"HSS_DATA": str(settings.data), "DAGSTER_HOME": str(dagster_home(settings)), **database}
+
+
 def write_config(settings: Settings) -> None:
-    """For the processes that Dagster starts. It names the variables that hold passwords, not their values."""
+    """It names the variables that hold passwords, not their values."""
     import yaml
 
-    text = "# Written by hss at each start.\n" + yaml.safe_dump(_whole_config(settings))
+    cluster = settings.section(ClusterSettings)
+    # A run uses several cores by itself.
+    config = instance_config(cluster.parallel_runs if cluster.broker_url else max(2, settings.workers // 2))
+    if cluster.database_url:
+        config["storage"] = {"postgres": {"postgres_url": {"env": DATABASE_VARIABLE}}}
+    if cluster.broker_url:
+        config["run_launcher"] = {
+            "module": "dagster_celery.launcher",
+            "class": "CeleryRunLauncher",
+            "config": {
+                "broker": {"env": BROKER_VARIABLE},
+                "backend": None,
+                "config_source": {"broker_transport_options": {**TRANSPORT_OPTIONS, "max_retries": 0}},
+            },
+        }
+    text = "# Written by hss at each start.\n" + yaml.safe_dump(config)
     write_atomically(dagster_home(settings) / "dagster.yaml", text.encode(), durable=False)
 
 
 def open_instance(settings: Settings) -> "DagsterInstance":
     from dagster import DagsterInstance
-    from dagster._core.instance import InstanceRef
     from sqlalchemy.exc import DatabaseError
 
-    home = dagster_home(settings)
+    home, url = dagster_home(settings), settings.section(ClusterSettings).database_url
+    if url:
+        os.environ[DATABASE_VARIABLE] = url.get_secret_value()
     # Two processes that create Dagster's databases at once break each other's migrations.
     with hold(settings.locks / "dagster-home.lock"):
-        # Among several machines, the file is that of `hss up`, and others go by their own settings.
-        if not settings.section(ClusterSettings).database_url:
+        file = home / "dagster.yaml"
+        # Among several machines, the file is that of `hss up`, whose other settings may differ.
+        if not (url and file.exists() and "\nstorage:" in file.read_text()):
             write_config(settings)
-        home.mkdir(parents=True, exist_ok=True)
-        reference = InstanceRef.from_dir(
-            str(home), config_filename=os.devnull, overrides=_whole_config(settings)
-        )
         try:
-            instance = DagsterInstance.from_ref(reference)
+            migrate_history(home)
+            instance = DagsterInstance.from_config(str(home))
             instance.get_runs_count()
             instance.all_instigator_state()
-        except DatabaseError as error:
-            if not isinstance(error.orig, sqlite3.Error):
+        except (DatabaseError, sqlite3.Error) as error:
+            if not isinstance(cause := getattr(error, "orig", error), sqlite3.Error):
                 raise
-            raise unusable_history(home, error.orig) from error
+            raise unusable_history(home, cause) from error
     return instance
-
-
-def _whole_config(settings: Settings) -> dict[str, Any]:
-    cluster = settings.section(ClusterSettings)
-    if cluster.broker_url:
-        launcher = _class("launcher", "WorkerLauncher", broker={"env": BROKER_VARIABLE})
-        config = instance_config(cluster.parallel_runs) | {"run_launcher": launcher}
-    else:
-        # A run uses several cores by itself.
-        config = instance_config(max(2, settings.workers // 2))
-    for kind, name in (("run", "Runs"), ("event_log", "Events"), ("schedule", "Ticks")):
-        config[f"{kind}_storage"] = (
-            _class("postgres_storage", name, postgres_url={"env": DATABASE_VARIABLE})
-            if cluster.database_url
-            else _class("storage", name, base_dir=str(dagster_home(settings) / "history"))
-        )
-    return config
-
-
-def _class(module: str, name: str, **config: Any) -> dict[str, Any]:
-    return {"module": f"hss_assets.defs.{module}", "class": name, "config": config}

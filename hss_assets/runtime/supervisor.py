@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import IO
 
 from hss_assets.errors import HssError
 from hss_assets.secrecy import redact
@@ -29,6 +28,10 @@ class Service:
     after: str | None = None
     """The service that must be ready before this one first starts."""
     on_restart: Callable[[], None] = lambda: None
+    fatal_line: str | None = None
+    """The start of a line after which it is of no more use, and is restarted."""
+    reword: Callable[[str], str] = str
+    """For each line that it prints."""
     process: "subprocess.Popen[bytes] | None" = None
     relay: threading.Thread | None = None
     started_at: float = 0
@@ -88,16 +91,19 @@ class Supervisor:
             preexec_fn=lambda: die_with_parent(parent),
         )
         service.started_at = time.monotonic()
-        service.relay = threading.Thread(target=self._relay, args=(service.process.stdout,), daemon=True)
+        service.relay = threading.Thread(target=self._relay, args=(service, service.process), daemon=True)
         service.relay.start()
 
-    def _relay(self, output: IO[bytes]) -> None:
+    def _relay(self, service: Service, process: "subprocess.Popen[bytes]") -> None:
         """Dagster answers a request to stop with tracebacks, which would only alarm."""
-        with output:
-            for line in output:
+        assert process.stdout
+        with process.stdout as output:
+            for line in map(os.fsdecode, output):
                 if not self._stopping.is_set():
                     with suppress(OSError):
-                        os.write(2, os.fsencode(redact(os.fsdecode(line))))
+                        os.write(2, os.fsencode(redact(service.reword(line))))
+                if service.fatal_line and line.startswith(service.fatal_line):
+                    process.kill()
 
     def _revive(self, service: Service) -> None:
         assert service.process

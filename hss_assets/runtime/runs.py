@@ -4,7 +4,7 @@ import datetime as dt
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import dagster as dg
@@ -13,18 +13,23 @@ from hss_assets.changes.decision import retry_delay
 from hss_assets.changes.keys import from_key
 from hss_assets.changes.stage import Stage
 from hss_assets.changes.survey import Status
+from hss_assets.cluster.broker import waiting_messages
+from hss_assets.cluster.settings import ClusterSettings
+from hss_assets.errors import OutageError
 from hss_assets.files.locks import hold, is_held
 from hss_assets.flows import STAGES
 from hss_assets.operations.housekeeping import JOB as HOUSEKEEPING
 from hss_assets.settings import Settings
 
 PARTITION_TAG = "dagster/partition"
-WORKERS_TAG = "hss/on_workers"
+WORKERS_TAG = "dagster-celery/task_id"
 
 KEPT_RUNS = 100
 """For each job, partition and outcome. A stream makes thousands of runs a day."""
 
 _START_PATIENCE_SECONDS = 90
+_QUEUE_PATIENCE_SECONDS = 15
+_LEFT_THE_QUEUE = "The run is no longer in the workers' queue."
 _State = dg.DagsterRunStatus
 _UNFINISHED = [_State.QUEUED, _State.NOT_STARTED, _State.STARTING, _State.STARTED, _State.CANCELING]
 _ours: set[str] = set()
@@ -32,6 +37,11 @@ _ours: set[str] = set()
 
 def alive_lock(settings: Settings, run_id: str) -> Path:
     return settings.locks / "runs" / f"{run_id}.lock"
+
+
+def live_runs(settings: Settings) -> set[str]:
+    """With those that were killed and are not yet reported."""
+    return {lock.stem for lock in (settings.locks / "runs").glob("*.lock")}
 
 
 @contextmanager
@@ -60,29 +70,16 @@ def partitions_in_flight(instance: dg.DagsterInstance, stage: Stage) -> set[str]
         run = record.dagster_run
         if _is_dead(instance, stage.settings, record, _START_PATIENCE_SECONDS):
             _report_death(instance, stage.settings, run)
-        elif _belongs_to(run, stage) or run.job_name == HOUSEKEEPING:
-            if PARTITION_TAG in run.tags:
-                flying.add(from_key(run.tags[PARTITION_TAG]))
-            if (
-                _is_sent(run)
-                and _has_workers(instance)
-                and not alive_lock(stage.settings, run.run_id).exists()
-            ):
-                instance.run_launcher.send_again_if_lost(record)  # type: ignore[attr-defined]
+        elif _belongs_to(run, stage) and PARTITION_TAG in run.tags:
+            flying.add(from_key(run.tags[PARTITION_TAG]))
     return flying
 
 
 def fail_abandoned_runs(instance: dg.DagsterInstance, settings: Settings) -> None:
     """For when whatever launches runs has died: one that has not begun by now never will."""
     for record in _unfinished(instance):
-        is_stranded = _is_sent(record.dagster_run) and not _has_workers(instance)
-        if is_stranded or _is_dead(instance, settings, record, patience_seconds=0):
+        if _is_dead(instance, settings, record, patience_seconds=0):
             _report_death(instance, settings, record.dagster_run)
-
-
-def last_heard_at(instance: dg.DagsterInstance, record: dg.RunRecord) -> float:
-    latest = instance.get_records_for_run(record.dagster_run.run_id, limit=1, ascending=False).records
-    return latest[0].timestamp if latest else record.update_timestamp.timestamp()
 
 
 def failed_starts(
@@ -128,7 +125,15 @@ def forget_old_runs(instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
     for statuses in ([_State.SUCCESS], [_State.FAILURE, _State.CANCELED]):
         alike = dg.RunsFilter(job_name=run.job_name, tags=tags, statuses=statuses)
         for run_id in instance.get_run_ids(alike, limit=KEPT_RUNS + 10)[KEPT_RUNS:]:
-            instance.delete_run(run_id)
+            delete_run(instance, run_id)
+
+
+def delete_run(instance: dg.DagsterInstance, run_id: str) -> None:
+    instance.delete_run(run_id)
+    # On SQLite each run has a file of its own, which Dagster empties and leaves.
+    if path_of := getattr(instance.event_log_storage, "path_for_shard", None):
+        for suffix in ("", "-wal", "-shm"):
+            Path(path_of(run_id) + suffix).unlink(missing_ok=True)
 
 
 def _unfinished(instance: dg.DagsterInstance) -> list[dg.RunRecord]:
@@ -146,15 +151,6 @@ def _belongs_to(run: dg.DagsterRun, stage: Stage | type[Stage]) -> bool:
     return run.job_name == stage.name or any(key.path[0] == stage.flow for key in run.asset_selection or ())
 
 
-def _is_sent(run: dg.DagsterRun) -> bool:
-    return run.status is _State.STARTING and WORKERS_TAG in run.tags
-
-
-def _has_workers(instance: dg.DagsterInstance) -> bool:
-    # The launcher's class is not named, since its module loads Celery.
-    return hasattr(instance.run_launcher, "send_again_if_lost")
-
-
 def _is_dead(
     instance: dg.DagsterInstance, settings: Settings, record: dg.RunRecord, patience_seconds: float
 ) -> bool:
@@ -167,10 +163,20 @@ def _is_dead(
         # looked at twice because a run that is just starting makes the file, then locks it.
         time.sleep(0.1)
         return not is_held(lock) and lock.exists()
-    if _is_sent(run):
-        return False
-    # It is starting or ending, or died doing so.
-    return time.time() - last_heard_at(instance, record) > patience_seconds
+    latest = instance.get_records_for_run(run.run_id, limit=1, ascending=False).records
+    quiet_seconds = time.time() - (latest[0].timestamp if latest else record.update_timestamp.timestamp())
+    broker = settings.section(ClusterSettings).broker_url
+    if not (broker and run.status is _State.STARTING and WORKERS_TAG in run.tags):
+        # It is starting or ending, or died doing so.
+        return quiet_seconds > patience_seconds
+    # It may wait for a worker for ever, unless its message is lost: Redis was restarted, or a worker died as
+    # it took the run. A worker that has only just taken it speaks before the next look.
+    with suppress(OutageError):
+        if quiet_seconds > _QUEUE_PATIENCE_SECONDS and not waiting_messages(broker.get_secret_value()):
+            if latest and _LEFT_THE_QUEUE in latest[0].event_log_entry.message:
+                return True
+            instance.report_engine_event(_LEFT_THE_QUEUE, run)
+    return False
 
 
 def _report_death(instance: dg.DagsterInstance, settings: Settings, run: dg.DagsterRun) -> None:
