@@ -32,8 +32,6 @@ retention:
       skipped: 2
       success: 30
       failure: 30
-freshness:
-  enabled: false
 telemetry:
   enabled: false
 nux:

@@ -1,18 +1,24 @@
-"""The flows in the order that they feed each other, with their settings, stages and SQL views."""
+"""The flows, with their settings, stages and SQL views."""
 
 import logging
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from hss_assets.bim import flow as bim
+from hss_assets.bim.formats import is_photo, matters
+from hss_assets.changes.listing import list_names
 from hss_assets.changes.stage import Stage
 from hss_assets.city import flow as city
 from hss_assets.cluster import settings as cluster
-from hss_assets.errors import SettingsError
+from hss_assets.errors import HssError, SettingsError
+from hss_assets.files.names import printable
 from hss_assets.files.s3_access import S3Settings
+from hss_assets.graph import GRAPH, stages_feeding, stages_upstream
 from hss_assets.lake.views import View
 from hss_assets.measurements import flow as measurements
+from hss_assets.measurements import sources
 from hss_assets.ngsi import flow as ngsi
 from hss_assets.operations import settings as operations
 from hss_assets.publish import flow as publish
@@ -31,8 +37,11 @@ _FLOWS: tuple[Any, ...] = (bim, city, publish, ngsi, measurements, site)
 SECTIONS: tuple[type[Section], ...] = tuple(
     s for module in (*_FLOWS, server, viewer, operations, cluster) for s in module.SECTIONS
 )
-STAGES: tuple[type[Stage], ...] = tuple(stage for flow in _FLOWS for stage in flow.STAGES)
-site.SiteStage.awaits = (bim.BimStage, city.DatasetStage, city.DatabaseStage)
+_STAGES = {stage.name: stage for flow in _FLOWS for stage in flow.STAGES}
+STAGES: tuple[type[Stage], ...] = tuple(_STAGES[name] for name in GRAPH)
+site.SiteStage.awaits = tuple(
+    stage for stage in STAGES if stage.name in stages_upstream("site") and stage.flow in ("bim", "city")
+)
 
 
 def refuse_unknown_settings(settings: Settings) -> None:
@@ -64,7 +73,7 @@ def open_stages(settings: Settings) -> list[Stage]:
 
 
 def followers_of(stage: Stage) -> list[Stage]:
-    return [other(stage.settings, connect_s3) for other in STAGES if stage.name in other.follows]
+    return [other(stage.settings, stage.s3) for other in STAGES if stage.name in stages_feeding(other.name)]
 
 
 def all_views(settings: Settings) -> Iterator[View]:
@@ -72,8 +81,29 @@ def all_views(settings: Settings) -> Iterator[View]:
         yield from flow.views(settings)
 
 
+def views_of(stage: Stage) -> list[View]:
+    """Those of its own flow."""
+    return [view for flow in _FLOWS if type(stage) in flow.STAGES for view in flow.views(stage.settings)]
+
+
+def loose_files(settings: Settings, flow: str) -> list[str]:
+    """A file beside the groups or the collectors is in no partition, so nothing else would speak of it."""
+    mend = "and is not read. Move it into a folder there."
+    # The survey reports a folder that cannot be read.
+    with suppress(HssError):
+        if flow == "bim":
+            inbox = bim.BimStage(settings, connect_s3).input_folder()
+            names = [
+                name for name in list_names(inbox, folders=False) if matters(name) and not is_photo(name)
+            ]
+            return [printable(f"{inbox / name} is in no group, {mend}") for name in names]
+        if flow == "measurements":
+            return [printable(f"{file} is in no collector, {mend}") for file in sources.loose_files(settings)]
+    return []
+
+
 def connect_s3(config: S3Settings) -> Any:
     # Imported here, so that only those who use a bucket wait for Dagster to load.
-    from hss_assets.defs.s3 import s3_client
+    from hss_assets.runtime.s3 import s3_client
 
     return s3_client(config)

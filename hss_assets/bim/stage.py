@@ -26,6 +26,7 @@ from hss_assets.workers import warm_worker
 class BimStage(Stage):
     flow = "bim"
     name = "bim"
+    builds_on_request = False
     _shown_orphans: list[Orphan] | None = None
     """Found once for each look at the groups."""
 

@@ -49,8 +49,6 @@ class Attempt(Generic[S]):
         self.listing: Listing = observation.listing
         self.options = options
         """What a command asked of this run alone, such as a bounding box. The UI's runs have `manual`."""
-        self.resources: Mapping[str, Any] = {}
-        """The stage's outside tools, by their Dagster resource keys."""
         self._warnings: list[str] = []
         self.withdrawn = False
         """The partition was withdrawn and its content is the same: build nothing."""

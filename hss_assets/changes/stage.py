@@ -65,8 +65,8 @@ class Stage(ABC):
     """The flow's public name."""
     name: ClassVar[str]
     """Unique among stages; it names the job, the sensor and the partitions."""
-    follows: ClassVar[tuple[str, ...]] = ()
-    """The stages whose outputs are its input."""
+    builds_on_request: ClassVar[bool] = True
+    """Whether a run that someone asks for can succeed on a partition that is idle."""
 
     def __init__(self, settings: Settings, s3: S3Connector) -> None:
         self.settings = settings

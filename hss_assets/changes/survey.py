@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -110,6 +110,17 @@ def wants_daemon_run(stage: Stage, status: Status) -> bool:
     """Whether the daemon should start a run now. A command does not let a partition rest."""
     resting = status.last and 0 <= time.time() - status.last.at < stage.rest_seconds()
     return status.due and not resting
+
+
+def offered_partitions(stage: Stage, statuses: Sequence[Status]) -> list[str] | None:
+    """Those that Dagster should list, since a run could build them. None while that is unknown."""
+    if any(status.partition is None for status in statuses):
+        return None
+    return sorted(
+        status.partition
+        for status in statuses
+        if status.partition and status.state != "withdrawn" and (stage.builds_on_request or not status.idle)
+    )
 
 
 def fed_by(follower: Stage, stage: Stage, partition: str) -> dict[str, Listing]:

@@ -9,6 +9,7 @@ from hss_assets.changes.ledger import Ledger, Withdrawn
 from hss_assets.changes.stage import Stage, Withdrawal
 from hss_assets.changes.survey import fed_by
 from hss_assets.files.locks import hold
+from hss_assets.graph import stages_feeding
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +29,7 @@ def plan_withdrawal(stages: Sequence[Stage], stage: Stage, partition: str, file:
     withdrawal = stage.withdrawal(partition, file)
     if withdrawal is None:
         return []
-    followers = [] if file else [other for other in stages if stage.name in other.follows]
+    followers = [] if file else [other for other in stages if stage.name in stages_feeding(other.name)]
     downstream = [
         replace(step, downstream=True)
         for follower in followers

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 from hss_assets.errors import InputError
@@ -78,10 +78,10 @@ class ImportRequest:
         return bool(self.box or self.limit)
 
     def to_options(self) -> dict[str, Any]:
-        return {"import": asdict(self)}
+        return asdict(self)
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> "ImportRequest":
-        given = dict(options.get("import", {}))
+        given = {field.name: options[field.name] for field in fields(cls) if field.name in options}
         box = given.pop("box", None)
         return cls(box=box and Box(**box), **given)

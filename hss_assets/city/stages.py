@@ -70,7 +70,6 @@ class DatasetStage(Stage):
 class DatabaseStage(Stage):
     flow = "city"
     name = "city"
-    follows = (DatasetStage.name,)
 
     def partitions(self) -> list[str]:
         """A country stays while it has a database, because its files may be cleared out."""

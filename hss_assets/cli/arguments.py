@@ -3,10 +3,9 @@
 import argparse
 import logging
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TYPE_CHECKING, TypeAlias
 
-from hss_assets.errors import HssError, InputError
+from hss_assets.errors import InputError
 
 if TYPE_CHECKING:
     from hss_assets.settings import Settings
@@ -34,18 +33,7 @@ def require_data_folder(settings: "Settings") -> None:
 
 
 def warn_of_loose_files(settings: "Settings") -> None:
-    """A file beside the groups or the collectors is in no partition, so nothing else would speak of it."""
-    from hss_assets.bim.formats import is_photo, matters
-    from hss_assets.bim.settings import BimSettings
-    from hss_assets.changes.listing import list_names
-    from hss_assets.measurements.sources import loose_files
+    from hss_assets.flows import loose_files
 
-    # The survey reports an INBOX that cannot be read.
-    with suppress(HssError):
-        inbox = settings.path(settings.section(BimSettings).inbox)
-        for name in list_names(inbox, folders=False):
-            if matters(name) and not is_photo(name):
-                log.warning("%s is in no group, and is not read. Move it into a folder there.", inbox / name)
-    with suppress(HssError):
-        for file in loose_files(settings):
-            log.warning("%s is in no collector, and is not read. Move it into a folder there.", file)
+    for text in (*loose_files(settings, "bim"), *loose_files(settings, "measurements")):
+        log.warning("%s", text)

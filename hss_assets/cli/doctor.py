@@ -14,6 +14,7 @@ from hss_assets.errors import HssError
 from hss_assets.flows import SECTIONS, all_stores, connect_s3, open_stages, open_upkeeps
 from hss_assets.operations import checks
 from hss_assets.operations.upkeep import Caution, Check
+from hss_assets.runtime.ui import stopped_sensors
 from hss_assets.secrecy import redact
 from hss_assets.settings import Settings, load_settings
 
@@ -53,7 +54,8 @@ def diagnose(settings: Settings, *, call_webhook: bool = False) -> list[Finding]
     mistakes = tuple(finding.text.rstrip(".") for finding in findings if finding.state == "fault")
     for subject, source in sources.items():
         findings += [found for found in _findings(subject, source) if not found.text.startswith(mistakes)]
-    return findings
+    stopped = stopped_sensors(settings).values()
+    return findings + [Finding("warning", "sensors", f"{text}.") for text in stopped]
 
 
 def _doctor(options: argparse.Namespace) -> int:

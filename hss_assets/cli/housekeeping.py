@@ -19,7 +19,7 @@ def register(commands: Commands) -> None:
 
 
 def tidy(settings: Settings) -> Round:
-    from hss_assets.defs.housekeeping import execute_housekeeping
+    from hss_assets.cli.execution import execute_housekeeping
 
     return execute_housekeeping(settings)
 

@@ -3,13 +3,14 @@
 import functools
 import gc
 import importlib
+import json
 import logging
 import os
 import signal
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,14 +18,18 @@ from hss_assets import progress
 from hss_assets.changes.attempt import SETTLE_PATIENCE
 from hss_assets.changes.ledger import Ledger
 from hss_assets.changes.stage import Stage
-from hss_assets.changes.survey import Status, status_of, survey, sweep_scratch
+from hss_assets.changes.survey import Status, offered_partitions, status_of, survey, sweep_scratch
+from hss_assets.files.atomic import write_atomically
 from hss_assets.operations import webhook
 from hss_assets.progress import show_logs
-from hss_assets.runtime.instance import open_instance
+from hss_assets.runtime.instance import dagster_home, open_instance
 from hss_assets.settings import Settings
 from hss_assets.workers import map_in_processes
 
 log = logging.getLogger(__name__)
+
+Opener = Callable[[Settings], Any]
+"""Gives Dagster's instance."""
 
 _POLL_SECONDS = 0.5
 _WORTH_PROCESSES_SECONDS = 20
@@ -62,24 +67,56 @@ def synchronise(stages: Sequence[Stage], chosen: Callable[[Stage, str], bool] | 
         statuses = survey(stage)
         # Before any retry, which would hide that a run was killed.
         webhook.report_failures(stage, statuses)
-        return [s for s in statuses if s.partition is None or chosen is None or chosen(stage, s.partition)]
+        return statuses
 
     # The first look starts every stage's settle clock, so that their waits overlap.
     first = [look(stage) for stage in stages]
     results: list[Result] = []
+    latest = {}
     stale = False
-    for stage, statuses in zip(stages, first, strict=True):
-        sweep_scratch(stage)
-        statuses = look(stage) if stale else statuses
-        stale = stale or any(status.state not in ("fresh", "withdrawn") for status in statuses)
-        done = _synchronise(stage, statuses)
-        if done and webhook.is_configured(stage.settings):
-            look(stage)
-        results += done
+    with lazy_dagster() as dagster:
+        for stage, statuses in zip(stages, first, strict=True):
+            sweep_scratch(stage)
+            latest[stage] = seen = look(stage) if stale else statuses
+            seen = [s for s in seen if s.partition is None or chosen is None or chosen(stage, s.partition)]
+            stale = stale or any(status.state not in ("fresh", "withdrawn") for status in seen)
+            if done := _synchronise(stage, seen, dagster):
+                latest[stage] = look(stage)
+            results += done
+        show_in_dagster(latest, dagster)
     return results
 
 
-def run(requests: Sequence[Request]) -> list[Result]:
+@contextmanager
+def lazy_dagster() -> Iterator[Opener]:
+    """Opens the instance when it is first needed, and once: each opening reads all Dagster's migrations."""
+    opened: list[Any] = []
+
+    def dagster(settings: Settings) -> Any:
+        if not opened:
+            _load_dagster()
+            opened.append(stack.enter_context(open_instance(settings)))
+        return opened[0]
+
+    with ExitStack() as stack:
+        yield dagster
+
+
+def show_in_dagster(surveys: Mapping[Stage, Sequence[Status]], dagster: Opener) -> None:
+    """Update its lists of partitions, as the sensors do. A note of each spares an idle command loading it."""
+    for stage, statuses in surveys.items():
+        note = dagster_home(stage.settings) / "partitions" / f"{stage.name}.json"
+        offered = offered_partitions(stage, statuses)
+        text = json.dumps(offered).encode()
+        if offered is not None and text != (note.read_bytes() if note.exists() else b"[]"):
+            instance = dagster(stage.settings)
+            from hss_assets.cli.execution import show_partitions
+
+            show_partitions(instance, stage, statuses)
+            write_atomically(note, text, durable=False)
+
+
+def run(requests: Sequence[Request], dagster: Opener | None = None) -> list[Result]:
     """Run partitions through Dagster, whether or not they changed.
 
     They start in this process, and go side by side once they prove long enough to pay for more processes.
@@ -89,7 +126,8 @@ def run(requests: Sequence[Request]) -> list[Result]:
     results: list[Result] = []
     seconds = 0.0
     settings = requests[0].stage.settings
-    with _output_to_stderr(), requests[0].stage.warming_up(), _dagster(settings) as instance:
+    with _output_to_stderr(), requests[0].stage.warming_up(), lazy_dagster() as own:
+        instance = (dagster or own)(settings)
         for done, request in enumerate(requests):
             left = len(requests) - done
             if done and min(left, settings.workers) > 1 and seconds / done * left > _WORTH_PROCESSES_SECONDS:
@@ -110,7 +148,7 @@ def _run_side_by_side(requests: Sequence[Request], workers: int) -> list[Result]
     return sorted(results, key=lambda result: result.partition or "")
 
 
-def _synchronise(stage: Stage, statuses: list[Status]) -> list[Result]:
+def _synchronise(stage: Stage, statuses: list[Status], dagster: Opener) -> list[Result]:
     results: list[Result] = []
     give_up_at = time.time() + SETTLE_PATIENCE * stage.settings.settle_seconds
     announced = set()
@@ -133,7 +171,7 @@ def _synchronise(stage: Stage, statuses: list[Status]) -> list[Result]:
                 results.append(Result(stage, status.partition, status.error, ran=False))
             elif status.state == "waiting":
                 log.warning("%s %s is left for later: %s.", stage.flow, status.partition, status.reason)
-        results += run(requests)
+        results += run(requests, dagster)
         if not awaited:
             return results
         for status in awaited:
@@ -146,24 +184,19 @@ def _synchronise(stage: Stage, statuses: list[Status]) -> list[Result]:
         statuses = [status_of(stage, status.partition) for status in awaited if status.partition]
 
 
-def _dagster(settings: Settings) -> Any:
-    _load_dagster()
-    return open_instance(settings)
-
-
 @functools.cache
 def _load_dagster() -> None:
     """All that it makes stays, so collecting garbage among it would only add a fifth to the time."""
     gc.disable()
     try:
-        importlib.import_module("hss_assets.defs.execution")
+        importlib.import_module("hss_assets.cli.execution")
         gc.freeze()
     finally:
         gc.enable()
 
 
 def _execute(instance: Any, request: Request) -> str | None:
-    from hss_assets.defs.execution import execute
+    from hss_assets.cli.execution import execute
 
     log.info("%s %s: running (%s).", request.stage.flow, request.partition, request.reason)
     try:
@@ -176,8 +209,8 @@ def _execute(instance: Any, request: Request) -> str | None:
 
 def _execute_in_worker(request: Request) -> str | None:
     show_logs()
-    with _dagster(request.stage.settings) as instance:
-        return _execute(instance, request)
+    with lazy_dagster() as dagster:
+        return _execute(dagster(request.stage.settings), request)
 
 
 @contextmanager

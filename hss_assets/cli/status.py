@@ -10,6 +10,7 @@ from hss_assets.changes.survey import Status, survey
 from hss_assets.cli.arguments import Commands, add_command, require_data_folder, warn_of_loose_files
 from hss_assets.cli.output import print_table
 from hss_assets.flows import open_stages
+from hss_assets.runtime.ui import stopped_sensors
 from hss_assets.settings import Settings
 
 
@@ -36,19 +37,25 @@ def _status(options: argparse.Namespace, settings: Settings) -> int:
 
 
 def partition_rows(settings: Settings) -> list[dict[str, Any]]:
-    return [
-        _row(stage, status) for stage in open_stages(settings) for status in survey(stage, with_vanished=True)
+    found = [
+        (stage, status) for stage in open_stages(settings) for status in survey(stage, with_vanished=True)
     ]
+    stopped = stopped_sensors(settings) if any(_awaits_a_run(status) for _, status in found) else {}
+    return [_row(stage, status, stopped.get(stage.flow)) for stage, status in found]
 
 
-def _row(stage: Stage, status: Status) -> dict[str, Any]:
+def _awaits_a_run(status: Status) -> bool:
+    return status.state == "waiting" or status.retry
+
+
+def _row(stage: Stage, status: Status, stopped: str | None) -> dict[str, Any]:
     last = status.last
     return {
         "flow": stage.flow,
         "job": stage.name,
         "partition": status.partition,
         "state": status.state,
-        "reason": status.reason,
+        "reason": f"{status.reason}; {stopped}" if stopped and _awaits_a_run(status) else status.reason,
         "error": status.error,
         "warnings": list(last.warnings) if last else [],
         "last_run_id": last and last.run_id,

@@ -11,7 +11,8 @@ from hss_assets.errors import InputError
 from hss_assets.files.locks import claim
 from hss_assets.flows import SECTIONS
 from hss_assets.operations.database_watch import watching_database
-from hss_assets.runtime.services import LOOPBACK, run_services
+from hss_assets.runtime.services import run_services
+from hss_assets.runtime.ui import LOOPBACK
 from hss_assets.server.settings import ServerSettings
 from hss_assets.settings import Settings
 

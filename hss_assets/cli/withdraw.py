@@ -2,9 +2,11 @@
 
 import argparse
 
+from hss_assets.changes.survey import survey
 from hss_assets.changes.withdrawal import plan_withdrawal, withdraw
 from hss_assets.cli.arguments import Commands, add_command, require_data_folder
 from hss_assets.cli.decisions import add_partition_arguments, confirmed
+from hss_assets.cli.running import lazy_dagster, show_in_dagster
 from hss_assets.errors import InputError
 from hss_assets.flows import open_stages
 from hss_assets.settings import Settings
@@ -36,5 +38,7 @@ def _withdraw(options: argparse.Namespace, settings: Settings) -> int:
         return 1
     for step in steps:
         withdraw(step)
+    with lazy_dagster() as dagster:
+        show_in_dagster({step.stage: survey(step.stage) for step in steps}, dagster)
     print("Withdrawn, until its content changes.")
     return 0

@@ -16,18 +16,23 @@ from hss_assets.changes.keys import to_key
 from hss_assets.changes.ledger import Ledger
 from hss_assets.changes.stage import Stage, fingerprint
 from hss_assets.changes.survey import Status, survey, sweep_scratch, wants_daemon_run
+from hss_assets.defs.building import LOOSE_FILES, verdict
 from hss_assets.defs.disagreement import expectation
-from hss_assets.defs.runs import add_partitions, run_tags
+from hss_assets.defs.marks import mismarked, update_partitions
+from hss_assets.defs.resources import SiteResource
+from hss_assets.defs.specs import Job
 from hss_assets.errors import HssError
-from hss_assets.flows import SECTIONS, STAGES, connect_s3
+from hss_assets.flows import SECTIONS, STAGES, loose_files
 from hss_assets.operations import webhook
 from hss_assets.progress import announce
+from hss_assets.runtime.instance import LOCATION
 from hss_assets.runtime.runs import (
     cause_of_failure,
     failed_starts,
     live_runs,
     must_back_off,
     partitions_in_flight,
+    run_tags,
 )
 from hss_assets.settings import Settings
 
@@ -35,6 +40,7 @@ MOST_REQUESTS = 25
 """How many runs of one stage may be queued at once, so that its backlog does not hold up other flows."""
 
 _SECONDS_BETWEEN_FAILURES = 300
+_SECONDS_BETWEEN_FULL_LOOKS = 300
 _PATIENCE_SECONDS = 4
 _POLL_SECONDS = 0.1
 # The daemon goes round every 5 s, and each tick costs it a fiftieth of a core. Flows that gather their input
@@ -46,79 +52,103 @@ _MOST_NAMED = 10
 @dataclass
 class _Tick:
     cursors: list[str] = field(default_factory=list)
-    """One for each stage."""
     requests: list[dg.RunRequest] = field(default_factory=list)
     statuses: list[Status] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
+    events: list[Any] = field(default_factory=list)
+    loose_files: list[str] = field(default_factory=list)
 
 
-def build_sensors(settings: Settings, jobs: Iterable[Any]) -> list[dg.SensorDefinition]:
-    """For the stages that have a job among `jobs`."""
-    named = {job.name: job for job in jobs}
-    flows: dict[str, dict[type[Stage], Any]] = {}
-    for stage in STAGES:
-        if stage.name in named:
-            flows.setdefault(stage.flow, {})[stage] = named[stage.name]
-    return [_sensor(flow, stages, settings) for flow, stages in flows.items()]
+def build_sensors(
+    site: SiteResource, jobs: Iterable[Job], targets: Iterable[Any]
+) -> list[dg.SensorDefinition]:
+    """`targets` are the jobs as Dagster has them."""
+    named = {target.name: target for target in targets}
+    flows: dict[str, list[Job]] = {}
+    for job in sorted(jobs, key=lambda job: STAGES.index(job.stage)):
+        flows.setdefault(job.stage.flow, []).append(job)
+    return [_sensor(flow, site, own, [named[job.stage.name] for job in own]) for flow, own in flows.items()]
 
 
-def _sensor(flow: str, jobs: Mapping[type[Stage], Any], settings: Settings) -> dg.SensorDefinition:
-    failed_at, current = -math.inf, settings
+def _sensor(
+    flow: str, resource: SiteResource, jobs: Sequence[Job], targets: Sequence[Any]
+) -> dg.SensorDefinition:
+    failed_at, site = -math.inf, None
+    settings: Settings | None = None
 
     @dg.sensor(
         name=f"{flow}_sensor",
-        jobs=list(jobs.values()),
+        jobs=targets,
         minimum_interval_seconds=_INTERVAL_SECONDS.get(flow, 1),
         default_status=dg.DefaultSensorStatus.RUNNING,
         description="Compares what is built with what is there, and runs the partitions that differ.",
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        nonlocal failed_at, current
+        nonlocal failed_at, site, settings
+        # Not as a resource of the sensor, for which Dagster would open its databases at every tick.
+        if site is None:
+            with resource.process_config_and_initialize_cm() as resolved:
+                site = resolved
         try:
-            current = current.reload()
-            current.refuse_unknown_tables(SECTIONS)
-            tick = _tick(context, [stage(current, connect_s3) for stage in jobs])
+            settings = settings.reload() if settings else site.settings()
+            settings.refuse_unknown_tables(SECTIONS)
+            tick = _tick(context, jobs, [job.stage(settings, site.connect_s3) for job in jobs])
             webhook.report_problem(settings, "settings", None)
         except HssError as error:
-            webhook.report_problem(settings, "settings", str(error))
-            tick = _Tick(errors=[str(error)])
+            webhook.report_problem(site.defaults(), "settings", str(error))
+            tick = _Tick(cursors=(context.cursor or "").split(), errors=[str(error)])
         cursor = " ".join(tick.cursors)
         if tick.requests:
-            return dg.SensorResult(run_requests=tick.requests, cursor=cursor)
+            return dg.SensorResult(run_requests=tick.requests, cursor=cursor, asset_events=tick.events)
         errors = " ".join(list(dict.fromkeys(tick.errors))[:_MOST_NAMED])
         # Each failed tick is logged with its traceback, and kept for a month.
         if errors and time.monotonic() - failed_at >= _SECONDS_BETWEEN_FAILURES:
             failed_at = time.monotonic()
             announce(f"{flow}: {errors}")
             raise dg.Failure(errors)
-        return dg.SensorResult(skip_reason=errors or _summary(tick.statuses), cursor=cursor)
+        reason = " ".join([*tick.loose_files[:_MOST_NAMED], errors or _summary(tick.statuses)])
+        return dg.SensorResult(skip_reason=reason, cursor=cursor, asset_events=tick.events)
 
     return sensor
 
 
-def _tick(context: dg.SensorEvaluationContext, stages: Sequence[Stage]) -> _Tick:
-    tick = _Tick()
-    for stage, statuses in zip(stages, _survey_patiently(stages), strict=True):
+def _tick(context: dg.SensorEvaluationContext, jobs: Sequence[Job], stages: Sequence[Stage]) -> _Tick:
+    tick, before = _Tick(), (context.cursor or "").split()
+    location = context.code_location_origin.location_name if context.code_location_origin else LOCATION
+    for job, stage, statuses in zip(jobs, stages, _survey_patiently(stages), strict=True):
         webhook.report_failures(stage, statuses)
         tick.statuses += statuses
         tick.errors += [status.error for status in statuses if status.error and status.last is None]
-        # Asking Dagster's databases costs more than all the rest of an idle tick. The cursor names the
-        # partitions that Dagster was last seen to know, and is lost along with them. It also names the
-        # minute, so that a dead run is found even when no partition is the worse for it.
-        names = [status.partition for status in statuses]
-        cursor = fingerprint(stage.name, names, time.time() // 60)[:16]
-        stirring = any(status.state == "running" or status.due or status.retry for status in statuses)
+        # Asking Dagster's databases costs more than all the rest of an idle tick. The cursor names what they
+        # were last seen to agree with, and is lost along with them. It also names the time, so that a dead
+        # run is found even when no partition is the worse for it.
+        seen = [(s.partition, s.state, s.idle, s.last and s.last.at) for s in statuses]
+        cursor = fingerprint(stage.name, seen, time.time() // _SECONDS_BETWEEN_FULL_LOOKS)[:16]
         try:
             sweep_scratch(stage)
-            if stirring or cursor not in (context.cursor or ""):
-                requests, complete = _requests(context.instance, stage, statuses)
+            if cursor not in before or any(s.state == "running" or s.due or s.retry for s in statuses):
+                requests, is_done = _requests(
+                    context.instance, location, job, stage, statuses, cursor not in before
+                )
                 tick.requests += requests
-                cursor = cursor if complete else "backlog"
+                cursor = cursor if is_done else "busy"
         except (HssError, OSError) as error:
             tick.errors.append(describe(error))
             cursor = "failed"
         tick.cursors.append(cursor)
+        _check_loose_files(tick, job, stage, before)
     return tick
+
+
+def _check_loose_files(tick: _Tick, job: Job, stage: Stage, before: Sequence[str]) -> None:
+    """Evaluates the check whenever they differ from those that the cursor names."""
+    for key in (key for key, asset in job.assets.items() if asset.has_input_folder):
+        tick.loose_files = loose_files(stage.settings, stage.flow)
+        found = [f"loose:{fingerprint(tick.loose_files)[:16]}"] if tick.loose_files else []
+        tick.cursors += found
+        if found != [word for word in before if word.startswith("loose:")]:
+            check = dg.AssetCheckKey(dg.AssetKey.from_user_string(key), LOOSE_FILES)
+            tick.events.append(dg.AssetCheckEvaluation(**verdict(stage, check)))
 
 
 def _survey_patiently(stages: Sequence[Stage]) -> list[list[Status]]:
@@ -146,32 +176,25 @@ def _summary(statuses: Sequence[Status]) -> str:
 
 
 def _requests(
-    instance: dg.DagsterInstance, stage: Stage, statuses: list[Status]
+    instance: dg.DagsterInstance, location: str, job: Job, stage: Stage, statuses: list[Status], is_news: bool
 ) -> tuple[list[dg.RunRequest], bool]:
-    """The runs to ask for now, and whether those are all."""
-    flying = partitions_in_flight(instance, stage)
-    known = set(instance.get_dynamic_partitions(stage.name))
-    failures = failed_starts(instance, stage, statuses)
+    """The runs to ask for now, and whether that leaves nothing to look at again."""
+    flying = partitions_in_flight(instance, location, stage)
+    update_partitions(instance, job, stage, statuses, flying)
+    failures = failed_starts(instance, location, stage, statuses)
     _report_failed_starts(instance, stage, failures)
     spared = flying | {name for name, runs in failures.items() if must_back_off(runs)}
+    repeats = mismarked(instance, job, statuses) if is_news and not flying else {}
     wanted = {}
     # The longest since its last run goes first, so that busy or failing partitions starve no other.
     for status in sorted(statuses, key=lambda status: status.last.at if status.last else 0):
         if status.partition is None or status.partition in spared:
             continue
-        if wants_daemon_run(stage, status):
-            # A run that ended since the survey has left a newer record.
-            if Ledger(stage.settings, stage.name, status.partition).last() == status.last:
-                wanted[status.partition] = status.reason
-        elif _has_run(status) and to_key(status.partition) not in known:
-            # Dagster's home was lost. The run reuses every output, and gives the UI its history back.
-            wanted[status.partition] = "Dagster has no record of it"
+        reason = status.reason if wants_daemon_run(stage, status) else repeats.get(status.partition)
+        # A run that ended since the survey has left a newer record.
+        if reason and Ledger(stage.settings, stage.name, status.partition).last() == status.last:
+            wanted[status.partition] = reason
     chosen = list(wanted)[: max(0, MOST_REQUESTS - len(flying))]
-    # One that runs on request only needs its key too, or the UI could not ask for it.
-    listed = {status.partition for status in statuses if status.partition} - wanted.keys()
-    add_partitions(
-        instance, stage, [name for name in (*chosen, *sorted(listed)) if to_key(name) not in known]
-    )
     # With no run key: a key is spent for ever, and each request here names a new attempt.
     requests = [
         dg.RunRequest(
@@ -181,7 +204,7 @@ def _requests(
         )
         for name in chosen
     ]
-    return requests, len(chosen) == len(wanted)
+    return requests, not flying and len(chosen) == len(wanted)
 
 
 def _report_failed_starts(
@@ -193,8 +216,3 @@ def _report_failed_starts(
         webhook.report_failed_starts(
             stage, {name: (run_id, cause_of_failure(instance, run_id)) for name, run_id in latest.items()}
         )
-
-
-def _has_run(status: Status) -> bool:
-    """Whether another run would only repeat the last one."""
-    return status.last is not None and status.state in ("fresh", "failed", "held") and not status.idle

@@ -29,7 +29,6 @@ _MOST_LISTED = 50
 class CollectorStage(Stage):
     flow = "measurements"
     name = "measurements"
-    follows = ("ngsi",)
 
     def source(self, partition: str) -> Source:
         return Source(self.settings, partition, self.s3)
@@ -145,7 +144,6 @@ class CollectorStage(Stage):
 class UsageStage(Stage):
     flow = "measurements"
     name = "measurements_usage"
-    follows = (CollectorStage.name,)
 
     def partitions(self) -> list[str]:
         return usage_months(self.settings)

@@ -66,7 +66,6 @@ class HistoryStage(_StreamStage):
 
 class SinkStage(_StreamStage):
     name = "ngsi_sinks"
-    follows = (HistoryStage.name,)
 
     def partitions(self) -> list[str]:
         return sorted(self.settings.section(NgsiSettings).sinks)

@@ -39,7 +39,6 @@ class PublishStage(_Publishing):
     """A partition is an archive in the flow's INBOX, named without `.zip`."""
 
     name = "publish"
-    follows = ("bim", "city_archive")
 
     def __init__(self, settings: Settings, s3: S3Connector) -> None:
         super().__init__(settings, s3)

@@ -50,7 +50,6 @@ def instance_config(per_stage: int) -> dict[str, Any]:
         "python_logs": {"managed_python_loggers": ["hss_assets"], "python_log_level": "INFO"},
         "sensors": {"use_threads": True, "num_workers": 6},
         "retention": {"sensor": {"purge_after_days": {"skipped": 2, "success": 30, "failure": 30}}},
-        "freshness": {"enabled": False},
         "telemetry": {"enabled": False},
         "nux": {"enabled": False},
     }

@@ -13,40 +13,47 @@ from dagster._core.scheduler.instigation import TickStatus
 from dagster._core.storage.event_log.schema import AssetCheckExecutionsTable
 
 from hss_assets.files.locks import is_held
-from hss_assets.flows import STAGES
+from hss_assets.graph import STAGE_OF
 from hss_assets.operations.housekeeping import JOB
 from hss_assets.operations.settings import RetentionSettings
 from hss_assets.operations.upkeep import DAY_SECONDS, Chore
-from hss_assets.runtime.runs import PARTITION_TAG, delete_run
+from hss_assets.runtime.runs import PARTITION_TAG, delete_run, is_own
 from hss_assets.settings import Settings
 
 _PAGE = 500
 _MOMENT_SECONDS = 1e-4
 _State = dg.DagsterRunStatus
-_FLOWS = {stage.flow for stage in STAGES}
-_JOBS = {JOB, *(stage.name for stage in STAGES)}
+_INSTIGATORS = {f"{JOB}_schedule", *(f"{asset.partition('/')[0]}_sensor" for asset in STAGE_OF)}
 
 
-def dagster_chores(instance: dg.DagsterInstance, settings: Settings, now: float) -> Iterator[Chore]:
+def dagster_chores(
+    instance: dg.DagsterInstance, location: str, settings: Settings, now: float
+) -> Iterator[Chore]:
     config = settings.section(RetentionSettings)
-    yield Chore("Dagster's runs", partial(_forget_runs, instance, now - config.run_days * DAY_SECONDS))
+    yield Chore(
+        "Dagster's runs", partial(_forget_runs, instance, location, now - config.run_days * DAY_SECONDS)
+    )
     yield Chore("Dagster's check results", partial(_forget_checks, instance))
-    yield Chore("Dagster's ticks", partial(_forget_ticks, instance, config, now))
+    yield Chore("Dagster's ticks", partial(_forget_ticks, instance, location, config, now))
     yield Chore("lock files", partial(_remove_run_locks, instance, settings))
 
 
-def _forget_runs(instance: dg.DagsterInstance, before: float) -> int:
+def _forget_runs(instance: dg.DagsterInstance, location: str, before: float) -> int:
     """Each partition keeps its last success and its last failure, or the UI would show it as never built."""
     ended = dg.RunsFilter(statuses=[_State.SUCCESS, _State.FAILURE, _State.CANCELED])
     seen, old, cursor = set(), [], None
     while records := instance.get_run_records(ended, limit=_PAGE, cursor=cursor):
         for record in records:
             run = record.dagster_run
-            assets = frozenset(run.asset_selection or ())
-            # `dagster dev` may share its home with other projects.
-            is_ours = run.job_name in _JOBS or any(key.path[0] in _FLOWS for key in assets)
-            kind = (run.job_name, run.tags.get(PARTITION_TAG), assets, run.is_success)
-            if is_ours and kind in seen and record.update_timestamp.timestamp() < before:
+            if not is_own(run, location):
+                continue
+            kind = (
+                run.job_name,
+                run.tags.get(PARTITION_TAG),
+                frozenset(run.asset_selection or ()),
+                run.is_success,
+            )
+            if kind in seen and record.update_timestamp.timestamp() < before:
                 old.append(run.run_id)
             seen.add(kind)
         cursor = records[-1].dagster_run.run_id
@@ -57,26 +64,27 @@ def _forget_runs(instance: dg.DagsterInstance, before: float) -> int:
 
 def _forget_checks(instance: dg.DagsterInstance) -> int:
     table, connect = AssetCheckExecutionsTable, instance.event_log_storage.index_connection  # type: ignore[attr-defined]
+    is_ours = table.c.asset_key.in_([dg.AssetKey.from_user_string(key).to_string() for key in STAGE_OF])
     # In this order, since a run is recorded before anything names it.
     with connect() as connection:
-        named = set(connection.scalars(sa.select(table.c.run_id).distinct()))
+        named = set(connection.scalars(sa.select(table.c.run_id).where(is_ours).distinct()))
     # A result that was reported without a run names none.
     gone = list(filter(None, named - set(instance.get_run_ids())))
     deleted = 0
     for start in range(0, len(gone), _PAGE):
         with connect() as connection:
-            doomed = table.c.run_id.in_(gone[start : start + _PAGE])
+            doomed = is_ours & table.c.run_id.in_(gone[start : start + _PAGE])
             deleted += connection.execute(table.delete().where(doomed)).rowcount
     return deleted
 
 
-def _forget_ticks(instance: dg.DagsterInstance, config: RetentionSettings, now: float) -> int:
+def _forget_ticks(instance: dg.DagsterInstance, location: str, config: RetentionSettings, now: float) -> int:
     """Also those of sensors that are stopped or gone, which Dagster's daemon never purges."""
     ages = ((config.idle_tick_hours * 3600, [TickStatus.SKIPPED]), (config.tick_days * DAY_SECONDS, None))
     deleted = 0
     for state in instance.all_instigator_state():
         names = state.instigator_origin_id, state.selector_id
-        is_ours = state.instigator_name.removesuffix("_sensor").removesuffix("_schedule") in _JOBS | _FLOWS
+        is_ours = state.origin.location_name == location and state.instigator_name in _INSTIGATORS
         # The daemon goes on from the latest tick.
         for latest in instance.get_ticks(*names, limit=1) if is_ours else ():
             for seconds, statuses in ages:

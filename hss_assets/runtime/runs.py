@@ -1,4 +1,4 @@
-"""Dagster's record of runs: which are alive, which failed unseen, and which are no longer kept."""
+"""Dagster's record of runs: which are hss's, which of those are alive, and which are no longer kept."""
 
 import datetime as dt
 import time
@@ -10,18 +10,21 @@ from pathlib import Path
 import dagster as dg
 
 from hss_assets.changes.decision import retry_delay
-from hss_assets.changes.keys import from_key
+from hss_assets.changes.keys import from_key, to_key
 from hss_assets.changes.stage import Stage
 from hss_assets.changes.survey import Status
 from hss_assets.cluster.broker import waiting_messages
 from hss_assets.cluster.settings import ClusterSettings
 from hss_assets.errors import OutageError
 from hss_assets.files.locks import hold, is_held
-from hss_assets.flows import STAGES
+from hss_assets.graph import GRAPH, STAGE_OF
 from hss_assets.operations.housekeeping import JOB as HOUSEKEEPING
+from hss_assets.runtime.instance import LOCATION
 from hss_assets.settings import Settings
 
 PARTITION_TAG = "dagster/partition"
+STAGE_TAG = "hss/stage"
+REASON_TAG = "hss/reason"
 WORKERS_TAG = "dagster-celery/task_id"
 
 KEPT_RUNS = 100
@@ -33,6 +36,26 @@ _LEFT_THE_QUEUE = "The run is no longer in the workers' queue."
 _State = dg.DagsterRunStatus
 _UNFINISHED = [_State.QUEUED, _State.NOT_STARTED, _State.STARTING, _State.STARTED, _State.CANCELING]
 _ours: set[str] = set()
+
+
+def run_tags(stage: Stage, partition: str, reason: str) -> dict[str, str]:
+    printable = reason.encode(errors="replace").decode()
+    return {PARTITION_TAG: to_key(partition), STAGE_TAG: stage.name, REASON_TAG: printable[:200]}
+
+
+def location_of(run: dg.DagsterRun) -> str:
+    """A command's run has none, and counts as one of `hss up`."""
+    return run.remote_job_origin.location_name if run.remote_job_origin else LOCATION
+
+
+def is_own(run: dg.DagsterRun, location: str) -> bool:
+    """Whether it is hss's alone, to be marked as failed or deleted. Other teams may share the instance."""
+    if run.remote_job_origin is None:
+        return run.tags.get(STAGE_TAG) == run.job_name
+    if location_of(run) != location:
+        return False
+    assets = _assets_of(run)
+    return run.job_name in (*GRAPH, HOUSEKEEPING) or (bool(assets) and assets <= STAGE_OF.keys())
 
 
 def alive_lock(settings: Settings, run_id: str) -> Path:
@@ -60,30 +83,48 @@ def alive(settings: Settings, run_id: str) -> Iterator[None]:
             lock.unlink(missing_ok=True)
 
 
-def partitions_in_flight(instance: dg.DagsterInstance, stage: Stage) -> set[str]:
+def partitions_in_flight(instance: dg.DagsterInstance, location: str, stage: Stage) -> set[str]:
     """The partitions with a queued or live run.
 
     Dead runs of any stage are marked as failed, since each holds a place that the queue waits for.
     """
-    flying = set()
-    for record in _unfinished(instance):
+    return {
+        from_key(run.tags[PARTITION_TAG])
+        for run in fail_dead_runs(instance, location, stage.settings, _START_PATIENCE_SECONDS)
+        if PARTITION_TAG in run.tags
+        and (
+            _assets_of(run) & GRAPH[stage.name].keys()
+            or (run.job_name == stage.name and is_own(run, location))
+        )
+    }
+
+
+def fail_dead_runs(
+    instance: dg.DagsterInstance, location: str, settings: Settings, patience_seconds: float
+) -> list[dg.DagsterRun]:
+    """Returns the other unfinished runs. Another team's is dead only if it was killed in one of our steps."""
+    living = []
+    for record in instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED)):
         run = record.dagster_run
-        if _is_dead(instance, stage.settings, record, _START_PATIENCE_SECONDS):
-            _report_death(instance, stage.settings, run)
-        elif _belongs_to(run, stage) and PARTITION_TAG in run.tags:
-            flying.add(from_key(run.tags[PARTITION_TAG]))
-    return flying
-
-
-def fail_abandoned_runs(instance: dg.DagsterInstance, settings: Settings) -> None:
-    """For when whatever launches runs has died: one that has not begun by now never will."""
-    for record in _unfinished(instance):
-        if _is_dead(instance, settings, record, patience_seconds=0):
-            _report_death(instance, settings, record.dagster_run)
+        lock = alive_lock(settings, run.run_id)
+        if run.status is _State.QUEUED or is_held(lock):
+            is_dead = False
+        elif lock.exists():
+            # A run removes this file before it lets go, so one that is left over means a kill. It is
+            # looked at twice because a run that is just starting makes the file, then locks it.
+            time.sleep(0.1)
+            is_dead = not is_held(lock) and lock.exists()
+        else:
+            is_dead = is_own(run, location) and _is_lost(instance, settings, record, patience_seconds)
+        if is_dead:
+            _report_death(instance, settings, run)
+        else:
+            living.append(run)
+    return living
 
 
 def failed_starts(
-    instance: dg.DagsterInstance, stage: Stage, statuses: Iterable[Status]
+    instance: dg.DagsterInstance, location: str, stage: Stage, statuses: Iterable[Status]
 ) -> dict[str, list[dg.RunRecord]]:
     """For each partition that is due, the runs that failed before they could leave a record, latest first."""
     lasts = {status.partition: status.last for status in statuses if status.due}
@@ -100,7 +141,7 @@ def failed_starts(
         partition = from_key(record.dagster_run.tags.get(PARTITION_TAG, ""))
         last, ended = lasts.get(partition), record.end_time or now
         is_unrecorded = not last or (ended > last.at and record.dagster_run.run_id != last.run_id)
-        if partition in lasts and is_unrecorded:
+        if partition in lasts and is_unrecorded and is_own(record.dagster_run, location):
             failures[partition].append(record)
     return failures
 
@@ -121,11 +162,14 @@ def cause_of_failure(instance: dg.DagsterInstance, run_id: str) -> str:
 
 def forget_old_runs(instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
     """Successes are counted apart, so that a long outage does not push out the last good one."""
-    tags = {PARTITION_TAG: run.tags.get(PARTITION_TAG, "")}
+    if STAGE_TAG not in run.tags or PARTITION_TAG not in run.tags:
+        return
+    tags = {name: run.tags[name] for name in (STAGE_TAG, PARTITION_TAG)}
     for statuses in ([_State.SUCCESS], [_State.FAILURE, _State.CANCELED]):
         alike = dg.RunsFilter(job_name=run.job_name, tags=tags, statuses=statuses)
         for run_id in instance.get_run_ids(alike, limit=KEPT_RUNS + 10)[KEPT_RUNS:]:
-            delete_run(instance, run_id)
+            if (old := instance.get_run_by_id(run_id)) and is_own(old, location_of(run)):
+                delete_run(instance, run_id)
 
 
 def delete_run(instance: dg.DagsterInstance, run_id: str) -> None:
@@ -136,33 +180,16 @@ def delete_run(instance: dg.DagsterInstance, run_id: str) -> None:
             Path(path_of(run_id) + suffix).unlink(missing_ok=True)
 
 
-def _unfinished(instance: dg.DagsterInstance) -> list[dg.RunRecord]:
-    """Ours alone: `dagster dev` may share its home with other projects."""
-    records = instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED))
-    return [
-        record
-        for record in records
-        if record.dagster_run.job_name == HOUSEKEEPING
-        or any(_belongs_to(record.dagster_run, s) for s in STAGES)
-    ]
+def _assets_of(run: dg.DagsterRun) -> set[str]:
+    keys = [*(run.asset_selection or ()), *(check.asset_key for check in run.asset_check_selection or ())]
+    return {key.to_user_string() for key in keys}
 
 
-def _belongs_to(run: dg.DagsterRun, stage: Stage | type[Stage]) -> bool:
-    return run.job_name == stage.name or any(key.path[0] == stage.flow for key in run.asset_selection or ())
-
-
-def _is_dead(
+def _is_lost(
     instance: dg.DagsterInstance, settings: Settings, record: dg.RunRecord, patience_seconds: float
 ) -> bool:
+    """For a run that holds no lock."""
     run = record.dagster_run
-    lock = alive_lock(settings, run.run_id)
-    if run.status is _State.QUEUED or is_held(lock):
-        return False
-    if lock.exists():
-        # A run removes this file before it lets go, so one that is left over means a kill. It is
-        # looked at twice because a run that is just starting makes the file, then locks it.
-        time.sleep(0.1)
-        return not is_held(lock) and lock.exists()
     latest = instance.get_records_for_run(run.run_id, limit=1, ascending=False).records
     quiet_seconds = time.time() - (latest[0].timestamp if latest else record.update_timestamp.timestamp())
     broker = settings.section(ClusterSettings).broker_url

@@ -13,11 +13,9 @@ from pathlib import Path
 
 from hss_assets.runtime.instance import LOCATION, dagster_home, dagster_variables, open_instance, write_config
 from hss_assets.runtime.supervisor import Service, Supervisor
+from hss_assets.runtime.ui import LOOPBACK, noting_port
 from hss_assets.server.settings import ServerSettings
 from hss_assets.settings import Settings
-
-# The UI has no sign-in.
-LOOPBACK = "127.0.0.1"
 
 _TEMPORARY_PREFIX = "hss-"
 _IMPORT_ROOT = Path(__file__).resolve().parents[2]
@@ -29,7 +27,7 @@ def run_services(settings: Settings, ui_port: int, on_ready: Callable[[], None])
     _remove_last_temporary_folder(settings)
     write_config(settings)
     _clear_abandoned_runs(settings)
-    with tempfile.TemporaryDirectory(prefix=_TEMPORARY_PREFIX) as folder:
+    with tempfile.TemporaryDirectory(prefix=_TEMPORARY_PREFIX) as folder, noting_port(settings, ui_port):
         environment = {
             **settings.environment,
             **dagster_variables(settings),
@@ -114,11 +112,12 @@ def _remove_last_temporary_folder(settings: Settings) -> None:
 
 
 def _clear_abandoned_runs(settings: Settings) -> None:
+    """Whatever launches runs has died, so one that has not begun by now never will."""
     # Imported here, so that `hss --help` does not wait for Dagster.
-    from hss_assets.runtime.runs import fail_abandoned_runs
+    from hss_assets.runtime.runs import fail_dead_runs
 
     with open_instance(settings) as instance:
-        fail_abandoned_runs(instance, settings)
+        fail_dead_runs(instance, LOCATION, settings, patience_seconds=0)
 
 
 def _accepts(host: str, port: int) -> bool:

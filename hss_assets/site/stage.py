@@ -22,7 +22,6 @@ _REST_SECONDS = 30
 class SiteStage(Stage):
     flow = SITE
     name = SITE
-    follows = ("bim", "city", "measurements", "measurements_usage")
     awaits: ClassVar[tuple[type[Stage], ...]]
     """The stages that bring buildings. `flows.py` names them, since flows do not import each other."""
 

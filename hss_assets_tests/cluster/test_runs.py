@@ -10,12 +10,13 @@ from hss_assets.changes.attempt import begin
 from hss_assets.cluster.settings import BROKER_VARIABLE, DATABASE_VARIABLE
 from hss_assets.defs.disagreement import expectation, refuse_disagreement
 from hss_assets.errors import SettingsError
-from hss_assets.runtime.instance import open_instance
+from hss_assets.runtime.instance import LOCATION, open_instance
 from hss_assets.runtime.runs import (
     PARTITION_TAG,
+    STAGE_TAG,
     WORKERS_TAG,
     alive,
-    fail_abandoned_runs,
+    fail_dead_runs,
     partitions_in_flight,
 )
 from hss_assets.settings import load_settings
@@ -25,7 +26,9 @@ State = dg.DagsterRunStatus
 
 
 def add_run(instance, status, tags=None, job="bim"):
-    return instance.add_run(dg.DagsterRun(job, tags={PARTITION_TAG: "a", **(tags or {})}, status=status))
+    return instance.add_run(
+        dg.DagsterRun(job, tags={PARTITION_TAG: "a", STAGE_TAG: job, **(tags or {})}, status=status)
+    )
 
 
 def statuses(instance, runs):
@@ -41,7 +44,7 @@ def test_a_run_killed_while_starting_gives_up_its_place_at_the_restart(site):
             add_run(instance, State.NOT_STARTED),
         ]
         with alive(site.settings, runs[-1].run_id):
-            fail_abandoned_runs(instance, site.settings)
+            fail_dead_runs(instance, LOCATION, site.settings, 0)
         assert statuses(instance, runs) == [State.FAILURE] * 3 + [State.NOT_STARTED]
 
 
@@ -51,8 +54,8 @@ def test_a_run_waits_for_a_worker_however_long_it_takes(site, database, monkeypa
         runs = [add_run(instance, state, {WORKERS_TAG: "true"}) for state in (State.STARTING, State.STARTED)]
         tomorrow = time.time() + 86_400
         monkeypatch.setattr(time, "time", lambda: tomorrow)
-        assert partitions_in_flight(instance, BimStage(site.settings, None)) == {"a"}
-        fail_abandoned_runs(instance, site.settings)
+        assert partitions_in_flight(instance, LOCATION, BimStage(site.settings, None)) == {"a"}
+        fail_dead_runs(instance, LOCATION, site.settings, 0)
         assert statuses(instance, runs) == [State.STARTING, State.FAILURE]
 
 

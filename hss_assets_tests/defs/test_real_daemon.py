@@ -1,24 +1,35 @@
 """What only the real daemon can show: sensors, the queue, the UI's launches. All share one `hss up`."""
 
+import json
+import re
 import shutil
 
+import dagster as dg
 import httpx
 import pytest
 
 from hss_assets.demo.buildings import office, pump_house, pump_plant
+from hss_assets.runtime.instance import open_instance
 from hss_assets_tests.support.daemon import hss_up
+from hss_assets_tests.support.dagster_ui import add_run
 from hss_assets_tests.support.site import Site
 from hss_assets_tests.support.waiting import until
 
 BIM_ASSETS = ["bim/inbox_group", "bim/tileset", "bim/geopackage", "bim/archive"]
 SECOND = "Hall 2, é"
+SENSOR = """{ sensorOrError(sensorSelector: {
+    repositoryLocationName: "hss", repositoryName: "__repository__", sensorName: "%s_sensor"
+}) { ... on Sensor { sensorState { %s } } } }"""
 
 
 @pytest.fixture(scope="module")
 def up(tmp_path_factory):
     site = Site(tmp_path_factory.mktemp("up") / "data")
     site.variables["HSS_SETTLE_SECONDS"] = "1"
+    with open_instance(site.settings) as instance:
+        theirs = add_run(instance, "__ASSET_JOB", dg.DagsterRunStatus.STARTED, "hss", ["bim/costs"])
     with hss_up(site) as running:
+        running.their_run = theirs.run_id
         for group in ("plant", SECOND):
             pump_plant().write(site.data / "inbox" / group / "plant.ifc")
         at_rest(running)
@@ -34,6 +45,10 @@ def at_rest(up):
         return set(runs) <= {"SUCCESS", "FAILURE"}
 
     until(quiet, "everything to be built")
+
+
+def sensor_state(up, flow, fields):
+    return up.ask(SENSOR % (flow, fields))["sensorState"]
 
 
 def files_in(up, group):
@@ -64,11 +79,9 @@ def test_the_console_has_a_line_for_each_run_and_for_a_mistyped_setting(up):
     settings.write_text(f"{before}\n[measurements]\nfoldr = 'x'\n")
     until(lambda: "did you mean `folder`?" in up.log.read_text(), "the mistake to be told")
     settings.write_text(before)
-    query = """{ sensorOrError(sensorSelector: {
-        repositoryLocationName: "hss", repositoryName: "__repository__", sensorName: "measurements_sensor"
-    }) { ... on Sensor { sensorState { ticks(statuses: [FAILURE]) { id } } } } }"""
-    until(lambda: up.ask(query)["sensorState"]["ticks"], "the tick to have failed")
-    assert "Traceback" not in up.log.read_text()
+    failed = "ticks(statuses: [FAILURE]) { id }"
+    until(lambda: sensor_state(up, "measurements", failed)["ticks"], "the tick to have failed")
+    assert not re.search("Traceback|Stack Trace", up.log.read_text())
 
 
 def test_a_manual_launch_waits_for_the_sensors_run_and_a_killed_run_frees_the_partition(up):
@@ -99,6 +112,49 @@ def test_sync_is_safe_beside_it_and_a_second_up_is_refused(up):
     at_rest(up)
     assert "FAILURE" not in up.runs(SECOND, "bim", "publish")
     assert "already running" in up.site.hss("up").stderr
+
+
+def test_a_loose_file_is_named_with_its_mend_until_it_is_moved(up):
+    query = """{ assetNodeOrError(assetKey: {path: ["bim", "inbox_group"]}) { ... on AssetNode {
+        assetChecksOrError { ... on AssetChecks { checks {
+            name executionForLatestMaterialization { evaluation { success description } }
+        } } }
+    } } }"""
+
+    def verdict():
+        checks = up.ask(query)["assetChecksOrError"]["checks"]
+        (latest,) = [c["executionForLatestMaterialization"] for c in checks if c["name"] == "no_loose_files"]
+        return (latest and latest["evaluation"]) or {}
+
+    loose = up.site.write("inbox/loose.ifc", "")
+    until(lambda: verdict().get("success") is False, "the check to fail")
+    assert (
+        verdict()["description"] == f"{loose} is in no group, and is not read. Move it into a folder there."
+    )
+    loose.unlink()
+    until(lambda: verdict().get("success"), "the check to pass")
+
+
+def test_status_and_doctor_say_that_a_sensor_is_stopped(up):
+    name = sensor_state(up, "bim", "id")["id"]
+    up.ask("mutation($id: String) { stopSensor(id: $id) { __typename } }", id=name)
+    (up.site.data / "inbox/plant/plant.ifc").touch()
+    rows = json.loads(up.site.hss("status", "--json").stdout)["partitions"]
+    told = [(row["job"], row["partition"]) for row in rows if "bim_sensor is stopped" in row["reason"]]
+    assert told == [("bim", "plant")]
+    assert "bim_sensor is stopped" in up.site.hss("doctor").stdout
+    up.ask(
+        """mutation { startSensor(sensorSelector: {
+            repositoryLocationName: "hss", repositoryName: "__repository__", sensorName: "bim_sensor"
+        }) { __typename } }"""
+    )
+    at_rest(up)
+
+
+def test_another_teams_slow_run_is_left_alone_by_up_and_by_tidy(up):
+    assert up.site.hss("tidy").returncode == 0
+    with open_instance(up.site.settings) as instance:
+        assert instance.get_run_by_id(up.their_run).status is dg.DagsterRunStatus.STARTED
 
 
 @pytest.mark.long

@@ -9,14 +9,17 @@ import pytest
 
 from hss_assets.bim.stage import BimStage
 from hss_assets.changes.attempt import begin
-from hss_assets.changes.survey import status_of
 from hss_assets.defs import sensors
-from hss_assets.defs.runs import run_tags
-from hss_assets.defs.stages import Report, StageAsset, stage_definitions
+from hss_assets.defs.jobs import IO_MANAGER, define_job
+from hss_assets.defs.resources import SiteResource
+from hss_assets.defs.specs import Asset, Job, Report
 from hss_assets.errors import OutageError
+from hss_assets.graph import GRAPH
 from hss_assets.runtime import runs as history
 from hss_assets.runtime.instance import open_instance
+from hss_assets.runtime.runs import run_tags
 from hss_assets_tests.operations.helpers import receiver
+from hss_assets_tests.support.dagster_ui import add_run
 
 State = dg.DagsterRunStatus
 
@@ -28,12 +31,15 @@ class Flow:
         self.site, self.instance, self.cursor = site, instance, None
         self.stage = BimStage(site.settings, None)
         self.first = lambda: Report("1")
-        assets = [
-            StageAsset("bim/first", lambda _: self.first(), "", set()),
-            StageAsset("bim/second", lambda _: Report("1"), "", set(), ["bim/first"]),
-        ]
-        self.definitions = stage_definitions(BimStage, site.settings, assets, "")
-        (self.sensor,) = sensors.build_sensors(site.settings, self.definitions.jobs)
+        self.define(recipe=1)
+
+    def define(self, recipe):
+        assets = {key: Asset(lambda _: self.first(), set()) for key in GRAPH["bim"]}
+        job, resource = Job(BimStage, "", recipe, assets=assets), SiteResource.of(self.site.settings)
+        resources = dg.Definitions(resources={"hss_site": resource, IO_MANAGER: dg.InMemoryIOManager()})
+        self.definitions = dg.Definitions.merge(define_job(job, resource), resources)
+        (self.sensor,) = sensors.build_sensors(resource, [job], self.definitions.jobs)
+        self.cursor = None
 
     def drop(self, *groups):
         for group in groups:
@@ -42,20 +48,19 @@ class Flow:
     def tick(self):
         context = dg.build_sensor_context(self.instance, self.cursor)
         result = self.sensor(context)
-        self.cursor = result.cursor
+        self.cursor, self.requests = result.cursor, result.run_requests
         return [request.partition_key for request in result.run_requests or ()]
 
-    def run(self, group):
+    def run(self, group, reason=""):
         self.instance.add_dynamic_partitions("bim", [group])
-        tags = run_tags(self.stage, group, "")
+        tags = run_tags(self.stage, group, reason)
         job = self.definitions.resolve_job_def("bim")
         return job.execute_in_process(
             instance=self.instance, partition_key=group, tags=tags, raise_on_error=False
         ).run_id
 
     def add_run(self, job, group, status):
-        tags = {history.PARTITION_TAG: group}
-        return self.instance.add_run(dg.DagsterRun(job, tags=tags, status=status))
+        return add_run(self.instance, job, status, "hss", tags={history.PARTITION_TAG: group})
 
     def receipt(self, group):
         with begin(self.stage, group) as attempt:
@@ -76,10 +81,10 @@ def skip_ahead(monkeypatch, seconds):
 def test_a_dead_run_is_found_when_nothing_is_due_and_a_strangers_is_left(flow, monkeypatch):
     flow.drop("a")
     assert flow.tick() == ["a"]
-    flow.receipt("a")
+    flow.run("a")
     assert flow.tick() == []
     added = [flow.add_run(job, "a", State.STARTED) for job in ("bim", "publish", "another_project")]
-    skip_ahead(monkeypatch, 100)
+    skip_ahead(monkeypatch, 301)
     assert flow.tick() == []
     statuses = [flow.instance.get_run_by_id(run.run_id).status for run in added]
     assert statuses == [State.FAILURE, State.FAILURE, State.STARTED]
@@ -112,12 +117,23 @@ def test_runs_that_cannot_start_are_told_once_and_again_after_a_recovery(site):
         assert [told_after_a_failure() for _ in range(2)] == [told, told * 2]
 
 
-def test_a_run_that_dagster_cuts_short_backs_off(flow):
+def test_a_run_that_dagster_cannot_record_is_repeated_once(flow):
     flow.drop("a")
     flow.first = lambda: Report("1", {"not storable": object()})
     flow.run("a")
-    status = status_of(flow.stage, "a")
-    assert (status.error, status.retry) == ("Its last run ended before bim/second was built.", True)
+    assert flow.tick() == ["a"]
+    flow.run("a", flow.requests[0].tags[history.REASON_TAG])
+    assert flow.tick() == []
+
+
+def test_what_another_code_version_built_is_recorded_again(flow):
+    flow.drop("a")
+    flow.run("a")
+    assert flow.tick() == []
+    flow.define(recipe=2)
+    assert flow.tick() == ["a"]
+    flow.run("a")
+    assert flow.tick() == []
 
 
 def test_the_longest_wait_goes_first(flow, monkeypatch):
@@ -135,16 +151,16 @@ def test_a_lost_home_starts_no_run_for_a_partition_with_nothing_to_do(flow):
     flow.receipt("emptied")
     (flow.site.data / "inbox/emptied/model.ifc").unlink()
     assert flow.tick() == ["built"]
-    assert sorted(flow.instance.get_dynamic_partitions("bim")) == ["built", "emptied"]
+    assert flow.instance.get_dynamic_partitions("bim") == ["built"]
 
 
 def test_an_input_that_cannot_be_listed_fails_a_tick_but_not_each_one(flow):
     flow.drop("a")
-    flow.receipt("a")
+    flow.run("a")
     shutil.rmtree(flow.site.data / "inbox")
     with pytest.raises(dg.Failure, match="inbox is gone"):
         flow.tick()
-    assert flow.tick() == []
+    assert (flow.tick(), flow.instance.get_dynamic_partitions("bim")) == ([], ["a"])
     flow.drop("a")
     assert flow.tick() == ["a"]
 

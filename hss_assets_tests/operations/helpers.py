@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler
 
 from hss_assets.defs.housekeeping import do_chores
-from hss_assets.runtime.instance import open_instance
+from hss_assets.defs.resources import SiteResource
+from hss_assets.runtime.instance import LOCATION, open_instance
 from hss_assets_tests.support.small_server import small_server
 
 DAY = 86_400
@@ -47,6 +48,6 @@ def age(seconds, *paths):
 def tidy(site, later=0):
     """Every chore, as of some seconds from now."""
     with open_instance(site.settings) as instance:
-        done = do_chores(instance, site.settings, time.time() + later)
+        done = do_chores(instance, LOCATION, SiteResource.of(site.settings), time.time() + later)
     assert done.errors == []
     return {name: count for name, count in done.removed.items() if count}

@@ -24,13 +24,15 @@ from hss_assets.city.features.schema import IDS, ids_table
 from hss_assets.cli.main import main
 from hss_assets.definitions import build_definitions
 from hss_assets.defs.housekeeping import do_chores
+from hss_assets.defs.resources import SiteResource
 from hss_assets.ngsi.raw_table import RawSnapshot, empty_spool
 from hss_assets.ngsi.spool import Spool
 from hss_assets.operations.housekeeping import is_due, last_round
-from hss_assets.runtime.instance import open_instance
-from hss_assets.runtime.runs import PARTITION_TAG, alive, alive_lock
+from hss_assets.runtime.instance import LOCATION, open_instance
+from hss_assets.runtime.runs import PARTITION_TAG, STAGE_TAG, alive, alive_lock
 from hss_assets_tests.ngsi.samples import entity, spool
 from hss_assets_tests.operations.helpers import DAY, age, tidy
+from hss_assets_tests.support.dagster_ui import add_run
 
 State = dg.DagsterRunStatus
 
@@ -117,7 +119,7 @@ def test_the_small_files_of_building_ids_are_merged(site):
 
 
 def test_old_runs_go_with_their_checks_and_tags_but_each_partition_keeps_its_last(site, either_storage):
-    @dg.asset(key=["bim", "thing"], check_specs=[dg.AssetCheckSpec("sound", asset=["bim", "thing"])])
+    @dg.asset(key=["bim", "archive"], check_specs=[dg.AssetCheckSpec("sound", asset=["bim", "archive"])])
     def thing():
         return dg.MaterializeResult(check_results=[dg.AssetCheckResult(passed=True)])
 
@@ -125,16 +127,14 @@ def test_old_runs_go_with_their_checks_and_tags_but_each_partition_keeps_its_las
     with open_instance(site.settings) as instance:
 
         def add(name, partition, status):
-            return instance.add_run(
-                dg.DagsterRun(name, tags={PARTITION_TAG: partition}, status=status)
-            ).run_id
+            return add_run(instance, name, status, LOCATION, tags={PARTITION_TAG: partition}).run_id
 
         old = [
-            job.execute_in_process(instance=instance, tags={"a": "b"}).run_id,
+            job.execute_in_process(instance=instance, tags={"a": "b", STAGE_TAG: "bim"}).run_id,
             add("bim", "a", State.FAILURE),
         ]
         kept = [
-            job.execute_in_process(instance=instance).run_id,
+            job.execute_in_process(instance=instance, tags={STAGE_TAG: "bim"}).run_id,
             add("bim", "a", State.SUCCESS),
             add("bim", "a", State.FAILURE),
             add("bim", "a", State.STARTED),
@@ -185,7 +185,7 @@ def test_a_chore_that_fails_stops_no_other_and_is_tried_again_in_an_hour(site):
     site.write("var/derived/lake/elements/_delta_log/00000000000000000000.json", "damaged")
     age(2 * DAY, site.write(f"var/.{'0' * 32}.tmp", ""))
     with open_instance(site.settings) as instance:
-        done = do_chores(instance, site.settings, now := time.time())
+        done = do_chores(instance, LOCATION, SiteResource.of(site.settings), now := time.time())
     assert (done.removed["temporary files"], len(done.errors)) == (1, 2)
     assert ("elements cannot be read" in done.errors[0], "did you mean `outbox`" in done.errors[1]) == (
         True,
@@ -197,9 +197,12 @@ def test_a_chore_that_fails_stops_no_other_and_is_tried_again_in_an_hour(site):
 @pytest.mark.parametrize(("variables", "runs"), [({}, 1), ({"HSS_RETENTION_EVERY_HOURS": "0"}, 0)])
 def test_the_schedule_and_sync_each_run_it_when_it_is_due(site, monkeypatch, capfd, variables, runs):
     def requests():
-        schedule = build_definitions(site.settings).resolve_schedule_def("housekeeping_schedule")
+        schedule = (definitions := build_definitions(site.settings)).resolve_schedule_def(
+            "housekeeping_schedule"
+        )
         assert schedule.default_status is dg.DefaultScheduleStatus.RUNNING
-        return len(schedule.evaluate_tick(dg.build_schedule_context(instance)).run_requests or ())
+        with dg.build_schedule_context(instance, resources=definitions.resources) as context:
+            return len(schedule.evaluate_tick(context).run_requests or ())
 
     for name, value in variables.items():
         monkeypatch.setenv(name, value)

@@ -12,6 +12,7 @@ import pytest
 
 from hss_assets.changes.attempt import Attempt
 from hss_assets.errors import InputError, OutageError
+from hss_assets_tests.support.dagster_ui import assert_marks_agree_with_status, tick_and_run
 
 _KILLED_BEFORE_THE_RECEIPT = """
 import os, signal, sys
@@ -35,6 +36,12 @@ class ChangeCases:
     """The name of the stage that lists users' files."""
     name = "north"
     awkward_name = "Bâtiment 1, aile é [100%]"
+
+    @pytest.fixture(autouse=True)
+    def marks_agree_afterwards(self, site, monkeypatch):
+        """It asks for `monkeypatch` so as to end first, with the case's patches still in place."""
+        yield
+        assert_marks_agree_with_status(site, self.flow)
 
     def put(self, site, name, version):
         """Write version "A" or "B" (of equal size) of one input file, and return its path."""
@@ -86,6 +93,7 @@ class ChangeCases:
         with pytest.MonkeyPatch.context() as patch:
             self.before_receipt(patch, fail)
             assert str(error) in self.sync(site)
+        assert_marks_agree_with_status(site, self.flow)
 
     def test_a_b_a(self, site):
         for version in "ABA":
@@ -172,6 +180,8 @@ class ChangeCases:
         self.show(site, "A")
         shutil.rmtree(site.data / "var" / "dagster")
         assert site.sync(self.flow) == {}
+        assert tick_and_run(site, self.flow).run_requests
+        assert_marks_agree_with_status(site, self.flow)
         self.show(site, "B")
 
     def test_a_recipe_version_raised(self, site, monkeypatch):

@@ -9,7 +9,6 @@ from hss_assets.city.countries import databases_folder, load_country
 from hss_assets.city.features.inputs import copies_folder, list_inputs
 from hss_assets.city.features.state import commit_of, kept_folder, wishes_in_force
 from hss_assets.city.settings import CitySettings
-from hss_assets.city.stages import DatabaseStage
 from hss_assets.geo.settings import datum_grids
 from hss_assets.lake.table import latest_commit
 from hss_assets.settings import Settings
@@ -41,7 +40,6 @@ class CountryStage(Stage):
 
 class FeaturesStage(CountryStage):
     name = "city_features"
-    follows = (DatabaseStage.name,)
 
     def observe(self, partition: str) -> Observation:
         wishes = wishes_in_force(self.settings, partition)

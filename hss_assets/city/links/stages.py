@@ -54,7 +54,6 @@ def find_pylovo(settings: Settings, country: Country) -> Pylovo | None:
 
 class LinksStage(CountryStage):
     name = "city_links"
-    follows = (FeaturesStage.name,)
 
     def partitions(self) -> list[str]:
         return [country for country in super().partitions() if commit_of(self.settings, country)]

@@ -39,7 +39,6 @@ class _Output(CountryStage):
 
 class ArchiveStage(_Output):
     name = "city_archive"
-    follows = (FeaturesStage.name,)
 
     def partitions(self) -> list[str]:
         countries = super().partitions()
@@ -88,7 +87,6 @@ class ArchiveStage(_Output):
 
 class PostgisStage(_Output):
     name = "city_postgis"
-    follows = (FeaturesStage.name, LinksStage.name)
 
     def partitions(self) -> list[str]:
         return super().partitions() if self.settings.section(CitySettings).postgis else []

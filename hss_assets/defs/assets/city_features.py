@@ -1,93 +1,71 @@
 """The assets that follow from a country's buildings: features, links, the archive and PostGIS."""
 
-from collections.abc import Sequence
+from pathlib import Path
 
 import dagster as dg
+from pydantic import Field
 
 from hss_assets.changes.attempt import Attempt
 from hss_assets.changes.stage import fingerprint
 from hss_assets.city.features.inputs import ATTRIBUTES, TABULA
+from hss_assets.city.features.stages import RECIPE as FEATURES_RECIPE
 from hss_assets.city.features.stages import FeaturesStage
+from hss_assets.city.folders import LODS
+from hss_assets.city.links.stages import RECIPE as LINKS_RECIPE
 from hss_assets.city.links.stages import LinksStage
+from hss_assets.city.outputs.stages import RECIPE as OUTPUTS_RECIPE
 from hss_assets.city.outputs.stages import ArchiveStage, PostgisStage
-from hss_assets.defs.stages import Report, StageAsset, stage_definitions
-from hss_assets.settings import Settings
+from hss_assets.defs.specs import Job, Report, Rows
 
 
-def build(settings: Settings) -> dg.Definitions:
-    features = StageAsset(
-        "city/features",
-        _features,
-        "Areas, volumes, party walls and TABULA types: the views `building_features` and `surfaces`. "
-        "Materialising it by hand asks for the whole country.",
-        {"deltalake", "numpy"},
-        deps=_after("database"),
-        checks={
-            "geometry_is_sound": "No building has a self-crossing ring, a sliver or an open solid.",
-            "tabula_is_there": "The country's TABULA table is in tabula/.",
-            "uses_are_known": "The tables under attributes/ name imported buildings and known uses.",
-        },
-    )
-    links = StageAsset(
-        "city/links",
-        _links,
-        "Each footprint's ways in PyLovo: the view `building_links`. A run by hand links all again.",
-        {"deltalake", "postgres"},
-        deps=_after("features"),
-        checks={
-            "pylovo_covers_the_buildings": "PyLovo is configured, and some building lies on a way of it."
-        },
-    )
-    geopackage = StageAsset(
-        "city/geopackage",
-        _geopackage,
-        "Each building's footprint, features, type and the provider's attributes.",
-        {"sqlite"},
-        deps=_after("features"),
-        checks={"floor_areas_are_known": "Every building has a floor area to relate its energy to."},
-    )
-    tileset = StageAsset(
-        "city/tileset",
-        _tileset,
-        "The buildings as 3D Tiles, with their credits. Only the map cells that changed are encoded again.",
-        {"python"},
-        deps=_after("features"),
-        checks={"buildings_are_placed": "Every building is drawn, at its height above sea level."},
-    )
-    archive = StageAsset(
-        "city/archive",
-        _archive,
-        "Tiles and GeoPackage as `city-<country>-lod2.zip`, in the publishing flow's INBOX.",
-        {"file"},
-        deps=["city/geopackage", "city/tileset"],
-        checks={"archives_hold_buildings": "No archive is empty."},
-    )
-    postgis = StageAsset(
-        "city/postgis",
-        _postgis,
-        "City2TABULA's tables in PostGIS, when `city.postgis` is on.",
-        {"postgres"},
-        deps=[
-            *_after("features"),
-            dg.AssetDep(["city", "links"], partition_mapping=dg.AllPartitionMapping()),
-        ],
-        checks={"features_are_computed": "The country has features to fill the tables with."},
-    )
-    return dg.Definitions.merge(
-        stage_definitions(FeaturesStage, settings, [features], "Measure the buildings that changed."),
-        stage_definitions(LinksStage, settings, [links], "Link the footprints that changed to PyLovo."),
-        stage_definitions(
-            ArchiveStage, settings, [geopackage, tileset, archive], "Pack a city for publishing."
-        ),
-        stage_definitions(PostgisStage, settings, [postgis], "Write the rows that changed to PostGIS."),
-    )
+class FeaturesConfig(dg.Config):
+    limit: int = Field(0, description="Take up at most this many more buildings; 0 for all.")
 
 
-def _after(*names: str) -> Sequence[dg.AssetDep]:
-    return [dg.AssetDep(["city", name], partition_mapping=dg.IdentityPartitionMapping()) for name in names]
+class LinksConfig(FeaturesConfig):
+    relink: bool = Field(False, description="Link again those that are linked.")
 
 
+_FEATURES_JOB = Job(
+    FeaturesStage, "Measure the buildings that changed.", FEATURES_RECIPE, FeaturesConfig, paired_with="city"
+)
+_LINKS_JOB = Job(
+    LinksStage,
+    "Link the footprints that changed to PyLovo.",
+    LINKS_RECIPE,
+    LinksConfig,
+    paired_with="city_features",
+)
+_ARCHIVE_JOB = Job(ArchiveStage, "Pack a city for publishing.", OUTPUTS_RECIPE, paired_with="city_features")
+_POSTGIS_JOB = Job(
+    PostgisStage, "Write the rows that changed to PostGIS.", OUTPUTS_RECIPE, paired_with="city_features"
+)
+JOBS = [_FEATURES_JOB, _LINKS_JOB, _ARCHIVE_JOB, _POSTGIS_JOB]
+
+
+def _archive_files(stage: ArchiveStage, country: str) -> list[Path]:
+    return [file for file in stage.output_files(country) if file.exists()]
+
+
+def _geopackage_files(stage: ArchiveStage, country: str) -> list[Path]:
+    return [file for lod in LODS.values() for file in stage.cache_folder(country, lod).glob("[!.]*.gpkg")]
+
+
+@_FEATURES_JOB.asset(
+    "city/features",
+    {"deltalake", "numpy"},
+    {
+        "geometry_is_sound": "No building has a self-crossing ring, a sliver or an open solid.",
+        "tabula_is_there": "The country's TABULA table is in tabula/.",
+        "uses_are_known": "The tables under attributes/ name imported buildings and known uses.",
+    },
+    rows=Rows("building_features", "country"),
+)
 def _features(attempt: Attempt[FeaturesStage]) -> Report:
+    """Areas, volumes, party walls and TABULA types: the views `building_features` and `surfaces`.
+
+    Materialising it by hand asks for the whole country.
+    """
     from hss_assets.city.features.extraction import extract_features
     from hss_assets.city.features.findings import summarise
 
@@ -95,7 +73,6 @@ def _features(attempt: Attempt[FeaturesStage]) -> Report:
     return Report(
         version=summary.version,
         metadata={
-            "dagster/row_count": summary.buildings,
             "computed": done.computed,
             "relabelled": done.relabelled,
             "removed": done.removed,
@@ -112,7 +89,14 @@ def _features(attempt: Attempt[FeaturesStage]) -> Report:
     )
 
 
+@_LINKS_JOB.asset(
+    "city/links",
+    {"deltalake", "postgres"},
+    {"pylovo_covers_the_buildings": "PyLovo is configured, and some building lies on a way of it."},
+    rows=Rows("building_links", "country"),
+)
 def _links(attempt: Attempt[LinksStage]) -> Report:
+    """Each footprint's ways in PyLovo: the view `building_links`. A run by hand links all again."""
     from hss_assets.city.links.linking import link_buildings
 
     done = link_buildings(attempt)
@@ -135,7 +119,14 @@ def _version(attempt: Attempt[ArchiveStage]) -> str:
     return fingerprint([edition.version for edition in attempt.once(open_editions)])
 
 
+@_ARCHIVE_JOB.asset(
+    "city/geopackage",
+    {"sqlite"},
+    {"floor_areas_are_known": "Every building has a floor area to relate its energy to."},
+    path=_geopackage_files,
+)
 def _geopackage(attempt: Attempt[ArchiveStage]) -> Report:
+    """Each building's footprint, features, type and the provider's attributes."""
     from hss_assets.city.outputs.edition import open_editions
     from hss_assets.city.outputs.geopackage import build_geopackages
 
@@ -144,13 +135,20 @@ def _geopackage(attempt: Attempt[ArchiveStage]) -> Report:
     found = [f"{unknown:,} buildings have no floor area; see their flags."] if unknown else []
     problems = {"floor_areas_are_known": found}
     metadata = {
-        "dagster/row_count": sum(len(edition.buildings) for edition in editions),
+        "buildings": sum(len(edition.buildings) for edition in editions),
         "size_mb": round(sum(one.path.stat().st_size for one in built) / 1e6, 2),
     }
     return Report(_version(attempt), metadata, problems, reused=all(one.reused for one in built))
 
 
+@_ARCHIVE_JOB.asset(
+    "city/tileset",
+    {"python"},
+    {"buildings_are_placed": "Every building is drawn, at its height above sea level."},
+    path=_archive_files,
+)
 def _tileset(attempt: Attempt[ArchiveStage]) -> Report:
+    """The buildings as 3D Tiles, with their credits. Only the map cells that changed are encoded again."""
     from hss_assets.city.outputs.archive import warnings_of
     from hss_assets.city.outputs.edition import open_editions
     from hss_assets.city.outputs.tileset import build_tilesets
@@ -169,7 +167,11 @@ def _tileset(attempt: Attempt[ArchiveStage]) -> Report:
     return Report(_version(attempt), metadata, problems, reused=not metadata["cells_encoded"])
 
 
+@_ARCHIVE_JOB.asset(
+    "city/archive", {"file"}, {"archives_hold_buildings": "No archive is empty."}, path=_archive_files
+)
 def _archive(attempt: Attempt[ArchiveStage]) -> Report:
+    """Tiles and GeoPackage as `city-<country>-lod2.zip`, in the publishing flow's INBOX."""
     from hss_assets.city.outputs.archive import build_archives
     from hss_assets.city.outputs.edition import open_editions
 
@@ -184,7 +186,13 @@ def _archive(attempt: Attempt[ArchiveStage]) -> Report:
     return Report(_version(attempt), metadata, problems, reused=all(one.reused for one in built))
 
 
+@_POSTGIS_JOB.asset(
+    "city/postgis",
+    {"postgres"},
+    {"features_are_computed": "The country has features to fill the tables with."},
+)
 def _postgis(attempt: Attempt[PostgisStage]) -> Report:
+    """City2TABULA's tables in PostGIS, when `city.postgis` is on."""
     from hss_assets.city.outputs.postgis import mirror_country
 
     done = mirror_country(attempt)

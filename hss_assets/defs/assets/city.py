@@ -4,49 +4,49 @@ import base64
 from dataclasses import asdict
 
 import dagster as dg
+from pydantic import Field
 
 from hss_assets.changes.attempt import Attempt
 from hss_assets.changes.stage import fingerprint
 from hss_assets.city import folders
+from hss_assets.city.parse_cache import RECIPE
 from hss_assets.city.stages import DatabaseStage, DatasetStage
-from hss_assets.defs import city_features
-from hss_assets.defs.stages import Report, StageAsset, listed, stage_definitions
+from hss_assets.defs.specs import Job, Report, Rows, listed
 from hss_assets.files.names import printable
-from hss_assets.settings import Settings
 
 
-def build(settings: Settings) -> dg.Definitions:
-    dataset = StageAsset(
-        "city/dataset",
-        _dataset,
-        "A dataset folder's CityGML and CityJSON files, parsed. Only changed files are read.",
-        {"python", "pyarrow"},
-        checks={
-            "buildings_are_whole": "No reference leads nowhere, no ring is dropped, no file is astray.",
-            "no_file_is_overlooked": "All that looks like a model is named and placed so as to be read.",
-        },
-    )
-    database = StageAsset(
-        "city/database",
-        _database,
-        "A country's buildings, each once, with their parts, faces, attributes and credits: the view "
-        "`buildings`.",
-        {"deltalake", "polars"},
-        deps=[dg.AssetDep(["city", "dataset"], partition_mapping=dg.AllPartitionMapping())],
-        checks={
-            "ground_is_covered_once": "No two files have buildings on the same ground under different ids.",
-            "ids_name_one_building": "No two files use one id for buildings in different places.",
-            "requested_buildings_are_whole": "The files parsed for this run's box or limit have no flaws.",
-        },
-    )
-    return dg.Definitions.merge(
-        stage_definitions(DatasetStage, settings, [dataset], "Parse the changed files of a dataset folder."),
-        stage_definitions(DatabaseStage, settings, [database], "Apply parsed files to a country's database."),
-        city_features.build(settings),
-    )
+class BoxConfig(dg.Config):
+    xmin: float
+    ymin: float
+    xmax: float
+    ymax: float
+    mode: str = Field("intersects", description="Or `contains`, or `on_tile`.")
+    srid: int | None = Field(None, description="The country's own unless given. Degrees are longitude first.")
 
 
+class ImportConfig(dg.Config):
+    box: BoxConfig | None = Field(None, description="Import only the buildings in this box.")
+    limit: int = Field(0, description="At most this many buildings from each folder; 0 for all.")
+    prune: bool = Field(False, description="Remove the buildings of files that are gone.")
+    credits_only: bool = Field(False, description="Update the datasets' credits alone.")
+
+
+_DATASET_JOB = Job(DatasetStage, "Parse the changed files of a dataset folder.", RECIPE)
+_DATABASE_JOB = Job(DatabaseStage, "Apply parsed files to a country's database.", RECIPE, ImportConfig)
+JOBS = [_DATASET_JOB, _DATABASE_JOB]
+
+
+@_DATASET_JOB.asset(
+    "city/dataset",
+    {"python", "pyarrow"},
+    {
+        "buildings_are_whole": "No reference leads nowhere, no ring is dropped, no file is astray.",
+        "no_file_is_overlooked": "All that looks like a model is named and placed so as to be read.",
+    },
+    path=lambda stage, name: stage.settings.data / name,
+)
 def _dataset(attempt: Attempt[DatasetStage]) -> Report:
+    """A dataset folder's CityGML and CityJSON files, parsed. Only changed files are read."""
     from hss_assets.city.importing import parse_dataset
 
     reading = parse_dataset(attempt)
@@ -74,14 +74,26 @@ def _dataset(attempt: Attempt[DatasetStage]) -> Report:
     )
 
 
+@_DATABASE_JOB.asset(
+    "city/database",
+    {"deltalake", "polars"},
+    {
+        "ground_is_covered_once": "No two files have buildings on the same ground under different ids.",
+        "ids_name_one_building": "No two files use one id for buildings in different places.",
+        "requested_buildings_are_whole": "The files parsed for this run's box or limit have no flaws.",
+    },
+    rows=Rows("buildings", "country"),
+)
 def _database(attempt: Attempt[DatabaseStage]) -> Report:
+    """A country's buildings, each once, with their parts, faces, attributes and credits: the view
+    `buildings`.
+    """
     from hss_assets.city.importing import import_country, is_gone
     from hss_assets.city.picture import draw_coverage
 
     imported = attempt.once(import_country)
     held = imported.held
     metadata = {
-        "dagster/row_count": imported.buildings,
         **asdict(imported.counts),
         "files": len(held),
         "changed_files": listed(imported.changed_files),

@@ -1,47 +1,44 @@
 """The ngsi flow's assets."""
 
 import dagster as dg
+from pydantic import Field
 
 from hss_assets.changes.attempt import Attempt
 from hss_assets.changes.stage import fingerprint
-from hss_assets.defs.stages import Report, StageAsset, stage_definitions
+from hss_assets.defs.specs import Job, Report, Rows
 from hss_assets.ngsi.rule_book import RuleBook
 from hss_assets.ngsi.stages import HistoryStage, SinkStage
-from hss_assets.settings import Settings
 
+_RECIPE = 1
 _RULES_APPLY = "No pattern ran out of time, and every value suited its content mapping."
 _DESTINATIONS_SHOWN = 20
 
 
-def build(settings: Settings) -> dg.Definitions:
-    history = StageAsset(
-        "ngsi/history",
-        _build_history,
-        "The notifications of a FIWARE service, one row for each attribute: the view `ngsi_history`. "
-        "A backfill or a run by hand routes the service's whole past again, by today's rules.",
-        {"deltalake"},
-        checks={
-            "rule_files_load": "The rule files can be read. While one is broken, its last good rules apply.",
-            "rules_are_sound": "No rule is discarded, no id is repeated and no key is ignored.",
-            "rules_apply": _RULES_APPLY,
-        },
-    )
-    sink = StageAsset(
-        "ngsi/sink",
-        _build_sink,
-        "A PostgreSQL database, a folder or a bucket that takes the notifications in Cygnus's layout. "
-        "Only `hss ngsi reroute --sink NAME` rewrites what it holds.",
-        {"postgres", "s3"},
-        deps=[dg.AssetDep(["ngsi", "history"], partition_mapping=dg.AllPartitionMapping())],
-        checks={"nothing_left_out": "The sink could hold every entity.", "rules_apply": _RULES_APPLY},
-    )
-    return dg.Definitions.merge(
-        stage_definitions(HistoryStage, settings, [history], "Stores and routes a service's notifications."),
-        stage_definitions(SinkStage, settings, [sink], "Writes the notifications that a sink lacks."),
-    )
+class RerouteConfig(dg.Config):
+    reroute: bool = Field(False, description="Route the past again, by today's rules.")
 
 
+_HISTORY_JOB = Job(HistoryStage, "Stores and routes a service's notifications.", _RECIPE, RerouteConfig)
+_SINK_JOB = Job(SinkStage, "Writes the notifications that a sink lacks.", _RECIPE, RerouteConfig)
+JOBS = [_HISTORY_JOB, _SINK_JOB]
+
+
+@_HISTORY_JOB.asset(
+    "ngsi/history",
+    {"deltalake"},
+    {
+        "rule_files_load": "The rule files can be read. While one is broken, its last good rules apply.",
+        "rules_are_sound": "No rule is discarded, no id is repeated and no key is ignored.",
+        "rules_apply": _RULES_APPLY,
+    },
+    rows=Rows("ngsi_history", "service"),
+    is_stream=True,
+)
 def _build_history(attempt: Attempt[HistoryStage]) -> Report:
+    """The notifications of a FIWARE service, one row for each attribute: the view `ngsi_history`.
+
+    A backfill or a run by hand routes the service's whole past again, by today's rules.
+    """
     from hss_assets.ngsi.history import update_history
     from hss_assets.ngsi.raw_table import empty_spool
 
@@ -53,7 +50,6 @@ def _build_history(attempt: Attempt[HistoryStage]) -> Report:
     return Report(
         fingerprint(update.total_rows, update.last_routed_us),
         {
-            "dagster/partition_row_count": update.total_rows,
             "notifications": update.notifications,
             "rows_written": update.rows,
             "routed_again": reroute,
@@ -68,7 +64,16 @@ def _build_history(attempt: Attempt[HistoryStage]) -> Report:
     )
 
 
+@_SINK_JOB.asset(
+    "ngsi/sink",
+    {"postgres", "s3"},
+    {"nothing_left_out": "The sink could hold every entity.", "rules_apply": _RULES_APPLY},
+)
 def _build_sink(attempt: Attempt[SinkStage]) -> Report:
+    """A PostgreSQL database, a folder or a bucket that takes the notifications in Cygnus's layout.
+
+    Only `hss ngsi reroute --sink NAME` rewrites what it holds.
+    """
     from hss_assets.ngsi.sinks.delivery import deliver
 
     reroute = bool(attempt.options.get("reroute"))

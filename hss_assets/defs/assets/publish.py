@@ -6,24 +6,22 @@ import dagster as dg
 
 from hss_assets.changes.attempt import Attempt
 from hss_assets.changes.stage import fingerprint
-from hss_assets.defs.stages import Report, StageAsset, listed, stage_definitions
+from hss_assets.defs.specs import Job, Report, listed
 from hss_assets.files.archives import Limits
 from hss_assets.publish.archive import Archive, open_archive
 from hss_assets.publish.backends.interface import Outcome
-from hss_assets.publish.flow import ClearingStage, PublishStage
+from hss_assets.publish.flow import RECIPE_VERSION, ClearingStage, PublishStage
 from hss_assets.publish.publisher import WfsResult, absolute
 from hss_assets.publish.tile_store import Upload
 from hss_assets.server.settings import ServerSettings
-from hss_assets.settings import Settings
 
+_BY_HAND = {
+    "nothing_to_enter": "The back end needs nothing entered by hand. The findings list what it needs."
+}
 
-def build(settings: Settings) -> dg.Definitions:
-    return dg.Definitions.merge(
-        stage_definitions(
-            PublishStage, settings, _ASSETS, "Publish one archive: tiles, WFS and Publication."
-        ),
-        stage_definitions(ClearingStage, settings, [_CLEARING], "Remove tiles whose grace period is over."),
-    )
+_PUBLISH_JOB = Job(PublishStage, "Publish one archive: tiles, WFS and Publication.", RECIPE_VERSION)
+_CLEARING_JOB = Job(ClearingStage, "Remove tiles whose grace period is over.", RECIPE_VERSION)
+JOBS = [_PUBLISH_JOB, _CLEARING_JOB]
 
 
 def _unpacked(attempt: Attempt[PublishStage]) -> Archive:
@@ -43,7 +41,17 @@ def _served(attempt: Attempt[PublishStage]) -> WfsResult:
     return attempt.stage.publisher(attempt.partition).publish_wfs(attempt.once(_unpacked))
 
 
+@_PUBLISH_JOB.asset(
+    "publish/archive",
+    {"zip"},
+    {
+        "features_can_be_looked_up": "The GeoPackage has a FeatureID column and a coordinate system.",
+        "tile_formats_are_known": "Every tile is glTF or in a format of 3D Tiles 1.0.",
+    },
+    path=PublishStage.archive,
+)
 def _archive(attempt: Attempt[PublishStage]) -> Report:
+    """A zip from the publishing INBOX, unpacked and checked: one tileset and at most one GeoPackage."""
     archive = attempt.once(_unpacked)
     metadata = {
         "archive": dg.MetadataValue.path(attempt.stage.archive(attempt.partition)),
@@ -62,7 +70,9 @@ def _archive(attempt: Attempt[PublishStage]) -> Report:
     )
 
 
+@_PUBLISH_JOB.asset("publish/tiles", {"3dtiles"})
 def _tiles(attempt: Attempt[PublishStage]) -> Report:
+    """The tileset in the file store. Only what changed is uploaded, and tileset.json last."""
     upload = attempt.once(_uploaded)
     metadata = {
         "tileset": _link(attempt, attempt.stage.publisher(attempt.partition).tileset_url),
@@ -75,7 +85,9 @@ def _tiles(attempt: Attempt[PublishStage]) -> Report:
     return Report(attempt.once(_unpacked).tiles_version, metadata, reused=not upload.uploaded)
 
 
+@_PUBLISH_JOB.asset("publish/wfs", {"geopackage", "wfs"}, _BY_HAND)
 def _wfs(attempt: Attempt[PublishStage]) -> Report:
+    """The GeoPackage under the map server's data root, with its data item, product and WFS service."""
     geopackage, result = attempt.once(_unpacked).geopackage, attempt.once(_served)
     metadata = _account(result.outcome)
     if geopackage:
@@ -91,7 +103,9 @@ def _wfs(attempt: Attempt[PublishStage]) -> Report:
     return Report(version, metadata, {"nothing_to_enter": result.outcome.to_do}, reused=not result.uploaded)
 
 
+@_PUBLISH_JOB.asset("publish/publication", {"sqlite"}, _BY_HAND)
 def _publication(attempt: Attempt[PublishStage]) -> Report:
+    """The Datasource that joins the tiles to the WFS by FeatureID, and the Publication that viewers list."""
     # Even when it is materialised alone, a Publication must not announce what is not in the stores.
     changed = [attempt.once(_uploaded).uploaded, attempt.once(_served).uploaded]
     archive, server = attempt.once(_unpacked), attempt.settings.section(ServerSettings).url
@@ -100,7 +114,9 @@ def _publication(attempt: Attempt[PublishStage]) -> Report:
     return Report(archive.version, metadata, {"nothing_to_enter": outcome.to_do}, reused=not any(changed))
 
 
+@_CLEARING_JOB.asset("publish/cleared_tiles", {"3dtiles"})
 def _cleared_tiles(attempt: Attempt[ClearingStage]) -> Report:
+    """Removes the tiles of earlier versions once open viewers have had the grace period with them."""
     cleared = {name: attempt.stage.publisher(name).clear_old_tiles() for name in attempt.stage.due()}
     metadata = {"files_cleared": sum(cleared.values()), "by_archive": dg.MetadataValue.json(cleared)}
     return Report(fingerprint(attempt.observation.recipe), metadata, reused=not cleared)
@@ -117,57 +133,3 @@ def _link(attempt: Attempt[PublishStage], url: str) -> dg.MetadataValue:
 
 def _mb(size: int) -> float:
     return round(size / 1e6, 3)
-
-
-_BY_HAND = {
-    "nothing_to_enter": "The back end needs nothing entered by hand. The findings list what it needs."
-}
-
-_ASSETS = [
-    StageAsset(
-        "publish/archive",
-        _archive,
-        "A zip from the publishing INBOX, unpacked and checked: one tileset and at most one GeoPackage.",
-        {"zip"},
-        # Not by identity: Dagster would then refuse to backfill an archive that no group made.
-        deps=[
-            dg.AssetDep([flow, "archive"], partition_mapping=dg.AllPartitionMapping())
-            for flow in ("bim", "city")
-        ],
-        checks={
-            "features_can_be_looked_up": "The GeoPackage has a FeatureID column and a coordinate system.",
-            "tile_formats_are_known": "Every tile is glTF or in a format of 3D Tiles 1.0.",
-        },
-    ),
-    StageAsset(
-        "publish/tiles",
-        _tiles,
-        "The tileset in the file store. Only what changed is uploaded, and tileset.json last.",
-        {"3dtiles"},
-        deps=["publish/archive"],
-    ),
-    StageAsset(
-        "publish/wfs",
-        _wfs,
-        "The GeoPackage under the map server's data root, with its data item, product and WFS service.",
-        {"geopackage", "wfs"},
-        deps=["publish/archive"],
-        checks=_BY_HAND,
-    ),
-    StageAsset(
-        "publish/publication",
-        _publication,
-        "The Datasource that joins the tiles to the WFS by FeatureID, and the Publication that viewers list.",
-        {"sqlite"},
-        deps=["publish/tiles", "publish/wfs"],
-        checks=_BY_HAND,
-    ),
-]
-
-_CLEARING = StageAsset(
-    "publish/cleared_tiles",
-    _cleared_tiles,
-    "Removes the tiles of earlier versions once open viewers have had the grace period to finish with them.",
-    {"3dtiles"},
-    deps=[dg.AssetDep(["publish", "tiles"], partition_mapping=dg.AllPartitionMapping())],
-)

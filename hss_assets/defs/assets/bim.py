@@ -3,7 +3,7 @@
 import base64
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import dagster as dg
@@ -11,13 +11,12 @@ import dagster as dg
 from hss_assets.bim import element_table
 from hss_assets.bim.moves import Moves
 from hss_assets.bim.notices import Notice
-from hss_assets.bim.plant.converters import Converters
+from hss_assets.bim.settings import RECIPE
 from hss_assets.bim.stage import BimStage
 from hss_assets.changes.attempt import Attempt
 from hss_assets.changes.stage import fingerprint
-from hss_assets.defs.stages import Report, StageAsset, stage_definitions
+from hss_assets.defs.specs import Job, Report, Rows
 from hss_assets.flows import followers_of
-from hss_assets.settings import Settings
 
 if TYPE_CHECKING:
     from hss_assets.bim.geopackage import BuiltGeoPackage
@@ -39,47 +38,14 @@ _TILESET_CHECKS = {
 _GEOPACKAGE_CHECKS = {"labels": "A plant model's objects and their labels match one another."}
 _ARCHIVE_CHECKS = {"shrinkage": "The group has not lost more than 30 % of its elements in one change."}
 
+_BIM_JOB = Job(BimStage, "Convert one group of INBOX to its archive in OUTBOX.", RECIPE)
+JOBS = [_BIM_JOB]
 
-def build(settings: Settings) -> dg.Definitions:
-    assets = [
-        StageAsset(
-            "bim/inbox_group",
-            _report_group,
-            "A folder of INBOX: its models, read, placed and numbered. Only changed files are read again.",
-            kinds={"file", "ifc"},
-            checks=_GROUP_CHECKS,
-        ),
-        StageAsset(
-            "bim/tileset",
-            _report_tileset,
-            "The group as 3D Tiles, with every element pickable by its FeatureID.",
-            kinds={"3dtiles", "gltf"},
-            deps=["bim/inbox_group"],
-            checks=_TILESET_CHECKS,
-        ),
-        StageAsset(
-            "bim/geopackage",
-            _report_geopackage,
-            "A footprint for each element, with its properties, quantities and materials.",
-            kinds={"geopackage", "sqlite"},
-            deps=["bim/inbox_group"],
-            checks=_GEOPACKAGE_CHECKS,
-        ),
-        StageAsset(
-            "bim/archive",
-            _report_archive,
-            "The zip in OUTBOX, and the same rows in the `elements` and `element_properties` views.",
-            kinds={"zip", "deltalake"},
-            deps=["bim/tileset", "bim/geopackage"],
-            checks=_ARCHIVE_CHECKS,
-        ),
-    ]
-    converters = dg.ResourceDefinition(
-        lambda _: Converters(settings.reload()),
-        description="hss-bim-converter and hss-binz-metadata-converter, from [converters] in hss.toml.",
-    )
-    description = "Convert one group of INBOX to its archive in OUTBOX."
-    return stage_definitions(BimStage, settings, assets, description, {"converters": converters})
+
+def _geopackage_file(stage: BimStage, name: str) -> Path:
+    if not (files := list(stage.cache_folder(name).rglob("[!.]*.gpkg"))):
+        raise dg.Failure(f"{name} has no GeoPackage. Materialise bim/geopackage first.")
+    return max(files, key=lambda file: file.stat().st_mtime_ns)
 
 
 def _moves(run: Run) -> Moves:
@@ -91,12 +57,11 @@ def _group(run: Run) -> "Group":
 
     stage, name, moves = run.stage, run.partition, run.once(_moves)
     workspace = Workspace(stage.kept_folder(name), stage.cache_folder(name), run.scratch, moves.orphans)
-    options = replace(stage.options, converters=run.resources["converters"])
 
     def hold(changes: Mapping[str, str]) -> None:
         run.hold_unless_accepted(moves.not_yet_accepted(changes))
 
-    return prepare_group(name, run.listing, run.hashes, options, workspace, hold)
+    return prepare_group(name, run.listing, run.hashes, stage.options, workspace, hold)
 
 
 def _tileset(run: Run) -> "BuiltTileset":
@@ -111,7 +76,15 @@ def _geopackage(run: Run) -> "BuiltGeoPackage":
     return build_geopackage(run.once(_group))
 
 
+@_BIM_JOB.asset(
+    "bim/inbox_group",
+    {"file", "ifc"},
+    _GROUP_CHECKS,
+    path=lambda stage, name: stage.input_folder() / name,
+    has_input_folder=True,
+)
 def _report_group(run: Run) -> Report:
+    """A folder of INBOX: its models, read, placed and numbered. Only changed files are read again."""
     group = run.once(_group)
     read = [member.file for member in group.members if not member.model.reused]
     metadata = {
@@ -126,7 +99,9 @@ def _report_group(run: Run) -> Report:
     return Report(fingerprint(run.hashes), metadata, _problems(group.notices, _GROUP_CHECKS), reused=not read)
 
 
+@_BIM_JOB.asset("bim/tileset", {"3dtiles", "gltf"}, _TILESET_CHECKS, path=BimStage.archive)
 def _report_tileset(run: Run) -> Report:
+    """The group as 3D Tiles, with every element pickable by its FeatureID."""
     from hss_assets.bim.picture import draw_plan
 
     group, tileset = run.once(_group), run.once(_tileset)
@@ -148,10 +123,13 @@ def _report_tileset(run: Run) -> Report:
     return Report(tileset.version, metadata, problems, reused=not tileset.encoded)
 
 
+@_BIM_JOB.asset("bim/geopackage", {"geopackage", "sqlite"}, _GEOPACKAGE_CHECKS, path=_geopackage_file)
 def _report_geopackage(run: Run) -> Report:
+    """A footprint for each element, with its properties, quantities and materials."""
     group, geopackage = run.once(_group), run.once(_geopackage)
     metadata = {
-        "dagster/row_count": group.elements,
+        "elements": group.elements,
+        "path": dg.MetadataValue.path(geopackage.path),
         "properties": sum(member.model.summary.properties for member in group.members),
         "size_bytes": geopackage.path.stat().st_size,
         "classes": dg.MetadataValue.md(
@@ -163,7 +141,15 @@ def _report_geopackage(run: Run) -> Report:
     )
 
 
+@_BIM_JOB.asset(
+    "bim/archive",
+    {"zip", "deltalake"},
+    _ARCHIVE_CHECKS,
+    rows=Rows("elements", "group_name"),
+    path=BimStage.archive,
+)
 def _report_archive(run: Run) -> Report:
+    """The zip in OUTBOX, and the same rows in the `elements` and `element_properties` views."""
     from hss_assets.bim.archive import build_archive, record_size
 
     group, tileset, geopackage = run.once(_group), run.once(_tileset), run.once(_geopackage)

@@ -1,0 +1,43 @@
+"""Gives a downstream asset the rows or the path of one of hss's."""
+
+from typing import Any
+
+import dagster as dg
+
+from hss_assets.changes.keys import from_key
+from hss_assets.defs.assets import JOBS
+from hss_assets.defs.resources import SiteResource
+from hss_assets.lake.quoting import sql_name
+
+
+class SiteIOManager(dg.ConfigurableIOManager):
+    """Loads a table as a Polars frame, and a file as its path. `AssetIn`'s metadata may name a `view`."""
+
+    site: SiteResource
+
+    def load_input(self, context: dg.InputContext) -> Any:
+        key = context.asset_key.to_user_string()
+        job = next(job for job in JOBS if key in job.assets)
+        asset, view = job.assets[key], (context.definition_metadata or {}).get("view")
+        keys = list(context.asset_partition_keys)
+        names = list(map(from_key, keys))
+        is_one = context.has_partition_key and keys == [context.partition_key]
+        # All of it is more than Dagster's partitions: what was built stays when its input goes.
+        is_all = not is_one and set(keys) == set(context.instance.get_dynamic_partitions(job.stage.name))
+        if asset.path and not view:
+            stage = job.stage(self.site.settings(), self.site.connect_s3)
+            paths = {
+                name: asset.path(stage, name) for name in names or (stage.partitions() if is_all else ())
+            }
+            return paths[names[0]] if is_one else paths
+        if not asset.rows:
+            raise dg.Failure(
+                f"{key} has no {'rows' if view else 'table or file'} to load. Name it in `deps`."
+            )
+        site, view = self.site.open(), view or asset.rows.view
+        if is_all or not asset.rows.partition:
+            return site.table(view)
+        return site.sql(f"SELECT * FROM {sql_name(view)} WHERE {asset.rows.partition} IN ?", [names])
+
+    def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
+        raise dg.Failure("This IO manager only loads hss's assets. Give your own asset another.")

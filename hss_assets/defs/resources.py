@@ -1,0 +1,87 @@
+"""The site, and what it works with. A field that is set here overrides `hss.toml`, as a variable does."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import dagster as dg
+from dagster_aws.s3 import S3Resource
+from pydantic import Field
+
+from hss_assets.files.s3_access import S3Settings
+from hss_assets.runtime.s3 import DEFAULT_S3, s3_client
+from hss_assets.settings import Settings, default_settings, load_settings, variable_of
+
+if TYPE_CHECKING:
+    from hss_assets.notebook import Site
+
+
+class StoresResource(dg.ConfigurableResource):
+    """Where tiles and GeoPackages are published: `[publish.tiles]` and `[publish.data]`."""
+
+    tiles_root: str | None = None
+    tiles_public_url: str | None = None
+    tiles_s3_bucket: str | None = None
+    data_root: str | None = None
+    data_public_url: str | None = None
+    data_s3_bucket: str | None = None
+
+
+class ConvertersResource(dg.ConfigurableResource):
+    """The programs that convert BINZ groups, each as a list of arguments: `[converters]`."""
+
+    binz: list[str] | None = None
+    mdb2: list[str] | None = None
+    timeout_seconds: float | None = None
+
+
+class SiteResource(dg.ConfigurableResource):
+    """A data folder with its settings."""
+
+    data: str = Field(description="The data folder.")
+    stores: StoresResource
+    converters: ConvertersResource
+    s3: S3Resource
+
+    @staticmethod
+    def of(data: Path | str | Settings | None, **parts: Any) -> "SiteResource":
+        parts = {"stores": StoresResource(), "converters": ConvertersResource(), "s3": DEFAULT_S3, **parts}
+        if not isinstance(data, Settings):
+            return SiteResource(data=str(default_settings(data).data), **parts)
+        environment = data.environment
+
+        # Not as a field, since Dagster stores and shows those, and variables hold secrets.
+        class CommandsSiteResource(SiteResource):
+            def _environment(self) -> Mapping[str, str]:
+                return environment
+
+        return CommandsSiteResource(data=str(data.data), **parts)
+
+    def open(self) -> "Site":
+        """As `hss_assets.open_site` gives it."""
+        from hss_assets.notebook import Site
+
+        return Site(self.settings())
+
+    def settings(self) -> Settings:
+        """With `hss.toml` as it is now."""
+        return load_settings(self.data, self.defaults().environment)
+
+    def defaults(self) -> Settings:
+        """As if there were no `hss.toml`."""
+        overrides = {
+            variable_of([table, key]): json.dumps(value, ensure_ascii=False)
+            if isinstance(value, list)
+            else str(value)
+            for table, resource in (("publish", self.stores), ("converters", self.converters))
+            for key, value in resource.model_dump(exclude_none=True).items()
+        }
+        return default_settings(self.data, {**self._environment(), **overrides})
+
+    def connect_s3(self, config: S3Settings) -> Any:
+        return s3_client(config, self.s3)
+
+    def _environment(self) -> Mapping[str, str]:
+        return os.environ
