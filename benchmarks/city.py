@@ -39,9 +39,9 @@ DELFT, DELFT_BUILDINGS = "nl-3dbag-delft.city.jsonl", 159
 
 _IMPORT = """
 import sys, time
-from hss_assets.changes.attempt import begin
-from hss_assets.city.importing import import_country, parse_dataset
-from hss_assets.city.stages import DatabaseStage, DatasetStage
+from hss_assets.reconcile.attempt import begin
+from hss_assets.city.database.importing import import_country, parse_dataset
+from hss_assets.city.database.stages import DatabaseStage, DatasetStage
 from hss_assets.settings import load_settings
 
 settings, started = load_settings(sys.argv[1]), time.perf_counter()

@@ -22,8 +22,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import shapely
 
-from hss_assets.city.database import Snapshot, buildings_table
-from hss_assets.city.packing import pack
+from hss_assets.city.database.packing import pack
+from hss_assets.city.database.table import Snapshot, buildings_table
 from hss_assets.city.schema import BOUNDS, STORED
 from hss_assets.settings import load_settings
 
@@ -32,7 +32,7 @@ MEMORY_MB = 2000
 
 _STEP = """
 import sys
-from hss_assets.changes.attempt import begin
+from hss_assets.reconcile.attempt import begin
 from hss_assets.city.features.extraction import extract_features
 from hss_assets.city.features.stages import FeaturesStage
 from hss_assets.city.outputs.archive import build_archives

@@ -16,9 +16,9 @@ import psutil
 from harness import HSS, measure, report
 from services import free_port, running
 
-from hss_assets.changes.attempt import begin
-from hss_assets.changes.survey import survey
 from hss_assets.flows import open_stages
+from hss_assets.reconcile.attempt import begin
+from hss_assets.reconcile.survey import survey
 from hss_assets.settings import load_settings
 
 WARM_UP_SECONDS = 900

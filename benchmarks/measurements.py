@@ -31,7 +31,7 @@ Result = tuple[str, str, str, bool | None]
 
 INGEST = """
 import sys
-from hss_assets.changes.attempt import begin
+from hss_assets.reconcile.attempt import begin
 from hss_assets.measurements import runs
 from hss_assets.measurements.stages import CollectorStage
 from hss_assets.settings import load_settings

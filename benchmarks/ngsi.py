@@ -25,12 +25,12 @@ import httpx
 import uvloop
 from harness import HSS, measure, report
 
-from hss_assets.lake.views import connect
 from hss_assets.ngsi.flow import views
-from hss_assets.ngsi.notification import Notification
-from hss_assets.ngsi.rule_book import RuleBook
-from hss_assets.ngsi.spool import MAX_GROUP, Spool, SpoolWriter
+from hss_assets.ngsi.receive.notification import Notification
+from hss_assets.ngsi.receive.spool import MAX_GROUP, Spool, SpoolWriter
+from hss_assets.ngsi.rules.rule_book import RuleBook
 from hss_assets.settings import load_settings
+from hss_assets.storage.tables.views import connect
 
 CONNECTIONS = 32
 RULES = 100

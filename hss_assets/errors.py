@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from hss_assets.secrecy import redact
+from hss_assets.redaction import redact
 
 
 class HssError(Exception):

@@ -8,24 +8,24 @@ from typing import TYPE_CHECKING, Any
 
 from hss_assets.bim import flow as bim
 from hss_assets.bim.formats import is_photo, matters
-from hss_assets.changes.listing import list_names
-from hss_assets.changes.stage import Stage
 from hss_assets.city import flow as city
-from hss_assets.cluster import settings as cluster
 from hss_assets.errors import HssError, SettingsError
-from hss_assets.files.names import printable
-from hss_assets.files.s3_access import S3Settings
-from hss_assets.graph import GRAPH, stages_feeding, stages_upstream
-from hss_assets.lake.views import View
 from hss_assets.measurements import flow as measurements
-from hss_assets.measurements import sources
+from hss_assets.measurements.sources import files as collector_files
 from hss_assets.ngsi import flow as ngsi
+from hss_assets.operations import server_settings as server
 from hss_assets.operations import settings as operations
+from hss_assets.operations import viewer_settings as viewer
 from hss_assets.publish import flow as publish
-from hss_assets.server import settings as server
-from hss_assets.server import viewer_settings as viewer
+from hss_assets.reconcile.graph import GRAPH, stages_feeding, stages_upstream
+from hss_assets.reconcile.listing import list_names
+from hss_assets.reconcile.stage import Stage
 from hss_assets.settings import Section, Settings
 from hss_assets.site import flow as site
+from hss_assets.storage.cluster import settings as cluster
+from hss_assets.storage.names import printable
+from hss_assets.storage.stores.s3_access import S3Settings
+from hss_assets.storage.tables.views import View
 
 if TYPE_CHECKING:
     from hss_assets.operations.stores import Store
@@ -57,15 +57,15 @@ def refuse_unknown_settings(settings: Settings) -> None:
             log.warning("%s", stray.message)
 
 
-def open_upkeeps() -> list[Any]:
-    """Each flow's `upkeep.py`. They are loaded here, since few commands need them."""
-    return [import_module(f"{flow.__package__}.upkeep") for flow in _FLOWS]
+def open_maintenance() -> list[Any]:
+    """Each flow's `maintenance.py`. They are loaded here, since few commands need them."""
+    return [import_module(f"{flow.__package__}.maintenance") for flow in _FLOWS]
 
 
 def all_stores() -> list["Store"]:
     from hss_assets.operations.own_stores import STORES
 
-    return [*STORES, *(store for upkeep in open_upkeeps() for store in upkeep.STORES)]
+    return [*STORES, *(store for maintenance in open_maintenance() for store in maintenance.STORES)]
 
 
 def open_stages(settings: Settings) -> list[Stage]:
@@ -98,7 +98,10 @@ def loose_files(settings: Settings, flow: str) -> list[str]:
             ]
             return [printable(f"{inbox / name} is in no group, {mend}") for name in names]
         if flow == "measurements":
-            return [printable(f"{file} is in no collector, {mend}") for file in sources.loose_files(settings)]
+            return [
+                printable(f"{file} is in no collector, {mend}")
+                for file in collector_files.loose_files(settings)
+            ]
     return []
 
 

@@ -9,9 +9,9 @@ import polars as pl
 
 from hss_assets.errors import InputError
 from hss_assets.flows import all_views
-from hss_assets.lake.quoting import sql_name
-from hss_assets.lake.views import connect
 from hss_assets.settings import Settings
+from hss_assets.storage.tables.quoting import sql_name
+from hss_assets.storage.tables.views import connect
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame

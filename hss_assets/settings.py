@@ -18,7 +18,7 @@ from typing import Any, ClassVar, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError
 
 from hss_assets.errors import SettingsError
-from hss_assets.secrecy import note_secrets
+from hss_assets.redaction import note_secrets
 
 SETTINGS_FILE = "hss.toml"
 OWN_VARIABLES = ("HSS_DATA", "HSS_DAGSTER_PORT")

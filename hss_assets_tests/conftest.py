@@ -33,4 +33,4 @@ def site(tmp_path):
 @pytest.fixture(autouse=True)
 def own_secrets(monkeypatch):
     """A password of one test must not be hidden in the messages of the next."""
-    monkeypatch.setattr("hss_assets.secrecy._known", frozenset())
+    monkeypatch.setattr("hss_assets.redaction._known", frozenset())

@@ -11,9 +11,9 @@ from hss_assets.bim.group import Group, Workspace, prepare_group
 from hss_assets.bim.ignored import list_group
 from hss_assets.bim.settings import Options
 from hss_assets.bim.tileset import build_tileset
-from hss_assets.changes.listing import Listing, entry_of, list_names
 from hss_assets.errors import InputError
-from hss_assets.files.hashes import file_sha256
+from hss_assets.reconcile.listing import Listing, entry_of, list_names
+from hss_assets.storage.hashes import file_sha256
 
 
 def convert(

@@ -8,10 +8,10 @@ import uuid
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hss_assets.files.names import slug
-from hss_assets.lake.table import Table, Writer, table_exists
-from hss_assets.lake.views import View
 from hss_assets.settings import Settings
+from hss_assets.storage.names import slug
+from hss_assets.storage.tables.delta import Table, Writer, table_exists
+from hss_assets.storage.tables.views import View
 
 if TYPE_CHECKING:
     import pyarrow as pa

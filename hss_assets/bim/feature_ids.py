@@ -18,8 +18,8 @@ import orjson
 import pyarrow as pa
 from pydantic import BaseModel
 
-from hss_assets.files.atomic import write_atomically
-from hss_assets.files.formats import read_into
+from hss_assets.storage.atomic import write_atomically
+from hss_assets.storage.formats import read_into
 
 FORMAT_VERSION = 1
 REGISTER = "feature_ids.json"

@@ -9,8 +9,8 @@ import pyarrow as pa
 import shapely
 
 from hss_assets.bim.group import Group, Member
-from hss_assets.files.atomic import flush_to_disk
 from hss_assets.geo.geopackage import GEOMETRY_COLUMN, Layer, write_geopackage
+from hss_assets.storage.atomic import flush_to_disk
 
 _FEATURES = pa.schema(
     {

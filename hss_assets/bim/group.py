@@ -37,14 +37,14 @@ from hss_assets.bim.placement.walls import find_walls
 from hss_assets.bim.plant.vendor import UNLINKED_ID_OFFSET, VendorGroup, find_vendor_group
 from hss_assets.bim.twins import Boxes, boxes_of
 from hss_assets.bim.unread import explain_unread, list_ignored
-from hss_assets.changes.contents import ensure_unmoved
-from hss_assets.changes.listing import Listing
-from hss_assets.changes.stage import fingerprint
 from hss_assets.errors import InputError
-from hss_assets.files.names import printable
 from hss_assets.geo.crs import LonLat, read_prj
 from hss_assets.geo.settings import NO_GEOID
 from hss_assets.geo.transformations import Transformation
+from hss_assets.reconcile.content_hashes import ensure_unmoved
+from hss_assets.reconcile.listing import Listing
+from hss_assets.reconcile.stage import fingerprint
+from hss_assets.storage.names import printable
 from hss_assets.wording import counted
 
 

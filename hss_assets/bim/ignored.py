@@ -5,7 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from hss_assets.bim.formats import FORMATS, is_photo, matters, suffix_of
-from hss_assets.changes.listing import Entry, Listing, list_folder
+from hss_assets.reconcile.listing import Entry, Listing, list_folder
 
 _HEAD_BYTES = 2048
 _NUMBER = rb"[-+]?[\d.]*\d\.?(?:[eE][-+]?\d+)?"

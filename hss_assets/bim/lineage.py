@@ -11,7 +11,7 @@ from hss_assets.bim.formats import FORMATS, suffix_of
 from hss_assets.bim.samples import read_samples
 from hss_assets.bim.sizes import Size, read_size
 from hss_assets.bim.twins import Boxes, count_twins
-from hss_assets.files.atomic import write_atomically
+from hss_assets.storage.atomic import write_atomically
 
 _A_PART, _NEARLY_ALL = 0.1, 0.9
 # Fewer boxes than this, or names such as "Cube", may well match by chance.

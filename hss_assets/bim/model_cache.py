@@ -23,8 +23,8 @@ from hss_assets.bim.model import Model
 from hss_assets.bim.notices import Notice
 from hss_assets.bim.warm_up import do_without_pandas
 from hss_assets.errors import InputError, OutageError
-from hss_assets.files.atomic import flush_to_disk
-from hss_assets.files.formats import naming_damage
+from hss_assets.storage.atomic import flush_to_disk
+from hss_assets.storage.formats import naming_damage
 from hss_assets.tiles.meshes import Meshes, Texture
 from hss_assets.workers import Outcome, WorkerCrashed, map_in_processes
 

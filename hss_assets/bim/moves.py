@@ -7,10 +7,10 @@ from pathlib import Path
 
 from hss_assets.bim.sizes import forget_size
 from hss_assets.bim.stage import BimStage
-from hss_assets.changes.ledger import Ledger, recorded_partitions
-from hss_assets.changes.stage import Stage
-from hss_assets.changes.survey import fed_by
-from hss_assets.changes.withdrawal import plan_withdrawal, withdraw
+from hss_assets.reconcile.ledger import Ledger, recorded_partitions
+from hss_assets.reconcile.stage import Stage
+from hss_assets.reconcile.survey import fed_by
+from hss_assets.reconcile.withdrawal import plan_withdrawal, withdraw
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from hss_assets.bim.georeference import Point
 from hss_assets.bim.sizes import FORMAT_VERSION, SAMPLES
 from hss_assets.bim.twins import Boxes
-from hss_assets.files.formats import read_into, write_versioned
+from hss_assets.storage.formats import read_into, write_versioned
 
 _ELEMENTS = 64
 

@@ -10,9 +10,9 @@ from pydantic import Field
 
 from hss_assets.bim.formats import BINZ, FORMATS, Format
 from hss_assets.bim.plant.converters import Converters
-from hss_assets.files.outbox import DEFAULT_OUTBOX
 from hss_assets.geo.settings import datum_grids, find_geoid_grid
 from hss_assets.settings import Section, Settings
+from hss_assets.storage.outbox import DEFAULT_OUTBOX
 from hss_assets.tiles.settings import TilesSettings
 
 RECIPE = 3

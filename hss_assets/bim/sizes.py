@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from hss_assets.files.formats import read_into, write_versioned
+from hss_assets.storage.formats import read_into, write_versioned
 
 FORMAT_VERSION = 1
 SAMPLES = "samples.json"

@@ -15,10 +15,10 @@ from hss_assets.bim.orphans import Orphan, copied_from
 from hss_assets.bim.settings import BimSettings, Options
 from hss_assets.bim.sizes import read_size
 from hss_assets.bim.warm_up import load_reader
-from hss_assets.changes.listing import list_names
-from hss_assets.changes.stage import Observation, Stage, Withdrawal
 from hss_assets.errors import InputError
-from hss_assets.files.names import slug
+from hss_assets.reconcile.listing import list_names
+from hss_assets.reconcile.stage import Observation, Stage, Withdrawal
+from hss_assets.storage.names import slug
 from hss_assets.wording import first_few
 from hss_assets.workers import warm_worker
 

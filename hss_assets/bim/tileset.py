@@ -7,8 +7,8 @@ from pathlib import Path
 
 from hss_assets import progress
 from hss_assets.bim.group import Group, Member
-from hss_assets.changes.stage import fingerprint
 from hss_assets.errors import InputError
+from hss_assets.reconcile.stage import fingerprint
 from hss_assets.tiles.meshes import Meshes
 from hss_assets.tiles.settings import TilesSettings
 from hss_assets.tiles.validation import validate_tileset

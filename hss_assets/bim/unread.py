@@ -16,8 +16,8 @@ from hss_assets.bim.formats import (
     suffix_of,
 )
 from hss_assets.bim.notices import Notice
-from hss_assets.changes.listing import list_folder
-from hss_assets.files.names import printable
+from hss_assets.reconcile.listing import list_folder
+from hss_assets.storage.names import printable
 
 _ARCHIVES = (".zip", ".7z", ".rar", ".tar", ".gz", ".tgz")
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from hss_assets.city.settings import CitySettings, CountrySettings, OnChange
 from hss_assets.errors import SettingsError
-from hss_assets.files.formats import read_into, write_versioned
 from hss_assets.settings import Settings
+from hss_assets.storage.formats import read_into, write_versioned
 
 PINS_FORMAT = 1
 _PINS = "pins.json"

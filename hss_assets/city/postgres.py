@@ -2,8 +2,8 @@
 
 from hss_assets.city.countries import Country
 from hss_assets.errors import SettingsError
-from hss_assets.postgres import Address
 from hss_assets.settings import Settings
+from hss_assets.storage.postgres import Address
 
 
 def own_database(settings: Settings, country: Country) -> Address | None:

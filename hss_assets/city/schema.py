@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from hss_assets.city import attribution
-from hss_assets.lake.table import Table
+from hss_assets.city.datasets import attribution
+from hss_assets.storage.tables.delta import Table
 
 FORMAT_VERSION = 1
 

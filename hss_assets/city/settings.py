@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, SecretStr, field_validator
 
-from hss_assets.city.crs_names import epsg_code
+from hss_assets.geo.crs_names import epsg_code
 from hss_assets.settings import Group, Section
 
 OnChange = Literal["replace", "skip"]

@@ -2,15 +2,15 @@
 
 import argparse
 
-from hss_assets.changes.acceptance import accept
-from hss_assets.changes.survey import status_of
 from hss_assets.cli.arguments import Commands, add_command, require_data_folder
 from hss_assets.cli.decisions import add_partition_arguments, confirmed
-from hss_assets.cli.running import synchronise
 from hss_assets.cli.sync import report, rows_of
 from hss_assets.errors import InputError
 from hss_assets.flows import open_stages
+from hss_assets.reconcile.acceptance import accept
+from hss_assets.reconcile.survey import status_of
 from hss_assets.settings import Settings
+from hss_assets.sync.running import synchronise
 
 
 def register(commands: Commands) -> None:

@@ -8,19 +8,19 @@ from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
-from hss_assets.changes.attempt import describe
-from hss_assets.changes.stage import Stage
-from hss_assets.changes.survey import status_of
-from hss_assets.city import folders
 from hss_assets.city.countries import Country, load_country, read_pins
-from hss_assets.city.requests import MODES, Box, ImportRequest
-from hss_assets.city.stages import DatabaseStage, DatasetStage
+from hss_assets.city.database.stages import DatabaseStage, DatasetStage
+from hss_assets.city.datasets import folders
+from hss_assets.city.readers.import_options import MODES, Box, ImportRequest
 from hss_assets.cli.arguments import require_data_folder
 from hss_assets.cli.c2t_options import Variables, configure_logs, parse_flags, read_variables
-from hss_assets.cli.running import Request, Result, run, show_logs, synchronise
 from hss_assets.errors import HssError, InputError
-from hss_assets.files.names import printable
+from hss_assets.reconcile.attempt import describe
+from hss_assets.reconcile.stage import Stage
+from hss_assets.reconcile.survey import status_of
 from hss_assets.settings import Settings, load_settings
+from hss_assets.storage.names import printable
+from hss_assets.sync.running import Request, Result, run, show_logs, synchronise
 from hss_assets.wording import counted
 
 log = logging.getLogger("hss_assets.c2t")
@@ -49,7 +49,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _check(settings: Settings, country: Country, folder: Path) -> int:
-    from hss_assets.city.checking import check_dataset
+    from hss_assets.city.check_data import check_dataset
 
     problems = check_dataset(settings, country, folder)
     for problem in problems:
@@ -131,8 +131,7 @@ def _run(
 
 
 def _reset(settings: Settings, country: Country, srid: int | None) -> None:
-    from hss_assets.city.features.removal import reset_features
-    from hss_assets.city.removal import reset_database
+    from hss_assets.city.reset import reset_database, reset_features
 
     datasets, problems = folders.inspect_country(settings.data, country.name)
     if problems:
@@ -144,13 +143,13 @@ def _reset(settings: Settings, country: Country, srid: int | None) -> None:
 
 def _pin(settings: Settings, country: Country) -> None:
     if read_pins(settings, country.name).srid != country.srid:
-        from hss_assets.city.importing import pin_srid
+        from hss_assets.city.database.importing import pin_srid
 
         pin_srid(settings, country)
 
 
 def _summary(settings: Settings, country: Country) -> str:
-    from hss_assets.city.database import Snapshot, buildings_table
+    from hss_assets.city.database.table import Snapshot, buildings_table
 
     held = Snapshot(buildings_table(settings, country.name)).held()
     return (

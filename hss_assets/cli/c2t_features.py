@@ -4,17 +4,16 @@ import argparse
 import logging
 from typing import Any
 
-from hss_assets.changes.stage import Stage
-from hss_assets.changes.survey import status_of
 from hss_assets.city.countries import load_country
 from hss_assets.city.features.stages import FeaturesStage
 from hss_assets.city.features.state import commit_of, given_storey_height, wishing
 from hss_assets.city.links.stages import NOT_CONFIGURED, LinksStage, find_pylovo
-from hss_assets.city.outputs.stages import PostgisStage
-from hss_assets.cli.running import Request, Result, run, synchronise
 from hss_assets.errors import InputError
 from hss_assets.flows import connect_s3
+from hss_assets.reconcile.stage import Stage
 from hss_assets.settings import Settings
+from hss_assets.sync.city_regions import update_postgis
+from hss_assets.sync.running import Request, Result, run, synchronise
 
 log = logging.getLogger("hss_assets.c2t")
 
@@ -23,7 +22,7 @@ def derive(settings: Settings, country: str, flags: argparse.Namespace, limit: i
     """Take up what the flags ask for, and let all that was computed before follow the import."""
     features, links = FeaturesStage(settings, connect_s3), LinksStage(settings, connect_s3)
     if flags.reset_city2tabula:
-        from hss_assets.city.features.removal import reset_features
+        from hss_assets.city.reset import reset_features
 
         reset_features(settings, country)
     results = []
@@ -63,10 +62,3 @@ def _update(stage: Stage, country: str, options: dict[str, Any] | None = None) -
     if options:
         return run([Request(stage, country, "c2t asked for it", options)])
     return synchronise([stage], lambda _, partition: partition == country)
-
-
-def update_postgis(settings: Settings, country: str) -> list[Result]:
-    stage = PostgisStage(settings, connect_s3)
-    if country not in stage.partitions() or (status := status_of(stage, country)).state == "fresh":
-        return []
-    return run([Request(stage, country, status.reason)])

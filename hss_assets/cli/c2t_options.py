@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dotenv import dotenv_values
 
-from hss_assets.city.requests import MODES
+from hss_assets.city.readers.import_options import MODES
 from hss_assets.city.settings import country_name
 from hss_assets.errors import SettingsError
 

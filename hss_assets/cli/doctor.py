@@ -7,15 +7,15 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Literal
 
-from hss_assets.changes.attempt import describe
 from hss_assets.cli.arguments import Commands, require_data_folder
 from hss_assets.cli.output import print_table
 from hss_assets.errors import HssError
-from hss_assets.flows import SECTIONS, all_stores, connect_s3, open_stages, open_upkeeps
+from hss_assets.flows import SECTIONS, all_stores, connect_s3, open_maintenance, open_stages
 from hss_assets.operations import checks
-from hss_assets.operations.upkeep import Caution, Check
+from hss_assets.operations.maintenance import Caution, Check
+from hss_assets.reconcile.attempt import describe
+from hss_assets.redaction import redact
 from hss_assets.runtime.ui import stopped_sensors
-from hss_assets.secrecy import redact
 from hss_assets.settings import Settings, load_settings
 
 
@@ -35,7 +35,7 @@ def register(commands: Commands) -> None:
 
 
 def diagnose(settings: Settings, *, call_webhook: bool = False) -> list[Finding]:
-    from hss_assets.server import upkeep as server
+    from hss_assets.server import maintenance as server
 
     sources: dict[str, Callable[[], Iterable[Check]]] = {
         "data folder": partial(checks.of_data_folder, settings),
@@ -45,8 +45,8 @@ def diagnose(settings: Settings, *, call_webhook: bool = False) -> list[Finding]
         "webhook": partial(checks.of_webhook, settings, call=call_webhook),
         "server": partial(server.checks, settings),
         **{
-            upkeep.__package__.rpartition(".")[2]: partial(upkeep.checks, settings, connect_s3)
-            for upkeep in open_upkeeps()
+            maintenance.__package__.rpartition(".")[2]: partial(maintenance.checks, settings, connect_s3)
+            for maintenance in open_maintenance()
         },
     }
     findings = list(_findings("settings", partial(checks.of_settings, settings, SECTIONS)))

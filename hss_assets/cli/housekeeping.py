@@ -19,7 +19,7 @@ def register(commands: Commands) -> None:
 
 
 def tidy(settings: Settings) -> Round:
-    from hss_assets.cli.execution import execute_housekeeping
+    from hss_assets.sync.execution import execute_housekeeping
 
     return execute_housekeeping(settings)
 
@@ -34,7 +34,7 @@ def _tidy(options: argparse.Namespace, settings: Settings) -> int:
 
 
 def _input_folders(settings: Settings) -> list[Path]:
-    from hss_assets.city.folders import LODS
+    from hss_assets.city.datasets.folders import LODS
     from hss_assets.flows import open_stages
 
     folders = [settings.data / lod for lod in LODS]
@@ -46,10 +46,10 @@ def _input_folders(settings: Settings) -> list[Path]:
 
 
 def _back_up(options: argparse.Namespace, settings: Settings) -> int:
-    from hss_assets.cluster.settings import ClusterSettings
     from hss_assets.flows import all_stores
     from hss_assets.operations.backup import back_up, damage_in
     from hss_assets.publish.settings import PublishSettings
+    from hss_assets.storage.cluster.settings import ClusterSettings
 
     require_data_folder(settings)
     size = back_up(settings, options.target, _input_folders(settings))

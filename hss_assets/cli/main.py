@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from hss_assets.errors import HssError, SettingsError
-from hss_assets.files.full_disk import full_disk
 from hss_assets.progress import show_logs
-from hss_assets.secrecy import scrub
+from hss_assets.redaction import scrub
+from hss_assets.storage.full_disk import full_disk
 
 COMMANDS = {
     "init": "init",
@@ -75,7 +75,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (HssError, OSError) as error:
-        from hss_assets.changes.attempt import describe
+        from hss_assets.reconcile.attempt import describe
 
         print(f"hss: {describe(error)}", file=sys.stderr)
         return 1

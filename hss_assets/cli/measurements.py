@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING
 
 from hss_assets.cli.arguments import Commands, add_command, require_data_folder
 from hss_assets.errors import InputError, SettingsError
-from hss_assets.files.names import printable
+from hss_assets.storage.names import printable
 
 if TYPE_CHECKING:
-    from hss_assets.measurements.trial import Trial
     from hss_assets.settings import Settings
 
 _FORMATS = ("table", "csv", "json")
@@ -24,11 +23,11 @@ _MOST_REJECTIONS = 20
 def register(commands: Commands) -> None:
     collector = commands.add_parser("collector", help="work on a collector of measurements")
     actions = collector.add_subparsers(metavar="ACTION", required=True)
-    trial = add_command(actions, "try", "show what a file would become, without storing it", _try)
-    trial.add_argument("name", metavar="NAME", help="the collector whose settings apply")
-    trial.add_argument("file", metavar="FILE", type=Path)
-    trial.add_argument("--format", choices=_FORMATS, default="table")
-    trial.add_argument("--limit", type=int, help=f"rows to show; {_TABLE_ROWS} in a table, else all")
+    dry_run = add_command(actions, "try", "show what a file would become, without storing it", _try)
+    dry_run.add_argument("name", metavar="NAME", help="the collector whose settings apply")
+    dry_run.add_argument("file", metavar="FILE", type=Path)
+    dry_run.add_argument("--format", choices=_FORMATS, default="table")
+    dry_run.add_argument("--limit", type=int, help=f"rows to show; {_TABLE_ROWS} in a table, else all")
 
     usage = add_command(commands, "usage", "sum up energy and carbon, or another measure", _usage)
     usage.add_argument(
@@ -51,46 +50,47 @@ def register(commands: Commands) -> None:
 
 def _try(options: argparse.Namespace, settings: "Settings") -> int:
     from hss_assets.cli.output import print_rows
+    from hss_assets.measurements.dry_run import try_document
     from hss_assets.measurements.settings import MeasurementsSettings
-    from hss_assets.measurements.trial import try_document
 
     if options.name not in settings.section(MeasurementsSettings).collectors:
         _tell(f"{options.name} has no settings, so the file must have the standard columns.")
     path = printable(options.file.absolute().as_posix())
     try:
-        trial = try_document(settings, options.name, path, lambda: options.file.open("rb"), _MOST_HELD)
+        dry_run = try_document(settings, options.name, path, lambda: options.file.open("rb"), _MOST_HELD)
     except SettingsError:
         raise
     except (InputError, OSError) as error:
         reason = f"{error.strerror}." if isinstance(error, OSError) else error
         raise InputError(f"{options.file} cannot be read: {reason}") from error
-    rows = trial.as_shown()
+    rows = dry_run.as_shown()
     limit = _TABLE_ROWS if options.limit is None and options.format == "table" else options.limit
     if rows.width or options.format == "json":
         print_rows(rows.columns, rows.slice(0, limit).iter_rows(), options.format)
-    _summarise(trial)
-    return 1 if trial.rejected.height and not trial.rows.height else 0
+    _summarise(dry_run)
+    return 1 if dry_run.rejected.height and not dry_run.rows.height else 0
 
 
-def _summarise(trial: "Trial") -> None:
-    for line, reason, _ in trial.rejected.head(_MOST_REJECTIONS).rows():
+def _summarise(dry_run: "DryRun") -> None:
+    for line, reason, _ in dry_run.rejected.head(_MOST_REJECTIONS).rows():
         _tell(f"Rejected, line {line}: {reason}")
-    for warning in trial.outcome.warnings:
+    for warning in dry_run.outcome.warnings:
         _tell(f"Warning: {warning}")
-    if not trial.complete:
+    if not dry_run.complete:
         _tell(
-            f"{trial.outcome.rows:,} good rows and {trial.outcome.rejected:,} bad in all. In its first part:"
+            f"{dry_run.outcome.rows:,} good rows and {dry_run.outcome.rejected:,} bad in all. "
+            "In its first part:"
         )
     _tell(
-        f"{trial.rows.height:,} {trial.outcome.kind}, {trial.rejected.height:,} rejected, "
-        f"{trial.repeated:,} repeated. Nothing was stored."
+        f"{dry_run.rows.height:,} {dry_run.outcome.kind}, {dry_run.rejected.height:,} rejected, "
+        f"{dry_run.repeated:,} repeated. Nothing was stored."
     )
 
 
 def _usage(options: argparse.Namespace, settings: "Settings") -> int:
     from hss_assets.cli.output import print_rows
     from hss_assets.measurements.settings import MeasurementsSettings
-    from hss_assets.measurements.usage.question import ask
+    from hss_assets.measurements.usage.query import ask
     from hss_assets.measurements.usage.report import answer
 
     require_data_folder(settings)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from hss_assets.cli.arguments import Commands, add_command
 from hss_assets.errors import InputError
-from hss_assets.files.atomic import write_atomically
 from hss_assets.settings import SETTINGS_FILE, Settings
+from hss_assets.storage.atomic import write_atomically
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ def register(commands: Commands) -> None:
 
 
 def _try(options: argparse.Namespace, settings: Settings) -> int:
-    from hss_assets.ngsi.preview import preview
+    from hss_assets.ngsi.history.dry_run import preview
 
     body = sys.stdin.buffer.read() if options.file == "-" else Path(options.file).read_bytes()
     given = {
@@ -57,10 +57,10 @@ def _try(options: argparse.Namespace, settings: Settings) -> int:
 
 
 def _reroute(options: argparse.Namespace, settings: Settings) -> int:
-    from hss_assets.cli.running import Request, run
     from hss_assets.flows import connect_s3
-    from hss_assets.ngsi.rule_book import RuleBook
+    from hss_assets.ngsi.rules.rule_book import RuleBook
     from hss_assets.ngsi.stages import HistoryStage, SinkStage
+    from hss_assets.sync.running import Request, run
 
     if errors := RuleBook(settings).current().errors:
         raise InputError(f"Mend the rules first. {' '.join(errors)}")
@@ -86,7 +86,7 @@ def _reroute(options: argparse.Namespace, settings: Settings) -> int:
 
 
 def _import_config(options: argparse.Namespace, settings: Settings) -> int:
-    from hss_assets.ngsi.agent_file import convert_agent
+    from hss_assets.ngsi.cygnus_agent import convert_agent
 
     try:
         conversion = convert_agent(options.file.read_text(encoding="utf-8-sig", errors="replace"))

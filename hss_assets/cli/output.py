@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from hss_assets.lake.export import as_text, write_csv, write_json
+from hss_assets.storage.tables.export import as_text, write_csv, write_json
 
 FORMATS = ("table", "csv", "json")
 

@@ -8,8 +8,8 @@ from hss_assets.cli.arguments import Commands, add_command, require_data_folder
 from hss_assets.cli.output import FORMATS, print_rows
 from hss_assets.errors import InputError
 from hss_assets.flows import all_views
-from hss_assets.lake.views import connect
 from hss_assets.settings import Settings
+from hss_assets.storage.tables.views import connect
 
 
 def register(commands: Commands) -> None:

@@ -7,19 +7,19 @@ import shlex
 import time
 from collections.abc import Sequence
 
-from hss_assets.changes.attempt import describe
-from hss_assets.changes.stage import Stage
-from hss_assets.changes.survey import survey
 from hss_assets.cli.arguments import Commands, add_command, require_data_folder, warn_of_loose_files
 from hss_assets.cli.housekeeping import tidy
 from hss_assets.cli.output import print_table
-from hss_assets.cli.running import Result, synchronise
 from hss_assets.errors import HssError
 from hss_assets.flows import open_stages
 from hss_assets.operations import webhook
 from hss_assets.operations.database_watch import report_database
 from hss_assets.operations.housekeeping import is_due, report_last_round
+from hss_assets.reconcile.attempt import describe
+from hss_assets.reconcile.stage import Stage
+from hss_assets.reconcile.survey import survey
 from hss_assets.settings import Settings, default_settings
+from hss_assets.sync.running import Result, synchronise
 
 log = logging.getLogger(__name__)
 

@@ -6,15 +6,15 @@ import socket
 from dataclasses import replace
 
 from hss_assets.cli.arguments import Commands, add_command, require_data_folder, warn_of_loose_files
-from hss_assets.cluster.broker import check_broker
 from hss_assets.errors import InputError
-from hss_assets.files.locks import claim
 from hss_assets.flows import SECTIONS
 from hss_assets.operations.database_watch import watching_database
+from hss_assets.operations.server_settings import ServerSettings
 from hss_assets.runtime.services import run_services
 from hss_assets.runtime.ui import LOOPBACK
-from hss_assets.server.settings import ServerSettings
 from hss_assets.settings import Settings
+from hss_assets.storage.cluster.broker import check_broker
+from hss_assets.storage.locks import claim
 
 _DAGSTER_PORT = 3000
 

@@ -2,14 +2,14 @@
 
 import argparse
 
-from hss_assets.changes.survey import survey
-from hss_assets.changes.withdrawal import plan_withdrawal, withdraw
 from hss_assets.cli.arguments import Commands, add_command, require_data_folder
 from hss_assets.cli.decisions import add_partition_arguments, confirmed
-from hss_assets.cli.running import lazy_dagster, show_in_dagster
 from hss_assets.errors import InputError
 from hss_assets.flows import open_stages
+from hss_assets.reconcile.survey import survey
+from hss_assets.reconcile.withdrawal import plan_withdrawal, withdraw
 from hss_assets.settings import Settings
+from hss_assets.sync.running import lazy_dagster, show_in_dagster
 
 
 def register(commands: Commands) -> None:

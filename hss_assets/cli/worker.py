@@ -3,11 +3,11 @@
 import argparse
 
 from hss_assets.cli.arguments import Commands, add_command, require_data_folder
-from hss_assets.cluster.broker import check_broker
-from hss_assets.cluster.database import check_database
-from hss_assets.cluster.settings import BROKER_VARIABLE, DATABASE_VARIABLE, ClusterSettings
 from hss_assets.errors import SettingsError
 from hss_assets.settings import Settings
+from hss_assets.storage.cluster.broker import check_broker
+from hss_assets.storage.cluster.database import check_database
+from hss_assets.storage.cluster.settings import BROKER_VARIABLE, DATABASE_VARIABLE, ClusterSettings
 
 
 def register(commands: Commands) -> None:

@@ -8,22 +8,22 @@ from typing import Any
 
 import dagster as dg
 
-from hss_assets.changes.attempt import Attempt, begin, describe
-from hss_assets.changes.keys import from_key
-from hss_assets.changes.ledger import Ledger
-from hss_assets.changes.stage import Stage
-from hss_assets.changes.survey import hand_over, survey
 from hss_assets.defs.disagreement import refuse_disagreement
 from hss_assets.defs.resources import SiteResource
 from hss_assets.defs.specs import Job, Report
 from hss_assets.defs.tables import table_metadata
 from hss_assets.errors import HeldError, HssError, InputError
-from hss_assets.files.full_disk import full_disk
 from hss_assets.flows import followers_of, loose_files
-from hss_assets.graph import GRAPH
 from hss_assets.progress import announce
+from hss_assets.reconcile.attempt import Attempt, begin, describe
+from hss_assets.reconcile.graph import GRAPH
+from hss_assets.reconcile.keys import from_key
+from hss_assets.reconcile.ledger import Ledger
+from hss_assets.reconcile.stage import Stage
+from hss_assets.reconcile.survey import hand_over, survey
+from hss_assets.redaction import scrub
 from hss_assets.runtime.runs import STAGE_TAG, WORKERS_TAG, alive, forget_old_runs
-from hss_assets.secrecy import scrub
+from hss_assets.storage.full_disk import full_disk
 
 LOOSE_FILES = "no_loose_files"
 

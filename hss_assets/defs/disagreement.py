@@ -8,10 +8,10 @@ from contextlib import suppress
 
 import dagster as dg
 
-from hss_assets.changes.ledger import Ledger
-from hss_assets.changes.stage import Stage
-from hss_assets.cluster.settings import ClusterSettings
 from hss_assets.errors import SettingsError
+from hss_assets.reconcile.ledger import Ledger
+from hss_assets.reconcile.stage import Stage
+from hss_assets.storage.cluster.settings import ClusterSettings
 
 _EXPECTED_TAG = "hss/expected"
 

@@ -7,7 +7,7 @@ from functools import partial
 import dagster as dg
 
 from hss_assets.defs.resources import SiteResource
-from hss_assets.flows import all_stores, open_upkeeps
+from hss_assets.flows import all_stores, open_maintenance
 from hss_assets.operations.housekeeping import (
     JOB,
     Round,
@@ -16,7 +16,7 @@ from hss_assets.operations.housekeeping import (
     keep_house,
     report_last_round,
 )
-from hss_assets.operations.upkeep import Chore
+from hss_assets.operations.maintenance import Chore
 from hss_assets.runtime.retention import dagster_chores
 from hss_assets.runtime.runs import alive, location_of
 
@@ -48,7 +48,7 @@ def do_chores(instance: dg.DagsterInstance, location: str, site: SiteResource, n
     settings = site.settings()
     sources: list[Callable[[], Iterable[Chore]]] = [
         lambda: common_chores(settings, all_stores(), now),
-        *(partial(upkeep.chores, settings, site.connect_s3, now) for upkeep in open_upkeeps()),
+        *(partial(maintenance.chores, settings, site.connect_s3, now) for maintenance in open_maintenance()),
         partial(dagster_chores, instance, location, settings, now),
     ]
     return keep_house(settings, sources, now)

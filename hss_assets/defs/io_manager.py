@@ -4,10 +4,10 @@ from typing import Any
 
 import dagster as dg
 
-from hss_assets.changes.keys import from_key
 from hss_assets.defs.assets import JOBS
 from hss_assets.defs.resources import SiteResource
-from hss_assets.lake.quoting import sql_name
+from hss_assets.reconcile.keys import from_key
+from hss_assets.storage.tables.quoting import sql_name
 
 
 class SiteIOManager(dg.ConfigurableIOManager):

@@ -14,8 +14,8 @@ from hss_assets.defs.resources import SiteResource
 from hss_assets.defs.specs import Job
 from hss_assets.defs.tables import column_schema
 from hss_assets.errors import HssError
-from hss_assets.graph import GRAPH, STAGE_OF
 from hss_assets.measurements.settings import MeasurementsSettings
+from hss_assets.reconcile.graph import GRAPH, STAGE_OF
 from hss_assets.settings import load_settings
 
 IO_MANAGER = "hss_io_manager"

@@ -4,11 +4,11 @@ from collections.abc import Collection, Sequence
 
 import dagster as dg
 
-from hss_assets.changes.keys import from_key, to_key
-from hss_assets.changes.stage import Stage
-from hss_assets.changes.survey import Status, offered_partitions
 from hss_assets.defs.specs import Job
 from hss_assets.defs.tables import table_metadata
+from hss_assets.reconcile.keys import from_key, to_key
+from hss_assets.reconcile.stage import Stage
+from hss_assets.reconcile.survey import Status, offered_partitions
 from hss_assets.runtime.runs import REASON_TAG
 
 _CODE_VERSION_TAG = "dagster/code_version"

@@ -11,11 +11,6 @@ from typing import Any
 
 import dagster as dg
 
-from hss_assets.changes.attempt import describe
-from hss_assets.changes.keys import to_key
-from hss_assets.changes.ledger import Ledger
-from hss_assets.changes.stage import Stage, fingerprint
-from hss_assets.changes.survey import Status, survey, sweep_scratch, wants_daemon_run
 from hss_assets.defs.building import LOOSE_FILES, verdict
 from hss_assets.defs.disagreement import expectation
 from hss_assets.defs.marks import mismarked, update_partitions
@@ -25,6 +20,11 @@ from hss_assets.errors import HssError
 from hss_assets.flows import SECTIONS, STAGES, loose_files
 from hss_assets.operations import webhook
 from hss_assets.progress import announce
+from hss_assets.reconcile.attempt import describe
+from hss_assets.reconcile.keys import to_key
+from hss_assets.reconcile.ledger import Ledger
+from hss_assets.reconcile.stage import Stage, fingerprint
+from hss_assets.reconcile.survey import Status, survey, sweep_scratch, wants_daemon_run
 from hss_assets.runtime.instance import LOCATION
 from hss_assets.runtime.runs import (
     cause_of_failure,

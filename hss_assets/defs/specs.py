@@ -7,8 +7,8 @@ from typing import Any
 
 import dagster as dg
 
-from hss_assets.changes.attempt import Attempt
-from hss_assets.changes.stage import Stage
+from hss_assets.reconcile.attempt import Attempt
+from hss_assets.reconcile.stage import Stage
 
 _MOST_LISTED = 100
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import dagster as dg
 
-from hss_assets.changes.attempt import describe
-from hss_assets.changes.stage import Stage
 from hss_assets.defs.specs import Rows
 from hss_assets.flows import views_of
-from hss_assets.lake.views import connect
+from hss_assets.reconcile.attempt import describe
+from hss_assets.reconcile.stage import Stage
+from hss_assets.storage.tables.views import connect
 
 log = logging.getLogger(__name__)
 

@@ -2,15 +2,16 @@
 
 import codecs
 import zoneinfo
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from hss_assets.files.s3_access import S3Settings
-from hss_assets.measurements.durations import calendar_step, duration_ms
-from hss_assets.measurements.model import DIRECTIONS
-from hss_assets.measurements.templates import placeholders
-from hss_assets.settings import Group, Section
+from hss_assets.measurements.model.durations import calendar_step, duration_ms
+from hss_assets.measurements.model.fields import DIRECTIONS
+from hss_assets.measurements.model.templates import placeholders
+from hss_assets.settings import Group, Section, Settings
+from hss_assets.storage.stores.s3_access import S3Settings
 
 HTTP_COLLECTOR = "http"
 INFER = "infer"
@@ -188,3 +189,11 @@ class MeasurementsSettings(Section):
         if collector.time_zone or "time_zone" not in self.model_fields_set:
             return collector
         return collector.model_copy(update={"time_zone": self.time_zone})
+
+
+def carbon_file(settings: Settings) -> Path | None:
+    config = settings.section(MeasurementsSettings)
+    if config.carbon.table:
+        return settings.path(config.carbon.table)
+    default = settings.path(config.folder) / "carbon_intensity.csv"
+    return default if default.exists() else None

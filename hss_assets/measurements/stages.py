@@ -5,23 +5,23 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from hss_assets.changes.ledger import Ledger
-from hss_assets.changes.listing import Listing, list_names
-from hss_assets.changes.stage import Observation, Stage, Withdrawal, fingerprint
 from hss_assets.errors import OutageError
-from hss_assets.files.names import printable
-from hss_assets.lake.table import table_exists
-from hss_assets.measurements.collectors import Transforms, claimed_folders
-from hss_assets.measurements.entities import history_version
-from hss_assets.measurements.months import moment
-from hss_assets.measurements.renames import gone_collectors
+from hss_assets.measurements.model.months import moment
 from hss_assets.measurements.settings import MeasurementsSettings
-from hss_assets.measurements.sources import Source
-from hss_assets.measurements.store.deliveries import RENAMED_TO, Deliveries, Delivery
+from hss_assets.measurements.sources.collectors import Transforms, claimed_folders
+from hss_assets.measurements.sources.deliveries import RENAMED_TO, Deliveries, Delivery
+from hss_assets.measurements.sources.files import Source
+from hss_assets.measurements.sources.ngsi import history_version
+from hss_assets.measurements.sources.renames import gone_collectors
 from hss_assets.measurements.store.index import RECIPE, all_exist, read_index, rows_folder
 from hss_assets.measurements.store.readings import Readings
 from hss_assets.measurements.usage.receipts import built_month, month_digest, usage_months
 from hss_assets.measurements.usage.silence import silent_meters
+from hss_assets.reconcile.ledger import Ledger
+from hss_assets.reconcile.listing import Listing, list_names
+from hss_assets.reconcile.stage import Observation, Stage, Withdrawal, fingerprint
+from hss_assets.storage.names import printable
+from hss_assets.storage.tables.delta import table_exists
 
 _MOST_LISTED = 50
 

@@ -4,10 +4,7 @@ from collections.abc import Collection, Iterable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from hss_assets.lake.quoting import sql_name, sql_text
-from hss_assets.lake.views import View
-from hss_assets.measurements.meters import COLUMNS, current_meters
-from hss_assets.measurements.model import (
+from hss_assets.measurements.model.fields import (
     DAY_MS,
     DEFAULT_CARRIER,
     DEFAULT_DIRECTION,
@@ -16,9 +13,12 @@ from hss_assets.measurements.model import (
     METER_SUPPLEMENTAL,
     SUPPLEMENTAL,
 )
+from hss_assets.measurements.store.meters import COLUMNS, current_meters
 from hss_assets.measurements.store.schema import rows_table, usage_table
 from hss_assets.measurements.usage.series import Catalogue, location_levels, register, with_nesting
 from hss_assets.settings import Settings
+from hss_assets.storage.tables.quoting import sql_name, sql_text
+from hss_assets.storage.tables.views import View
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

@@ -4,18 +4,20 @@ import posixpath
 import re
 from datetime import datetime
 from ipaddress import ip_network
+from pathlib import Path
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
-from hss_assets.files.s3_access import S3Settings
-from hss_assets.postgres import Address
-from hss_assets.settings import Group, Section
+from hss_assets.settings import Group, Section, Settings
+from hss_assets.storage.postgres import Address
+from hss_assets.storage.stores.s3_access import S3Settings
 
 DataModel = Literal[
     "dm-by-service-path", "dm-by-entity", "dm-by-entity-type", "dm-by-fixed-entity-type", "dm-by-attribute"
 ]
 Network = Annotated[str, AfterValidator(lambda text: str(ip_network(text, strict=False)))]
+PARTITION_COLUMN = "service_key"
 
 
 class Layout(Group):
@@ -100,3 +102,7 @@ class NgsiSettings(Section):
             if (first := writers.setdefault(place, name)) != name:
                 raise ValueError(f"the sinks {first} and {name} write to one folder; give each its own")
         return self
+
+
+def history_path(settings: Settings) -> Path:
+    return settings.derived / "ngsi" / "history"

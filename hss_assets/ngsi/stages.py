@@ -1,23 +1,15 @@
 """The flow's two stages. A sink is a partition of its own, so one that is down holds nothing else back."""
 
 from dataclasses import astuple
-from pathlib import Path
 from typing import Any
 
-from hss_assets.changes.ledger import recorded_partitions
-from hss_assets.changes.listing import list_names
-from hss_assets.changes.stage import Observation, Stage, Withdrawal
-from hss_assets.files.names import slug
-from hss_assets.ngsi.decisions import read_decisions
-from hss_assets.ngsi.settings import NgsiSettings
-from hss_assets.ngsi.spool import Spool
-from hss_assets.settings import Settings
-
-PARTITION_COLUMN = "service_key"
-
-
-def history_path(settings: Settings) -> Path:
-    return settings.derived / "ngsi" / "history"
+from hss_assets.ngsi.history.decisions import read_decisions
+from hss_assets.ngsi.receive.spool import Spool
+from hss_assets.ngsi.settings import PARTITION_COLUMN, NgsiSettings, history_path
+from hss_assets.reconcile.ledger import recorded_partitions
+from hss_assets.reconcile.listing import list_names
+from hss_assets.reconcile.stage import Observation, Stage, Withdrawal
+from hss_assets.storage.names import slug
 
 
 def _folder_name(service: str) -> str:
@@ -43,7 +35,7 @@ class HistoryStage(_StreamStage):
         return services + [service for service in recorded if _folder_name(service) in others]
 
     def observe(self, partition: str) -> Observation:
-        from hss_assets.ngsi.rule_book import RuleBook
+        from hss_assets.ngsi.rules.rule_book import RuleBook
 
         # An edit to the rules starts a run that routes nothing, so that the checks speak of it at once.
         rules = RuleBook(self.settings).stamps()
@@ -56,7 +48,7 @@ class HistoryStage(_StreamStage):
         return has_rows, astuple(read_decisions(self.settings, partition))
 
     def withdrawal(self, partition: str, file: str | None) -> Withdrawal | None:
-        from hss_assets.ngsi.history import count_rows, remove_service
+        from hss_assets.ngsi.history.table import count_rows, remove_service
 
         if file or partition not in self.partitions():
             return None

@@ -8,13 +8,13 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from hss_assets.errors import InputError, OutageError
-from hss_assets.files.atomic import flush_to_disk
-from hss_assets.files.locks import hold
-from hss_assets.files.stores import UNFINISHED_NAME
-from hss_assets.lake.table import table_lock
+from hss_assets.operations.maintenance import walk
 from hss_assets.operations.stores import Store
-from hss_assets.operations.upkeep import walk
 from hss_assets.settings import Settings
+from hss_assets.storage.atomic import flush_to_disk
+from hss_assets.storage.locks import hold
+from hss_assets.storage.stores.store import UNFINISHED_NAME
+from hss_assets.storage.tables.delta import table_lock
 
 _BESIDE = (".lock", ".sqlite", ".sqlite-wal", ".sqlite-shm", ".sqlite-journal")
 

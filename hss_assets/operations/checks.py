@@ -12,11 +12,19 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
-from hss_assets.changes.ledger import recorded_partitions
-from hss_assets.changes.stage import Stage
-from hss_assets.changes.survey import survey
-from hss_assets.cluster.broker import check_broker
-from hss_assets.cluster.database import (
+from hss_assets.errors import OutageError, SettingsError
+from hss_assets.operations import webhook
+from hss_assets.operations.housekeeping import last_round
+from hss_assets.operations.maintenance import Caution, Check, folder_check
+from hss_assets.operations.settings import RetentionSettings
+from hss_assets.operations.stores import Store, ask_sqlite, unusable_history
+from hss_assets.operations.variables import Stray, find_strays
+from hss_assets.reconcile.ledger import recorded_partitions
+from hss_assets.reconcile.stage import Stage
+from hss_assets.reconcile.survey import survey
+from hss_assets.settings import SETTINGS_FILE, Section, Settings
+from hss_assets.storage.cluster.broker import check_broker
+from hss_assets.storage.cluster.database import (
     CONNECTION_OPTIONS,
     as_outage,
     ask,
@@ -24,18 +32,10 @@ from hss_assets.cluster.database import (
     database_url,
     read_mark,
 )
-from hss_assets.cluster.settings import ClusterSettings, place_of
-from hss_assets.errors import OutageError, SettingsError
-from hss_assets.files.formats import RESTORE
-from hss_assets.files.full_disk import MAKE_ROOM
-from hss_assets.lake.table import refuse_unfit_path
-from hss_assets.operations import webhook
-from hss_assets.operations.housekeeping import last_round
-from hss_assets.operations.settings import RetentionSettings
-from hss_assets.operations.stores import Store, ask_sqlite, unusable_history
-from hss_assets.operations.upkeep import Caution, Check, folder_check
-from hss_assets.operations.variables import Stray, find_strays
-from hss_assets.settings import SETTINGS_FILE, Section, Settings
+from hss_assets.storage.cluster.settings import ClusterSettings, place_of
+from hss_assets.storage.formats import RESTORE
+from hss_assets.storage.full_disk import MAKE_ROOM
+from hss_assets.storage.tables.delta import refuse_unfit_path
 from hss_assets.wording import counted
 
 FULL_BYTES = 200e6

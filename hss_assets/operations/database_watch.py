@@ -4,11 +4,11 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from hss_assets.changes.attempt import describe
-from hss_assets.cluster.database import check_database
 from hss_assets.errors import HssError
 from hss_assets.operations import webhook
+from hss_assets.reconcile.attempt import describe
 from hss_assets.settings import Settings
+from hss_assets.storage.cluster.database import check_database
 
 SECONDS_BETWEEN_LOOKS = 15.0
 

@@ -9,15 +9,15 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from hss_assets.changes.attempt import describe
-from hss_assets.files.formats import read_into, write_versioned
-from hss_assets.files.locks import hold
-from hss_assets.lake.table import tidy_table
 from hss_assets.operations import webhook
+from hss_assets.operations.maintenance import Chore, is_unfinished, remove_stale, walk
 from hss_assets.operations.settings import RetentionSettings
 from hss_assets.operations.stores import Store
-from hss_assets.operations.upkeep import Chore, is_unfinished, remove_stale, walk
+from hss_assets.reconcile.attempt import describe
 from hss_assets.settings import Settings
+from hss_assets.storage.formats import read_into, write_versioned
+from hss_assets.storage.locks import hold
+from hss_assets.storage.tables.delta import tidy_table
 
 FORMAT = 1
 JOB = "housekeeping"

@@ -1,9 +1,9 @@
 """The stores that belong to no flow."""
 
-from hss_assets.changes import ledger
-from hss_assets.cluster import database
 from hss_assets.operations import housekeeping, webhook
 from hss_assets.operations.stores import Store
+from hss_assets.reconcile import ledger
+from hss_assets.storage.cluster import database
 
 STORES = (
     Store("receipts", "derived/changes/*/*/[!.]*.json", ledger.FORMAT),

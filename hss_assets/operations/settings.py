@@ -4,8 +4,8 @@ from typing import ClassVar
 
 from pydantic import Field, SecretStr, field_validator
 
-from hss_assets.lake.table import HISTORY_HOURS
 from hss_assets.settings import Section
+from hss_assets.storage.tables.delta import HISTORY_HOURS
 
 
 class RetentionSettings(Section):

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from hss_assets.errors import OutageError
-from hss_assets.files.formats import refuse_newer
-from hss_assets.lake.table import live_files, stored_format, table_exists
 from hss_assets.settings import Settings
+from hss_assets.storage.formats import refuse_newer
+from hss_assets.storage.tables.delta import live_files, stored_format, table_exists
 
 
 def json_format(file: Path) -> int:

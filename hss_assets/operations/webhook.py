@@ -12,17 +12,17 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from hss_assets.changes.attempt import describe
-from hss_assets.changes.decision import retry_delay
-from hss_assets.changes.stage import Stage, fingerprint
-from hss_assets.changes.survey import Status
 from hss_assets.errors import HssError, OutageError
-from hss_assets.files import flocks
-from hss_assets.files.formats import read_into, write_versioned
-from hss_assets.files.locks import hold
 from hss_assets.operations.settings import AlertSettings
-from hss_assets.secrecy import redact
+from hss_assets.reconcile.attempt import describe
+from hss_assets.reconcile.decision import retry_delay
+from hss_assets.reconcile.stage import Stage, fingerprint
+from hss_assets.reconcile.survey import Status
+from hss_assets.redaction import redact
 from hss_assets.settings import Settings
+from hss_assets.storage import flocks
+from hss_assets.storage.formats import read_into, write_versioned
+from hss_assets.storage.locks import hold
 
 log = logging.getLogger(__name__)
 

@@ -10,9 +10,9 @@ from pathlib import Path, PurePosixPath
 import orjson
 
 from hss_assets.errors import InputError
-from hss_assets.files.archives import Limits, UnpackedFile, unpack
 from hss_assets.publish.layers import FEATURE_ID, Layer, prepare
 from hss_assets.publish.tile_names import ROOT, read_json
+from hss_assets.storage.archives import Limits, UnpackedFile, unpack
 from hss_assets.tiles.archive import MANIFEST
 from hss_assets.tiles.validation import validate_tileset
 from hss_assets.wording import first_few

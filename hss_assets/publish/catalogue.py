@@ -10,15 +10,15 @@ from typing import Any, Generic, TypeVar
 
 import sqlalchemy as sa
 
-from hss_assets.cluster.database import CONNECTION_OPTIONS, database_url
-from hss_assets.cluster.settings import ClusterSettings, postgres_url
 from hss_assets.errors import InputError, OutageError, SettingsError
-from hss_assets.files.formats import refuse_newer
-from hss_assets.files.locks import hold
 from hss_assets.publish.catalogue_file import catalogue_file
 from hss_assets.publish.items import KINDS, Item, Publication, Service
 from hss_assets.publish.settings import PublishSettings
 from hss_assets.settings import Settings
+from hss_assets.storage.cluster.database import CONNECTION_OPTIONS, database_url
+from hss_assets.storage.cluster.settings import ClusterSettings, postgres_url
+from hss_assets.storage.formats import refuse_newer
+from hss_assets.storage.locks import hold
 
 FORMAT_VERSION = 1
 _BUSY_TIMEOUT_S = 30

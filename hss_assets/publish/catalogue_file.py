@@ -4,8 +4,8 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from hss_assets.cluster.database import read_mark
 from hss_assets.settings import Settings
+from hss_assets.storage.cluster.database import read_mark
 
 
 def catalogue_file(settings: Settings) -> Path:

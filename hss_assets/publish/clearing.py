@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from hss_assets.files.formats import read_into, write_versioned
-from hss_assets.files.names import slug
 from hss_assets.publish.settings import PublishSettings
 from hss_assets.settings import Settings
+from hss_assets.storage.formats import read_into, write_versioned
+from hss_assets.storage.names import slug
 
 FORMAT_VERSION = 1
 

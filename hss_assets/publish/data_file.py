@@ -4,9 +4,9 @@ import json
 import posixpath
 from contextlib import suppress
 
-from hss_assets.files.formats import refuse_newer
-from hss_assets.files.stores import Store
 from hss_assets.publish.archive import GeoPackage
+from hss_assets.storage.formats import refuse_newer
+from hss_assets.storage.stores.store import Store
 
 FORMAT_VERSION = 1
 

@@ -5,19 +5,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hss_assets.changes.ledger import recorded_partitions
-from hss_assets.changes.listing import list_file, list_names
-from hss_assets.changes.stage import Observation, Stage, Withdrawal
 from hss_assets.errors import InputError
-from hss_assets.files.outbox import processing_outbox
-from hss_assets.files.s3_access import S3Connector
-from hss_assets.files.stores import FolderStore
-from hss_assets.lake.views import View
 from hss_assets.publish.catalogue_file import catalogue_identity
 from hss_assets.publish.clearing import due_for_clearing
 from hss_assets.publish.settings import BUILTIN, PublishSettings, data_root, inbox_of, tiles_root
 from hss_assets.publish.tile_store import TileFolder
+from hss_assets.reconcile.ledger import recorded_partitions
+from hss_assets.reconcile.listing import list_file, list_names
+from hss_assets.reconcile.stage import Observation, Stage, Withdrawal
 from hss_assets.settings import Section, Settings
+from hss_assets.storage.outbox import processing_outbox
+from hss_assets.storage.stores.s3_access import S3Connector
+from hss_assets.storage.stores.store import FolderStore
+from hss_assets.storage.tables.views import View
 
 if TYPE_CHECKING:
     from hss_assets.publish.publisher import Publisher

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from hss_assets.errors import InputError
-from hss_assets.lake.quoting import sql_name
+from hss_assets.storage.tables.quoting import sql_name
 
 FEATURE_ID = "FeatureID"
 PROPERTIES = "properties"

@@ -6,11 +6,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from hss_assets.files.locks import hold
-from hss_assets.files.names import slug
-from hss_assets.files.s3_access import S3Connector
-from hss_assets.files.s3_store import S3Store
-from hss_assets.files.stores import FolderStore, Store
 from hss_assets.publish.archive import Archive
 from hss_assets.publish.backends.builtin import BuiltinCatalogue
 from hss_assets.publish.backends.interface import Outcome, PublicationSpec, ServiceSpec
@@ -22,6 +17,11 @@ from hss_assets.publish.settings import BUILTIN, PublishSettings, StoreSettings,
 from hss_assets.publish.tile_names import ROOT
 from hss_assets.publish.tile_store import TileFolder, Upload
 from hss_assets.settings import Settings
+from hss_assets.storage.locks import hold
+from hss_assets.storage.names import slug
+from hss_assets.storage.stores.s3_access import S3Connector
+from hss_assets.storage.stores.s3_store import S3Store
+from hss_assets.storage.stores.store import FolderStore, Store
 
 
 @dataclass(frozen=True)
@@ -152,7 +152,7 @@ class Publisher:
         if config.s3:
             return S3Store(self._s3(config.s3), config.s3.bucket, config.root or "")
         if config.sftp:
-            from hss_assets.files.sftp_store import SftpStore
+            from hss_assets.storage.stores.sftp_store import SftpStore
 
             return SftpStore(config.sftp, config.root or "", self._settings.path)
         return None

@@ -7,10 +7,10 @@ from urllib.parse import quote
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
-from hss_assets.files.outbox import processing_outbox
-from hss_assets.files.s3_access import S3Settings
-from hss_assets.files.sftp_access import SftpSettings
 from hss_assets.settings import Group, Section, Settings
+from hss_assets.storage.outbox import processing_outbox
+from hss_assets.storage.stores.s3_access import S3Settings
+from hss_assets.storage.stores.sftp_access import SftpSettings
 
 BUILTIN = "builtin"
 

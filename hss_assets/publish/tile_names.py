@@ -19,7 +19,7 @@ from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 from hss_assets.errors import InputError
-from hss_assets.files.archives import UnpackedFile
+from hss_assets.storage.archives import UnpackedFile
 
 ROOT = "tileset.json"
 _HASH_LENGTH = 16

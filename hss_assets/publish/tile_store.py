@@ -11,10 +11,10 @@ from typing import NamedTuple
 import orjson
 
 from hss_assets import progress
-from hss_assets.files.archives import UnpackedFile
-from hss_assets.files.formats import naming_damage, refuse_newer
-from hss_assets.files.stores import UNFINISHED_NAME, Store, folders_of
 from hss_assets.publish.tile_names import ROOT, IsFree, PlannedFile, plan_names
+from hss_assets.storage.archives import UnpackedFile
+from hss_assets.storage.formats import naming_damage, refuse_newer
+from hss_assets.storage.stores.store import UNFINISHED_NAME, Store, folders_of
 
 INDEX = ".hss-tiles.json"
 FORMAT_VERSION = 1

@@ -5,13 +5,13 @@ import sqlite3
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hss_assets.cluster.broker import TRANSPORT_OPTIONS
-from hss_assets.cluster.settings import BROKER_VARIABLE, DATABASE_VARIABLE, ClusterSettings
-from hss_assets.files.atomic import write_atomically
-from hss_assets.files.locks import hold
 from hss_assets.operations.stores import unusable_history
 from hss_assets.runtime.migration import migrate_history
 from hss_assets.settings import Settings
+from hss_assets.storage.atomic import write_atomically
+from hss_assets.storage.cluster.broker import TRANSPORT_OPTIONS
+from hss_assets.storage.cluster.settings import BROKER_VARIABLE, DATABASE_VARIABLE, ClusterSettings
+from hss_assets.storage.locks import hold
 
 if TYPE_CHECKING:
     from dagster import DagsterInstance

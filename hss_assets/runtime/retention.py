@@ -12,13 +12,13 @@ from dagster._core.scheduler.instigation import TickStatus
 # Dagster keeps a run's check results for ever, also when the run is deleted, and has no call to remove them.
 from dagster._core.storage.event_log.schema import AssetCheckExecutionsTable
 
-from hss_assets.files.locks import is_held
-from hss_assets.graph import STAGE_OF
 from hss_assets.operations.housekeeping import JOB
+from hss_assets.operations.maintenance import DAY_SECONDS, Chore
 from hss_assets.operations.settings import RetentionSettings
-from hss_assets.operations.upkeep import DAY_SECONDS, Chore
+from hss_assets.reconcile.graph import STAGE_OF
 from hss_assets.runtime.runs import PARTITION_TAG, delete_run, is_own
 from hss_assets.settings import Settings
+from hss_assets.storage.locks import is_held
 
 _PAGE = 500
 _MOMENT_SECONDS = 1e-4

@@ -9,18 +9,18 @@ from pathlib import Path
 
 import dagster as dg
 
-from hss_assets.changes.decision import retry_delay
-from hss_assets.changes.keys import from_key, to_key
-from hss_assets.changes.stage import Stage
-from hss_assets.changes.survey import Status
-from hss_assets.cluster.broker import waiting_messages
-from hss_assets.cluster.settings import ClusterSettings
 from hss_assets.errors import OutageError
-from hss_assets.files.locks import hold, is_held
-from hss_assets.graph import GRAPH, STAGE_OF
 from hss_assets.operations.housekeeping import JOB as HOUSEKEEPING
+from hss_assets.reconcile.decision import retry_delay
+from hss_assets.reconcile.graph import GRAPH, STAGE_OF
+from hss_assets.reconcile.keys import from_key, to_key
+from hss_assets.reconcile.stage import Stage
+from hss_assets.reconcile.survey import Status
 from hss_assets.runtime.instance import LOCATION
 from hss_assets.settings import Settings
+from hss_assets.storage.cluster.broker import waiting_messages
+from hss_assets.storage.cluster.settings import ClusterSettings
+from hss_assets.storage.locks import hold, is_held
 
 PARTITION_TAG = "dagster/partition"
 STAGE_TAG = "hss/stage"

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from hss_assets.errors import HssError
-from hss_assets.secrecy import redact
+from hss_assets.redaction import redact
 from hss_assets.workers import die_with_parent
 
 log = logging.getLogger(__name__)

@@ -8,10 +8,10 @@ from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 from hss_assets.errors import HssError
-from hss_assets.files.atomic import write_atomically
-from hss_assets.files.locks import is_held
 from hss_assets.runtime.instance import dagster_home
 from hss_assets.settings import Settings
+from hss_assets.storage.atomic import write_atomically
+from hss_assets.storage.locks import is_held
 
 # The UI has no sign-in.
 LOOPBACK = "127.0.0.1"

@@ -10,10 +10,10 @@ from celery.exceptions import CPendingDeprecationWarning
 from celery.signals import worker_ready
 from dagster_celery.app import app
 
-from hss_assets.cluster.broker import QUEUE, TRANSPORT_OPTIONS
-from hss_assets.cluster.settings import BROKER_VARIABLE
 from hss_assets.runtime.instance import dagster_variables
 from hss_assets.settings import Settings
+from hss_assets.storage.cluster.broker import QUEUE, TRANSPORT_OPTIONS
+from hss_assets.storage.cluster.settings import BROKER_VARIABLE
 
 
 def work(settings: Settings, runs: int) -> int:

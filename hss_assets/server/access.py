@@ -18,9 +18,9 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.routing import APIRoute
 
 from hss_assets.errors import HssError, OutageError, SettingsError, is_bad_input
+from hss_assets.operations.server_settings import ServerSettings
 from hss_assets.server.bodies import limited
 from hss_assets.server.callers import ADMIN, ANYONE, READER, WRITER, Authenticator, Caller, InvalidToken
-from hss_assets.server.settings import ServerSettings
 
 __all__ = ["ADMIN", "PER_PUBLICATION", "PUBLIC", "READER", "WRITER", "caller_of", "guarded_router"]
 

@@ -12,6 +12,7 @@ from starlette.middleware.gzip import GZipMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from hss_assets.errors import HssError, SettingsError
+from hss_assets.operations.server_settings import ServerSettings
 from hss_assets.server import (
     catalogue,
     city,
@@ -28,7 +29,6 @@ from hss_assets.server import (
 from hss_assets.server.access import PUBLIC, Gate, GuardedRoute, Policy, as_http_error, guarded_router
 from hss_assets.server.direct import ShortCut
 from hss_assets.server.published import WFS
-from hss_assets.server.settings import ServerSettings
 from hss_assets.settings import Settings
 
 ROUTERS = (

@@ -15,7 +15,7 @@ from starlette.concurrency import run_in_threadpool
 
 from hss_assets.city.api.runs import find_run, request_run
 from hss_assets.city.countries import KNOWN
-from hss_assets.city.requests import MODES, Box
+from hss_assets.city.readers.import_options import MODES, Box
 from hss_assets.city.settings import CitySettings, country_name
 from hss_assets.errors import HssError, InputError
 from hss_assets.server.access import PUBLIC, READER, WRITER, as_http_error, guarded_router

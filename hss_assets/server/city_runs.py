@@ -3,12 +3,12 @@
 import logging
 import threading
 
-from hss_assets.changes.attempt import describe
 from hss_assets.city.api.runs import Run, find_run, save_run, unfinished_runs
-from hss_assets.cli.region_runs import carry_out
 from hss_assets.errors import HssError
-from hss_assets.files.locks import hold
+from hss_assets.reconcile.attempt import describe
 from hss_assets.settings import Settings
+from hss_assets.storage.locks import hold
+from hss_assets.sync.city_regions import carry_out
 from hss_assets.workers import WorkerCrashed, map_in_processes
 
 log = logging.getLogger(__name__)

@@ -4,9 +4,9 @@ from contextlib import suppress
 
 import uvicorn
 
+from hss_assets.operations.server_settings import ServerSettings
 from hss_assets.server.access import refuse_unguarded_host
 from hss_assets.server.app import build_app
-from hss_assets.server.settings import ServerSettings
 from hss_assets.server.sockets import bind
 from hss_assets.settings import Settings
 

@@ -10,14 +10,14 @@ from pydantic import BaseModel, ConfigDict, Field
 from starlette.concurrency import run_in_threadpool
 
 from hss_assets.errors import OutageError
-from hss_assets.lake.export import write_csv
-from hss_assets.measurements.model import Kind
-from hss_assets.measurements.requests import MAX_BODY_BYTES, Receipt, TooLarge, receive
+from hss_assets.measurements.http_deliveries import MAX_BODY_BYTES, Receipt, TooLarge, receive
+from hss_assets.measurements.model.fields import Kind
 from hss_assets.measurements.settings import HTTP_COLLECTOR, MeasurementsSettings
-from hss_assets.measurements.usage.question import FIELDS, ask
+from hss_assets.measurements.usage.query import FIELDS, ask
 from hss_assets.measurements.usage.report import answer
 from hss_assets.server.access import READER, WRITER, guarded_router
 from hss_assets.settings import Settings
+from hss_assets.storage.tables.export import write_csv
 
 CollectorName = Annotated[str, Query(description="A collector of `hss.toml`, whose transform then applies.")]
 Key = Annotated[

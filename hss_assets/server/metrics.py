@@ -14,14 +14,14 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 
-from hss_assets.changes.survey import State, Status, survey
-from hss_assets.files.locks import is_held
 from hss_assets.flows import SECTIONS, open_stages
-from hss_assets.ngsi.upkeep import spool_backlog
+from hss_assets.ngsi.maintenance import spool_backlog
 from hss_assets.operations import webhook
 from hss_assets.operations.housekeeping import last_round
+from hss_assets.reconcile.survey import State, Status, survey
 from hss_assets.server.access import READER, guarded_router
 from hss_assets.settings import Settings
+from hss_assets.storage.locks import is_held
 
 # A look lists every input folder, so however often it is asked for, it gets a hundredth of a core.
 REUSE_SECONDS = 10

@@ -7,8 +7,8 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from fastapi import APIRouter, FastAPI, Request, Response
 
 from hss_assets.ngsi.entities import MalformedNotification
-from hss_assets.ngsi.notification import MAX_BODY_BYTES, accept
-from hss_assets.ngsi.receiver import Receiver
+from hss_assets.ngsi.receive.notification import MAX_BODY_BYTES, accept
+from hss_assets.ngsi.receive.receiver import Receiver
 from hss_assets.ngsi.settings import NgsiSettings
 from hss_assets.server.access import WRITER, guarded_router
 from hss_assets.server.direct import DirectRoute

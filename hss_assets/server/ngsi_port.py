@@ -15,7 +15,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from hss_assets.ngsi.entities import MalformedNotification
-from hss_assets.ngsi.notification import MAX_BODY_BYTES
+from hss_assets.ngsi.receive.notification import MAX_BODY_BYTES
 from hss_assets.ngsi.settings import NgsiSettings
 from hss_assets.server import sockets
 from hss_assets.server.bodies import limited

@@ -8,10 +8,10 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.responses import JSONResponse
 
 from hss_assets.errors import InputError
-from hss_assets.ngsi import rule_edits
-from hss_assets.ngsi.commented_json import read_document
 from hss_assets.ngsi.entities import load_json
-from hss_assets.ngsi.rule_book import GROUPING, NAMES, RuleBook, RuleFile, RuleState
+from hss_assets.ngsi.rules import rule_edits
+from hss_assets.ngsi.rules.commented_json import read_document
+from hss_assets.ngsi.rules.rule_book import GROUPING, NAMES, RuleBook, RuleFile, RuleState
 from hss_assets.server.access import ADMIN, guarded_router
 from hss_assets.settings import Settings
 

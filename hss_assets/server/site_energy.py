@@ -11,19 +11,19 @@ from zoneinfo import ZoneInfo
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field
 
-from hss_assets.changes.stage import fingerprint
 from hss_assets.flows import all_views
-from hss_assets.lake.table import latest_commit
-from hss_assets.lake.views import View, connect
 from hss_assets.measurements.settings import MeasurementsSettings
 from hss_assets.measurements.store.index import usage_folder
 from hss_assets.measurements.store.schema import usage_table
-from hss_assets.measurements.usage.question import Question, ask
+from hss_assets.measurements.usage.query import UsageQuery, ask
 from hss_assets.measurements.usage.report import Report, answer
 from hss_assets.measurements.usage.series import Catalogue, Series, location_levels
+from hss_assets.reconcile.stage import fingerprint
 from hss_assets.server.access import READER, guarded_router
 from hss_assets.settings import Settings
 from hss_assets.site.table import KINDS, links_folder
+from hss_assets.storage.tables.delta import latest_commit
+from hss_assets.storage.tables.views import View, connect
 
 Json = dict[str, Any]
 
@@ -44,7 +44,7 @@ class ThingQuery(Period):
 
 
 @dataclass(frozen=True)
-class _Linked(Question):
+class _Linked(UsageQuery):
     """Admits the linked series alone, and has the dimension `target_id`."""
 
     targets: Mapping[tuple[str, str, str | None], str]
@@ -136,7 +136,7 @@ def build_router(settings: Settings) -> APIRouter:
 
 def _answer(settings: Settings, links: Sequence[Json], period: Period, step: str | None) -> Report:
     zone = settings.section(MeasurementsSettings).time_zone
-    question = ask([step] if step else [], zone, period.start, period.to)
+    usage_query = ask([step] if step else [], zone, period.start, period.to)
     targets = {(link["provider_id"], link["meter_id"], link["location"]): link["target_id"] for link in links}
-    fields: Json = vars(question) | {"dimensions": ("target_id", *question.dimensions)}
+    fields: Json = vars(usage_query) | {"dimensions": ("target_id", *usage_query.dimensions)}
     return answer(settings, _Linked(**fields, targets=targets))

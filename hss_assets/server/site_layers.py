@@ -12,7 +12,6 @@ from urllib.parse import unquote, urlsplit
 from fastapi import APIRouter, Query, Request
 
 from hss_assets.errors import OutageError
-from hss_assets.lake.quoting import sql_name, sql_text
 from hss_assets.publish.items import Datasource, Publication
 from hss_assets.publish.layers import PROPERTIES, Column, column_from
 from hss_assets.publish.wfs.protocol import WfsError
@@ -20,6 +19,7 @@ from hss_assets.publish.wfs.sources import FeatureType, Sources
 from hss_assets.server.access import PER_PUBLICATION, caller_of, guarded_router
 from hss_assets.server.published import WFS, Published
 from hss_assets.settings import Settings
+from hss_assets.storage.tables.quoting import sql_name, sql_text
 
 MOST_HITS = 20
 _MOST_VALUES = 500

@@ -8,12 +8,12 @@ from typing import Any
 from fastapi import APIRouter
 
 from hss_assets.bim.settings import BimSettings
-from hss_assets.cli.status import partition_rows
 from hss_assets.errors import SettingsError
 from hss_assets.measurements.settings import MeasurementsSettings
+from hss_assets.operations.viewer_settings import ViewerSettings
 from hss_assets.server.access import READER, guarded_router
-from hss_assets.server.viewer_settings import ViewerSettings
 from hss_assets.settings import Settings
+from hss_assets.sync.status import partition_rows
 
 # Every open page asks every few seconds, and a look lists every input folder and bucket.
 _REUSE_SECONDS = 2

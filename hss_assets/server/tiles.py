@@ -5,13 +5,13 @@ import stat
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import FileResponse
 
-from hss_assets.files.media_types import cache_control, media_type
+from hss_assets.operations.server_settings import ServerSettings
 from hss_assets.publish.settings import PublishSettings, tiles_root
 from hss_assets.publish.tile_names import ROOT
 from hss_assets.server.access import PER_PUBLICATION, guarded_router
 from hss_assets.server.published import FILES, Published
-from hss_assets.server.settings import ServerSettings
 from hss_assets.settings import Settings
+from hss_assets.storage.media_types import cache_control, media_type
 
 
 def build_router(settings: Settings) -> APIRouter:

@@ -1,6 +1,6 @@
 """What the site flow offers the rest of hss."""
 
-from hss_assets.changes.stage import Stage
+from hss_assets.reconcile.stage import Stage
 from hss_assets.settings import Section
 from hss_assets.site.stage import SiteStage
 from hss_assets.site.table import views

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 
-from hss_assets.lake.views import View, connect
 from hss_assets.site.meters import Meter, read_meters
 from hss_assets.site.table import KINDS, Kind, Link
 from hss_assets.site.targets import LonLat, Target, buildings_at, find_buildings, find_elements
+from hss_assets.storage.tables.views import View, connect
 
 _UNKNOWN = {
     "building": "is neither the object id of an imported building nor the name of a group",

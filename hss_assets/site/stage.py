@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-from hss_assets.changes.ledger import Ledger
-from hss_assets.changes.stage import Observation, Stage, fingerprint
-from hss_assets.changes.survey import Status, survey
-from hss_assets.lake.table import latest_commit
+from hss_assets.reconcile.ledger import Ledger
+from hss_assets.reconcile.stage import Observation, Stage, fingerprint
+from hss_assets.reconcile.survey import Status, survey
 from hss_assets.settings import Settings
 from hss_assets.site.table import links_folder
+from hss_assets.storage.tables.delta import latest_commit
 
 SITE = "site"
 RECIPE = 3

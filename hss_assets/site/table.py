@@ -5,9 +5,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
 
-from hss_assets.lake.table import Table
-from hss_assets.lake.views import View
 from hss_assets.settings import Settings
+from hss_assets.storage.tables.delta import Table
+from hss_assets.storage.tables.views import View
 
 Kind = Literal["building", "element"]
 KINDS: tuple[Kind, ...] = ("building", "element")

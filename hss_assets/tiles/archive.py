@@ -9,7 +9,7 @@ from typing import Any
 
 import orjson
 
-from hss_assets.files.atomic import replacing
+from hss_assets.storage.atomic import replacing
 from hss_assets.tiles.validation import validate_tileset
 
 FORMAT_VERSION = 1

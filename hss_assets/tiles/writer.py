@@ -14,7 +14,7 @@ from typing import Any
 import orjson
 
 from hss_assets.errors import InputError
-from hss_assets.files.atomic import write_atomically
+from hss_assets.storage.atomic import write_atomically
 from hss_assets.tiles.branches import Branch, build_branch, prune_branches
 from hss_assets.tiles.hierarchy import describe, gather, limit_first_view
 from hss_assets.tiles.settings import TilesSettings

@@ -17,8 +17,8 @@ from hss_assets.bim.geopackage import build_geopackage
 from hss_assets.bim.group import Workspace, prepare_group
 from hss_assets.bim.settings import Options
 from hss_assets.bim.tileset import build_tileset
-from hss_assets.changes.listing import list_folder
 from hss_assets.errors import InputError
+from hss_assets.reconcile.listing import list_folder
 from hss_assets.settings import load_settings
 from hss_assets.workers import map_in_processes, warm_worker
 from hss_assets_tests.bim.archives import Archive, converted

@@ -8,16 +8,16 @@ import numpy as np
 import shapely
 from pyarrow import feather
 
-from hss_assets.changes.acceptance import accept
-from hss_assets.changes.attempt import begin
-from hss_assets.changes.survey import survey
-from hss_assets.city import folders
-from hss_assets.city.crs_rules import CrsRules
-from hss_assets.city.database import Snapshot, buildings_table
-from hss_assets.city.importing import import_country, parse_dataset
-from hss_assets.city.parsing import Job, parse_file
-from hss_assets.city.requests import ImportRequest
+from hss_assets.city.database.importing import import_country, parse_dataset
+from hss_assets.city.database.table import Snapshot, buildings_table
+from hss_assets.city.datasets import folders
+from hss_assets.city.readers.crs_rules import CrsRules
+from hss_assets.city.readers.import_options import ImportRequest
+from hss_assets.city.readers.parse_file import Job, parse_file
 from hss_assets.errors import InputError
+from hss_assets.reconcile.acceptance import accept
+from hss_assets.reconcile.attempt import begin
+from hss_assets.reconcile.survey import survey
 from hss_assets_tests.city import files
 
 

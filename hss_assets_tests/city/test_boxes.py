@@ -4,9 +4,8 @@ import json
 import pytest
 from pyproj import Transformer
 
-from hss_assets.city import reading
-from hss_assets.city.readers import extent
-from hss_assets.city.requests import Box
+from hss_assets.city.readers import extent, parse_dataset
+from hss_assets.city.readers.import_options import Box
 from hss_assets.errors import InputError
 from hss_assets_tests.city.driving import as_bytes, read
 from hss_assets_tests.city.files import EAST, NORTH, block, cityjson, gml, sequence
@@ -25,11 +24,11 @@ def row(*places, height=3):
 def parsed(monkeypatch):
     names = []
 
-    def recording(job, parse=reading.parse_file):
+    def recording(job, parse=parse_dataset.parse_file):
         names.append(job.path.name)
         return parse(job)
 
-    monkeypatch.setattr(reading, "parse_file", recording)
+    monkeypatch.setattr(parse_dataset, "parse_file", recording)
     return names
 
 

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hss_assets.city.readers import cityjson as reader
-from hss_assets.city.readers.json_index import JsonIndex
+from hss_assets.city.readers.cityjson import reader
+from hss_assets.city.readers.cityjson.members import JsonIndex
 from hss_assets_tests.city.driving import Refused, areas, footprint, read, volume
 from hss_assets_tests.city.files import block, cityjson, geometry, json_document, sequence
 

@@ -2,8 +2,8 @@ import pytest
 from pyproj import Transformer
 
 from hss_assets.city.countries import KNOWN
-from hss_assets.city.crs_names import epsg_code
-from hss_assets.city.placing import fits
+from hss_assets.city.readers.reproject import fits
+from hss_assets.geo.crs_names import epsg_code
 from hss_assets_tests.city.driving import Refused, footprint, read
 from hss_assets_tests.city.files import block, building, cityjson, document, gml, plain_solid, surfaces
 
@@ -135,7 +135,7 @@ def test_a_name_on_the_geometry_alone_is_enough_and_a_second_one_late_in_the_fil
     def house(name, crs):
         return building(name, surfaces(block()).replace("<gml:Polygon", f'<gml:Polygon srsName="{crs}"'))
 
-    monkeypatch.setattr("hss_assets.city.parsing.BATCH_FACES", 1)
+    monkeypatch.setattr("hss_assets.city.readers.parse_file.BATCH_FACES", 1)
     assert read(tmp_path, document(house("A", "EPSG:25832"), crs=None))[0].buildings == 1
     with pytest.raises(Refused, match="mixes the CRSs EPSG:25832 and EPSG:25833"):
         read(tmp_path, document(house("A", "EPSG:25832"), house("B", "EPSG:25833"), crs=None))

@@ -8,13 +8,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hss_assets.changes.attempt import begin
-from hss_assets.changes.survey import status_of
-from hss_assets.changes.withdrawal import plan_withdrawal, withdraw
-from hss_assets.city import packing
-from hss_assets.city.applying import Counts
-from hss_assets.city.importing import parse_dataset
+from hss_assets.city.database import packing
+from hss_assets.city.database.commit import Counts
+from hss_assets.city.database.importing import parse_dataset
+from hss_assets.city.readers.parse_file import parse_file
 from hss_assets.errors import InputError, OutageError
+from hss_assets.reconcile.attempt import begin
+from hss_assets.reconcile.survey import status_of
+from hss_assets.reconcile.withdrawal import plan_withdrawal, withdraw
 from hss_assets_tests.city.driving import City
 from hss_assets_tests.city.files import block, building, document, gml, solid
 from hss_assets_tests.support.site import Site
@@ -62,7 +63,7 @@ def test_the_first_path_wins_and_another_copy_takes_over(city):
 def test_one_id_in_two_levels_is_two_rows(city):
     city.put("t.gml", houses(A=3))
     city.put("t.gml", houses(A=4, B=4), lod=3)
-    assert city.update().clashes.overlaps() == []
+    assert city.update().conflicts.overlaps() == []
     assert city.site.sql("SELECT lod, zmax FROM buildings WHERE object_id = 'A' ORDER BY 1") == [
         (2, 3),
         (3, 4),
@@ -155,7 +156,7 @@ def test_a_failed_commit_changes_nothing_and_the_next_run_applies_it(city, monke
     city.update()
     city.put("t.gml", houses(B=3))
     with monkeypatch.context() as patch:
-        patch.setattr("hss_assets.lake.table.Writer.swap_files", lambda *_, **__: open("/"))  # noqa: SIM115
+        patch.setattr("hss_assets.storage.tables.delta.Writer.swap_files", lambda *_, **__: open("/"))  # noqa: SIM115
         with pytest.raises(OSError):
             city.update()
     assert city.heights() == {"A": 3}
@@ -209,14 +210,14 @@ def test_another_srid_is_refused_for_a_database_that_has_buildings(city):
 def test_same_ground_fails_a_check_until_the_old_edition_is_pruned(city):
     old = city.put("old.gml", {"A": block(), "B": block(x=20)})
     city.put("next-door.gml", {"N": block(x=9.9), "tower": block(21, 1, 2, 2)})
-    assert city.update().clashes.overlaps() == []
+    assert city.update().conflicts.overlaps() == []
     city.put("new.gml", {"A2": block(y=1)}, dataset="b")
     city.update()
     city.put("far.gml", {"F": block(y=500)})
     old.unlink()
-    (finding,) = city.update().clashes.overlaps()
+    (finding,) = city.update().conflicts.overlaps()
     assert finding.startswith("lod2/germany/a/gml/old.gml and lod2/germany/b/gml/new.gml have 1 buildings")
-    assert city.update(prune=True).clashes.overlaps() == []
+    assert city.update(prune=True).conflicts.overlaps() == []
 
 
 def test_an_edition_with_new_ids_takes_the_ground_of_one_that_is_gone(city):
@@ -234,7 +235,7 @@ def test_an_edition_with_new_ids_takes_the_ground_of_one_that_is_gone(city):
 def test_one_id_for_buildings_in_two_places_fails_a_check(city):
     city.put("1.gml", {"ID_1": block(), "edge": block(x=50)})
     city.put("2.gml", {"ID_1": block(x=100), "edge": block(x=50)})
-    (finding,) = city.update().clashes.reused_ids()
+    (finding,) = city.update().conflicts.reused_ids()
     assert "1.gml and lod2/germany/a/gml/2.gml use 1 ids, such as ID_1" in finding
 
 
@@ -249,7 +250,7 @@ def test_a_corrected_tile_rewrites_only_its_own_data_file(city, monkeypatch):
 
 def test_many_small_imports_leave_few_data_files_and_no_stale_rows(city, monkeypatch):
     monkeypatch.setattr(packing, "MOST_SMALL_FILES", 2)
-    monkeypatch.setattr("hss_assets.city.importing.BUILDINGS_PER_COMMIT", 1)
+    monkeypatch.setattr("hss_assets.city.database.importing.BUILDINGS_PER_COMMIT", 1)
     for height in (3, 4):
         for name in "ABCDEFG":
             city.put(f"{name}.gml", houses(**{name: height}))
@@ -276,23 +277,21 @@ def test_workers_give_the_same_rows(city, monkeypatch, tmp_path):
         target.put("u.jsonl", houses(B=3))
         target.put("bad.gml", "<CityModel>")
     other.update()
-    monkeypatch.setattr("hss_assets.city.reading.IN_PROCESS_BYTES", 0)
+    monkeypatch.setattr("hss_assets.city.readers.parse_dataset.IN_PROCESS_BYTES", 0)
     city.site.variables["HSS_WORKERS"] = "2"
     city.update()
     assert (city.rows(), city.errors) == (other.rows(), other.errors)
 
 
 def test_a_file_that_changes_while_it_is_parsed_is_left_for_the_next_run(city, monkeypatch):
-    from hss_assets.city import reading
-
-    def parse_then_replace(job, parse=reading.parse_file):
+    def parse_then_replace(job, parse=parse_file):
         parsed = parse(job)
         city.put("t.gml", houses(B=3, C=3))
         return parsed
 
     city.put("t.gml", houses(A=3))
     with monkeypatch.context() as patch:
-        patch.setattr(reading, "parse_file", parse_then_replace)
+        patch.setattr("hss_assets.city.readers.parse_dataset.parse_file", parse_then_replace)
         with pytest.raises(OutageError, match="changed while it was read"):
             city.update()
     assert (city.update().counts, city.heights()) == (Counts(added=2), {"B": 3, "C": 3})
@@ -305,7 +304,7 @@ def test_a_file_name_that_is_not_utf8(city):
 
 
 def test_sql_answers_with_the_old_rows_in_the_middle_of_an_import(city, monkeypatch):
-    from hss_assets.lake.table import Writer
+    from hss_assets.storage.tables.delta import Writer
 
     city.put("t.gml", houses(A=3))
     city.update()
@@ -383,7 +382,7 @@ def test_rows_that_could_not_be_flushed_are_parsed_again(city, monkeypatch):
 
     city.put("t.gml", houses(A=3))
     with monkeypatch.context() as patch, pytest.raises(OSError, match="disk failed"):
-        patch.setattr("hss_assets.city.reading.flush_to_disk", fail)
+        patch.setattr("hss_assets.city.readers.parse_dataset.flush_to_disk", fail)
         city.update()
     assert city.update().buildings == 1
     assert city.readings["lod2/germany/a"].parsed_now == ["gml/t.gml"]
@@ -394,6 +393,6 @@ def test_running_out_of_memory_is_an_outage_that_says_so(city, monkeypatch):
         raise MemoryError
 
     city.put("t.gml", houses(A=3))
-    monkeypatch.setattr("hss_assets.city.reading.parse_file", exhausted)
+    monkeypatch.setattr("hss_assets.city.readers.parse_dataset.parse_file", exhausted)
     with pytest.raises(OutageError, match=r"t\.gml: it could not be parsed: memory ran out\."):
         city.update()

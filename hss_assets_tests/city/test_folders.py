@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from hss_assets.city import folders
-from hss_assets.city.attribution import read_attribution
+from hss_assets.city.datasets import folders
+from hss_assets.city.datasets.attribution import read_attribution
 from hss_assets.errors import InputError
 from hss_assets_tests.city.files import attribution, block, cityjson, gml
 

@@ -49,7 +49,7 @@ def test_the_result_does_not_depend_on_where_chunks_end(tmp_path, chunk_bytes):
     whole = read(tmp_path, THREE)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(xml_stream, "CHUNK_BYTES", chunk_bytes)
-        patch.setattr("hss_assets.city.parsing.BATCH_FACES", chunk_bytes % 30)
+        patch.setattr("hss_assets.city.readers.parse_file.BATCH_FACES", chunk_bytes % 30)
         assert read(tmp_path, THREE) == whole
 
 

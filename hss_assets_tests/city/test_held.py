@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from hss_assets.city.requests import Box
+from hss_assets.city.readers.import_options import Box
 from hss_assets.cli.main import main
 from hss_assets.errors import InputError
 from hss_assets_tests.city.driving import City
@@ -104,7 +104,7 @@ def test_a_box_does_not_let_a_cut_file_through(city):
 def test_delft_cut_at_the_end_of_a_line_by_the_commands(site, monkeypatch, capsys):
     lines = needs.shared("data/city/nl-3dbag-delft-10.city.jsonl").read_bytes().splitlines(keepends=True)
     city = City(site, "netherlands")
-    monkeypatch.setattr("hss_assets.cli.running.show_logs", lambda: None)
+    monkeypatch.setattr("hss_assets.sync.running.show_logs", lambda: None)
     for name, value in (site.variables | {"HSS_WORKERS": "1"}).items():
         monkeypatch.setenv(name, value)
 

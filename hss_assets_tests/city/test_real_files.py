@@ -42,11 +42,11 @@ def test_hamburg_2022_replaces_2016_under_its_name_and_clashes_with_it_under_ano
     city.put("tile.xml", real("de-hh-576_5950-2022.xml"))
     imported = city.update()
     assert (imported.buildings, imported.counts.added, imported.counts.removed) == (47, 47, 46)
-    assert imported.clashes.overlaps() == []
+    assert imported.conflicts.overlaps() == []
     city.put("old.xml", real("de-hh-576_5950-2016.xml"))
     imported = city.update()
     assert (imported.buildings, set(city.sources().values())) == (47, {"tile.xml"})
-    (finding,) = imported.clashes.overlaps()
+    (finding,) = imported.conflicts.overlaps()
     assert re.match(r"lod2/germany/a/gml/old.xml and lod2/germany/a/gml/tile.xml have 4\d buildings", finding)
     assert city.update().snapshot.version == imported.snapshot.version
     (city.site.data / "lod2/germany/a/gml/tile.xml").unlink()

@@ -7,14 +7,14 @@ from contextlib import suppress
 
 import pytest
 
-from hss_assets.changes.attempt import begin
-from hss_assets.city import folders
+from hss_assets.city.database.importing import import_country, parse_dataset
+from hss_assets.city.datasets import folders
 from hss_assets.city.features.extraction import extract_features
 from hss_assets.city.features.rows import scan
 from hss_assets.city.features.schema import features_table
-from hss_assets.city.importing import import_country, parse_dataset
-from hss_assets.city.requests import Box, ImportRequest
+from hss_assets.city.readers.import_options import Box, ImportRequest
 from hss_assets.errors import InputError, OutageError
+from hss_assets.reconcile.attempt import begin
 from hss_assets_tests.city.driving import City
 from hss_assets_tests.city.files import EAST, NORTH, block
 from hss_assets_tests.support.restores import History

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from hss_assets.city.readers import cityjson as reader
 from hss_assets.city.readers import templates
+from hss_assets.city.readers.cityjson import reader
 from hss_assets_tests.city import files
 from hss_assets_tests.city.driving import Refused, areas, footprint, read, volume
 from hss_assets_tests.city.files import EAST, NORTH, block, building, document, plain_solid

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from pyproj import Transformer
 
-from hss_assets.changes.withdrawal import plan_withdrawal, withdraw
 from hss_assets.errors import OutageError
+from hss_assets.reconcile.withdrawal import plan_withdrawal, withdraw
 from hss_assets_tests.city import files
 from hss_assets_tests.city.files import EAST, NORTH, block, prism
 from hss_assets_tests.city_features.towns import TABULA, gable, house

@@ -7,9 +7,9 @@ import zipfile
 import pytest
 
 from hss_assets.city.api import answers, places
-from hss_assets.city.features import labels
+from hss_assets.city.features.labels import labelling
 from hss_assets.city.outputs.archive import build_archives
-from hss_assets.city.outputs.edition import open_editions
+from hss_assets.city.outputs.snapshot import open_snapshots
 from hss_assets.errors import OutageError
 from hss_assets_tests.city.files import block
 from hss_assets_tests.city_features.towns import TABULA, degrees, pylovo_file, way
@@ -114,7 +114,7 @@ def test_the_manifest_names_the_files_that_were_packed(town):
     town.extract()
 
     def pack_during_an_import(attempt):
-        attempt.once(open_editions)
+        attempt.once(open_snapshots)
         town.put("t.gml", {"A": block(height=9)})
         town.update()
         return build_archives(attempt)
@@ -130,7 +130,7 @@ def test_a_table_that_is_put_back_while_it_is_read_leaves_no_labels_behind(town,
     town.extract()
     town.put("u.gml", {"B": block(50)})
     town.site.write("tabula/germany.csv", TABULA.replace("Gen", "Mistaken"))
-    read_types = labels.read_types
+    read_types = labelling.read_types
 
     def read_and_put_back(*given):
         typology = read_types(*given)
@@ -138,7 +138,7 @@ def test_a_table_that_is_put_back_while_it_is_read_leaves_no_labels_behind(town,
         return typology
 
     with monkeypatch.context() as patch, pytest.raises(OutageError):
-        patch.setattr(labels, "read_types", read_and_put_back)
+        patch.setattr(labelling, "read_types", read_and_put_back)
         town.extract()
     town.extract()
     assert [".Gen." in code for code in town.column("tabula_variant_code").values()] == [True, True]

@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
-from hss_assets.changes.withdrawal import plan_withdrawal, withdraw
 from hss_assets.city.features.extraction import extract_features
-from hss_assets.city.requests import Box
+from hss_assets.city.readers.import_options import Box
+from hss_assets.reconcile.withdrawal import plan_withdrawal, withdraw
 from hss_assets_tests.city.files import EAST, NORTH, block
 from hss_assets_tests.city_features.test_real_files import real_town
 

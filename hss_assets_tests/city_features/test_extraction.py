@@ -8,7 +8,7 @@ from hss_assets.city.features.findings import summarise
 from hss_assets.city.features.rows import scan
 from hss_assets.city.features.schema import features_table
 from hss_assets.city.features.state import wishing
-from hss_assets.city.requests import Box
+from hss_assets.city.readers.import_options import Box
 from hss_assets_tests.city import files
 from hss_assets_tests.city.files import EAST, NORTH, block
 from hss_assets_tests.city_features.towns import Town, gable, in_parts, moved

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from pyproj import Transformer
 
-from hss_assets.city.crs_names import height_datum
+from hss_assets.geo.crs_names import height_datum
 from hss_assets.geo.settings import find_geoid_grid
 from hss_assets_tests.city import files
 from hss_assets_tests.city.files import block

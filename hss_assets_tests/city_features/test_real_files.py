@@ -48,8 +48,8 @@ def test_face_areas_slopes_and_directions(site, monkeypatch, country, name, keys
     site.write("hss.toml", "[city.datasets.a-lod2]\ncrs = 31256" if country == "austria" else "")
     # A provider's figure is for a whole face, hidden or not, so none is cut here.
     nothing = np.empty(0, int), np.empty(0, int)
-    monkeypatch.setattr("hss_assets.city.features.measures.facing", lambda *_: (nothing, nothing))
-    monkeypatch.setattr("hss_assets.city.features.overlaps._probes", lambda *_: nothing)
+    monkeypatch.setattr("hss_assets.city.features.geometry.measures.facing", lambda *_: (nothing, nothing))
+    monkeypatch.setattr("hss_assets.city.features.geometry.overlaps._probes", lambda *_: nothing)
     real_town(site, country, name).extract()
     query = BOTH.format(**dict(zip(("area", "tilt", "direction"), keys, strict=True)))
     area, their_area, tilt, their_tilt, aspect, their_aspect = np.array(site.sql(query), float).T

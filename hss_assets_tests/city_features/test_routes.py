@@ -5,8 +5,8 @@ import pytest
 
 from hss_assets.city.api import answers
 from hss_assets.city.api.runs import find_run, request_run
-from hss_assets.city.requests import Box
-from hss_assets.cli.region_runs import carry_out
+from hss_assets.city.readers.import_options import Box
+from hss_assets.sync.city_regions import carry_out
 from hss_assets_tests.city.files import EAST, NORTH, block
 from hss_assets_tests.city_features.towns import TABULA, degrees, gable, pylovo_file, pylovo_variables, way
 from hss_assets_tests.support.http import client_for, serving

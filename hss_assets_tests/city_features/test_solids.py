@@ -111,7 +111,7 @@ def test_walls_that_cross_at_a_slight_angle_leave_one_outside(tmp_path):
 
 
 def test_overlapping_parts_with_too_many_faces_have_no_figures(tmp_path, monkeypatch):
-    monkeypatch.setattr("hss_assets.city.features.overlaps.MOST_FACES", 11)
+    monkeypatch.setattr("hss_assets.city.features.geometry.overlaps.MOST_FACES", 11)
     row = measured(tmp_path, in_parts("A", block(), block(5)))["A"]
     assert (pick(row, TOTALS), row["flags"]) == ((None,) * 4, ["tangled_parts"])
 

@@ -4,14 +4,14 @@ import json
 
 import pytest
 
-from hss_assets.city.features.attributes import (
+from hss_assets.city.features.labels.attributes import (
     FUNCTION_KEYS,
     KIND_KEYS,
     STOREY_KEYS,
     YEAR_KEYS,
     read_attributes,
 )
-from hss_assets.city.features.uses import classify
+from hss_assets.city.features.labels.uses import classify
 from hss_assets_tests.city import files
 from hss_assets_tests.city.files import block
 from hss_assets_tests.city_features.towns import Town, gable, house, moved

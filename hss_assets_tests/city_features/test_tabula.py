@@ -3,8 +3,8 @@ import math
 
 import pytest
 
-from hss_assets.city.features.tabula_table import read_types
-from hss_assets.city.features.uses import classify
+from hss_assets.city.features.labels.tabula_table import read_types
+from hss_assets.city.features.labels.uses import classify
 from hss_assets.demo import city as demo_city
 from hss_assets.demo import typology as demo_typology
 from hss_assets.errors import InputError

@@ -7,16 +7,16 @@ import pyarrow as pa
 import shapely
 from pyproj import Transformer
 
-from hss_assets.changes.attempt import begin
 from hss_assets.city.features.extraction import extract_features
-from hss_assets.city.features.measures import measure
+from hss_assets.city.features.geometry.measures import measure
 from hss_assets.city.links.linking import link_buildings
 from hss_assets.city.outputs.archive import build_archives
 from hss_assets.city.outputs.postgis import mirror_country
 from hss_assets.city.schema import PARSED
 from hss_assets.flows import all_views
 from hss_assets.geo.geopackage import Layer, write_geopackage
-from hss_assets.lake.views import connect
+from hss_assets.reconcile.attempt import begin
+from hss_assets.storage.tables.views import connect
 from hss_assets_tests.city import files
 from hss_assets_tests.city.driving import City, read
 from hss_assets_tests.city.files import EAST, NORTH

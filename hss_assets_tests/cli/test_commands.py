@@ -9,9 +9,9 @@ import tomllib
 import pytest
 import yaml
 
-from hss_assets.changes.attempt import Attempt
 from hss_assets.cli.main import main
 from hss_assets.demo.buildings import pump_plant
+from hss_assets.reconcile.attempt import Attempt
 from hss_assets.runtime.instance import instance_config
 from hss_assets_tests.support.needs import ROOT
 

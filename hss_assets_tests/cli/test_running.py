@@ -2,9 +2,9 @@
 
 import signal
 
-from hss_assets.changes.ledger import Ledger
-from hss_assets.cli import running
+from hss_assets.reconcile.ledger import Ledger
 from hss_assets.runtime.instance import open_instance
+from hss_assets.sync import running
 
 
 def test_runs_that_prove_long_go_to_other_processes_and_each_is_made_once(site, monkeypatch):

@@ -1,6 +1,6 @@
 import pytest
 
-from hss_assets.cluster.settings import DATABASE_VARIABLE
+from hss_assets.storage.cluster.settings import DATABASE_VARIABLE
 
 
 @pytest.fixture

@@ -5,11 +5,11 @@ from contextlib import closing
 
 import pytest
 
-from hss_assets.cluster.settings import DATABASE_VARIABLE
 from hss_assets.errors import SettingsError
 from hss_assets.publish.catalogue import Catalogue
 from hss_assets.publish.catalogue_file import catalogue_file
 from hss_assets.publish.items import Item, Publication
+from hss_assets.storage.cluster.settings import DATABASE_VARIABLE
 from hss_assets_tests.publish.archives import entries, publish
 
 

@@ -12,18 +12,18 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from hss_assets.cluster.database import check_database
-from hss_assets.cluster.settings import DATABASE_VARIABLE
 from hss_assets.errors import OutageError, SettingsError
-from hss_assets.files import flocks
-from hss_assets.files.locks import claim, hold, hold_if_free, is_held
+from hss_assets.storage import flocks
+from hss_assets.storage.cluster.database import check_database
+from hss_assets.storage.cluster.settings import DATABASE_VARIABLE
+from hss_assets.storage.locks import claim, hold, hold_if_free, is_held
 from hss_assets_tests.support.servers import HOST, free_port
 from hss_assets_tests.support.waiting import until
 
 # The match never returns, and never lets another thread run: as native code that is writing.
 HOLDER = """
 import pathlib, re, sys
-from hss_assets.files.locks import hold
+from hss_assets.storage.locks import hold
 with hold(pathlib.Path(sys.argv[1])):
     print("held", flush=True)
     re.match("(a*)*b", "a" * 99) if sys.argv[2] == "busy" else input()

@@ -6,10 +6,9 @@ import dagster as dg
 import pytest
 
 from hss_assets.bim.stage import BimStage
-from hss_assets.changes.attempt import begin
-from hss_assets.cluster.settings import BROKER_VARIABLE, DATABASE_VARIABLE
 from hss_assets.defs.disagreement import expectation, refuse_disagreement
 from hss_assets.errors import SettingsError
+from hss_assets.reconcile.attempt import begin
 from hss_assets.runtime.instance import LOCATION, open_instance
 from hss_assets.runtime.runs import (
     PARTITION_TAG,
@@ -20,6 +19,7 @@ from hss_assets.runtime.runs import (
     partitions_in_flight,
 )
 from hss_assets.settings import load_settings
+from hss_assets.storage.cluster.settings import BROKER_VARIABLE, DATABASE_VARIABLE
 from hss_assets_tests.support.servers import HOST, free_port
 
 State = dg.DagsterRunStatus

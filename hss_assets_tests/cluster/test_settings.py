@@ -3,11 +3,11 @@ import re
 import pytest
 import yaml
 
-from hss_assets.cluster.broker import check_broker
-from hss_assets.cluster.settings import BROKER_VARIABLE, DATABASE_VARIABLE, ClusterSettings
 from hss_assets.errors import OutageError, SettingsError
 from hss_assets.flows import SECTIONS, refuse_unknown_settings
 from hss_assets.settings import load_settings
+from hss_assets.storage.cluster.broker import check_broker
+from hss_assets.storage.cluster.settings import BROKER_VARIABLE, DATABASE_VARIABLE, ClusterSettings
 from hss_assets_tests.support.needs import ROOT
 from hss_assets_tests.support.servers import HOST, free_port
 

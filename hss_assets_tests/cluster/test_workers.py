@@ -12,12 +12,12 @@ import httpx
 import psutil
 import pytest
 
-from hss_assets.changes.ledger import Ledger
-from hss_assets.cluster.settings import BROKER_VARIABLE, DATABASE_VARIABLE
 from hss_assets.demo.ifc import Building
-from hss_assets.files.locks import is_held
+from hss_assets.reconcile.ledger import Ledger
 from hss_assets.runtime.instance import open_instance
 from hss_assets.runtime.runs import PARTITION_TAG
+from hss_assets.storage.cluster.settings import BROKER_VARIABLE, DATABASE_VARIABLE
+from hss_assets.storage.locks import is_held
 from hss_assets_tests.support.daemon import Worker, hss_up
 from hss_assets_tests.support.servers import Postgres, Redis, running
 from hss_assets_tests.support.site import Site

@@ -7,7 +7,7 @@ from collections import Counter
 import numpy as np
 
 from hss_assets.flows import all_views
-from hss_assets.lake.views import connect
+from hss_assets.storage.tables.views import connect
 from hss_assets_tests.faults.readers import layer_of, open_archive, tiles_of, wfs_features
 
 # Timestamps, FeatureIDs, and counters of the order in which things happened.

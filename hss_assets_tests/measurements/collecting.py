@@ -6,13 +6,13 @@ from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
-from hss_assets.changes.attempt import begin
-from hss_assets.measurements import runs
+from hss_assets.measurements import collector_run
 from hss_assets.measurements.reading.reader import Document, Reader
 from hss_assets.measurements.settings import Collector
 from hss_assets.measurements.usage.build import build_month
-from hss_assets.measurements.usage.question import ask
+from hss_assets.measurements.usage.query import ask
 from hss_assets.measurements.usage.report import answer
+from hss_assets.reconcile.attempt import begin
 
 HEADER = "providerId,meterId,eventId,startAt,duration,measurement.watts"
 
@@ -62,8 +62,8 @@ def collect(site, *names, usage=True):
     loaded = {}
     for name in names or collectors.partitions():
         with begin(collectors, name) as attempt:
-            attempt.once(runs.fetch)
-            loaded[name] = attempt.once(runs.load)
+            attempt.once(collector_run.fetch)
+            loaded[name] = attempt.once(collector_run.load)
             attempt.finish()
     for month in months.partitions() if usage else ():
         build_month(site.settings, month)

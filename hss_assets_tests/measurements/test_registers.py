@@ -7,9 +7,9 @@ import polars as pl
 import pytest
 from pytest import approx
 
-from hss_assets.measurements import registers
-from hss_assets.measurements.model import HOUR_MS, SERIES
-from hss_assets.measurements.register_faults import steps_of
+from hss_assets.measurements.model import registers
+from hss_assets.measurements.model.fields import HOUR_MS, SERIES
+from hss_assets.measurements.model.register_faults import steps_of
 from hss_assets.measurements.usage.build import build_month
 from hss_assets_tests.measurements.collecting import at, collect, deliver, row, usage
 

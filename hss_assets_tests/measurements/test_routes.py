@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from hss_assets.measurements.requests import MAX_BODY_BYTES
+from hss_assets.measurements.http_deliveries import MAX_BODY_BYTES
 from hss_assets_tests.measurements.collecting import collect, deliver, meter, row, table, withdraw
 from hss_assets_tests.support.http import client_for
 

@@ -10,7 +10,7 @@ import pytest
 from botocore.paginate import Paginator
 
 from hss_assets.errors import OutageError
-from hss_assets.measurements.sources import Source, loose_files
+from hss_assets.measurements.sources.files import Source, loose_files
 from hss_assets_tests.measurements.collecting import collect, deliver, row, table, usage
 from hss_assets_tests.support.http import client_for
 from hss_assets_tests.support.site import Site

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from hss_assets.errors import InputError
-from hss_assets.measurements import runs
+from hss_assets.measurements import collector_run
 from hss_assets.measurements.store.index import read_index, rows_folder
 from hss_assets.measurements.usage import periods
 from hss_assets.measurements.usage.build import build_month
@@ -266,7 +266,7 @@ def test_measurements_join_their_meter_whichever_arrives_first(site):
     assert column(usage(site, "purpose", location="site:north"), "purpose", "energy_kwh") == [("mains", 5)]
     assert column(usage(site, "location:1", meter="b"), "location_1") == [("site:north",)]
     assert site.sql("select depth, value from location_levels where level = 'floor'") == [(3, "1")]
-    loose = runs.meter_findings(site.settings).loose_joins
+    loose = collector_run.meter_findings(site.settings).loose_joins
     assert ["joined to the record of acme" in loose[0], "twice" in loose[1]] == [True, True]
 
 
@@ -309,7 +309,7 @@ def test_wrong_parents_are_named_and_lose_no_energy(site):
     deliver(site, "c/meters.csv", meter("a", parent="b"), meter("b", parent="a"), meter("c", parent="nobody"))
     deliver(site, "c/a.csv", *(row(meter=name, kwh=1) for name in "abc"))
     collect(site)
-    assert len(runs.meter_findings(site.settings).wrong_parents) == 3
+    assert len(collector_run.meter_findings(site.settings).wrong_parents) == 3
     assert usage(site)["totals"][0]["energy_kwh"] == 3
 
 

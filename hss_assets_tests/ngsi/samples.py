@@ -3,13 +3,13 @@
 import json
 import time
 
-from hss_assets.ngsi.history import update_history
-from hss_assets.ngsi.notification import accept
-from hss_assets.ngsi.preview import preview
-from hss_assets.ngsi.raw_table import empty_spool
-from hss_assets.ngsi.rule_book import RuleBook
+from hss_assets.ngsi.history.dry_run import preview
+from hss_assets.ngsi.history.table import update_history
+from hss_assets.ngsi.receive.notification import accept
+from hss_assets.ngsi.receive.raw_table import empty_spool
+from hss_assets.ngsi.receive.spool import MAX_GROUP, Spool, SpoolWriter
+from hss_assets.ngsi.rules.rule_book import RuleBook
 from hss_assets.ngsi.settings import NgsiSettings
-from hss_assets.ngsi.spool import MAX_GROUP, Spool, SpoolWriter
 from hss_assets_tests.support import needs
 
 RECEIVED_MS = 1_700_000_000_005

@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hss_assets.ngsi.entities import MalformedNotification, load_json
-from hss_assets.ngsi.history import as_table
-from hss_assets.ngsi.history_rows import route_to_rows
-from hss_assets.ngsi.notification import accept
-from hss_assets.ngsi.preview import preview
-from hss_assets.ngsi.routing import Routers
-from hss_assets.ngsi.rule_book import RuleBook
+from hss_assets.ngsi.history.dry_run import preview
+from hss_assets.ngsi.history.rows import route_to_rows
+from hss_assets.ngsi.history.table import as_table
+from hss_assets.ngsi.receive.notification import accept
+from hss_assets.ngsi.rules.routing import Routers
+from hss_assets.ngsi.rules.rule_book import RuleBook
 from hss_assets.ngsi.settings import NgsiSettings
 from hss_assets.ngsi.values import iso_time, read_time
 from hss_assets.settings import load_settings

@@ -4,11 +4,11 @@ import shutil
 import pytest
 
 from hss_assets.errors import OutageError, SettingsError
-from hss_assets.files.s3_store import S3Store
-from hss_assets.files.stores import FolderStore
 from hss_assets.flows import connect_s3
 from hss_assets.ngsi.sinks import file_places
 from hss_assets.ngsi.sinks.delivery import deliver
+from hss_assets.storage.stores.s3_store import S3Store
+from hss_assets.storage.stores.store import FolderStore
 from hss_assets_tests.ngsi.samples import RECEIVED, RECEIVED_MS, entity, rule, store, write_rules
 
 PUMP = "plant/hall/pump1_Pump/pump1_Pump.txt"

@@ -3,14 +3,14 @@ import shutil
 
 import pytest
 
-from hss_assets.changes.withdrawal import plan_withdrawal, withdraw
 from hss_assets.definitions import build_definitions
-from hss_assets.lake.table import Writer
-from hss_assets.ngsi import raw_table
-from hss_assets.ngsi.raw_table import RawSnapshot, empty_spool
-from hss_assets.ngsi.spool import Spool
-from hss_assets.ngsi.stages import history_path
+from hss_assets.ngsi.receive import raw_table
+from hss_assets.ngsi.receive.raw_table import RawSnapshot, empty_spool
+from hss_assets.ngsi.receive.spool import Spool
+from hss_assets.ngsi.settings import history_path
+from hss_assets.reconcile.withdrawal import plan_withdrawal, withdraw
 from hss_assets.runtime.runs import PARTITION_TAG
+from hss_assets.storage.tables.delta import Writer
 from hss_assets_tests.ngsi.samples import entity, route, rule, spool, write_rules
 
 

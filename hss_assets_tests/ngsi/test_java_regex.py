@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hss_assets.ngsi.java_regex import JavaPattern, Template
-from hss_assets.ngsi.java_syntax import PatternError
+from hss_assets.ngsi.rules.java_regex import JavaPattern, Template
+from hss_assets.ngsi.rules.java_syntax import PatternError
 from hss_assets_tests.ngsi.samples import vectors
 
 # What `Pattern.matches` answers on OpenJDK 17.

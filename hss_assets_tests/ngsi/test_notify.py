@@ -5,8 +5,8 @@ import httpx
 import pytest
 
 from hss_assets.errors import OutageError, SettingsError
+from hss_assets.ngsi.receive.spool import Spool
 from hss_assets.ngsi.settings import NgsiSettings
-from hss_assets.ngsi.spool import Spool
 from hss_assets.server.app import build_app
 from hss_assets_tests.ngsi.samples import body, entity, headers, route, rule, write_rules
 from hss_assets_tests.support.http import bearer, client_for

@@ -7,8 +7,8 @@ import shutil
 
 import pytest
 
-from hss_assets.ngsi.history import history_table, update_history
-from hss_assets.ngsi.raw_table import empty_spool
+from hss_assets.ngsi.history.table import history_table, update_history
+from hss_assets.ngsi.receive.raw_table import empty_spool
 from hss_assets_tests.ngsi.samples import entity, route, rule, spool, write_content, write_rules
 from hss_assets_tests.support.restores import History
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from hss_assets.ngsi.preview import preview
-from hss_assets.ngsi.rule_book import RuleBook
+from hss_assets.ngsi.history.dry_run import preview
+from hss_assets.ngsi.rules.rule_book import RuleBook
 from hss_assets_tests.ngsi import samples
 from hss_assets_tests.ngsi.samples import (
     entity,

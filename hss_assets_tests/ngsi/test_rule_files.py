@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hss_assets.ngsi.commented_json import read_document
-from hss_assets.ngsi.rule_book import RuleBook
+from hss_assets.ngsi.rules.commented_json import read_document
+from hss_assets.ngsi.rules.rule_book import RuleBook
 from hss_assets_tests.ngsi.samples import entity, mappings, rows_of, rule, write_mappings, write_rules
 
 FILE = "ngsi/grouping_rules.conf"

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from hss_assets.ngsi.routing import Route
+from hss_assets.ngsi.rules.routing import Route
 from hss_assets.ngsi.settings import Layout
 from hss_assets.ngsi.sinks.names import Refused, file_name, table_name
 

@@ -4,8 +4,8 @@ from contextlib import closing
 import pytest
 
 from hss_assets.errors import SettingsError
-from hss_assets.ngsi.rule_book import RuleBook
-from hss_assets.ngsi.spool import Spool
+from hss_assets.ngsi.receive.spool import Spool
+from hss_assets.ngsi.rules.rule_book import RuleBook
 from hss_assets_tests.ngsi.samples import entity, rule, spool, write_rules
 
 

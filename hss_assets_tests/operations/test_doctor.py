@@ -6,15 +6,15 @@ import pyarrow as pa
 import pytest
 
 from hss_assets.bim.stage import BimStage
-from hss_assets.changes.attempt import begin
 from hss_assets.cli.doctor import diagnose
 from hss_assets.cli.main import main
 from hss_assets.errors import OutageError
-from hss_assets.lake.table import Table
-from hss_assets.measurements.store.deliveries import Deliveries
-from hss_assets.ngsi.raw_table import empty_spool
+from hss_assets.measurements.sources.deliveries import Deliveries
+from hss_assets.ngsi.receive.raw_table import empty_spool
 from hss_assets.operations import checks
+from hss_assets.reconcile.attempt import begin
 from hss_assets.runtime.instance import open_instance
+from hss_assets.storage.tables.delta import Table
 from hss_assets_tests.city_features.towns import pylovo_tables
 from hss_assets_tests.ngsi.samples import entity, spool
 from hss_assets_tests.operations.everything import connect_everything, secret_variables, sftp_table

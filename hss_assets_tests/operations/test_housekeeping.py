@@ -19,15 +19,15 @@ from dagster._core.scheduler.instigation import (
 )
 
 from hss_assets.bim.stage import BimStage
-from hss_assets.changes.attempt import begin
 from hss_assets.city.features.schema import IDS, ids_table
 from hss_assets.cli.main import main
 from hss_assets.definitions import build_definitions
 from hss_assets.defs.housekeeping import do_chores
 from hss_assets.defs.resources import SiteResource
-from hss_assets.ngsi.raw_table import RawSnapshot, empty_spool
-from hss_assets.ngsi.spool import Spool
+from hss_assets.ngsi.receive.raw_table import RawSnapshot, empty_spool
+from hss_assets.ngsi.receive.spool import Spool
 from hss_assets.operations.housekeeping import is_due, last_round
+from hss_assets.reconcile.attempt import begin
 from hss_assets.runtime.instance import LOCATION, open_instance
 from hss_assets.runtime.runs import PARTITION_TAG, STAGE_TAG, alive, alive_lock
 from hss_assets_tests.ngsi.samples import entity, spool

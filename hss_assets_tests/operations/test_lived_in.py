@@ -13,33 +13,30 @@ import pytest
 from deltalake import DeltaTable
 
 from hss_assets.bim import feature_ids, samples, sizes
-from hss_assets.changes.ledger import Ledger, Withdrawn
-from hss_assets.city import clashes, countries, schema
-from hss_assets.city.admissions import Admissions
+from hss_assets.city import countries, schema
 from hss_assets.city.api.runs import find_run, request_run, unfinished_runs
+from hss_assets.city.database import conflicts
+from hss_assets.city.database.admitted_versions import Admissions
+from hss_assets.city.database.neighbours import neighbours_table
 from hss_assets.city.features import schema as features
 from hss_assets.city.features.state import read_wishes, wishing
-from hss_assets.city.neighbours import neighbours_table
-from hss_assets.city.parse_cache import ParseCache
-from hss_assets.city.requests import Box
+from hss_assets.city.readers.import_options import Box
+from hss_assets.city.readers.parse_cache import ParseCache
 from hss_assets.cli.doctor import diagnose
 from hss_assets.cli.main import main
-from hss_assets.cluster.database import read_mark
 from hss_assets.demo.site import add_demo
 from hss_assets.errors import HssError
-from hss_assets.files.stores import FolderStore
 from hss_assets.flows import all_stores, all_views
-from hss_assets.lake.table import tidy_table
-from hss_assets.measurements.requests import receive
-from hss_assets.measurements.store.deliveries import Deliveries
+from hss_assets.measurements.http_deliveries import receive
+from hss_assets.measurements.sources.deliveries import Deliveries
 from hss_assets.measurements.store.index import read_index, rows_folder
 from hss_assets.measurements.store.readings import Readings
 from hss_assets.measurements.usage.receipts import built_month
-from hss_assets.ngsi.decisions import Decisions, read_decisions, write_decisions
-from hss_assets.ngsi.raw_table import RawSnapshot, empty_spool
-from hss_assets.ngsi.rule_book import RuleBook
+from hss_assets.ngsi.history.decisions import Decisions, read_decisions, write_decisions
+from hss_assets.ngsi.receive.raw_table import RawSnapshot, empty_spool
+from hss_assets.ngsi.receive.spool import Spool
+from hss_assets.ngsi.rules.rule_book import RuleBook
 from hss_assets.ngsi.sinks.delivery import deliver
-from hss_assets.ngsi.spool import Spool
 from hss_assets.operations import backup, checks, housekeeping, webhook
 from hss_assets.operations.stores import json_format
 from hss_assets.publish.catalogue import Catalogue
@@ -48,6 +45,10 @@ from hss_assets.publish.data_file import DataFile
 from hss_assets.publish.items import Publication
 from hss_assets.publish.settings import data_root, tiles_root
 from hss_assets.publish.tile_store import TileFolder
+from hss_assets.reconcile.ledger import Ledger, Withdrawn
+from hss_assets.storage.cluster.database import read_mark
+from hss_assets.storage.stores.store import FolderStore
+from hss_assets.storage.tables.delta import tidy_table
 from hss_assets_tests.ngsi.samples import entity, rule, spool, write_rules
 from hss_assets_tests.operations.helpers import DAY, READING, age, contents, tidy
 from hss_assets_tests.support.site import Site
@@ -127,7 +128,7 @@ USES = {
     "pins of countries": lambda settings, _: countries.read_pins(settings, "germany"),
     "parsed datasets": lambda settings, _: ParseCache(settings, "lod2/germany/demo-block").read(),
     "admitted files": lambda settings, _: Admissions(settings, "lod2/germany/demo-block").read(),
-    "clashes": lambda _, place: clashes.find_clashes(None, {}, place),
+    "clashes": lambda _, place: conflicts.find_conflicts(None, {}, place),
     "wishes": lambda settings, _: read_wishes(settings, "germany"),
     # The queue passes over a damaged record; asking for that run names it.
     "requested regions": lambda settings, place: (unfinished_runs(settings), find_run(settings, place.stem)),

@@ -5,8 +5,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from hss_assets.bim.stage import BimStage
-from hss_assets.changes.attempt import begin
 from hss_assets.errors import OutageError
+from hss_assets.reconcile.attempt import begin
 from hss_assets.server import metrics
 from hss_assets_tests.ngsi.samples import entity, spool
 from hss_assets_tests.operations.helpers import tidy

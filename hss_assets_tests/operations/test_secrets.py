@@ -14,8 +14,8 @@ import pytest
 
 from hss_assets.cli.main import main
 from hss_assets.errors import HssError
+from hss_assets.redaction import note_secrets, redact
 from hss_assets.runtime.supervisor import Service, Supervisor
-from hss_assets.secrecy import note_secrets, redact
 from hss_assets_tests.ngsi.samples import entity, spool
 from hss_assets_tests.operations.everything import connect_everything, secret_variables, sftp_table
 from hss_assets_tests.operations.helpers import READING, receiver

@@ -4,8 +4,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from hss_assets.lake.table import Table, tidy_table
-from hss_assets.ngsi.raw_table import marking
+from hss_assets.ngsi.receive.raw_table import marking
+from hss_assets.storage.tables.delta import Table, tidy_table
 from hss_assets_tests.operations.helpers import age
 
 HOUR = 3600

@@ -8,11 +8,11 @@ from contextlib import suppress
 import pytest
 
 from hss_assets.bim.stage import BimStage
-from hss_assets.changes.attempt import begin
-from hss_assets.changes.survey import survey
 from hss_assets.cli.main import main
 from hss_assets.errors import HssError, InputError, OutageError
 from hss_assets.operations import webhook
+from hss_assets.reconcile.attempt import begin
+from hss_assets.reconcile.survey import survey
 from hss_assets_tests.operations.helpers import receiver
 from hss_assets_tests.support.servers import free_port
 
@@ -76,12 +76,15 @@ def test_bad_input_is_told_again_for_another_fault_only(watched):
 
 def test_a_killed_run_is_told_by_the_sync_that_repeats_it(watched, monkeypatch):
     script = (
-        "import os; from hss_assets.bim.stage import BimStage; from hss_assets.changes.attempt import begin\n"
+        "import os; from hss_assets.bim.stage import BimStage\n"
+        "from hss_assets.reconcile.attempt import begin\n"
         "from hss_assets.settings import load_settings\n"
         "with begin(BimStage(load_settings(), None), 'a'): os.kill(os.getpid(), 9)"
     )
     assert subprocess.run([sys.executable, "-c", script], env=watched.site.environment).returncode == -9
-    monkeypatch.setattr("hss_assets.cli.running._execute", lambda *_: watched.run(InputError("bad")) or "bad")
+    monkeypatch.setattr(
+        "hss_assets.sync.running._execute", lambda *_: watched.run(InputError("bad")) or "bad"
+    )
     watched.site.sync("bim")
     assert [(f["error"], f["retried"]) for call in watched.hook.calls for f in call["failures"]] == [
         ("Its last run was killed or cancelled before it finished.", True),

@@ -15,11 +15,11 @@ import pandas as pd
 import pyogrio
 import shapely
 
-from hss_assets.files.archives import Limits
 from hss_assets.flows import connect_s3
 from hss_assets.publish.archive import open_archive
 from hss_assets.publish.catalogue import Catalogue
 from hss_assets.publish.publisher import Publisher
+from hss_assets.storage.archives import Limits
 
 LIMITS = Limits(files=10_000, unpacked_bytes=10**9)
 EAST, NORTH = 513_000, 5_403_000

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hss_assets.errors import OutageError
-from hss_assets.files.archives import UnpackedFile
-from hss_assets.files.stores import FolderStore
 from hss_assets.publish.tile_store import INDEX, TileFolder
+from hss_assets.storage.archives import UnpackedFile
+from hss_assets.storage.stores.store import FolderStore
 from hss_assets.tiles.validation import validate_tileset
 from hss_assets_tests.publish.archives import glb, said, seen, tileset
 

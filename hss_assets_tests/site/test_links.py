@@ -2,8 +2,8 @@ import shutil
 
 import pytest
 
-from hss_assets.changes.attempt import begin
 from hss_assets.demo.city import DATASET
+from hss_assets.reconcile.attempt import begin
 from hss_assets_tests.bim.ifc_files import Ifc, box_model
 from hss_assets_tests.site.places import WALL, build_things, lonlat, readings
 from hss_assets_tests.support.http import client_for

@@ -10,13 +10,13 @@ from dataclasses import replace
 
 import pytest
 
-from hss_assets.changes.attempt import Attempt
 from hss_assets.errors import InputError, OutageError
+from hss_assets.reconcile.attempt import Attempt
 from hss_assets_tests.support.dagster_ui import assert_marks_agree_with_status, tick_and_run
 
 _KILLED_BEFORE_THE_RECEIPT = """
 import os, signal, sys
-from hss_assets.changes.attempt import Attempt
+from hss_assets.reconcile.attempt import Attempt
 from hss_assets.cli.main import main
 
 def die(attempt, finish=Attempt.finish):

@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 import httpx
 import psutil
 
-from hss_assets.changes.keys import to_key
-from hss_assets.changes.ledger import Ledger
+from hss_assets.reconcile.keys import to_key
+from hss_assets.reconcile.ledger import Ledger
 from hss_assets_tests.support.servers import HOST, free_ports, kill_tree
 from hss_assets_tests.support.waiting import until
 

@@ -15,9 +15,9 @@ from dagster._core.types.loadable_target_origin import LoadableTargetOrigin
 from dagster._core.workspace.context import WorkspaceProcessContext
 from dagster_graphql.test.utils import execute_dagster_graphql
 
-from hss_assets.changes.keys import from_key
 from hss_assets.definitions import build_definitions
-from hss_assets.graph import GRAPH
+from hss_assets.reconcile.graph import GRAPH
+from hss_assets.reconcile.keys import from_key
 from hss_assets.runtime.instance import open_instance
 
 # The UI reads no more than the graph from them, which is the same for every site.

@@ -35,6 +35,4 @@ def file(path):
 
 def shared(relative):
     """Real public files, kept beside the checkout because their licences differ from ours."""
-    if not (SHARED / relative).exists():
-        pytest.skip(f"../shared/{relative} is absent")
-    return SHARED / relative
+    return SHARED / relative if (SHARED / relative).exists() else missing(f"../shared/{relative} is absent")

@@ -5,11 +5,11 @@ import os
 import shutil
 from contextlib import suppress
 
-from hss_assets.changes.attempt import begin
-from hss_assets.changes.survey import survey
-from hss_assets.changes.withdrawal import plan_withdrawal, withdraw
 from hss_assets.errors import InputError
 from hss_assets.operations.backup import back_up
+from hss_assets.reconcile.attempt import begin
+from hss_assets.reconcile.survey import survey
+from hss_assets.reconcile.withdrawal import plan_withdrawal, withdraw
 from hss_assets_tests.support.site import Site
 
 _NUMBERS = itertools.count()

@@ -5,11 +5,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-from hss_assets.changes.survey import survey
-from hss_assets.cli.running import synchronise
 from hss_assets.flows import all_views, open_stages
-from hss_assets.lake.views import connect
+from hss_assets.reconcile.survey import survey
 from hss_assets.settings import load_settings
+from hss_assets.storage.tables.views import connect
+from hss_assets.sync.running import synchronise
 
 
 class Site:

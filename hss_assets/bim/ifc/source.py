@@ -12,7 +12,7 @@ import ifcopenshell
 
 from hss_assets.bim.notices import Notice
 from hss_assets.errors import InputError
-from hss_assets.files.archives import opened_zip
+from hss_assets.storage.archives import opened_zip
 from hss_assets.wording import counted, first_few
 
 Entity = Any

@@ -21,10 +21,10 @@ from typing import IO, Any, cast
 
 from hss_assets.bim.plant.settings import PLACEHOLDER, ConverterSettings
 from hss_assets.errors import InputError, OutageError, SettingsError
-from hss_assets.files.full_disk import MAKE_ROOM
-from hss_assets.files.hashes import file_sha256
-from hss_assets.secrecy import redact
+from hss_assets.redaction import redact
 from hss_assets.settings import Settings
+from hss_assets.storage.full_disk import MAKE_ROOM
+from hss_assets.storage.hashes import file_sha256
 
 log = logging.getLogger(__name__)
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from hss_assets.bim.formats import BINZ, FORMATS, GROUP_FILE, MDB2, PRJ_FILE, at_top, suffix_of
 from hss_assets.bim.notices import Notice
 from hss_assets.bim.plant.converters import Converter, Converters
-from hss_assets.changes.stage import fingerprint
 from hss_assets.errors import InputError
-from hss_assets.files.atomic import flush_to_disk
+from hss_assets.reconcile.stage import fingerprint
+from hss_assets.storage.atomic import flush_to_disk
 from hss_assets.tiles.validation import validate_tileset
 from hss_assets.wording import first_few
 

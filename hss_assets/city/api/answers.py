@@ -11,15 +11,15 @@ import orjson
 import polars as pl
 import shapely
 
-from hss_assets.city import folders, regions
 from hss_assets.city.api.places import Found, buildings_in, buildings_named, details, in_degrees
 from hss_assets.city.countries import load_country
+from hss_assets.city.datasets import folders, regions
 from hss_assets.city.features.credits import credits_for
 from hss_assets.city.features.schema import ROOM_HEIGHT_M
 from hss_assets.city.features.stages import has_database
 from hss_assets.city.links.scoring import BEST
+from hss_assets.city.readers.import_options import Box
 from hss_assets.city.readers.model import GROUND
-from hss_assets.city.requests import Box
 from hss_assets.errors import HssError, InputError
 from hss_assets.settings import Settings
 

@@ -8,13 +8,13 @@ import polars as pl
 import shapely
 
 from hss_assets.city.countries import load_country
-from hss_assets.city.crs_search import MARGIN_EAST_DEGREES, MARGIN_NORTH_DEGREES
-from hss_assets.city.database import DATA_FILE
+from hss_assets.city.database.table import DATA_FILE
 from hss_assets.city.features.rows import KEY, scan
 from hss_assets.city.features.schema import features_table, links_table
 from hss_assets.city.links.footprints import LINKED, footprints_of
-from hss_assets.city.placing import system, transformer
-from hss_assets.city.requests import Box
+from hss_assets.city.readers.import_options import Box
+from hss_assets.city.readers.reproject import system, transformer
+from hss_assets.geo.crs_search import MARGIN_EAST_DEGREES, MARGIN_NORTH_DEGREES
 from hss_assets.settings import Settings
 
 _FOUND = [*KEY, DATA_FILE]

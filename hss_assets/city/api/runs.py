@@ -9,12 +9,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from hss_assets.changes.listing import list_names
-from hss_assets.city.requests import Box
+from hss_assets.city.readers.import_options import Box
 from hss_assets.errors import OutageError
-from hss_assets.files.formats import DamagedStore, read_into, write_versioned
-from hss_assets.files.locks import hold
+from hss_assets.reconcile.listing import list_names
 from hss_assets.settings import Settings
+from hss_assets.storage.formats import DamagedStore, read_into, write_versioned
+from hss_assets.storage.locks import hold
 
 log = logging.getLogger(__name__)
 

@@ -14,13 +14,13 @@ import shapely
 
 from hss_assets.city.countries import Country
 from hss_assets.city.features import schema
-from hss_assets.city.features.labels import Labeller
-from hss_assets.city.features.measures import blank, measure
+from hss_assets.city.features.geometry.measures import blank, measure
+from hss_assets.city.features.geometry.shells import scale_at
+from hss_assets.city.features.labels.labelling import Labeller
+from hss_assets.city.features.labels.stated import stated
 from hss_assets.city.features.rows import KEY, read_buildings, write_rows
-from hss_assets.city.features.shells import scale_at
-from hss_assets.city.features.stated import stated
-from hss_assets.city.placing import system, transformer
 from hss_assets.city.readers.model import ASTRAY
+from hss_assets.city.readers.reproject import system, transformer
 
 log = logging.getLogger(__name__)
 

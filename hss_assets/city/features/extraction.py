@@ -13,25 +13,25 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from hss_assets.changes.attempt import Attempt
-from hss_assets.changes.stage import fingerprint
 from hss_assets.city.countries import Country, load_country
-from hss_assets.city.database import DATA_FILE, Snapshot, buildings_table
+from hss_assets.city.database.neighbours import LARGEST_M, neighbours_table
+from hss_assets.city.database.packing import stragglers
+from hss_assets.city.database.table import DATA_FILE, Snapshot, buildings_table
 from hss_assets.city.features import schema
 from hss_assets.city.features.batches import Batch, Rewrite, run_task
-from hss_assets.city.features.contacts import NEIGHBOUR_M, Pairs, near_boxes
+from hss_assets.city.features.geometry.contacts import NEIGHBOUR_M, Pairs, near_boxes
+from hss_assets.city.features.geometry.shells import scale_at
 from hss_assets.city.features.inputs import ATTRIBUTES, TABULA
-from hss_assets.city.features.labels import Labeller, open_labeller
+from hss_assets.city.features.labels.labelling import Labeller, open_labeller
 from hss_assets.city.features.rows import KEY, in_batches, scan, with_weights, work_through
-from hss_assets.city.features.shells import scale_at
 from hss_assets.city.features.stages import RECIPE, FeaturesStage
 from hss_assets.city.features.state import wishes_in_force, wishing
-from hss_assets.city.neighbours import LARGEST_M, neighbours_table
-from hss_assets.city.packing import stragglers
+from hss_assets.city.readers.import_options import Box
 from hss_assets.city.readers.model import LAND_M
-from hss_assets.city.requests import Box
 from hss_assets.city.schema import BOUNDS
 from hss_assets.geo.settings import datum_grids
+from hss_assets.reconcile.attempt import Attempt
+from hss_assets.reconcile.stage import fingerprint
 from hss_assets.settings import Settings
 from hss_assets.tiles.arrays import ranges
 

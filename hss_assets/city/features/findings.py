@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from hss_assets.changes.stage import fingerprint
-from hss_assets.city.features.measures import FLAGS
+from hss_assets.city.features.geometry.measures import FLAGS
 from hss_assets.city.features.rows import scan
 from hss_assets.city.features.schema import features_table
+from hss_assets.reconcile.stage import fingerprint
 from hss_assets.settings import Settings
 
 

@@ -5,11 +5,11 @@ Each is copied once it has been read, so that labels outlive a file that is clea
 
 from pathlib import Path, PurePosixPath
 
-from hss_assets.changes.listing import Listing, list_file, list_names
-from hss_assets.city.attribution import FILE_NAME, Attribution, read_attribution
+from hss_assets.city.datasets.attribution import FILE_NAME, Attribution, read_attribution
 from hss_assets.city.features.state import kept_folder
 from hss_assets.city.settings import country_name
 from hss_assets.errors import InputError
+from hss_assets.reconcile.listing import Listing, list_file, list_names
 from hss_assets.settings import Settings
 
 TABULA, ATTRIBUTES = "tabula", "attributes"

@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from hss_assets import progress
-from hss_assets.city.database import DATA_FILE, Snapshot
+from hss_assets.city.database.table import DATA_FILE, Snapshot
 from hss_assets.city.schema import BOUNDS
 from hss_assets.errors import OutageError
-from hss_assets.lake.table import Table
+from hss_assets.storage.tables.delta import Table
 from hss_assets.workers import WorkerCrashed, map_in_processes
 
 T = TypeVar("T")

@@ -4,8 +4,8 @@ import pyarrow as pa
 
 from hss_assets.city.features.state import features_folder, kept_folder
 from hss_assets.city.schema import BOUNDS
-from hss_assets.lake.table import Table
 from hss_assets.settings import Settings
+from hss_assets.storage.tables.delta import Table
 
 FORMAT_VERSION = 1
 ROOM_HEIGHT_M = 2.5

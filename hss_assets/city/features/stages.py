@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from hss_assets.changes.listing import list_folder, list_names
-from hss_assets.changes.stage import Observation, Stage
-from hss_assets.changes.survey import status_of
 from hss_assets.city.countries import databases_folder, load_country
 from hss_assets.city.features.inputs import copies_folder, list_inputs
 from hss_assets.city.features.state import commit_of, kept_folder, wishes_in_force
 from hss_assets.city.settings import CitySettings
 from hss_assets.geo.settings import datum_grids
-from hss_assets.lake.table import latest_commit
+from hss_assets.reconcile.listing import list_folder, list_names
+from hss_assets.reconcile.stage import Observation, Stage
+from hss_assets.reconcile.survey import status_of
 from hss_assets.settings import Settings
+from hss_assets.storage.tables.delta import latest_commit
 
 RECIPE = 2
 """Raise it with any change to what is measured or labelled, and every building is computed again."""

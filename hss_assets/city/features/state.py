@@ -6,13 +6,13 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from hss_assets.city.requests import Box
+from hss_assets.city.readers.import_options import Box
 from hss_assets.city.settings import CitySettings
 from hss_assets.errors import SettingsError
-from hss_assets.files.formats import read_into, write_versioned
-from hss_assets.files.locks import hold
-from hss_assets.lake.table import latest_commit
 from hss_assets.settings import Settings
+from hss_assets.storage.formats import read_into, write_versioned
+from hss_assets.storage.locks import hold
+from hss_assets.storage.tables.delta import latest_commit
 
 FORMAT_VERSION = 1
 STOREY_HEIGHT_M = 2.8

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from hss_assets.changes.listing import list_names
 from hss_assets.city.countries import databases_folder
+from hss_assets.city.database.views import over_countries
 from hss_assets.city.features import schema
-from hss_assets.city.views import over_countries
-from hss_assets.lake.views import View
+from hss_assets.reconcile.listing import list_names
 from hss_assets.settings import Settings
+from hss_assets.storage.tables.views import View
 
 _UNITS = {
     "m": "min_height max_height room_height storey_height",

@@ -8,10 +8,9 @@ from pathlib import Path
 import polars as pl
 import shapely
 
-from hss_assets.changes.attempt import Attempt
-from hss_assets.changes.stage import fingerprint
 from hss_assets.city.countries import Country, load_country
-from hss_assets.city.database import DATA_FILE
+from hss_assets.city.database.packing import stragglers
+from hss_assets.city.database.table import DATA_FILE
 from hss_assets.city.features import schema
 from hss_assets.city.features.rows import scan, write_rows
 from hss_assets.city.features.state import wishes_in_force, wishing
@@ -19,9 +18,10 @@ from hss_assets.city.links.footprints import LINKED, footprints_of
 from hss_assets.city.links.scoring import BEST, NO_MATCH, link
 from hss_assets.city.links.stages import NOT_CONFIGURED, RECIPE, LinksStage, Pylovo, find_pylovo
 from hss_assets.city.links.ways import open_ways
-from hss_assets.city.packing import stragglers
 from hss_assets.city.schema import BOUNDS
 from hss_assets.errors import OutageError
+from hss_assets.reconcile.attempt import Attempt
+from hss_assets.reconcile.stage import fingerprint
 
 log = logging.getLogger(__name__)
 

@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 import shapely
 
-from hss_assets.city.faces import mended
-from hss_assets.city.features.shells import scale_at
+from hss_assets.city.features.geometry.shells import scale_at
 from hss_assets.city.links.ways import Ways
-from hss_assets.city.placing import system
+from hss_assets.city.readers.faces import mended
+from hss_assets.city.readers.reproject import system
 from hss_assets.geo.transformations import transformer
 from hss_assets.tiles.arrays import groups
 

@@ -4,16 +4,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hss_assets.changes.listing import Listing, list_file
-from hss_assets.changes.stage import Observation
 from hss_assets.city.countries import Country, load_country
 from hss_assets.city.features.stages import CountryStage, FeaturesStage
 from hss_assets.city.features.state import commit_of, wishes_in_force
 from hss_assets.city.postgres import from_variables, own_database
 from hss_assets.city.settings import CitySettings
 from hss_assets.errors import SettingsError
-from hss_assets.postgres import Address
+from hss_assets.reconcile.listing import Listing, list_file
+from hss_assets.reconcile.stage import Observation
 from hss_assets.settings import Settings
+from hss_assets.storage.postgres import Address
 
 RECIPE = 2
 NOT_CONFIGURED = (

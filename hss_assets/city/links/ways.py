@@ -12,7 +12,7 @@ from pyproj import CRS
 
 from hss_assets.city.links.stages import Pylovo
 from hss_assets.errors import InputError, OutageError
-from hss_assets.postgres import Address
+from hss_assets.storage.postgres import Address
 
 TABLES = ("res", "oth")
 USUAL_SRID = 3035

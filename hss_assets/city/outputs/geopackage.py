@@ -11,18 +11,18 @@ import polars as pl
 import pyarrow as pa
 import shapely
 
-from hss_assets.changes.attempt import Attempt
-from hss_assets.city import attribution
-from hss_assets.city.database import DATA_FILE
+from hss_assets.city.database.table import DATA_FILE
+from hss_assets.city.datasets import attribution
 from hss_assets.city.features import schema
+from hss_assets.city.features.geometry.shells import scale_at
 from hss_assets.city.features.rows import read_buildings
-from hss_assets.city.features.shells import scale_at
-from hss_assets.city.outputs.edition import FIGURES, Edition, open_editions
+from hss_assets.city.outputs.snapshot import FIGURES, ArchiveSnapshot, open_snapshots
 from hss_assets.city.outputs.stages import ArchiveStage
-from hss_assets.city.placing import transformer
-from hss_assets.files.atomic import replacing
+from hss_assets.city.readers.reproject import transformer
 from hss_assets.geo.geopackage import GEOMETRY_COLUMN, Layer, write_geopackage
 from hss_assets.geo.heights import geoid_heights_m
+from hss_assets.reconcile.attempt import Attempt
+from hss_assets.storage.atomic import replacing
 
 _LISTS = ("attached_neighbour_id", "flags")
 _FEATURES = pa.schema(
@@ -51,18 +51,18 @@ class BuiltGeoPackage:
 
 def build_geopackages(attempt: Attempt[ArchiveStage]) -> list[BuiltGeoPackage]:
     """One for each edition."""
-    return [_build(edition) for edition in attempt.once(open_editions)]
+    return [_build(snapshot) for snapshot in attempt.once(open_snapshots)]
 
 
-def _build(edition: Edition) -> BuiltGeoPackage:
-    path = edition.cache / f"{edition.version}.gpkg"
+def _build(snapshot: ArchiveSnapshot) -> BuiltGeoPackage:
+    path = snapshot.cache / f"{snapshot.version}.gpkg"
     if path.exists():
         return BuiltGeoPackage(path, reused=True)
-    for old in edition.cache.glob("*.gpkg*"):
+    for old in snapshot.cache.glob("*.gpkg*"):
         old.unlink()
-    files = edition.buildings.partition_by(DATA_FILE) if len(edition.buildings) else []
-    features = (_features(edition, rows) for rows in files)
-    credits = pa.Table.from_pylist(edition.credits, _CREDITS)
+    files = snapshot.buildings.partition_by(DATA_FILE) if len(snapshot.buildings) else []
+    features = (_features(snapshot, rows) for rows in files)
+    credits = pa.Table.from_pylist(snapshot.credits, _CREDITS)
     with replacing(path) as hidden:
         write_geopackage(
             hidden,
@@ -77,19 +77,19 @@ def _build(edition: Edition) -> BuiltGeoPackage:
     return BuiltGeoPackage(path, reused=False)
 
 
-def _features(edition: Edition, rows: pl.DataFrame) -> pa.Table:
+def _features(snapshot: ArchiveSnapshot, rows: pl.DataFrame) -> pa.Table:
     stored = read_buildings(rows, ["footprint", "attributes", "addresses"])
-    convert = transformer(edition.country.srid, 4326).transform
+    convert = transformer(snapshot.country.srid, 4326).transform
     outlines = shapely.from_wkb(stored["footprint"].to_numpy(zero_copy_only=False))
     outlines[~rows["has_plan"].to_numpy() | rows["longitude"].is_null().to_numpy()] = None
     outlines = shapely.transform(outlines, lambda points: np.column_stack(convert(*points.T)))
-    ground = pl.col("zmin") * scale_at(edition.country.srid, 0)[2] + pl.col("height_offset")
+    ground = pl.col("zmin") * scale_at(snapshot.country.srid, 0)[2] + pl.col("height_offset")
     heights = (
         rows.select(pl.when("is_sane", pl.col("longitude").is_not_null()).then(ground)).to_series().to_numpy()
     )
-    if edition.geoid_grid:
+    if snapshot.geoid_grid:
         heights = heights + geoid_heights_m(
-            edition.geoid_grid, *rows.select("longitude", "latitude").to_numpy().T
+            snapshot.geoid_grid, *rows.select("longitude", "latitude").to_numpy().T
         )
     names = map(_name, stored["attributes"].to_pylist(), stored["addresses"].to_pylist())
     return rows.with_columns(

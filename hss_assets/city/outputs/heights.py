@@ -9,11 +9,11 @@ import polars as pl
 import shapely
 
 from hss_assets.city.countries import Country
-from hss_assets.city.crs_names import height_datum
-from hss_assets.city.features.shells import scale_at
-from hss_assets.city.terrain.local_zeros import LOCAL_ZEROS
-from hss_assets.city.terrain.lowland import LOWEST_IN_COUNTRY_M, deepest_ground_m, lowland_m
+from hss_assets.city.features.geometry.shells import scale_at
+from hss_assets.geo.crs_names import height_datum
 from hss_assets.geo.heights import geoid_heights_m
+from hss_assets.geo.terrain.local_zeros import LOCAL_ZEROS
+from hss_assets.geo.terrain.lowland import LOWEST_IN_COUNTRY_M, deepest_ground_m, lowland_m
 
 _EAST, _NORTH, _GROUND = pl.col("longitude"), pl.col("latitude"), pl.col("ground_m")
 _CELLAR_M = 10

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import shapely
 
-from hss_assets.city.faces import Polygons, mended
-from hss_assets.city.features import shells as kinds
-from hss_assets.city.features.shells import Planes, as_shapes, dot, flattened, taken, unpack
+from hss_assets.city.features.geometry import shells as kinds
+from hss_assets.city.features.geometry.shells import Planes, as_shapes, dot, flattened, taken, unpack
+from hss_assets.city.readers.faces import Polygons, mended
 from hss_assets.tiles.arrays import ranges, starts_of
 from hss_assets.tiles.meshes import Meshes
 

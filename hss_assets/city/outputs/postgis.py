@@ -8,18 +8,18 @@ import polars as pl
 import pyarrow as pa
 from psycopg2.sql import SQL, Composed, Identifier, Literal
 
-from hss_assets.changes.attempt import Attempt
 from hss_assets.city.countries import load_country
+from hss_assets.city.datasets.folders import LODS
 from hss_assets.city.features.credits import all_credits, require_credits
 from hss_assets.city.features.views import feature_views
-from hss_assets.city.folders import LODS
 from hss_assets.city.outputs.stages import PostgisStage
 from hss_assets.city.postgres import own_database
 from hss_assets.city.schema import CREDITS
 from hss_assets.errors import OutageError, SettingsError
-from hss_assets.lake.quoting import sql_name, sql_text
-from hss_assets.lake.views import connect
-from hss_assets.postgres import Address
+from hss_assets.reconcile.attempt import Attempt
+from hss_assets.storage.postgres import Address
+from hss_assets.storage.tables.quoting import sql_name, sql_text
+from hss_assets.storage.tables.views import connect
 
 SCHEMA = "city2tabula"
 FORMAT_VERSION = 1

@@ -6,18 +6,18 @@ from typing import Any, ClassVar
 
 from pydantic import ConfigDict
 
-from hss_assets.changes.stage import Observation, Withdrawal
 from hss_assets.city.countries import load_country
+from hss_assets.city.datasets.folders import LODS
 from hss_assets.city.features.inputs import table_credits
 from hss_assets.city.features.stages import CountryStage, FeaturesStage
 from hss_assets.city.features.state import commit_of, features_folder
-from hss_assets.city.folders import LODS
 from hss_assets.city.links.stages import LinksStage
 from hss_assets.city.postgres import own_database
 from hss_assets.city.settings import CitySettings
-from hss_assets.files.outbox import processing_outbox
 from hss_assets.geo.settings import datum_grids, find_geoid_grid
+from hss_assets.reconcile.stage import Observation, Withdrawal
 from hss_assets.settings import Section
+from hss_assets.storage.outbox import processing_outbox
 from hss_assets.tiles.settings import TilesSettings
 
 RECIPE = 3

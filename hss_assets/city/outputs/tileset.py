@@ -8,16 +8,16 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from hss_assets.changes.attempt import Attempt
-from hss_assets.changes.stage import fingerprint
-from hss_assets.city.database import DATA_FILE
+from hss_assets.city.database.table import DATA_FILE
+from hss_assets.city.features.geometry.shells import scale_at
 from hss_assets.city.features.rows import KEY, in_batches, read_buildings, work_through
-from hss_assets.city.features.shells import scale_at
-from hss_assets.city.outputs.edition import Edition, open_editions
 from hss_assets.city.outputs.meshes import to_meshes
+from hss_assets.city.outputs.snapshot import ArchiveSnapshot, open_snapshots
 from hss_assets.city.outputs.stages import ArchiveStage
-from hss_assets.city.placing import system, transformer
+from hss_assets.city.readers.reproject import system, transformer
 from hss_assets.geo.heights import to_ecef
+from hss_assets.reconcile.attempt import Attempt
+from hss_assets.reconcile.stage import fingerprint
 from hss_assets.tiles.meshes import Meshes
 from hss_assets.tiles.settings import TilesSettings
 from hss_assets.tiles.writer import (
@@ -96,15 +96,15 @@ def build_tilesets(attempt: Attempt[ArchiveStage]) -> list[BuiltTileset]:
     """One for each edition."""
     settings = attempt.settings.section(TilesSettings)
     return [
-        _build(edition, attempt.scratch / edition.name, settings, attempt.settings.workers)
-        for edition in attempt.once(open_editions)
+        _build(snapshot, attempt.scratch / snapshot.name, settings, attempt.settings.workers)
+        for snapshot in attempt.once(open_snapshots)
     ]
 
 
-def _build(edition: Edition, folder: Path, settings: TilesSettings, workers: int) -> BuiltTileset:
-    srid, store = edition.country.srid, edition.cache / "tiles"
+def _build(snapshot: ArchiveSnapshot, folder: Path, settings: TilesSettings, workers: int) -> BuiltTileset:
+    srid, store = snapshot.country.srid, snapshot.cache / "tiles"
     size = CELL_DEGREES if system(srid).is_geographic else CELL_M / scale_at(srid, 0)[0]
-    buildings = edition.buildings.filter(
+    buildings = snapshot.buildings.filter(
         "is_sane", pl.col("longitude", "height_offset").is_not_null()
     ).select(
         *KEY,
@@ -117,15 +117,15 @@ def _build(edition: Edition, folder: Path, settings: TilesSettings, workers: int
         north=(pl.col("ymin") + pl.col("ymax")) // (2 * size),
         **PROPERTIES,
     )
-    recipe = fingerprint(edition.recipe, srid)
+    recipe = fingerprint(snapshot.recipe, srid)
     tasks = (
-        _Cells(part.sort("object_id"), srid, edition.geoid_grid, recipe, store, settings)
+        _Cells(part.sort("object_id"), srid, snapshot.geoid_grid, recipe, store, settings)
         for part in in_batches(buildings, ["east", "north"])
     )
     built = work_through(_Cells.build, tasks, len(buildings), workers, "Tiling")
     branches = sorted((branch for bundle in built for branch in bundle), key=lambda branch: branch.folder)
     if any(branch.root for branch in branches):
-        figures = write_tileset(branches, folder, settings, [credit["credit"] for credit in edition.credits])
+        figures = write_tileset(branches, folder, settings, [credit["credit"] for credit in snapshot.credits])
     else:
         figures = write_empty_tileset(folder, settings)
     prune_branches(store, branches)

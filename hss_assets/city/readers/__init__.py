@@ -1,1 +1,1 @@
-"""CityGML and CityJSON, read as a stream of buildings."""
+"""From CityGML and CityJSON files to rows of buildings. Start at `parse_dataset`."""

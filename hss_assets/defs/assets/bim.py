@@ -13,10 +13,10 @@ from hss_assets.bim.moves import Moves
 from hss_assets.bim.notices import Notice
 from hss_assets.bim.settings import RECIPE
 from hss_assets.bim.stage import BimStage
-from hss_assets.changes.attempt import Attempt
-from hss_assets.changes.stage import fingerprint
 from hss_assets.defs.specs import Job, Report, Rows
 from hss_assets.flows import followers_of
+from hss_assets.reconcile.attempt import Attempt
+from hss_assets.reconcile.stage import fingerprint
 
 if TYPE_CHECKING:
     from hss_assets.bim.geopackage import BuiltGeoPackage

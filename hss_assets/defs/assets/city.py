@@ -6,13 +6,13 @@ from dataclasses import asdict
 import dagster as dg
 from pydantic import Field
 
-from hss_assets.changes.attempt import Attempt
-from hss_assets.changes.stage import fingerprint
-from hss_assets.city import folders
-from hss_assets.city.parse_cache import RECIPE
-from hss_assets.city.stages import DatabaseStage, DatasetStage
+from hss_assets.city.database.stages import DatabaseStage, DatasetStage
+from hss_assets.city.datasets import folders
+from hss_assets.city.readers.parse_cache import RECIPE
 from hss_assets.defs.specs import Job, Report, Rows, listed
-from hss_assets.files.names import printable
+from hss_assets.reconcile.attempt import Attempt
+from hss_assets.reconcile.stage import fingerprint
+from hss_assets.storage.names import printable
 
 
 class BoxConfig(dg.Config):
@@ -47,7 +47,7 @@ JOBS = [_DATASET_JOB, _DATABASE_JOB]
 )
 def _dataset(attempt: Attempt[DatasetStage]) -> Report:
     """A dataset folder's CityGML and CityJSON files, parsed. Only changed files are read."""
-    from hss_assets.city.importing import parse_dataset
+    from hss_assets.city.database.importing import parse_dataset
 
     reading = parse_dataset(attempt)
     results = reading.results
@@ -88,8 +88,9 @@ def _database(attempt: Attempt[DatabaseStage]) -> Report:
     """A country's buildings, each once, with their parts, faces, attributes and credits: the view
     `buildings`.
     """
-    from hss_assets.city.importing import import_country, is_gone
-    from hss_assets.city.picture import draw_coverage
+    from hss_assets.city.database.coverage_map import draw_coverage
+    from hss_assets.city.database.importing import import_country
+    from hss_assets.city.datasets.folders import is_gone
 
     imported = attempt.once(import_country)
     held = imported.held
@@ -114,8 +115,8 @@ def _database(attempt: Attempt[DatabaseStage]) -> Report:
         ),
         metadata=metadata,
         problems={
-            "ground_is_covered_once": imported.clashes.overlaps(),
-            "ids_name_one_building": imported.clashes.reused_ids(),
+            "ground_is_covered_once": imported.conflicts.overlaps(),
+            "ids_name_one_building": imported.conflicts.reused_ids(),
             "requested_buildings_are_whole": imported.notes,
         },
         reused=not (imported.changed_files or imported.pruned_files or imported.changed_credits),

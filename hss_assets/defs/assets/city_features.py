@@ -5,17 +5,17 @@ from pathlib import Path
 import dagster as dg
 from pydantic import Field
 
-from hss_assets.changes.attempt import Attempt
-from hss_assets.changes.stage import fingerprint
+from hss_assets.city.datasets.folders import LODS
 from hss_assets.city.features.inputs import ATTRIBUTES, TABULA
 from hss_assets.city.features.stages import RECIPE as FEATURES_RECIPE
 from hss_assets.city.features.stages import FeaturesStage
-from hss_assets.city.folders import LODS
 from hss_assets.city.links.stages import RECIPE as LINKS_RECIPE
 from hss_assets.city.links.stages import LinksStage
 from hss_assets.city.outputs.stages import RECIPE as OUTPUTS_RECIPE
 from hss_assets.city.outputs.stages import ArchiveStage, PostgisStage
 from hss_assets.defs.specs import Job, Report, Rows
+from hss_assets.reconcile.attempt import Attempt
+from hss_assets.reconcile.stage import fingerprint
 
 
 class FeaturesConfig(dg.Config):
@@ -114,9 +114,9 @@ def _links(attempt: Attempt[LinksStage]) -> Report:
 
 
 def _version(attempt: Attempt[ArchiveStage]) -> str:
-    from hss_assets.city.outputs.edition import open_editions
+    from hss_assets.city.outputs.snapshot import open_snapshots
 
-    return fingerprint([edition.version for edition in attempt.once(open_editions)])
+    return fingerprint([snapshot.version for snapshot in attempt.once(open_snapshots)])
 
 
 @_ARCHIVE_JOB.asset(
@@ -127,15 +127,15 @@ def _version(attempt: Attempt[ArchiveStage]) -> str:
 )
 def _geopackage(attempt: Attempt[ArchiveStage]) -> Report:
     """Each building's footprint, features, type and the provider's attributes."""
-    from hss_assets.city.outputs.edition import open_editions
     from hss_assets.city.outputs.geopackage import build_geopackages
+    from hss_assets.city.outputs.snapshot import open_snapshots
 
-    built, editions = attempt.once(build_geopackages), attempt.once(open_editions)
-    unknown = sum(edition.buildings["area_total_floor"].null_count() for edition in editions)
+    built, snapshots = attempt.once(build_geopackages), attempt.once(open_snapshots)
+    unknown = sum(snapshot.buildings["area_total_floor"].null_count() for snapshot in snapshots)
     found = [f"{unknown:,} buildings have no floor area; see their flags."] if unknown else []
     problems = {"floor_areas_are_known": found}
     metadata = {
-        "buildings": sum(len(edition.buildings) for edition in editions),
+        "buildings": sum(len(snapshot.buildings) for snapshot in snapshots),
         "size_mb": round(sum(one.path.stat().st_size for one in built) / 1e6, 2),
     }
     return Report(_version(attempt), metadata, problems, reused=all(one.reused for one in built))
@@ -150,20 +150,20 @@ def _geopackage(attempt: Attempt[ArchiveStage]) -> Report:
 def _tileset(attempt: Attempt[ArchiveStage]) -> Report:
     """The buildings as 3D Tiles, with their credits. Only the map cells that changed are encoded again."""
     from hss_assets.city.outputs.archive import warnings_of
-    from hss_assets.city.outputs.edition import open_editions
+    from hss_assets.city.outputs.snapshot import open_snapshots
     from hss_assets.city.outputs.tileset import build_tilesets
 
-    built, editions = attempt.once(build_tilesets), attempt.once(open_editions)
+    built, snapshots = attempt.once(build_tilesets), attempt.once(open_snapshots)
     metadata = {
         "cells": sum(one.cells for one in built),
         "cells_encoded": sum(one.cells_built for one in built),
         "tiles": sum(one.figures.tiles for one in built),
         "triangles": sum(one.figures.triangles for one in built),
         "size_mb": round(sum(one.figures.size_bytes for one in built) / 1e6, 2),
-        "height_offsets_m": dg.MetadataValue.json({one.name: one.heights.offsets_m for one in editions}),
-        "credits": dg.MetadataValue.json(sorted({c["credit"] for e in editions for c in e.credits})),
+        "height_offsets_m": dg.MetadataValue.json({one.name: one.heights.offsets_m for one in snapshots}),
+        "credits": dg.MetadataValue.json(sorted({c["credit"] for e in snapshots for c in e.credits})),
     }
-    problems = {"buildings_are_placed": sorted({text for one in editions for text in warnings_of(one)})}
+    problems = {"buildings_are_placed": sorted({text for one in snapshots for text in warnings_of(one)})}
     return Report(_version(attempt), metadata, problems, reused=not metadata["cells_encoded"])
 
 
@@ -173,10 +173,10 @@ def _tileset(attempt: Attempt[ArchiveStage]) -> Report:
 def _archive(attempt: Attempt[ArchiveStage]) -> Report:
     """Tiles and GeoPackage as `city-<country>-lod2.zip`, in the publishing flow's INBOX."""
     from hss_assets.city.outputs.archive import build_archives
-    from hss_assets.city.outputs.edition import open_editions
+    from hss_assets.city.outputs.snapshot import open_snapshots
 
     built = build_archives(attempt)
-    empty = [edition.name for edition in attempt.once(open_editions) if edition.buildings.is_empty()]
+    empty = [snapshot.name for snapshot in attempt.once(open_snapshots) if snapshot.buildings.is_empty()]
     mend = f"To unpublish the country, run `hss withdraw city {attempt.partition}`."
     problems = {"archives_hold_buildings": [f"{name} has no building left. {mend}" for name in empty]}
     metadata = {

@@ -2,13 +2,13 @@
 
 import dagster as dg
 
-from hss_assets.changes.attempt import Attempt
 from hss_assets.defs.specs import Job, Report, Rows
-from hss_assets.measurements import runs
-from hss_assets.measurements.collectors import RECIPE
+from hss_assets.measurements import collector_run
+from hss_assets.measurements.sources.collectors import RECIPE
 from hss_assets.measurements.stages import CollectorStage, UsageStage
 from hss_assets.measurements.store.index import rows_folder
 from hss_assets.measurements.usage.receipts import RECIPE as USAGE_RECIPE
+from hss_assets.reconcile.attempt import Attempt
 from hss_assets.wording import first_few
 
 _MOST_NAMED = 50
@@ -27,7 +27,7 @@ JOBS = [_COLLECTOR_JOB, _USAGE_JOB]
 )
 def _source(attempt: Attempt[CollectorStage]) -> Report:
     """A collector's deliveries: every version of its files and requests, kept compressed."""
-    fetched = attempt.once(runs.fetch)
+    fetched = attempt.once(collector_run.fetch)
     metadata = {
         "source": attempt.stage.source(attempt.partition).address,
         "files": len(attempt.listing.entries),
@@ -36,8 +36,8 @@ def _source(attempt: Attempt[CollectorStage]) -> Report:
         "files with only a new time": fetched.unchanged,
         "delivered": first_few([arrival.path for arrival in fetched.new], _MOST_NAMED),
     }
-    problems = {"files_known": runs.skipped_files(attempt)}
-    return Report(runs.deliveries_version(attempt), metadata, problems, reused=not fetched.new)
+    problems = {"files_known": collector_run.skipped_files(attempt)}
+    return Report(collector_run.deliveries_version(attempt), metadata, problems, reused=not fetched.new)
 
 
 @_COLLECTOR_JOB.asset(
@@ -51,11 +51,11 @@ def _source(attempt: Attempt[CollectorStage]) -> Report:
 )
 def _table(attempt: Attempt[CollectorStage]) -> Report:
     """Measurements in the model's form. Each reading is there once, from its latest delivery."""
-    loaded = attempt.once(runs.load)
+    loaded = attempt.once(collector_run.load)
     problems = {"rows_accepted": loaded.rejections, "nothing_assumed": loaded.warnings}
     if loaded.unreadable or loaded.held:
         attempt.warn([*loaded.rejections, *loaded.warnings])
-    runs.refuse_faults(attempt)
+    collector_run.refuse_faults(attempt)
     metadata = {
         "files read": len(loaded.files_read),
         "rows read": loaded.rows_read,
@@ -78,8 +78,8 @@ def _table(attempt: Attempt[CollectorStage]) -> Report:
 )
 def _meters(attempt: Attempt[CollectorStage]) -> Report:
     """Meter records: purpose, location, carrier, direction and parent."""
-    loaded = attempt.once(runs.load)
-    found = runs.meter_findings(attempt.settings)
+    loaded = attempt.once(collector_run.load)
+    found = collector_run.meter_findings(attempt.settings)
     problems = {"providers_agree": found.loose_joins, "parents_known": found.wrong_parents}
     metadata = {
         "path": dg.MetadataValue.path(rows_folder(attempt.settings)),

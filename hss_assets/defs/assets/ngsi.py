@@ -3,11 +3,11 @@
 import dagster as dg
 from pydantic import Field
 
-from hss_assets.changes.attempt import Attempt
-from hss_assets.changes.stage import fingerprint
 from hss_assets.defs.specs import Job, Report, Rows
-from hss_assets.ngsi.rule_book import RuleBook
+from hss_assets.ngsi.rules.rule_book import RuleBook
 from hss_assets.ngsi.stages import HistoryStage, SinkStage
+from hss_assets.reconcile.attempt import Attempt
+from hss_assets.reconcile.stage import fingerprint
 
 _RECIPE = 1
 _RULES_APPLY = "No pattern ran out of time, and every value suited its content mapping."
@@ -39,8 +39,8 @@ def _build_history(attempt: Attempt[HistoryStage]) -> Report:
 
     A backfill or a run by hand routes the service's whole past again, by today's rules.
     """
-    from hss_assets.ngsi.history import update_history
-    from hss_assets.ngsi.raw_table import empty_spool
+    from hss_assets.ngsi.history.table import update_history
+    from hss_assets.ngsi.receive.raw_table import empty_spool
 
     reroute = bool(attempt.options.get("reroute") or attempt.options.get("manual"))
     empty_spool(attempt.settings)

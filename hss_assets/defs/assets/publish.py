@@ -4,16 +4,16 @@ from typing import Any
 
 import dagster as dg
 
-from hss_assets.changes.attempt import Attempt
-from hss_assets.changes.stage import fingerprint
 from hss_assets.defs.specs import Job, Report, listed
-from hss_assets.files.archives import Limits
+from hss_assets.operations.server_settings import ServerSettings
 from hss_assets.publish.archive import Archive, open_archive
 from hss_assets.publish.backends.interface import Outcome
 from hss_assets.publish.flow import RECIPE_VERSION, ClearingStage, PublishStage
 from hss_assets.publish.publisher import WfsResult, absolute
 from hss_assets.publish.tile_store import Upload
-from hss_assets.server.settings import ServerSettings
+from hss_assets.reconcile.attempt import Attempt
+from hss_assets.reconcile.stage import fingerprint
+from hss_assets.storage.archives import Limits
 
 _BY_HAND = {
     "nothing_to_enter": "The back end needs nothing entered by hand. The findings list what it needs."

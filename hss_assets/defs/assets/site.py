@@ -1,9 +1,9 @@
 """The site flow's asset."""
 
-from hss_assets.changes.attempt import Attempt
-from hss_assets.changes.stage import fingerprint
 from hss_assets.defs.specs import Job, Report, Rows
 from hss_assets.flows import all_views
+from hss_assets.reconcile.attempt import Attempt
+from hss_assets.reconcile.stage import fingerprint
 from hss_assets.site.linking import link_meters
 from hss_assets.site.stage import RECIPE, SiteStage
 from hss_assets.site.table import KINDS, store_links

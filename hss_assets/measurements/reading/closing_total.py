@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from hss_assets.measurements.lines import TOTAL_WORDS
-from hss_assets.measurements.model import MEASURE, SUPPLEMENTAL, UNMAPPED
-from hss_assets.measurements.units import quantity_of
+from hss_assets.measurements.model.fields import MEASURE, SUPPLEMENTAL, UNMAPPED
+from hss_assets.measurements.model.lines import TOTAL_WORDS
+from hss_assets.measurements.model.units import quantity_of
 
 _ROUNDING = 0.001
 

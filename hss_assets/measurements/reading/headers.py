@@ -7,9 +7,9 @@ from functools import lru_cache
 from itertools import count
 
 from hss_assets.errors import InputError
-from hss_assets.measurements.model import Kind
+from hss_assets.measurements.model.fields import Kind
+from hss_assets.measurements.model.templates import match_pattern, placeholders
 from hss_assets.measurements.settings import Collector, SeriesSettings, Value
-from hss_assets.measurements.templates import match_pattern, placeholders
 
 STANDARD = {
     "id": "sourceUniqueId",

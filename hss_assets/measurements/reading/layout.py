@@ -10,9 +10,9 @@ from pathlib import PurePosixPath
 import polars as pl
 
 from hss_assets.errors import InputError
-from hss_assets.measurements.carriers import GAS, carrier_named
-from hss_assets.measurements.durations import calendar_step
-from hss_assets.measurements.model import (
+from hss_assets.measurements.model.carriers import GAS, carrier_named
+from hss_assets.measurements.model.durations import calendar_step
+from hss_assets.measurements.model.fields import (
     DEFAULT_CARRIER,
     DEFAULT_DIRECTION,
     DIRECTIONS,
@@ -22,11 +22,13 @@ from hss_assets.measurements.model import (
     UNMAPPED,
     Kind,
 )
-from hss_assets.measurements.reading import headers
-from hss_assets.measurements.reading.blocks import cell_name
-from hss_assets.measurements.settings import INFER, Collector, SeriesSettings, Value
-from hss_assets.measurements.templates import match_pattern, pattern_source, placeholders, split_template
-from hss_assets.measurements.units import (
+from hss_assets.measurements.model.templates import (
+    match_pattern,
+    pattern_source,
+    placeholders,
+    split_template,
+)
+from hss_assets.measurements.model.units import (
     THERM,
     UNIT_MEASURES,
     UNIT_NAMES,
@@ -36,6 +38,9 @@ from hss_assets.measurements.units import (
     unit_in_header,
     unit_of_measure,
 )
+from hss_assets.measurements.reading import headers
+from hss_assets.measurements.reading.blocks import cell_name
+from hss_assets.measurements.settings import INFER, Collector, SeriesSettings, Value
 
 FACTOR = "factor:"
 _MOST_UNMAPPED = 20

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from hss_assets.measurements.model import Kind
+from hss_assets.measurements.model.fields import Kind
 
 
 @dataclass

@@ -5,7 +5,7 @@ Times are milliseconds since 1970. The rows of a series must all be there, in th
 
 import polars as pl
 
-from hss_assets.measurements.model import DAY_MS, HOUR_MS, MEASURE
+from hss_assets.measurements.model.fields import DAY_MS, HOUR_MS, MEASURE
 
 _SERIES = ("delivery", "provider", "meter", "event")
 _STEPS_AROUND = 7

@@ -18,9 +18,8 @@ import numpy as np
 import polars as pl
 
 from hss_assets.errors import InputError
-from hss_assets.files.full_disk import full_disk
-from hss_assets.measurements.ahead import ahead
-from hss_assets.measurements.model import Kind
+from hss_assets.measurements.model.fields import Kind
+from hss_assets.measurements.prefetch import prefetch
 from hss_assets.measurements.reading.blocks import Block
 from hss_assets.measurements.reading.delimited import read_delimited
 from hss_assets.measurements.reading.headers import NoHeader, kind_of
@@ -30,6 +29,7 @@ from hss_assets.measurements.reading.plugins import Function, call_function
 from hss_assets.measurements.reading.records import read_json, read_json_lines, read_records
 from hss_assets.measurements.reading.rows import RowMaker, make_meters
 from hss_assets.measurements.settings import Collector
+from hss_assets.storage.full_disk import full_disk
 
 BATCH_CELLS = 1_500_000
 ROWS_IN_MEMORY = 1_000_000
@@ -71,7 +71,7 @@ class Reader:
                     first, *more = islice(blocks, 2)
                     self._begin(document, first)
                     if more:
-                        with closing(ahead(chain([first], more, blocks))) as coming:
+                        with closing(prefetch(chain([first], more, blocks))) as coming:
                             yield from self._read_large(document, coming)
                         continue
             except (InputError, pl.exceptions.PolarsError) as error:
@@ -201,7 +201,7 @@ class Reader:
                 if objection := self._maker.objection(document.id):
                     raise InputError(objection)
                 rows = self._maker.settle(parsed)
-                is_zoned = all(stamps.zoned.all() for stamps in parsed.stamps.values())
+                is_zoned = all(timestamps.zoned.all() for timestamps in parsed.timestamps.values())
                 if layout.infers_duration or not (is_zoned or self._collector.time_zone in (None, "UTC")):
                     held.append(_hold(_with_raw(rows, one), Path(folder) / f"{len(held)}.parquet"))
                     yield from self._emit(layout.kind, pl.DataFrame(), _malformed(one))

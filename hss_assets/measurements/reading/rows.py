@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from hss_assets.measurements.durations import duration_ms
-from hss_assets.measurements.model import (
+from hss_assets.measurements.model.durations import duration_ms
+from hss_assets.measurements.model.fields import (
     DAY_MS,
     DIRECTIONS,
     EARLIEST_MS,
@@ -20,16 +20,16 @@ from hss_assets.measurements.model import (
     SUPPLEMENTAL,
     UNMAPPED,
 )
+from hss_assets.measurements.model.units import UNIT_NAMES, quantity_of
 from hss_assets.measurements.reading.closing_total import without_closing_totals
 from hss_assets.measurements.reading.headers import STANDARD
 from hss_assets.measurements.reading.layout import FACTOR, Layout
 from hss_assets.measurements.reading.markers import without_markers
 from hss_assets.measurements.reading.numbers import read_numbers
 from hss_assets.measurements.reading.periods import place_periods
-from hss_assets.measurements.reading.spellings import Question, TwoWays
-from hss_assets.measurements.reading.stamps import Stamps, read_stamps
+from hss_assets.measurements.reading.spellings import Ambiguity, TwoWays
+from hss_assets.measurements.reading.timestamps import Timestamps, read_timestamps
 from hss_assets.measurements.settings import Collector
-from hss_assets.measurements.units import UNIT_NAMES, quantity_of
 
 Fault = tuple[pl.Expr, pl.Expr]
 """Which rows have it, and what to tell about them."""
@@ -58,7 +58,7 @@ class Parsed:
 
     rows: pl.DataFrame
     numbers: dict[str, TwoWays]
-    stamps: dict[str, Stamps]
+    timestamps: dict[str, Timestamps]
 
 
 class RowMaker:
@@ -67,8 +67,8 @@ class RowMaker:
     def __init__(self, collector: Collector) -> None:
         self._collector = collector
         self.received_ms: dict[int, int] = {}
-        self._decimal = Question("decimal", (".", ","), collector.decimal, may_mix=True)
-        self._order = Question("date_order", ("dmy", "mdy"), collector.date_order, may_mix=False)
+        self._decimal = Ambiguity("decimal", (".", ","), collector.decimal, may_mix=True)
+        self._order = Ambiguity("date_order", ("dmy", "mdy"), collector.date_order, may_mix=False)
         self._warnings: dict[int, Counter[str]] = defaultdict(Counter)
 
     def parse(self, rows: pl.DataFrame, points_expected: bool) -> Parsed:
@@ -82,14 +82,14 @@ class RowMaker:
             for name in rows.columns
             if name.startswith(MEASURE) or name == "duration"
         }
-        stamps = {
-            name: read_stamps(rows[name], self._collector, name == "end")
+        timestamps = {
+            name: read_timestamps(rows[name], self._collector, name == "end")
             for name in ("start", "end")
             if name in rows
         }
         self._decimal.hear(rows, numbers.values())
-        self._order.hear(rows, (stamp.readings for stamp in stamps.values()))
-        return Parsed(rows, numbers, stamps)
+        self._order.hear(rows, (stamp.readings for stamp in timestamps.values()))
+        return Parsed(rows, numbers, timestamps)
 
     def needs_more(self, delivery: int) -> bool:
         return self._decimal.is_open(delivery) or self._order.is_open(delivery)
@@ -105,11 +105,11 @@ class RowMaker:
         rows = parsed.rows
         columns: dict[str, pl.Series] = {}
         faults = _absent("provider", "meter", "event")
-        for name, stamps in parsed.stamps.items():
-            columns[name] = self._order.answer(rows, stamps.readings)
-            if "next_day" in rows and name == next(iter(parsed.stamps)):
+        for name, timestamps in parsed.timestamps.items():
+            columns[name] = self._order.answer(rows, timestamps.readings)
+            if "next_day" in rows and name == next(iter(parsed.timestamps)):
                 columns[name] += rows["next_day"].fill_null(False).cast(pl.Int64) * DAY_MS
-            columns[_TEXT + name], columns[f"{name}_zoned"] = rows[name], stamps.zoned
+            columns[_TEXT + name], columns[f"{name}_zoned"] = rows[name], timestamps.zoned
             advice = "is not a date and time. Use ISO 8601, or set `date_order` or `time_format`."
             faults.append(_unread(name, STANDARD[name], advice))
         totals = [name for name in parsed.numbers if name != "duration" and quantity_of(name) != "other"]
@@ -201,9 +201,9 @@ class RowMaker:
     def _count_warnings(self, rows: pl.DataFrame) -> None:
         conditions = {}
         if not self._collector.time_zone:
-            stamps = [name for name in ("start", "end") if name in rows]
+            timestamps = [name for name in ("start", "end") if name in rows]
             conditions[_NO_ZONE] = pl.any_horizontal(
-                pl.col(name).is_not_null() & ~pl.col(f"{name}_zoned") for name in stamps
+                pl.col(name).is_not_null() & ~pl.col(f"{name}_zoned") for name in timestamps
             )
         if {"start", "end", "duration"} <= set(rows.columns) and "instant" not in rows:
             conditions[_DISAGREE] = pl.col("end_ms") - pl.col("start_ms") != pl.col("duration")

@@ -30,7 +30,7 @@ class _Evidence:
 
 
 @dataclass
-class Question:
+class Ambiguity:
     """Which of two conventions each delivery follows."""
 
     setting: str

@@ -1,1 +1,1 @@
-"""Kept deliveries, and the table of rows that follows from them."""
+"""The table of rows that follows from the kept deliveries."""

@@ -10,12 +10,12 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
-from hss_assets.files.atomic import flush_to_disk
-from hss_assets.lake.table import Writer
+from hss_assets.measurements.sources.deliveries import Deliveries
 from hss_assets.measurements.store.conflicts import settle_conflicts, shared_hashes
-from hss_assets.measurements.store.deliveries import Deliveries
 from hss_assets.measurements.store.edits import OVERWRITTEN, STATES, Edits, Fate
 from hss_assets.measurements.store.table import STATISTICS, FileWriter, Place, RowFile, hashes_folder
+from hss_assets.storage.atomic import flush_to_disk
+from hss_assets.storage.tables.delta import Writer
 
 SMALL_FILE_ROWS = 100_000
 MOST_SMALL_FILES = 12

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hss_assets.measurements.model import SHORTEST_BILL_MS
+from hss_assets.measurements.model.fields import SHORTEST_BILL_MS
 from hss_assets.measurements.store.merged_versions import Groups, Merged
 from hss_assets.measurements.store.moved_rows import ISOLATION_MS, moves
 

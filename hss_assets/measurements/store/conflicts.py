@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from hss_assets.measurements.sources.deliveries import Deliveries
 from hss_assets.measurements.store.deduplicate import decide, rivals_of, unsettled_lines
-from hss_assets.measurements.store.deliveries import Deliveries
 from hss_assets.measurements.store.edits import Edits, Fate
 from hss_assets.measurements.store.schema import ID
 from hss_assets.measurements.store.table import RowFile

@@ -6,9 +6,9 @@ one reading only if they also agree in their end, in what they measure, and in t
 
 import polars as pl
 
-from hss_assets.measurements.lines import COUNTER, ENERGY, EXPORT, NOTHING, TOTAL, VOLUME, Lines
-from hss_assets.measurements.model import SHORTEST_BILL_MS
-from hss_assets.measurements.register_faults import ANOTHER_METER
+from hss_assets.measurements.model.fields import SHORTEST_BILL_MS
+from hss_assets.measurements.model.lines import COUNTER, ENERGY, EXPORT, NOTHING, TOTAL, VOLUME, Lines
+from hss_assets.measurements.model.register_faults import ANOTHER_METER
 from hss_assets.measurements.store.credit_notes import Line, settle_credit_notes
 from hss_assets.measurements.store.edits import Fate
 from hss_assets.measurements.store.schema import ID

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from hss_assets.files.formats import read_into, write_versioned
-from hss_assets.measurements.model import DAY_MS
+from hss_assets.measurements.model.fields import DAY_MS
 from hss_assets.settings import Settings
+from hss_assets.storage.formats import read_into, write_versioned
 
 FORMAT = 1
 RECIPE = 2

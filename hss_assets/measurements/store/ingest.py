@@ -5,12 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hss_assets.changes.stage import fingerprint
 from hss_assets.errors import OutageError
-from hss_assets.lake.table import Writer
-from hss_assets.measurements.collectors import Transforms
+from hss_assets.measurements.sources.collectors import Transforms
+from hss_assets.measurements.sources.deliveries import Deliveries, Delivery
 from hss_assets.measurements.store.commit import commit, sweep_hashes
-from hss_assets.measurements.store.deliveries import Deliveries, Delivery
 from hss_assets.measurements.store.edits import Edits, Fate
 from hss_assets.measurements.store.index import read_index
 from hss_assets.measurements.store.new_rows import read_deliveries
@@ -19,7 +17,9 @@ from hss_assets.measurements.store.schema import rows_table
 from hss_assets.measurements.store.summaries import refresh_index
 from hss_assets.measurements.store.table import live_files
 from hss_assets.measurements.store.versions import Versions
+from hss_assets.reconcile.stage import fingerprint
 from hss_assets.settings import Settings
+from hss_assets.storage.tables.delta import Writer
 
 
 @dataclass(frozen=True)

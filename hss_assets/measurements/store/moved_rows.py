@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hss_assets.measurements.model import DAY_MS, HOUR_MS
+from hss_assets.measurements.model.fields import DAY_MS, HOUR_MS
 from hss_assets.measurements.store.merged_versions import Merged, mixed
 
 _LEAST_MISDATING_MS = 20 * DAY_MS

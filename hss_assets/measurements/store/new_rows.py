@@ -8,12 +8,12 @@ from pathlib import Path
 import polars as pl
 
 from hss_assets import progress
-from hss_assets.measurements.ahead import ahead
-from hss_assets.measurements.collectors import Transform, Transforms
+from hss_assets.measurements.prefetch import prefetch
 from hss_assets.measurements.reading.outcome import Outcome
 from hss_assets.measurements.reading.reader import Document
+from hss_assets.measurements.sources.collectors import Transform, Transforms
+from hss_assets.measurements.sources.deliveries import Deliveries, Delivery
 from hss_assets.measurements.store.conflicts import find_unsettled
-from hss_assets.measurements.store.deliveries import Deliveries, Delivery
 from hss_assets.measurements.store.edits import Edits, Fate
 from hss_assets.measurements.store.table import NO_MONTH, FileWriter, Place, RowFile
 
@@ -59,7 +59,7 @@ def _read(
         for d in progress.track(due, name)
     )
     out = FileWriter(scratch)
-    for kind, rows in ahead(reader.read(documents), _BATCHES_AHEAD):
+    for kind, rows in prefetch(reader.read(documents), _BATCHES_AHEAD):
         source = pl.lit(due[0].path) if len(due) == 1 else paths.gather(ids.search_sorted(rows["delivery"]))
         rows = rows.with_columns(collector=pl.lit(name), source_file=source)
         if kind == "measurements":

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hss_assets.measurements.reading.outcome import Outcome
-from hss_assets.measurements.store.database import transaction
+from hss_assets.storage.sqlite import transaction
 
 FORMAT = 2
 

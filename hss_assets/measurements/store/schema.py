@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from hss_assets.lake.table import Table
-from hss_assets.measurements.model import SERIES, UNMAPPED
+from hss_assets.measurements.model.fields import SERIES, UNMAPPED
 from hss_assets.measurements.store.index import rows_folder, usage_folder
 from hss_assets.settings import Settings
+from hss_assets.storage.tables.delta import Table
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -8,15 +8,15 @@ from typing import Any
 
 import polars as pl
 
-from hss_assets.changes.stage import fingerprint
-from hss_assets.files.atomic import replacing
-from hss_assets.measurements import registers
-from hss_assets.measurements.model import HOUR_MS
-from hss_assets.measurements.months import moment, month_bounds_ms, months_between
+from hss_assets.measurements.model import registers
+from hss_assets.measurements.model.fields import HOUR_MS
+from hss_assets.measurements.model.months import moment, month_bounds_ms, months_between
 from hss_assets.measurements.settings import MeasurementsSettings
 from hss_assets.measurements.store.index import RECIPE, Index, read_index, rows_folder, write_index
 from hss_assets.measurements.store.table import RowFile, scan_file
+from hss_assets.reconcile.stage import fingerprint
 from hss_assets.settings import Settings
+from hss_assets.storage.atomic import replacing
 
 _SPANS_FILE, _STEPS_FILE = "_spans.parquet", "_register_steps.parquet"
 _SPANS = {

@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from hss_assets.measurements.lines import Lines
-from hss_assets.measurements.model import DAY_MS, SHORTEST_BILL_MS, SHORTEST_DAY_MS
+from hss_assets.measurements.model.fields import DAY_MS, SHORTEST_BILL_MS, SHORTEST_DAY_MS
+from hss_assets.measurements.model.lines import Lines
+from hss_assets.measurements.sources.deliveries import Deliveries, Delivery
 from hss_assets.measurements.store.comparison import compare, would_cost_much
-from hss_assets.measurements.store.deliveries import Deliveries, Delivery
 from hss_assets.measurements.store.edits import Edits, Fate
 from hss_assets.measurements.store.merged_versions import ROW
 from hss_assets.measurements.store.readings import Reading

@@ -8,11 +8,9 @@ from pathlib import Path
 
 import polars as pl
 
-from hss_assets.changes.stage import fingerprint
-from hss_assets.files.locks import hold
-from hss_assets.measurements import registers
-from hss_assets.measurements.model import DAY_MS, HOUR_MS
-from hss_assets.measurements.months import month_bounds_ms
+from hss_assets.measurements.model import registers
+from hss_assets.measurements.model.fields import DAY_MS, HOUR_MS
+from hss_assets.measurements.model.months import month_bounds_ms
 from hss_assets.measurements.store.index import Index, read_index, rows_folder
 from hss_assets.measurements.store.schema import usage_table
 from hss_assets.measurements.store.summaries import reach_of, special_steps
@@ -22,7 +20,9 @@ from hss_assets.measurements.usage.month import Month, Part
 from hss_assets.measurements.usage.periods import Usage
 from hss_assets.measurements.usage.receipts import RECIPE, BuiltMonth, built_month, month_digest, record_month
 from hss_assets.measurements.usage.sums import compute_usage, patched
+from hss_assets.reconcile.stage import fingerprint
 from hss_assets.settings import Settings
+from hss_assets.storage.locks import hold
 
 _BARS = "·▁▂▃▄▅▆▇█"
 

@@ -11,10 +11,9 @@ from functools import cache
 from pathlib import Path
 
 from hss_assets.errors import InputError, SettingsError
-from hss_assets.measurements.settings import MeasurementsSettings
+from hss_assets.measurements.settings import MeasurementsSettings, carbon_file
 from hss_assets.settings import Settings
 
-DEFAULT_TABLE = "carbon_intensity.csv"
 ANY_YEAR = 0
 _MAX_BYTES = 32 << 20
 _COUNTRY_COLUMNS = ("code", "isocode", "iso3", "countrycode", "country", "entity")
@@ -42,14 +41,6 @@ _LEAST_GRAMS = 2
 _ALIASES = {"uk": "GBR", "el": "GRC", "xk": "OWID_KOS", "great britain": "GBR"}
 
 Intensities = dict[str, dict[int, float]]
-
-
-def carbon_file(settings: Settings) -> Path | None:
-    config = settings.section(MeasurementsSettings)
-    if config.carbon.table:
-        return settings.path(config.carbon.table)
-    default = settings.path(config.folder) / DEFAULT_TABLE
-    return default if default.exists() else None
 
 
 def load_intensities(settings: Settings) -> Intensities:

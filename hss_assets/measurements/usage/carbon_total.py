@@ -4,11 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from hss_assets.changes.ledger import Ledger, recorded_partitions
-from hss_assets.measurements.carriers import UNKNOWN
-from hss_assets.measurements.model import DEFAULT_CARRIER, DEFAULT_DIRECTION
-from hss_assets.measurements.stages import CollectorStage
+from hss_assets.measurements.model.carriers import UNKNOWN
+from hss_assets.measurements.model.fields import DEFAULT_CARRIER, DEFAULT_DIRECTION
 from hss_assets.measurements.store.index import read_index, rows_folder
+from hss_assets.reconcile.ledger import Ledger, recorded_partitions
 from hss_assets.settings import Settings
 from hss_assets.wording import counted, first_few
 
@@ -56,7 +55,7 @@ def _unread(settings: Settings) -> Iterator[str]:
             )
     if rejected:
         yield f"{counted(rejected, 'line')} that could not be read (see rejected_rows)"
-    names = recorded_partitions(settings, CollectorStage.name)
-    records = [Ledger(settings, CollectorStage.name, name).last() for name in names]
+    names = recorded_partitions(settings, "measurements")
+    records = [Ledger(settings, "measurements", name).last() for name in names]
     if failing := [record.partition for record in records if record and record.error]:
         yield f"files that failed or are held in {first_few(failing)} (see hss status)"

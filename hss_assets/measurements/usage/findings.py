@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from hss_assets.measurements.model import DEFAULT_CARRIER, DEFAULT_DIRECTION
-from hss_assets.measurements.months import moment
+from hss_assets.measurements.model.fields import DEFAULT_CARRIER, DEFAULT_DIRECTION
+from hss_assets.measurements.model.months import moment
 from hss_assets.measurements.usage.month import Month
 from hss_assets.measurements.usage.periods import Usage
 

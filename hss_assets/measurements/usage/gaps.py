@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from hss_assets.measurements.carriers import UNKNOWN
-from hss_assets.measurements.model import DEFAULT_CARRIER, DEFAULT_DIRECTION
+from hss_assets.measurements.model.carriers import UNKNOWN
+from hss_assets.measurements.model.fields import DEFAULT_CARRIER, DEFAULT_DIRECTION
+from hss_assets.measurements.model.templates import match_pattern
 from hss_assets.measurements.settings import MeasurementsSettings
-from hss_assets.measurements.templates import match_pattern
 from hss_assets.measurements.usage.series import Series, register
 from hss_assets.settings import Settings
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import polars as pl
 
-from hss_assets.measurements import registers
-from hss_assets.measurements.lines import TOTAL, Lines
-from hss_assets.measurements.model import MEASURE, REGISTER, SERIES, SHORTEST_DAY_MS
-from hss_assets.measurements.months import moment
+from hss_assets.measurements.model import registers
+from hss_assets.measurements.model.fields import MEASURE, REGISTER, SERIES, SHORTEST_DAY_MS
+from hss_assets.measurements.model.lines import TOTAL, Lines
+from hss_assets.measurements.model.months import moment
 from hss_assets.measurements.store.table import scan_file
 from hss_assets.measurements.usage.named_flows import rows_with_named_flows, steps_with_named_flows
 

@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from hss_assets.measurements.model import DEFAULT_CARRIER, DEFAULT_DIRECTION, MEASURE
-from hss_assets.measurements.units import Meaning, meaning_of, unit_of_measure
+from hss_assets.measurements.model.fields import DEFAULT_CARRIER, DEFAULT_DIRECTION, MEASURE
+from hss_assets.measurements.model.units import Meaning, meaning_of, unit_of_measure
 
 
 def rows_with_named_flows(rows: pl.DataFrame) -> pl.DataFrame:

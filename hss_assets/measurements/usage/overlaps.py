@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hss_assets.measurements.model import DAY_MS, HOUR_MS, SHORTEST_BILL_MS
+from hss_assets.measurements.model.fields import DAY_MS, HOUR_MS, SHORTEST_BILL_MS
 
 _PEER_RATIO = 1.5
 """Rows whose lengths differ by less are equally fine, as months are, and the days when the clocks change."""

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from hss_assets.measurements.model import DEFAULT_CARRIER, DEFAULT_DIRECTION, HOUR_MS, MEASURE, SERIES
-from hss_assets.measurements.units import unit_of_measure
+from hss_assets.measurements.model.fields import DEFAULT_CARRIER, DEFAULT_DIRECTION, HOUR_MS, MEASURE, SERIES
+from hss_assets.measurements.model.units import unit_of_measure
 
 PIECES_IN_MEMORY = 500_000
 TOTALS = ("energy_kwh", "volume_m3")

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from hss_assets.changes.stage import fingerprint
-from hss_assets.files.formats import read_into, write_versioned
-from hss_assets.lake.table import table_exists
 from hss_assets.measurements.store.index import Index, all_exist, read_index, usage_folder
+from hss_assets.reconcile.stage import fingerprint
 from hss_assets.settings import Settings
+from hss_assets.storage.formats import read_into, write_versioned
+from hss_assets.storage.tables.delta import table_exists
 
 FORMAT = 1
 RECIPE = 3

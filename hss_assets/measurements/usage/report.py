@@ -6,18 +6,18 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from hss_assets.errors import InputError
-from hss_assets.lake.quoting import sql_text
-from hss_assets.lake.views import View, connect
-from hss_assets.measurements.model import HOUR_MS
-from hss_assets.measurements.months import month_bounds_ms
+from hss_assets.measurements.model.fields import HOUR_MS
+from hss_assets.measurements.model.months import month_bounds_ms
 from hss_assets.measurements.store.index import read_index
 from hss_assets.measurements.store.schema import usage_table
 from hss_assets.measurements.usage.carbon_total import carbon_total
 from hss_assets.measurements.usage.gaps import meter_gaps
-from hss_assets.measurements.usage.question import QUARTER_MS, Question
+from hss_assets.measurements.usage.query import QUARTER_MS, UsageQuery
 from hss_assets.measurements.usage.receipts import usage_months
 from hss_assets.measurements.usage.series import Catalogue, register, with_nesting
 from hss_assets.settings import Settings
+from hss_assets.storage.tables.quoting import sql_text
+from hss_assets.storage.tables.views import View, connect
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -44,49 +44,47 @@ class Report:
         return {"time_zone": self.time_zone, "rows": rows, "totals": self.totals, **carbon}
 
 
-def answer(settings: Settings, question: Question) -> Report:
-    months = [month for month in usage_months(settings) if _touches(question, *month_bounds_ms(month))]
-    step_ms = HOUR_MS if _keeps_whole_hours(question, months) else QUARTER_MS
+def answer(settings: Settings, query: UsageQuery) -> Report:
+    months = [month for month in usage_months(settings) if _touches(query, *month_bounds_ms(month))]
+    step_ms = HOUR_MS if _keeps_whole_hours(query, months) else QUARTER_MS
     with connect([View("_stored", "FROM _usage", {"_usage": usage_table(settings)})]) as connection:
         usage = "_usage" if step_ms == HOUR_MS else _register_quarters(connection, settings, months)
         catalogue = Catalogue(connection, settings, usage)
-        chosen = [series for series in catalogue.series if question.admits(series)]
-        groups = sorted({question.group_of(series) for series in chosen}, key=_nulls_last)
+        chosen = [series for series in catalogue.series if query.admits(series)]
+        groups = sorted({query.group_of(series) for series in chosen}, key=_nulls_last)
         numbers = {group: number for number, group in enumerate(groups)}
-        members = [
-            (series.series, numbers[question.group_of(series)], series.kwh_per_m3) for series in chosen
-        ]
+        members = [(series.series, numbers[query.group_of(series)], series.kwh_per_m3) for series in chosen]
         register(connection, "_chosen", {"series": int, "grouped": int, "kwh_per_m3": float}, members)
-        rows = _selection(question, usage, months)
-        period = _register_calendar(connection, question, months, step_ms)
+        rows = _selection(query, usage, months)
+        period = _register_calendar(connection, query, months, step_ms)
 
         gaps: dict[str, float] = {}
-        if question.measure:
-            query = _statistics_query(rows, period)
+        if query.measure:
+            sql = _statistics_query(rows, period)
         else:
             catalogue.register_factors("_factors")
-            nested = catalogue.register_nesting("_nesting", chosen, question.group_of)
+            nested = catalogue.register_nesting("_nesting", chosen, query.group_of)
             connection.execute(_sums_query(with_nesting(rows, "_nesting", nested), period))
-            query = _energy_query(question, step_ms)
-            asked = f"(SELECT {_asked_ms(question, step_ms)} FROM _sums LIMIT 1)"
+            sql = _energy_query(query, step_ms)
+            asked = f"(SELECT {_asked_ms(query, step_ms)} FROM _sums LIMIT 1)"
             gaps = meter_gaps(connection, settings, chosen, rows, asked, step_ms)
-        found = connection.execute(f"{query} ORDER BY 1, 2 LIMIT {MOST_ROWS + 1}").fetchall()
+        found = connection.execute(f"{sql} ORDER BY 1, 2 LIMIT {MOST_ROWS + 1}").fetchall()
     if len(found) > MOST_ROWS:
         raise InputError(f"The answer has over {MOST_ROWS:,} rows. Ask for less, or use `hss sql`.")
-    report = _report(question, groups, found)
+    report = _report(query, groups, found)
     return replace(report, carbon=carbon_total(settings, report.totals, gaps)) if report.totals else report
 
 
-def _touches(question: Question, start_ms: int, end_ms: int) -> bool:
-    after_start = question.start_ms is None or end_ms > question.start_ms
-    return after_start and (question.end_ms is None or start_ms < question.end_ms)
+def _touches(query: UsageQuery, start_ms: int, end_ms: int) -> bool:
+    after_start = query.start_ms is None or end_ms > query.start_ms
+    return after_start and (query.end_ms is None or start_ms < query.end_ms)
 
 
-def _keeps_whole_hours(question: Question, months: Sequence[str]) -> bool:
+def _keeps_whole_hours(query: UsageQuery, months: Sequence[str]) -> bool:
     """Not in India or South Australia, whose days begin in the middle of a stored hour."""
-    edges = [ms or 0 for ms in (question.start_ms, question.end_ms)]
-    if question.period:
-        edges += [question.period_around(ms)[0] for month in months for ms in month_bounds_ms(month)]
+    edges = [ms or 0 for ms in (query.start_ms, query.end_ms)]
+    if query.period:
+        edges += [query.period_around(ms)[0] for month in months for ms in month_bounds_ms(month)]
     return not any(ms % HOUR_MS for ms in edges)
 
 
@@ -107,13 +105,13 @@ def _register_quarters(connection: "DuckDBPyConnection", settings: Settings, mon
     return "_quarters"
 
 
-def _selection(question: Question, usage: str, months: Sequence[str]) -> str:
+def _selection(query: UsageQuery, usage: str, months: Sequence[str]) -> str:
     conditions = [f"month BETWEEN '{months[0]}' AND '{months[-1]}'" if months else "false"]
-    for comparison, ms in ((">=", question.start_ms), ("<", question.end_ms)):
+    for comparison, ms in ((">=", query.start_ms), ("<", query.end_ms)):
         if ms is not None:
             conditions.append(f"period_start {comparison} to_timestamp({ms // 1000})")
-    if question.measure:
-        conditions.append(f"kind = 'measures' AND name = {sql_text(question.measure)}")
+    if query.measure:
+        conditions.append(f"kind = 'measures' AND name = {sql_text(query.measure)}")
         columns = "count, sum, min, max, weighted, weight_ms"
     else:
         conditions.append("kind = 'energy'")
@@ -122,16 +120,16 @@ def _selection(question: Question, usage: str, months: Sequence[str]) -> str:
 
 
 def _register_calendar(
-    connection: "DuckDBPyConnection", question: Question, months: Sequence[str], step_ms: int
+    connection: "DuckDBPyConnection", query: UsageQuery, months: Sequence[str], step_ms: int
 ) -> str:
     """Returns the join that gives each stored period the `period_ms` at which its local one starts."""
-    if not question.period:
+    if not query.period:
         return "CROSS JOIN (SELECT 0 AS period_ms, 0 AS length_ms)"
     rows, start, end = [], 0, 0
     for ms in (ms for month in months for ms in range(*month_bounds_ms(month), step_ms)):
         if not start <= ms < end:
-            start, end = question.period_around(ms)
-        asked = min(end, question.end_ms or end) - max(start, question.start_ms or start)
+            start, end = query.period_around(ms)
+        asked = min(end, query.end_ms or end) - max(start, query.start_ms or start)
         rows.append((ms, start, asked))
     register(connection, "_calendar", dict.fromkeys(("at_ms", "period_ms", "length_ms"), int), rows)
     return "JOIN (SELECT *, to_timestamp(at_ms // 1000) AS period_start FROM _calendar) USING (period_start)"
@@ -152,15 +150,15 @@ def _sums_query(rows: str, period: str) -> str:
         ) JOIN _chosen USING (series)"""
 
 
-def _asked_ms(question: Question, step_ms: int) -> str:
-    start = question.start_ms or "epoch_ms(min(first))"
-    end = question.end_ms or f"epoch_ms(max(last)) + {step_ms}"
+def _asked_ms(query: UsageQuery, step_ms: int) -> str:
+    start = query.start_ms or "epoch_ms(min(first))"
+    end = query.end_ms or f"epoch_ms(max(last)) + {step_ms}"
     return f"({end} - {start})"
 
 
-def _energy_query(question: Question, step_ms: int) -> str:
+def _energy_query(query: UsageQuery, step_ms: int) -> str:
     """The period and the group, then `_ENERGY`, then the group's part of `_TOTALS`."""
-    length = "any_value(length_ms)" if question.period else _asked_ms(question, step_ms)
+    length = "any_value(length_ms)" if query.period else _asked_ms(query, step_ms)
     return f"""
         WITH members AS (SELECT grouped, count(DISTINCT series) AS expected FROM _sums GROUP BY 1)
         SELECT period_ms, grouped,
@@ -187,36 +185,34 @@ def _statistics_query(rows: str, period: str) -> str:
 
 
 def _report(
-    question: Question, groups: Sequence[tuple[Hashable, ...]], found: list[tuple[Any, ...]]
+    query: UsageQuery, groups: Sequence[tuple[Hashable, ...]], found: list[tuple[Any, ...]]
 ) -> Report:
-    has_volume = not question.measure and any(row[1 + len(_ENERGY)] is not None for row in found)
-    names = _STATISTICS if question.measure else _ENERGY if has_volume else _ENERGY[:-1]
+    has_volume = not query.measure and any(row[1 + len(_ENERGY)] is not None for row in found)
+    names = _STATISTICS if query.measure else _ENERGY if has_volume else _ENERGY[:-1]
     labels = {
-        ms: datetime.fromtimestamp(ms / 1000, question.zone).isoformat() for ms in {row[0] for row in found}
+        ms: datetime.fromtimestamp(ms / 1000, query.zone).isoformat() for ms in {row[0] for row in found}
     }
     rows = [
-        (*([labels[ms]] if question.period else []), *groups[group], *map(_rounded, values[: len(names)]))
+        (*([labels[ms]] if query.period else []), *groups[group], *map(_rounded, values[: len(names)]))
         for ms, group, *values in found
     ]
-    columns = [*(["period_start"] if question.period else []), *question.columns, *names]
-    if question.implies_provider:
+    columns = [*(["period_start"] if query.period else []), *query.columns, *names]
+    if query.implies_provider:
         # Last, so that the columns which were asked for keep their places.
         at = columns.index("provider_id")
         columns = [*columns[:at], *columns[at + 1 :], columns[at]]
         rows = [(*row[:at], *row[at + 1 :], row[at]) for row in rows]
-    totals = (
-        [] if question.measure else _totals(question, groups, found, _TOTALS if has_volume else _TOTALS[:3])
-    )
-    return Report(question.zone.key, columns, rows, totals)
+    totals = [] if query.measure else _totals(query, groups, found, _TOTALS if has_volume else _TOTALS[:3])
+    return Report(query.zone.key, columns, rows, totals)
 
 
 def _totals(
-    question: Question,
+    query: UsageQuery,
     groups: Sequence[tuple[Hashable, ...]],
     found: list[tuple[Any, ...]],
     names: Sequence[str],
 ) -> list[dict[str, Any]]:
-    places = [question.dimensions.index(name) for name in ("carrier", "direction")]
+    places = [query.dimensions.index(name) for name in ("carrier", "direction")]
     sums: dict[tuple[Hashable, ...], list[Any]] = {}
     for _, group, *values in found:
         total = sums.setdefault(tuple(groups[group][place] for place in places), [None] * len(names))

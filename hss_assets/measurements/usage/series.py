@@ -9,13 +9,13 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from hss_assets.lake.quoting import sql_text
-from hss_assets.measurements.carriers import UNKNOWN, carrier_named
-from hss_assets.measurements.meters import COLUMNS, current_meters, parents_of
-from hss_assets.measurements.model import DEFAULT_CARRIER, DEFAULT_DIRECTION, SERIES
+from hss_assets.measurements.model.carriers import UNKNOWN, carrier_named
+from hss_assets.measurements.model.fields import DEFAULT_CARRIER, DEFAULT_DIRECTION, SERIES
 from hss_assets.measurements.settings import MeasurementsSettings
+from hss_assets.measurements.store.meters import COLUMNS, current_meters, parents_of
 from hss_assets.meter_hierarchy import Hierarchy
 from hss_assets.settings import Settings
+from hss_assets.storage.tables.quoting import sql_text
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

@@ -2,11 +2,11 @@
 
 import time
 
-from hss_assets.measurements.model import HOUR_MS
-from hss_assets.measurements.months import moment
+from hss_assets.measurements.model.fields import HOUR_MS
+from hss_assets.measurements.model.months import moment
+from hss_assets.measurements.model.templates import match_pattern
 from hss_assets.measurements.settings import MeasurementsSettings
 from hss_assets.measurements.store.index import Index
-from hss_assets.measurements.templates import match_pattern
 
 
 def silent_meters(index: Index, config: MeasurementsSettings, month: str) -> list[str]:

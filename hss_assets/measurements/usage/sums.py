@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from hss_assets.measurements.ahead import ahead
-from hss_assets.measurements.model import HOUR_MS, LATEST_MS, MEASURE, SERIES, SHORTEST_BILL_MS
-from hss_assets.measurements.months import moment
-from hss_assets.measurements.units import quantity_of
+from hss_assets.measurements.model.fields import HOUR_MS, LATEST_MS, MEASURE, SERIES, SHORTEST_BILL_MS
+from hss_assets.measurements.model.months import moment
+from hss_assets.measurements.model.units import quantity_of
+from hss_assets.measurements.prefetch import prefetch
 from hss_assets.measurements.usage.month import Month, Part
 from hss_assets.measurements.usage.overlaps import Pieces, counted_once, tariffs_added_up
 from hss_assets.measurements.usage.periods import TOTALS, Arrays, Usage, Window, streams, with_series_in_use
@@ -32,7 +32,7 @@ def compute_usage(month: Month, part: Part, period_ms: int = HOUR_MS) -> tuple[U
         coarse.update(rows.select(pl.col("meter_id").filter(is_coarse).unique()).to_series())
         return window.prepared(_within(rows, part)), around.prepared(month.beyond(rows))
 
-    for inside, outside in ahead(map(read, month.files)):
+    for inside, outside in prefetch(map(read, month.files)):
         window.add(inside)
         around.add(outside)
     steps = month.steps(part, coarse & {str(key[1]) for key in around.series})

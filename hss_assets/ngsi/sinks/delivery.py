@@ -5,11 +5,10 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from hss_assets.errors import InputError
-from hss_assets.files.s3_access import S3Connector
-from hss_assets.ngsi.notification import Notification
-from hss_assets.ngsi.raw_table import RawSnapshot
-from hss_assets.ngsi.routing import Routers
-from hss_assets.ngsi.rule_book import RuleBook
+from hss_assets.ngsi.receive.notification import Notification
+from hss_assets.ngsi.receive.raw_table import RawSnapshot
+from hss_assets.ngsi.rules.routing import Routers
+from hss_assets.ngsi.rules.rule_book import RuleBook
 from hss_assets.ngsi.settings import Layout, NgsiSettings, PostgresSinkSettings
 from hss_assets.ngsi.sinks.files import FileSink
 from hss_assets.ngsi.sinks.names import Refused
@@ -17,6 +16,7 @@ from hss_assets.ngsi.sinks.postgres import PostgresSink
 from hss_assets.ngsi.sinks.sink import Event, Progress, Records, Sink, Span
 from hss_assets.ngsi.values import epoch_ms
 from hss_assets.settings import Settings
+from hss_assets.storage.stores.s3_access import S3Connector
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from hss_assets.files.atomic import flush_to_disk
-from hss_assets.files.stores import FolderStore, Store, folders_of
+from hss_assets.storage.atomic import flush_to_disk
+from hss_assets.storage.stores.store import FolderStore, Store, folders_of
 
 PART_BYTES = 4 << 20
 

@@ -9,16 +9,16 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from hss_assets.errors import OutageError
-from hss_assets.files.atomic import replacing, write_atomically
-from hss_assets.files.formats import naming_damage
-from hss_assets.files.s3_access import S3Connector
-from hss_assets.files.s3_store import S3Store
 from hss_assets.ngsi.settings import FileLayout, FileSinkSettings
 from hss_assets.ngsi.sinks.file_places import BucketPlace, FolderPlace, Place, Splice
 from hss_assets.ngsi.sinks.file_records import lines_of
 from hss_assets.ngsi.sinks.names import file_name
 from hss_assets.ngsi.sinks.sink import Event, Progress, Records, Sink
 from hss_assets.settings import Settings
+from hss_assets.storage.atomic import replacing, write_atomically
+from hss_assets.storage.formats import naming_damage
+from hss_assets.storage.stores.s3_access import S3Connector
+from hss_assets.storage.stores.s3_store import S3Store
 
 
 class _Pending(NamedTuple):

@@ -3,7 +3,7 @@
 import re
 
 from hss_assets.errors import InputError
-from hss_assets.ngsi.routing import Route
+from hss_assets.ngsi.rules.routing import Route
 from hss_assets.ngsi.settings import Layout
 
 POSTGRES_NAME_BYTES = 63

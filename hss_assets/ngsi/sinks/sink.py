@@ -6,10 +6,10 @@ from typing import Any, ClassVar, NamedTuple
 
 from pydantic import BaseModel
 
-from hss_assets.files.formats import refuse_newer
 from hss_assets.ngsi.entities import Attribute
-from hss_assets.ngsi.routing import Route
+from hss_assets.ngsi.rules.routing import Route
 from hss_assets.ngsi.settings import Layout
+from hss_assets.storage.formats import refuse_newer
 
 FORMAT = 1
 ROW_FIELDS = (

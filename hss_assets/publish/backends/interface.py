@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from hss_assets.errors import OutageError
-from hss_assets.files.stores import Store
 from hss_assets.publish.items import FeatureInfo
 from hss_assets.publish.layers import Layer
 from hss_assets.settings import Settings
+from hss_assets.storage.stores.store import Store
 
 
 class NameTaken(OutageError):

@@ -8,10 +8,10 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
-from hss_assets.lake.quoting import sql_name
 from hss_assets.publish.backends.interface import BackendContext, NameTaken, Outcome, ServiceSpec
 from hss_assets.publish.layers import Bounds, Geometry, Layer
 from hss_assets.publish.settings import PublishSettings
+from hss_assets.storage.tables.quoting import sql_name
 
 _GENERATED = "# Written by hss for each new archive. Make your changes in the mapfile that includes this one."
 _KEYWORDS = re.compile(r"""^[^#\n]*["'](?:wfs|ows)_keywordlist["']\s+["']([^"']*)["']""", re.I | re.M)

@@ -4,10 +4,10 @@ from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 from hss_assets.errors import SettingsError
-from hss_assets.files.stores import Store
 from hss_assets.publish.backends.interface import BackendContext, CatalogueBackend, WfsBackend
 from hss_assets.publish.settings import BUILTIN, PublishSettings
 from hss_assets.settings import Settings
+from hss_assets.storage.stores.store import Store
 
 _OWN = {
     "wfs": {

@@ -13,12 +13,12 @@ from typing import Any
 import shapely
 from pygeofilter import ast
 
-from hss_assets.lake.quoting import sql_name
 from hss_assets.publish.layers import Column, Geometry, Layer
 from hss_assets.publish.wfs import systems
 from hss_assets.publish.wfs.filter_parsing import HasId, IgnoringCase, Shape
 from hss_assets.publish.wfs.protocol import invalid, local_name
 from hss_assets.publish.wfs.shapes import Relation, in_layer_system, related_rows
+from hss_assets.storage.tables.quoting import sql_name
 
 MOST_SPATIAL_OPERATORS = 32
 

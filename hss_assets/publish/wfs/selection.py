@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from hss_assets.lake.quoting import sql_name
 from hss_assets.publish.layers import Geometry, Layer
 from hss_assets.publish.wfs import systems
 from hss_assets.publish.wfs.filter_sql import Condition, column_named
@@ -16,6 +15,7 @@ from hss_assets.publish.wfs.protocol import invalid
 from hss_assets.publish.wfs.requests import Query, WfsRequest
 from hss_assets.publish.wfs.shapes import BATCH_ROWS, decode
 from hss_assets.publish.wfs.sources import Sources
+from hss_assets.storage.tables.quoting import sql_name
 
 
 class Selection:

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import shapely
 
-from hss_assets.lake.quoting import sql_name
 from hss_assets.publish.layers import Geometry, Layer
 from hss_assets.publish.wfs import systems
 from hss_assets.publish.wfs.filter_parsing import Shape
 from hss_assets.publish.wfs.protocol import invalid
+from hss_assets.storage.tables.quoting import sql_name
 
 BATCH_ROWS = 4000
 

@@ -4,11 +4,11 @@ import gzip
 import json
 import shutil
 
-from hss_assets.city.attribution import read_attribution
-from hss_assets.city.crs_rules import CrsRules
-from hss_assets.city.features.tabula_table import read_types
-from hss_assets.city.features.uses import read_units
-from hss_assets.city.parsing import Job, parse_file
+from hss_assets.city.datasets.attribution import read_attribution
+from hss_assets.city.features.labels.tabula_table import read_types
+from hss_assets.city.features.labels.uses import read_units
+from hss_assets.city.readers.crs_rules import CrsRules
+from hss_assets.city.readers.parse_file import Job, parse_file
 from hss_assets.errors import InputError
 from hss_assets_tests.city import files as city
 from hss_assets_tests.city_features.towns import TABULA

@@ -4,7 +4,7 @@ import gzip
 import json
 from functools import partial
 
-from hss_assets.measurements.trial import try_document
+from hss_assets.measurements.dry_run import try_document
 from hss_assets.measurements.usage.carbon import load_intensities
 
 

@@ -3,9 +3,9 @@
 import json
 
 from hss_assets.errors import InputError
-from hss_assets.ngsi.agent_file import convert_agent
-from hss_assets.ngsi.java_regex import JavaPattern, Template
-from hss_assets.ngsi.preview import preview
+from hss_assets.ngsi.cygnus_agent import convert_agent
+from hss_assets.ngsi.history.dry_run import preview
+from hss_assets.ngsi.rules.java_regex import JavaPattern, Template
 from hss_assets_tests.ngsi import samples as ngsi
 
 _WHEN = "2024-01-01T10:00:00Z"

@@ -1,0 +1,1 @@
+"""A country's buildings: which version of each file counts, and the import that commits it."""

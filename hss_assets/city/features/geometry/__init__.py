@@ -1,0 +1,1 @@
+"""Areas, volumes, heights and party walls. Start at `measures`."""

@@ -1,0 +1,1 @@
+"""Year, storeys, use and TABULA type. Start at `labelling`."""

@@ -1,0 +1,1 @@
+"""CityGML. Start at `reader`."""

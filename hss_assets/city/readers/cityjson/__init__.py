@@ -1,0 +1,1 @@
+"""CityJSON and CityJSONSeq. Start at `reader`."""

@@ -1,1 +1,0 @@
-"""Files: atomic writes, locks, archives, and folder, SFTP and S3 stores."""

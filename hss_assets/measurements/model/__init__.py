@@ -1,0 +1,1 @@
+"""What a measurement is: its fields, units, carriers and periods."""

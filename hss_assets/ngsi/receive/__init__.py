@@ -1,0 +1,1 @@
+"""From a request to the table of raw notifications, by way of the spool."""

@@ -1,0 +1,1 @@
+"""Cygnus's grouping rules, name mappings and content mappings."""

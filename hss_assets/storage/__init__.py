@@ -1,0 +1,1 @@
+"""Files, archives, locks, and the formats that every store keeps."""

@@ -1,0 +1,1 @@
+"""What the commands and the server share: the status of partitions, and runs that need no daemon."""
