@@ -19,6 +19,7 @@ from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError
 
 from hss_assets.errors import SettingsError
 from hss_assets.redaction import note_secrets
+from hss_assets.text import read_text
 
 SETTINGS_FILE = "hss.toml"
 OWN_VARIABLES = ("HSS_DATA", "HSS_DAGSTER_PORT")
@@ -151,7 +152,7 @@ def default_settings(
 
 def read_toml(file: Path, error: type[Exception]) -> dict[str, Any]:
     try:
-        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(read_text(file))
     except UnicodeDecodeError as cause:
         raise error(f"{file} is not UTF-8 text (byte {cause.start}). Save it as UTF-8.") from cause
     except tomllib.TOMLDecodeError as cause:

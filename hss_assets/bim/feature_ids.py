@@ -14,12 +14,10 @@ from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
-import orjson
 import pyarrow as pa
 from pydantic import BaseModel
 
-from hss_assets.storage.atomic import write_atomically
-from hss_assets.storage.formats import read_into
+from hss_assets.storage.json_store import read_versioned, write_versioned
 
 FORMAT_VERSION = 1
 REGISTER = "feature_ids.json"
@@ -56,12 +54,8 @@ def assign_feature_ids(
             for row, (global_id, file, _) in zip(rows, wanted, strict=True)
             if row >= len(known) and file in revisions and global_id in earlier
         }
-        document = {
-            "format": FORMAT_VERSION,
-            "elements": [updated[row] for row in range(len(updated))],
-            "stand_ins": sorted(stand_ins),
-        }
-        write_atomically(register, orjson.dumps(document))
+        numbered = [updated[row] for row in range(len(updated))]
+        write_versioned(register, FORMAT_VERSION, {"elements": numbered, "stand_ins": sorted(stand_ins)})
     ends = np.cumsum([len(table) for table in elements.values()])
     return dict(zip(elements, np.split(np.array(rows, np.int64) + 1, ends[:-1]), strict=True))
 
@@ -99,4 +93,4 @@ def _match(wanted: list[Identity], known: list[Identity], stand_ins: set[int]) -
 
 def _load(register: Path) -> _Register:
     mend = "Restore it from a back-up, or delete it to number the elements afresh."
-    return read_into(_Register, register, FORMAT_VERSION, mend) or _Register(elements=[])
+    return read_versioned(_Register, register, FORMAT_VERSION, mend) or _Register(elements=[])

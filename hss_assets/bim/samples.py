@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from hss_assets.bim.georeference import Point
 from hss_assets.bim.sizes import FORMAT_VERSION, SAMPLES
 from hss_assets.bim.twins import Boxes
-from hss_assets.storage.formats import read_into, write_versioned
+from hss_assets.storage.json_store import read_versioned, write_versioned
 
 _ELEMENTS = 64
 
@@ -37,7 +37,7 @@ def read_samples(kept: Path) -> dict[str, Sample]:
         return {file: _Model.model_validate(model).as_sample() for file, model in models.items()}
 
     mend = "Delete it; it only serves to notice a group that was renamed."
-    return read_into(build, kept / SAMPLES, FORMAT_VERSION, mend) or {}
+    return read_versioned(build, kept / SAMPLES, FORMAT_VERSION, mend) or {}
 
 
 def write_samples(kept: Path, models: Mapping[str, Boxes]) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from hss_assets.storage.formats import read_into, write_versioned
+from hss_assets.storage.json_store import read_versioned, write_versioned
 
 FORMAT_VERSION = 1
 SAMPLES = "samples.json"
@@ -20,7 +20,7 @@ class Size(BaseModel):
 def read_size(kept: Path) -> Size | None:
     """None for a group that was never built, or has moved."""
     mend = "Delete it; it only serves to notice a group that has shrunk or was renamed."
-    return read_into(Size, kept / _FILE, FORMAT_VERSION, mend)
+    return read_versioned(Size, kept / _FILE, FORMAT_VERSION, mend)
 
 
 def write_size(kept: Path, size: Size) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from hss_assets.city.settings import CitySettings, CountrySettings, OnChange
 from hss_assets.errors import SettingsError
 from hss_assets.settings import Settings
-from hss_assets.storage.formats import read_into, write_versioned
+from hss_assets.storage.json_store import read_versioned, write_versioned
 
 PINS_FORMAT = 1
 _PINS = "pins.json"
@@ -92,7 +92,7 @@ def databases_folder(settings: Settings) -> Path:
 
 
 def read_pins(settings: Settings, name: str) -> Pins:
-    return read_into(Pins, databases_folder(settings) / name / _PINS, PINS_FORMAT) or Pins()
+    return read_versioned(Pins, databases_folder(settings) / name / _PINS, PINS_FORMAT) or Pins()
 
 
 def write_pins(settings: Settings, name: str, pins: Pins) -> None:

@@ -11,6 +11,7 @@ from hss_assets.errors import InputError, SettingsError
 from hss_assets.storage.names import printable
 
 if TYPE_CHECKING:
+    from hss_assets.measurements.dry_run import DryRun
     from hss_assets.settings import Settings
 
 _FORMATS = ("table", "csv", "json")

@@ -10,6 +10,7 @@ from hss_assets.cli.arguments import Commands, add_command
 from hss_assets.errors import InputError
 from hss_assets.settings import SETTINGS_FILE, Settings
 from hss_assets.storage.atomic import write_atomically
+from hss_assets.text import read_text
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +90,7 @@ def _import_config(options: argparse.Namespace, settings: Settings) -> int:
     from hss_assets.ngsi.cygnus_agent import convert_agent
 
     try:
-        conversion = convert_agent(options.file.read_text(encoding="utf-8-sig", errors="replace"))
+        conversion = convert_agent(read_text(options.file, "replace"))
     except InputError as error:
         raise InputError(f"{options.file}: {error}") from error
     if options.write:

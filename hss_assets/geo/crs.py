@@ -14,6 +14,7 @@ from pyproj.exceptions import CRSError, ProjError
 
 from hss_assets.errors import InputError
 from hss_assets.geo.transformations import Transformation, area_of, transformation_at, transformer
+from hss_assets.text import read_text
 
 LonLat = tuple[float, float]
 
@@ -157,7 +158,7 @@ def named_system(text: str) -> MapSystem:
 
 def read_prj(file: Path) -> MapSystem:
     try:
-        return named_system(file.read_text(encoding="utf-8-sig", errors="replace"))
+        return named_system(read_text(file, "replace"))
     except InputError as error:
         raise InputError(
             f"{file.name} cannot be read: {error} Save it as UTF-8 text that holds WKT, or a code such as "

@@ -15,7 +15,7 @@ from hss_assets.operations.settings import RetentionSettings
 from hss_assets.operations.stores import Store
 from hss_assets.reconcile.attempt import describe
 from hss_assets.settings import Settings
-from hss_assets.storage.formats import read_into, write_versioned
+from hss_assets.storage.json_store import read_versioned, write_versioned
 from hss_assets.storage.locks import hold
 from hss_assets.storage.tables.delta import tidy_table
 
@@ -39,7 +39,7 @@ class Round:
 
 
 def last_round(settings: Settings) -> Round | None:
-    return read_into(Round, settings.var / RECORD, FORMAT)
+    return read_versioned(Round, settings.var / RECORD, FORMAT)
 
 
 def is_due(settings: Settings, now: float) -> bool:

@@ -21,7 +21,7 @@ from hss_assets.reconcile.survey import Status
 from hss_assets.redaction import redact
 from hss_assets.settings import Settings
 from hss_assets.storage import flocks
-from hss_assets.storage.formats import read_into, write_versioned
+from hss_assets.storage.json_store import read_versioned, write_versioned
 from hss_assets.storage.locks import hold
 
 log = logging.getLogger(__name__)
@@ -215,7 +215,7 @@ def _recall(file: Path) -> _Memory:
     if file in _unsaved:
         return replace(_unsaved[file])
     try:
-        return read_into(_Memory, file, FORMAT) or _Memory()
+        return read_versioned(_Memory, file, FORMAT) or _Memory()
     except NotADirectoryError:
         return _Memory()
 

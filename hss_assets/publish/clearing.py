@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from hss_assets.publish.settings import PublishSettings
 from hss_assets.settings import Settings
-from hss_assets.storage.formats import read_into, write_versioned
+from hss_assets.storage.json_store import read_versioned, write_versioned
 from hss_assets.storage.names import slug
 
 FORMAT_VERSION = 1
@@ -18,7 +18,7 @@ class _Note(NamedTuple):
 
 def note_retired(settings: Settings, name: str, oldest_retired_at: float | None) -> None:
     file = _folder(settings) / f"{slug(name)}.json"
-    read_into(_Note, file, FORMAT_VERSION)  # to refuse a newer note
+    read_versioned(_Note, file, FORMAT_VERSION)  # to refuse a newer note
     if oldest_retired_at is None:
         file.unlink(missing_ok=True)
     else:
@@ -29,7 +29,7 @@ def due_for_clearing(settings: Settings, now: float) -> dict[str, float]:
     """The archives with tiles past their grace period, and since when those are out of use."""
     latest = now - settings.section(PublishSettings).grace_seconds
     files = sorted(_folder(settings).glob("[!.]*.json"))
-    notes = filter(None, (read_into(_Note, file, FORMAT_VERSION) for file in files))
+    notes = filter(None, (read_versioned(_Note, file, FORMAT_VERSION) for file in files))
     return {note.name: note.retired_at for note in notes if note.retired_at <= latest}
 
 

@@ -1,11 +1,11 @@
 """One archive's GeoPackage under the map server's data root."""
 
-import json
 import posixpath
 from contextlib import suppress
 
 from hss_assets.publish.archive import GeoPackage
-from hss_assets.storage.formats import refuse_newer
+from hss_assets.storage.formats import DamagedStore
+from hss_assets.storage.json_store import decode, encode
 from hss_assets.storage.stores.store import Store
 
 FORMAT_VERSION = 1
@@ -45,10 +45,10 @@ class DataFile:
     def _read_mark(self) -> bytes | None:
         mark = self._store.read(self._mark)
         # A damaged mark matches no file, and so is written again.
-        with suppress(ValueError, KeyError, TypeError):
-            refuse_newer(self._store.address(self._mark), json.loads(mark or b"")["format"], FORMAT_VERSION)
+        with suppress(DamagedStore):
+            decode(dict, mark or b"", self._store.address(self._mark), FORMAT_VERSION)
         return mark
 
 
 def _mark(sha256: str | None) -> bytes:
-    return json.dumps({"format": FORMAT_VERSION, "sha256": sha256}).encode()
+    return encode(FORMAT_VERSION, {"sha256": sha256})

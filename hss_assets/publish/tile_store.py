@@ -8,12 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-import orjson
-
 from hss_assets import progress
 from hss_assets.publish.tile_names import ROOT, IsFree, PlannedFile, plan_names
 from hss_assets.storage.archives import UnpackedFile
-from hss_assets.storage.formats import naming_damage, refuse_newer
+from hss_assets.storage.json_store import decode, encode
 from hss_assets.storage.stores.store import UNFINISHED_NAME, Store, folders_of
 
 INDEX = ".hss-tiles.json"
@@ -135,17 +133,19 @@ class TileFolder:
 
     def _save(self) -> None:
         files = {key: tuple(record) for key, record in self._records.items()}
-        content = orjson.dumps({"format": FORMAT_VERSION, "base": self._base, "files": files})
+        content = encode(FORMAT_VERSION, {"base": self._base, "files": files})
         if content != self._saved:
             self._store.put(self._key(INDEX), content)
             self._saved = content
 
     def _parse(self, content: bytes) -> tuple[str, dict[str, _Record]]:
-        address = self._store.address(self._key(INDEX))
-        with naming_damage(address, "Delete it, and it is made anew."):
-            index = orjson.loads(content)
-            refuse_newer(address, index["format"], FORMAT_VERSION)
-            return index["base"], {key: _Record(*record) for key, record in index["files"].items()}
+        return decode(
+            lambda base, files: (base, {key: _Record(*record) for key, record in files.items()}),
+            content,
+            self._store.address(self._key(INDEX)),
+            FORMAT_VERSION,
+            "Delete it, and it is made anew.",
+        )
 
     def _key(self, path: str) -> str:
         return f"{self._folder}/{path}"

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from hss_assets.reconcile.listing import Entry, Listing
 from hss_assets.settings import Settings
-from hss_assets.storage.formats import read_into, write_versioned
+from hss_assets.storage.json_store import read_versioned, write_versioned
 from hss_assets.storage.names import slug
 
 FORMAT = 1
@@ -120,4 +120,4 @@ def _write(file: Path, value: Any, *, durable: bool) -> None:
 
 
 def _read(file: Path) -> Any:
-    return read_into(lambda value: value, file, FORMAT)
+    return read_versioned(lambda value: value, file, FORMAT)

@@ -187,6 +187,7 @@ def test_the_table_may_come_late_go_bad_or_be_cleared_out(town):
         TABULA.replace("V_C", " v c ").replace("Simple", "SIMPLE ") + ",,,\n" + TABULA.splitlines()[0],
         TABULA + TABULA.splitlines()[1].replace("DE.", "AT."),
         TABULA.replace(",0,", ",,").replace(",0\n", ",\n"),
+        TABULA.encode("utf-16"),
     ],
 )
 def test_a_table_reads_the_same_however_it_was_saved(tmp_path, content):
@@ -200,14 +201,13 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, content):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (TABULA.replace("n_Storey", "floors"), "no column n_Storey"),
+        (TABULA.replace("n_Storey", "floors"), "no header has the column n_Storey"),
         (TABULA.replace("DE.", "NL."), "none of DE"),
-        (TABULA.replace(",450.5", ",450,5"), "line 2: a field past the header"),
+        (TABULA.replace(",450.5", ",450,5"), "line 2: The row has .* fields.* needs quotes"),
         (TABULA.replace("450.5", "450").replace("1560", '"1,560"'), "line 5: A_C_ExtDim .* thousands marks"),
         (TABULA.replace(",500,", ",-500,"), "line 4: V_C"),
-        (TABULA.encode("utf-16"), "UTF-8"),
         (TABULA.splitlines()[0], "no row whose"),
-        ("", "no column"),
+        ("", "it is empty"),
     ],
 )
 def test_a_table_that_cannot_be_trusted_is_refused(tmp_path, content, message):

@@ -55,7 +55,7 @@ def test_a_missing_blank_or_commented_file_means_no_rules(site, text):
         ('{"groupingRules": []}', 'whose key "grouping_rules" holds a list'),
         ('{"grouping_rules": [{"regex": "a", "regex": "b"}]}', 'the key "regex" twice'),
         ("[" * 100_000, "not valid JSON"),
-        ('{"grouping_rules": []}'.encode("utf-16"), "Save it as UTF-8"),
+        ('{"grouping_rules": ["é"]}'.encode("cp1252"), "Save it as UTF-8"),
         (
             json.dumps({"grouping_rules": [rule("(?P<a>x)", id=7)]}),
             "rule 7: the pattern `(?P<a>x)` is refused",

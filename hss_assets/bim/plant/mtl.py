@@ -7,6 +7,7 @@ from pathlib import Path
 
 from hss_assets.bim.plant.references import OutsideGroup, locate
 from hss_assets.errors import InputError
+from hss_assets.text import read_text
 
 _LIBRARY = re.compile(rb"mtllib[ \t]+([^\r\n]+)")
 _OPTION = re.compile(r"-(?:([ost]|mm)((?:\s+[-+]?[\d.]+(?:e[-+]?\d+)?(?=\s)){1,3})|(\w+)\s+(\S+))\s+")
@@ -68,7 +69,7 @@ def _find(name: str, referrer: Path, folder: Path) -> Path | None:
 def _read_library(path: Path, folder: Path) -> dict[str, Material]:
     materials: dict[str, Material] = {}
     material = Material()
-    for number, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), 1):
+    for number, line in enumerate(read_text(path, "replace").splitlines(), 1):
         keyword, rest = [*line.strip().split(None, 1), "", ""][:2]
         values = rest.partition("#")[0].replace(",", ".").replace("-halo", "").split()
         try:

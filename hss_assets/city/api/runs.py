@@ -13,7 +13,8 @@ from hss_assets.city.readers.import_options import Box
 from hss_assets.errors import OutageError
 from hss_assets.reconcile.listing import list_names
 from hss_assets.settings import Settings
-from hss_assets.storage.formats import DamagedStore, read_into, write_versioned
+from hss_assets.storage.formats import DamagedStore
+from hss_assets.storage.json_store import read_versioned, write_versioned
 from hss_assets.storage.locks import hold
 
 log = logging.getLogger(__name__)
@@ -91,7 +92,7 @@ def find_run(settings: Settings, run_id: str) -> Run | None:
         name = str(uuid.UUID(run_id))
         # In the order that a record moves, so that one which finishes meanwhile is not missed.
         for finished in (False, True):
-            if run := read_into(Run, _file(settings, name, finished=finished), FORMAT_VERSION):
+            if run := read_versioned(Run, _file(settings, name, finished=finished), FORMAT_VERSION):
                 return run
     return None
 

@@ -13,7 +13,7 @@ import msgspec
 from hss_assets.city.countries import databases_folder
 from hss_assets.city.datasets.folders import country_of
 from hss_assets.settings import Settings
-from hss_assets.storage.formats import read_into, write_versioned
+from hss_assets.storage.json_store import read_versioned, write_versioned
 from hss_assets.storage.names import slug
 
 FORMAT = 1
@@ -33,7 +33,7 @@ class Admissions:
 
     def read(self) -> dict[str, Admission]:
         """By printable paths within the dataset."""
-        return read_into(_decoded, self.file, FORMAT) or {}
+        return read_versioned(_decoded, self.file, FORMAT) or {}
 
     def write(self, files: Mapping[str, Admission]) -> None:
         write_versioned(self.file, FORMAT, {"files": msgspec.to_builtins(files)})

@@ -10,8 +10,7 @@ import shapely
 
 from hss_assets.city import schema
 from hss_assets.city.database.table import DATA_FILE, Held, Snapshot
-from hss_assets.storage.atomic import write_atomically
-from hss_assets.storage.formats import refuse_newer
+from hss_assets.storage.json_store import read_versioned, write_versioned
 
 SAME_GROUND = 0.5
 """Two footprints are the same ground when they share over this part of the larger."""
@@ -26,11 +25,7 @@ class Conflict(msgspec.Struct, frozen=True, order=True):
     """An example."""
 
 
-class _Format(msgspec.Struct):
-    format: int = FORMAT
-
-
-class Conflicts(_Format):
+class Conflicts(msgspec.Struct):
     examined: dict[str, str] = msgspec.field(default_factory=dict)
     """The state of each file when it was last looked at."""
     same_ground: list[Conflict] = msgspec.field(default_factory=list)
@@ -55,12 +50,7 @@ class Conflicts(_Format):
 
 def find_conflicts(snapshot: Snapshot, held: Mapping[str, Held], memory: Path) -> Conflicts:
     """Only the files that changed since the findings in `memory` are examined."""
-    try:
-        text = memory.read_bytes()
-        refuse_newer(memory, msgspec.json.decode(text, type=_Format).format, FORMAT)
-        known = msgspec.json.decode(text, type=Conflicts)
-    except (FileNotFoundError, msgspec.DecodeError):
-        known = Conflicts()
+    known = read_versioned(lambda **fields: msgspec.convert(fields, Conflicts), memory, FORMAT) or Conflicts()
     states = {name: f"{file.version}:{file.copies}:{file.buildings}" for name, file in held.items()}
     if states == known.examined:
         return known
@@ -70,8 +60,8 @@ def find_conflicts(snapshot: Snapshot, held: Mapping[str, Held], memory: Path) -
     for group in _groups(_with_neighbours(pending, held), held):
         found |= {conflict.files: conflict for conflict in _same_ground(snapshot, group)}
     has_copies = any(file.copies > file.buildings for file in held.values())
-    conflicts = Conflicts(FORMAT, states, sorted(found.values()), _same_id(snapshot) if has_copies else [])
-    write_atomically(memory, msgspec.json.encode(conflicts), durable=False)
+    conflicts = Conflicts(states, sorted(found.values()), _same_id(snapshot) if has_copies else [])
+    write_versioned(memory, FORMAT, msgspec.to_builtins(conflicts), durable=False)
     return conflicts
 
 

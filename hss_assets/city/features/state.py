@@ -10,7 +10,7 @@ from hss_assets.city.readers.import_options import Box
 from hss_assets.city.settings import CitySettings
 from hss_assets.errors import SettingsError
 from hss_assets.settings import Settings
-from hss_assets.storage.formats import read_into, write_versioned
+from hss_assets.storage.json_store import read_versioned, write_versioned
 from hss_assets.storage.locks import hold
 from hss_assets.storage.tables.delta import latest_commit
 
@@ -69,7 +69,7 @@ def commit_of(settings: Settings, country: str, table: str = "buildings") -> tup
 
 
 def read_wishes(settings: Settings, country: str) -> Wishes:
-    return read_into(_wishes, kept_folder(settings, country) / "wishes.json", FORMAT_VERSION) or Wishes()
+    return read_versioned(_wishes, kept_folder(settings, country) / "wishes.json", FORMAT_VERSION) or Wishes()
 
 
 def _wishes(storey_height: float | None, **scopes: Any) -> Wishes:

@@ -12,7 +12,7 @@ import msgspec
 from hss_assets.city.datasets.folders import country_of
 from hss_assets.settings import Settings
 from hss_assets.storage.atomic import write_atomically
-from hss_assets.storage.formats import read_versioned, refuse_newer
+from hss_assets.storage.json_store import encode, read_versioned
 from hss_assets.storage.locks import hold, hold_if_free
 from hss_assets.storage.names import slug
 
@@ -48,11 +48,6 @@ class FileState(msgspec.Struct, frozen=True, omit_defaults=True):
     """Of the coordinates of a file that was not parsed."""
 
 
-class _Index(msgspec.Struct):
-    format: int
-    files: dict[str, FileState]
-
-
 class ParseCache:
     def __init__(self, settings: Settings, dataset: str) -> None:
         self.folder = caches_folder(settings, country_of(dataset)) / slug(dataset)
@@ -62,23 +57,14 @@ class ParseCache:
 
     def read(self) -> dict[str, FileState]:
         """By printable paths within the dataset."""
-        try:
-            text = self.index.read_bytes()
-        except FileNotFoundError:
-            return {}
-        try:
-            index = msgspec.json.decode(text, type=_Index)
-        except msgspec.ValidationError:
-            read_versioned(self.index, FORMAT)  # to refuse a newer index
-            return {}
-        except msgspec.DecodeError:
-            return {}
-        refuse_newer(self.index, index.format, FORMAT)
-        return index.files
+        return (
+            read_versioned(lambda files: msgspec.convert(files, dict[str, FileState]), self.index, FORMAT)
+            or {}
+        )
 
     def write(self, files: Mapping[str, FileState]) -> None:
         """The index is left alone if nothing changed, because the country's stage watches it."""
-        text = msgspec.json.encode(_Index(FORMAT, dict(sorted(files.items()))))
+        text = encode(FORMAT, {"files": msgspec.to_builtins(dict(sorted(files.items())))})
         if not (self.index.exists() and self.index.read_bytes() == text):
             write_atomically(self.index, text)
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import count
 
-from hss_assets.errors import InputError
 from hss_assets.measurements.model.fields import Kind
 from hss_assets.measurements.model.templates import match_pattern, placeholders
 from hss_assets.measurements.settings import Collector, SeriesSettings, Value
@@ -35,10 +34,6 @@ _SPELLINGS = {
 BUILT_IN = ("column", "nth", "file", "collector")
 _MEASURE = re.compile(r"measurements?\s*\.\s*(.+)", re.IGNORECASE | re.DOTALL)
 _MEASURE_IN_WORDS = re.compile(r"measurements?[\s_:-]+(.+)", re.IGNORECASE | re.DOTALL)
-
-
-class NoHeader(InputError):
-    """The file is not a table that this collector knows."""
 
 
 @lru_cache(maxsize=4096)

@@ -39,8 +39,8 @@ from hss_assets.measurements.model.units import (
     unit_of_measure,
 )
 from hss_assets.measurements.reading import headers
-from hss_assets.measurements.reading.blocks import cell_name
 from hss_assets.measurements.settings import INFER, Collector, SeriesSettings, Value
+from hss_assets.storage.blocks import cell_name
 
 FACTOR = "factor:"
 _MOST_UNMAPPED = 20

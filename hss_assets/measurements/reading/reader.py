@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import json
 import tempfile
 import time
 import zlib
@@ -20,16 +19,18 @@ import polars as pl
 from hss_assets.errors import InputError
 from hss_assets.measurements.model.fields import Kind
 from hss_assets.measurements.prefetch import prefetch
-from hss_assets.measurements.reading.blocks import Block
 from hss_assets.measurements.reading.delimited import read_delimited
-from hss_assets.measurements.reading.headers import NoHeader, kind_of
+from hss_assets.measurements.reading.headers import kind_of
 from hss_assets.measurements.reading.layout import Layout, lay_out, path_values
 from hss_assets.measurements.reading.outcome import Outcome
 from hss_assets.measurements.reading.plugins import Function, call_function
 from hss_assets.measurements.reading.records import read_json, read_json_lines, read_records
 from hss_assets.measurements.reading.rows import RowMaker, make_meters
 from hss_assets.measurements.settings import Collector
+from hss_assets.storage.blocks import Block
+from hss_assets.storage.delimited import NoHeader
 from hss_assets.storage.full_disk import full_disk
+from hss_assets.text import open_text
 
 BATCH_CELLS = 1_500_000
 ROWS_IN_MEMORY = 1_000_000
@@ -98,16 +99,15 @@ class Reader:
         name = document.path.lower()
         try:
             with document.open() as kept:
-                stream: BinaryIO = io.BufferedReader(kept)  # type: ignore[type-var]
-                if stream.peek(2)[:2] == b"\x1f\x8b":  # type: ignore[attr-defined]
+                stream = io.BufferedReader(kept)  # type: ignore[type-var]
+                if stream.peek(2)[:2] == b"\x1f\x8b":
                     stream = io.BufferedReader(gzip.GzipFile(fileobj=stream))
                 if self._function:
                     yield from read_records(call_function(self._function, stream, document.path))
                     return
-                head = stream.peek(4)[:4]  # type: ignore[attr-defined]
-                if head in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+                if stream.peek(4)[:4] in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
                     raise InputError("it is a workbook or a zip archive. Save it as CSV.")
-                text = io.TextIOWrapper(stream, self._collector.encoding or json.detect_encoding(head))
+                text = open_text(stream, self._collector.encoding)
                 if name.removesuffix(".gz").endswith(".json"):
                     yield from read_json(text, self._collector)
                 elif name.removesuffix(".gz").endswith((".jsonl", ".ndjson")):

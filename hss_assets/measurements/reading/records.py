@@ -12,10 +12,11 @@ import numpy as np
 import polars as pl
 
 from hss_assets.errors import InputError
-from hss_assets.measurements.reading.blocks import MAX_COLUMNS, Block, Rejection, cell_name, text_schema
-from hss_assets.measurements.reading.headers import NoHeader, missing_columns, standard_name
+from hss_assets.measurements.reading.headers import missing_columns, standard_name
 from hss_assets.measurements.reading.nested_json import find_records
 from hss_assets.measurements.settings import Collector
+from hss_assets.storage.blocks import MAX_COLUMNS, Block, Rejection, cell_name, text_schema
+from hss_assets.storage.delimited import NoHeader
 
 MAX_DOCUMENT_CHARS = 128 << 20
 _MAX_RECORD_CHARS = 1 << 20

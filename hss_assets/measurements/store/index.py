@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hss_assets.measurements.model.fields import DAY_MS
 from hss_assets.settings import Settings
-from hss_assets.storage.formats import read_into, write_versioned
+from hss_assets.storage.json_store import read_versioned, write_versioned
 
 FORMAT = 1
 RECIPE = 2
@@ -66,4 +66,4 @@ def all_exist(folder: Path, files: Sequence[str]) -> bool:
 
 @lru_cache(maxsize=1)
 def _load(file: Path, version: object) -> Index:
-    return read_into(Index, file, FORMAT) or Index()
+    return read_versioned(Index, file, FORMAT) or Index()

@@ -1,18 +1,19 @@
 """Carbon intensities that the user supplies, in grams per kWh, by country and year."""
 
-import csv
-import io
-import json
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hss_assets.errors import InputError, SettingsError
 from hss_assets.measurements.settings import MeasurementsSettings, carbon_file
 from hss_assets.settings import Settings
+
+if TYPE_CHECKING:
+    from hss_assets.storage.blocks import Block
 
 ANY_YEAR = 0
 _MAX_BYTES = 32 << 20
@@ -77,30 +78,22 @@ def country_key(name: str) -> str:
 
 
 def _read_table(file: Path) -> Intensities:
+    from hss_assets.storage.delimited import read_whole
+
+    def missing_in(header: Sequence[str]) -> list[str]:
+        return [] if _find_columns(header) else ["Code or Country, or one of grams per kWh"]
+
+    def least_fields(header: Sequence[str]) -> int:
+        countries, year_at, value_at, _ = _find_columns(header) or ([], 0, 0, None)
+        return max(*countries, year_at or 0, value_at) + 1
+
+    mend = "Year is optional. Among other columns, the grams need 'intensity' or their unit in their name."
     try:
         if file.stat().st_size > _MAX_BYTES:
             raise InputError(f"{file} is over {_MAX_BYTES >> 20} MiB, which no carbon table is.")
-        content = file.read_bytes()
-        text = content.decode(json.detect_encoding(content))
+        return _intensities(file, read_whole(file, str(file), missing_in, mend, least_fields, "strict"))
     except OSError as cause:
         raise SettingsError(f"The carbon table {file} cannot be read: {cause.strerror}.") from cause
-    except UnicodeDecodeError as cause:
-        raise InputError(f"{file} is not UTF-8 text (byte {cause.start}). Save it as CSV UTF-8.") from cause
-    for separator in ",;\t":
-        reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-        rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
-        try:
-            for line, header in rows:
-                if columns := _find_columns(header):
-                    return _intensities(file, [r for r in rows if any(r[1])], len(header), columns, separator)
-                if line > 50:
-                    break
-        except csv.Error as cause:
-            raise InputError(f"{file}, line {reader.line_num}: {cause}.") from cause
-    raise InputError(
-        f"{file} is not a carbon table. It needs a header with Code or Country, optionally Year, "
-        "and one column of grams per kWh, with 'intensity' or its unit in its name if there are others."
-    )
 
 
 def _grams_per_kwh(name: str) -> float | None:
@@ -110,7 +103,7 @@ def _grams_per_kwh(name: str) -> float | None:
     return _GRAMS[mass[1]] / _KWH[energy[0]] if mass and energy else None
 
 
-def _find_columns(header: list[str]) -> tuple[list[int], int | None, int, float | None] | None:
+def _find_columns(header: Sequence[str]) -> tuple[list[int], int | None, int, float | None] | None:
     """Where the country, the year and the value are, and the factor to grams per kWh if it is stated."""
     keys = [re.sub(r"[\W_]", "", name).casefold() for name in header]
     countries = [keys.index(name) for name in _COUNTRY_COLUMNS if name in keys]
@@ -127,23 +120,13 @@ def _find_columns(header: list[str]) -> tuple[list[int], int | None, int, float 
     )
 
 
-def _intensities(
-    file: Path,
-    rows: list[tuple[int, list[str]]],
-    width: int,
-    columns: tuple[list[int], int | None, int, float | None],
-    separator: str,
-) -> Intensities:
+def _intensities(file: Path, block: "Block") -> Intensities:
     import polars as pl
 
     from hss_assets.measurements.reading.numbers import read_numbers
 
-    countries, year_at, value_at, to_grams = columns
-    for line, cells in rows:
-        if len(cells) <= max(*countries, value_at, year_at or 0) or any(cells[width:]):
-            raise InputError(f"{file}, line {line}: it has {len(cells)} fields, and the header has {width}.")
-    texts = pl.Series([cells[value_at] or None for _, cells in rows], dtype=pl.String)
-    numbers = read_numbers(texts, points_expected=separator == ",")
+    countries, year_at, value_at, to_grams = _find_columns(block.header) or ([], 0, 0, None)
+    numbers = read_numbers(block.cells.to_series(value_at), block.points_expected)
     # Intensities are not written with a mark between thousands, so 1.234 and 1,234 are fractions.
     values = (
         numbers.first
@@ -156,14 +139,15 @@ def _intensities(
             "Put their unit in the column's name, such as kgCO2e/kWh."
         )
     table: Intensities = defaultdict(dict)
-    for (line, cells), text, value in zip(rows, numbers.text, values, strict=True):
+    rows = zip(block.lines.tolist(), block.cells.iter_rows(), numbers.text, values, strict=True)
+    for line, cells, text, value in rows:
         country = next((cells[index] for index in countries if cells[index]), None)
-        year = re.fullmatch(r"([0-9]{4})(?:[.,]0+)?", "0000" if year_at is None else cells[year_at])
+        year = re.fullmatch(r"([0-9]{4})(?:[.,]0+)?", "0000" if year_at is None else cells[year_at] or "")
         if text is None:
             continue
         if value is None or value < 0 or not year or not country:
             raise InputError(
-                f"{file}, line {line}: {separator.join(cells)[:200]!r} is not a country, "
+                f"{file}, line {line}: {block.raw([line])[0][:200]!r} is not a country, "
                 "a year and grams per kWh."
             )
         grams = value * (to_grams or 1)

@@ -6,7 +6,7 @@ from pathlib import Path
 from hss_assets.measurements.store.index import Index, all_exist, read_index, usage_folder
 from hss_assets.reconcile.stage import fingerprint
 from hss_assets.settings import Settings
-from hss_assets.storage.formats import read_into, write_versioned
+from hss_assets.storage.json_store import read_versioned, write_versioned
 from hss_assets.storage.tables.delta import table_exists
 
 FORMAT = 1
@@ -50,7 +50,7 @@ def month_digest(index: Index, month: str) -> str:
 
 def built_month(settings: Settings, month: str) -> BuiltMonth | None:
     """None unless all of its files are there."""
-    built = read_into(BuiltMonth, _receipt(settings, month), FORMAT)
+    built = read_versioned(BuiltMonth, _receipt(settings, month), FORMAT)
     folder = usage_folder(settings)
     return built if built and table_exists(folder) and all_exist(folder, built.files) else None
 

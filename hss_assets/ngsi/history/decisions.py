@@ -5,7 +5,7 @@ from pathlib import Path
 
 from hss_assets.ngsi.receive.notification import Notification
 from hss_assets.settings import Settings
-from hss_assets.storage.formats import read_into, write_versioned
+from hss_assets.storage.json_store import read_versioned, write_versioned
 from hss_assets.storage.names import slug
 
 FORMAT = 1
@@ -25,7 +25,7 @@ class Decisions:
 
 
 def read_decisions(settings: Settings, service: str) -> Decisions:
-    return read_into(Decisions, _file(settings, service), FORMAT) or Decisions()
+    return read_versioned(Decisions, _file(settings, service), FORMAT) or Decisions()
 
 
 def write_decisions(settings: Settings, service: str, decisions: Decisions) -> None:

@@ -16,7 +16,8 @@ from hss_assets.ngsi.rules.grouping import GroupingRule, read_rules
 from hss_assets.ngsi.rules.name_mappings import NameMapping, read_mappings
 from hss_assets.settings import Settings
 from hss_assets.storage.atomic import write_atomically
-from hss_assets.storage.formats import read_versioned
+from hss_assets.storage.json_store import read_versioned
+from hss_assets.text import read_text
 
 FORMAT = 1
 MAX_FILE_BYTES = 16 << 20
@@ -125,7 +126,7 @@ class RuleBook:
     def version(self, version: str) -> RuleSet:
         if version not in self._versions:
             kept = self._kept / f"{version}.json"
-            texts = read_versioned(kept, FORMAT) if version else {}
+            texts = read_versioned(dict, kept, FORMAT) if version else {}
             if texts is None:
                 raise InputError(f"{kept} is missing. Restore it from a back-up.")
             self._versions[version] = RuleSet(
@@ -142,7 +143,7 @@ class RuleBook:
         try:
             if path.stat().st_size > MAX_FILE_BYTES:
                 raise InputError(f"it is larger than {MAX_FILE_BYTES >> 20} MB.")
-            return path.read_text(encoding="utf-8-sig")
+            return read_text(path)
         except FileNotFoundError:
             return ""
         except UnicodeDecodeError as error:

@@ -16,7 +16,7 @@ from hss_assets.errors import OutageError, SettingsError
 from hss_assets.settings import Settings
 from hss_assets.storage import flocks
 from hss_assets.storage.cluster.settings import DATABASE_VARIABLE, ClusterSettings, place_of, postgres_url
-from hss_assets.storage.formats import read_into, write_versioned
+from hss_assets.storage.json_store import read_versioned, write_versioned
 
 FORMAT = 1
 MARK = "kept/cluster.json"
@@ -112,7 +112,7 @@ def as_outage(url: str) -> Iterator[None]:
 
 def read_mark(var: Path) -> Mark | None:
     """None unless the folder is paired with a database."""
-    return read_into(Mark, var / MARK, FORMAT, _MEND_MARK)
+    return read_versioned(Mark, var / MARK, FORMAT, _MEND_MARK)
 
 
 def _folder_of(connection: Any) -> tuple[str, bool] | None:
