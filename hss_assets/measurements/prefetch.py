@@ -9,7 +9,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def ahead(items: Iterator[T], count: int = 1) -> Generator[T, None, None]:
+def prefetch(items: Iterator[T], count: int = 1) -> Generator[T, None, None]:
     """Yield `items`, of which none is None, while another thread makes the next `count`."""
     pool = ThreadPoolExecutor(1)
     try:
@@ -24,4 +24,4 @@ def ahead(items: Iterator[T], count: int = 1) -> Generator[T, None, None]:
 def prefetch_if_many(items: Iterator[T]) -> Iterator[T]:
     """Starts no thread for a single item."""
     first = list(islice(items, 2))
-    yield from ahead(chain(first, items)) if len(first) > 1 else first
+    yield from prefetch(chain(first, items)) if len(first) > 1 else first

@@ -50,7 +50,7 @@ class BuiltGeoPackage:
 
 
 def build_geopackages(attempt: Attempt[ArchiveStage]) -> list[BuiltGeoPackage]:
-    """One for each edition."""
+    """One for each snapshot."""
     return [_build(snapshot) for snapshot in attempt.once(open_snapshots)]
 
 

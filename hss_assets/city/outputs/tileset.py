@@ -93,7 +93,7 @@ class _Cells:
 
 
 def build_tilesets(attempt: Attempt[ArchiveStage]) -> list[BuiltTileset]:
-    """One for each edition."""
+    """One for each snapshot."""
     settings = attempt.settings.section(TilesSettings)
     return [
         _build(snapshot, attempt.scratch / snapshot.name, settings, attempt.settings.workers)

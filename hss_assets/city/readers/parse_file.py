@@ -122,7 +122,7 @@ class _Tally:
             notes.append("it holds no building" + (f", only {others}" if others else ""))
         crs = max(sorted(reader.crs_names), key=len, default=None)
         if crs and self.reprojection and epsg_code(crs) is None:
-            crs = f"EPSG:{self.placing.source} {crs}"
+            crs = f"EPSG:{self.reprojection.source} {crs}"
         return Parsed(
             buildings=len(self.ids),
             flawed_buildings=self.flawed,

@@ -41,6 +41,7 @@ from hss_assets.measurements.model.units import (
 from hss_assets.measurements.reading import headers
 from hss_assets.measurements.settings import INFER, Collector, SeriesSettings, Value
 from hss_assets.storage.blocks import cell_name
+from hss_assets.storage.delimited import NoHeader
 
 FACTOR = "factor:"
 _MOST_UNMAPPED = 20
@@ -88,7 +89,7 @@ def path_values(name: str, collector: Collector, path: str) -> dict[str, str]:
 def lay_out(header: Sequence[str], collector: Collector, paths: Mapping[int, Mapping[str, str]]) -> Layout:
     """`paths` has the `path_values` of each delivery among the cells."""
     if missing := headers.missing_columns(header, collector):
-        raise headers.NoHeader(f"it has no column {'; '.join(missing)}.")
+        raise NoHeader(f"it has no column {'; '.join(missing)}.")
     source = _Source(header, paths)
     if headers.kind_of(header, collector) == "meters":
         return _meter_layout(source, collector)

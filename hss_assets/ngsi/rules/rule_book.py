@@ -126,7 +126,7 @@ class RuleBook:
     def version(self, version: str) -> RuleSet:
         if version not in self._versions:
             kept = self._kept / f"{version}.json"
-            texts = read_versioned(dict, kept, FORMAT) if version else {}
+            texts: dict[str, str] | None = read_versioned(dict, kept, FORMAT) if version else {}
             if texts is None:
                 raise InputError(f"{kept} is missing. Restore it from a back-up.")
             self._versions[version] = RuleSet(
