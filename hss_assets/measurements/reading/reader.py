@@ -99,7 +99,7 @@ class Reader:
         name = document.path.lower()
         try:
             with document.open() as kept:
-                stream: io.BufferedReader = io.BufferedReader(kept)  # type: ignore[type-var]
+                stream: io.BufferedReader = io.BufferedReader(kept)  # type: ignore[arg-type]
                 if stream.peek(2)[:2] == b"\x1f\x8b":
                     stream = io.BufferedReader(gzip.GzipFile(fileobj=stream))
                 if self._function:
