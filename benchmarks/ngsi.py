@@ -25,7 +25,7 @@ import httpx
 import uvloop
 from harness import HSS, measure, report
 
-from hss_assets.ngsi.flow import views
+from hss_assets.ngsi.history.table import views
 from hss_assets.ngsi.receive.notification import Notification
 from hss_assets.ngsi.receive.spool import MAX_GROUP, Spool, SpoolWriter
 from hss_assets.ngsi.rules.rule_book import RuleBook

@@ -1,53 +1,72 @@
 """The flows, with their settings, stages and SQL views."""
 
 import logging
-from collections.abc import Iterator
 from contextlib import suppress
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from itertools import chain
+from pkgutil import resolve_name
+from typing import Any
 
-from hss_assets.bim import flow as bim
 from hss_assets.bim.formats import is_photo, matters
-from hss_assets.city import flow as city
+from hss_assets.bim.plant.settings import ConverterSettings
+from hss_assets.bim.settings import BimSettings
+from hss_assets.bim.stage import BimStage
+from hss_assets.city.database.stages import DatabaseStage, DatasetStage
+from hss_assets.city.features.stages import FeaturesStage
+from hss_assets.city.links.stages import LinksStage
+from hss_assets.city.outputs.stages import ArchiveStage, PostgisStage
+from hss_assets.city.settings import CitySettings
 from hss_assets.errors import HssError, SettingsError
-from hss_assets.measurements import flow as measurements
+from hss_assets.geo.settings import GeoSettings
+from hss_assets.measurements.settings import MeasurementsSettings
 from hss_assets.measurements.sources import files as collector_files
-from hss_assets.ngsi import flow as ngsi
-from hss_assets.operations import server_settings as server
-from hss_assets.operations import settings as operations
-from hss_assets.operations import viewer_settings as viewer
-from hss_assets.publish import flow as publish
+from hss_assets.measurements.stages import CollectorStage, UsageStage
+from hss_assets.ngsi.settings import NgsiSettings
+from hss_assets.ngsi.stages import HistoryStage, SinkStage
+from hss_assets.operations.housekeeping import COMMON_STORES
+from hss_assets.operations.settings import AlertSettings, RetentionSettings, ServerSettings, ViewerSettings
+from hss_assets.operations.stores import Store
+from hss_assets.operations.variables import find_strays
+from hss_assets.publish.settings import PublishSettings
+from hss_assets.publish.stages import ClearingStage, PublishStage
 from hss_assets.reconcile.graph import GRAPH, stages_feeding, stages_upstream
 from hss_assets.reconcile.listing import list_names
 from hss_assets.reconcile.stage import Stage
 from hss_assets.settings import Section, Settings
-from hss_assets.site import flow as site
-from hss_assets.storage.cluster import settings as cluster
+from hss_assets.site.stage import SiteStage
+from hss_assets.storage.cluster.settings import ClusterSettings
 from hss_assets.storage.names import printable
-from hss_assets.storage.stores.s3_access import S3Settings
+from hss_assets.storage.stores.access import S3Settings
 from hss_assets.storage.tables.views import View
-
-if TYPE_CHECKING:
-    from hss_assets.operations.stores import Store
+from hss_assets.tiles.settings import TilesSettings
 
 log = logging.getLogger(__name__)
 
-_FLOWS: tuple[Any, ...] = (bim, city, publish, ngsi, measurements, site)
-
-SECTIONS: tuple[type[Section], ...] = tuple(
-    s for module in (*_FLOWS, server, viewer, operations, cluster) for s in module.SECTIONS
+SECTIONS: tuple[type[Section], ...] = (
+    *(BimSettings, ConverterSettings, GeoSettings, TilesSettings, CitySettings, PublishSettings),
+    *(NgsiSettings, MeasurementsSettings, ServerSettings, ViewerSettings),
+    *(RetentionSettings, AlertSettings, ClusterSettings),
 )
-_STAGES = {stage.name: stage for flow in _FLOWS for stage in flow.STAGES}
-STAGES: tuple[type[Stage], ...] = tuple(_STAGES[name] for name in GRAPH)
-site.SiteStage.awaits = tuple(
+_STAGES: tuple[type[Stage], ...] = (
+    *(BimStage, DatasetStage, DatabaseStage, FeaturesStage, LinksStage, ArchiveStage, PostgisStage),
+    *(PublishStage, ClearingStage, HistoryStage, SinkStage, CollectorStage, UsageStage, SiteStage),
+)
+STAGES = tuple(stage for name in GRAPH for stage in _STAGES if stage.name == name)
+SiteStage.awaits = tuple(
     stage for stage in STAGES if stage.name in stages_upstream("site") and stage.flow in ("bim", "city")
 )
+_VIEWS = {
+    "bim": ["bim.element_table:views"],
+    "city": ["city.database.views:city_views", "city.features.views:feature_views"],
+    "ngsi": ["ngsi.history.table:views"],
+    "measurements": ["measurements.views:build_views"],
+    "site": ["site.table:views"],
+}
+"""By name, since they load Arrow and most commands need none."""
 
 
 def refuse_unknown_settings(settings: Settings) -> None:
     """For a command's start. A table that no flow knows, or a mistyped variable, is an error."""
-    from hss_assets.operations.variables import find_strays
-
     settings.refuse_unknown_tables(SECTIONS)
     strays = find_strays(settings, SECTIONS)
     if mistyped := [stray.message for stray in strays if stray.kind == "mistyped"]:
@@ -57,15 +76,14 @@ def refuse_unknown_settings(settings: Settings) -> None:
             log.warning("%s", stray.message)
 
 
-def open_maintenance() -> list[Any]:
-    """Each flow's `maintenance.py`. They are loaded here, since few commands need them."""
-    return [import_module(f"{flow.__package__}.maintenance") for flow in _FLOWS]
+def maintenance(part: str) -> dict[str, Any]:
+    """The `STORES`, `chores` or `checks` of each flow that has any. Few commands need to load them."""
+    modules = {stage.flow: import_module(f"hss_assets.{stage.flow}.maintenance") for stage in STAGES}
+    return {flow: getattr(module, part) for flow, module in modules.items() if hasattr(module, part)}
 
 
-def all_stores() -> list["Store"]:
-    from hss_assets.operations.own_stores import STORES
-
-    return [*STORES, *(store for maintenance in open_maintenance() for store in maintenance.STORES)]
+def all_stores() -> list[Store]:
+    return [*COMMON_STORES, *chain.from_iterable(maintenance("STORES").values())]
 
 
 def open_stages(settings: Settings) -> list[Stage]:
@@ -76,14 +94,9 @@ def followers_of(stage: Stage) -> list[Stage]:
     return [other(stage.settings, stage.s3) for other in STAGES if stage.name in stages_feeding(other.name)]
 
 
-def all_views(settings: Settings) -> Iterator[View]:
-    for flow in _FLOWS:
-        yield from flow.views(settings)
-
-
-def views_of(stage: Stage) -> list[View]:
-    """Those of its own flow."""
-    return [view for flow in _FLOWS if type(stage) in flow.STAGES for view in flow.views(stage.settings)]
+def all_views(settings: Settings, flow: str | None = None) -> list[View]:
+    names = [name for owner, own in _VIEWS.items() if flow in (None, owner) for name in own]
+    return [view for name in names for view in resolve_name(f"hss_assets.{name}")(settings)]
 
 
 def loose_files(settings: Settings, flow: str) -> list[str]:
@@ -92,7 +105,7 @@ def loose_files(settings: Settings, flow: str) -> list[str]:
     # The survey reports a folder that cannot be read.
     with suppress(HssError):
         if flow == "bim":
-            inbox = bim.BimStage(settings, connect_s3).input_folder()
+            inbox = BimStage(settings, connect_s3).input_folder()
             names = [
                 name for name in list_names(inbox, folders=False) if matters(name) and not is_photo(name)
             ]

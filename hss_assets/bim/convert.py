@@ -8,7 +8,7 @@ from hss_assets.bim.archive import BuiltArchive, build_archive
 from hss_assets.bim.formats import BINZ, FORMATS, GROUP_FILE, PRJ_FILE, suffix_of
 from hss_assets.bim.geopackage import build_geopackage
 from hss_assets.bim.group import Group, Workspace, prepare_group
-from hss_assets.bim.ignored import list_group
+from hss_assets.bim.group_files import list_group
 from hss_assets.bim.settings import Options
 from hss_assets.bim.tileset import build_tileset
 from hss_assets.errors import InputError

@@ -26,17 +26,17 @@ from hss_assets.bim.formats import (
     model_hashes,
     suffix_of,
 )
+from hss_assets.bim.group_files import explain_unread, list_ignored
 from hss_assets.bim.lineage import inherit
 from hss_assets.bim.model_cache import CachedModel, prune_models, read_models
 from hss_assets.bim.notices import Notice
-from hss_assets.bim.orphans import Orphan, copied_from
 from hss_assets.bim.placement.frame import Placement, Subject, level_frame
 from hss_assets.bim.placement.overrides import Overrides, read_overrides
 from hss_assets.bim.placement.rules import place_group
 from hss_assets.bim.placement.walls import find_walls
 from hss_assets.bim.plant.vendor import UNLINKED_ID_OFFSET, VendorGroup, find_vendor_group
+from hss_assets.bim.sizes import Orphan, copied_from
 from hss_assets.bim.twins import Boxes, boxes_of
-from hss_assets.bim.unread import explain_unread, list_ignored
 from hss_assets.errors import InputError
 from hss_assets.geo.crs import LonLat, read_prj
 from hss_assets.geo.settings import NO_GEOID

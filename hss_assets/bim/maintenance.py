@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from hss_assets.bim import feature_ids, sizes
 from hss_assets.bim.formats import BINZ, suffix_of
 from hss_assets.bim.plant.converters import Converter, Converters
@@ -21,7 +23,7 @@ from hss_assets.operations.maintenance import (
 from hss_assets.operations.stores import Store
 from hss_assets.reconcile.listing import list_folder, list_names
 from hss_assets.settings import Settings
-from hss_assets.storage.stores.s3_access import S3Connector
+from hss_assets.storage.stores.access import S3Connector
 
 STORES = (
     Store("FeatureIDs of groups", "kept/bim/*/feature_ids.json", feature_ids.FORMAT_VERSION),
@@ -51,8 +53,6 @@ def checks(settings: Settings, s3: S3Connector) -> Iterator[Check]:
 
 
 def _geoid(settings: Settings) -> str:
-    import numpy as np
-
     from hss_assets.geo.heights import geoid_heights_m
 
     if (grid := find_geoid_grid(settings)) is None:

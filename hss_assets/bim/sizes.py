@@ -1,5 +1,7 @@
 """What a group held when it was last built: enough to notice that it has shrunk, or moved."""
 
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -9,6 +11,15 @@ from hss_assets.storage.json_store import read_versioned, write_versioned
 FORMAT_VERSION = 1
 SAMPLES = "samples.json"
 _FILE = "size.json"
+
+
+@dataclass(frozen=True)
+class Orphan:
+    """A group whose folder has gone."""
+
+    kept: Path
+    shown_as: str | None = None
+    """Its name, for as long as it has an archive."""
 
 
 class Size(BaseModel):
@@ -30,3 +41,15 @@ def write_size(kept: Path, size: Size) -> None:
 def forget_size(kept: Path) -> None:
     for name in (_FILE, SAMPLES):
         (kept / name).unlink(missing_ok=True)
+
+
+def copied_from(orphans: Iterable[Orphan], models: Collection[str]) -> list[str]:
+    """The names of those that are still shown, and all of whose models are among these content hashes."""
+    return [
+        orphan.shown_as
+        for orphan in orphans
+        if orphan.shown_as
+        and (size := read_size(orphan.kept))
+        and size.models
+        and set(size.models) <= set(models)
+    ]

@@ -10,10 +10,9 @@ from typing import Any
 
 from hss_assets.bim import element_table
 from hss_assets.bim.formats import BINZ, FORMATS, POINT_CLOUDS, UNREADABLE, suffix_of
-from hss_assets.bim.ignored import list_group
-from hss_assets.bim.orphans import Orphan, copied_from
+from hss_assets.bim.group_files import list_group
 from hss_assets.bim.settings import BimSettings, Options
-from hss_assets.bim.sizes import read_size
+from hss_assets.bim.sizes import Orphan, copied_from, read_size
 from hss_assets.bim.warm_up import load_reader
 from hss_assets.errors import InputError
 from hss_assets.reconcile.listing import list_names

@@ -22,7 +22,7 @@ from hss_assets.operations.stores import Store
 from hss_assets.reconcile.listing import list_names
 from hss_assets.settings import Settings
 from hss_assets.storage.postgres import Address
-from hss_assets.storage.stores.s3_access import S3Connector
+from hss_assets.storage.stores.access import S3Connector
 
 STORES = (
     Store.table("buildings", "kept/city/*/buildings", schema.FORMAT_VERSION),

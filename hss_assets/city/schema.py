@@ -10,12 +10,7 @@ from hss_assets.storage.tables.delta import Table
 FORMAT_VERSION = 1
 
 PART = pa.struct(
-    [
-        ("id", pa.string()),
-        ("type", pa.string()),
-        ("parent", pa.int32()),
-        ("attributes", pa.string()),
-    ]
+    [("id", pa.string()), ("type", pa.string()), ("parent", pa.int32()), ("attributes", pa.string())]
 )
 """The first part is the Building itself; its attributes are the row's. `parent` counts in the same list."""
 

@@ -1,19 +1,33 @@
-"""What the commands share that decide about a partition, and ask first."""
+"""`hss accept` and `hss withdraw`, which decide about a partition and ask first."""
 
 import argparse
 import sys
 
-from hss_assets.flows import STAGES
+from hss_assets.cli.arguments import Commands, add_command, require_data_folder
+from hss_assets.cli.sync import report, rows_of
+from hss_assets.errors import InputError
+from hss_assets.flows import STAGES, open_stages
+from hss_assets.reconcile.acceptance import accept
+from hss_assets.reconcile.survey import status_of, survey
+from hss_assets.reconcile.withdrawal import plan_withdrawal, withdraw
+from hss_assets.settings import Settings
+from hss_assets.sync.running import lazy_dagster, show_in_dagster, synchronise
 
 
-def add_partition_arguments(parser: argparse.ArgumentParser) -> None:
+def register(commands: Commands) -> None:
     flows = sorted({stage.flow for stage in STAGES})
-    parser.add_argument("flow", metavar="FLOW", choices=flows, help=", ".join(flows))
-    parser.add_argument("partition", metavar="PARTITION", help="as `hss status` names it")
-    parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
+    for name, summary, handler in (
+        ("accept", "show what a held change would do, and apply it", _accept),
+        ("withdraw", "remove what was built and published from a partition", _withdraw),
+    ):
+        parser = add_command(commands, name, summary, handler)
+        parser.add_argument("flow", metavar="FLOW", choices=flows, help=", ".join(flows))
+        parser.add_argument("partition", metavar="PARTITION", help="as `hss status` names it")
+        parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
+    commands.choices["withdraw"].add_argument("--file", help="only what came from this file")
 
 
-def confirmed(options: argparse.Namespace, question: str, otherwise: str) -> bool:
+def _confirmed(options: argparse.Namespace, question: str, otherwise: str) -> bool:
     if options.yes:
         return True
     print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
@@ -21,3 +35,43 @@ def confirmed(options: argparse.Namespace, question: str, otherwise: str) -> boo
         return True
     print(f"{otherwise} Answer y, or pass --yes.", file=sys.stderr)
     return False
+
+
+def _accept(options: argparse.Namespace, settings: Settings) -> int:
+    require_data_folder(settings)
+    stages = [stage for stage in open_stages(settings) if stage.flow == options.flow]
+    looks = [(s, status_of(s, options.partition)) for s in stages if options.partition in s.partitions()]
+    # A folder that never rests is "waiting" again at once, with the same change held.
+    held = [(stage, status.last) for stage, status in looks if status.last and status.last.held]
+    if not held:
+        raise InputError(f"The {options.flow} flow holds no change of {options.partition}. See `hss status`.")
+    print(*(record.error for _, record in held), sep="\n")
+    if not _confirmed(options, "Apply it all the same?", "It stays held."):
+        return 1
+    for stage, record in held:
+        accept(stage, record)
+    return report(rows_of(synchronise(stages)))
+
+
+def _withdraw(options: argparse.Namespace, settings: Settings) -> int:
+    require_data_folder(settings)
+    stages = open_stages(settings)
+    steps = [
+        step
+        for stage in stages
+        if stage.flow == options.flow
+        for step in plan_withdrawal(stages, stage, options.partition, options.file)
+    ]
+    items = [item for step in steps for item in step.withdrawal.items]
+    if not items:
+        what = f"{options.file} of {options.partition}" if options.file else options.partition
+        raise InputError(f"The {options.flow} flow has nothing to withdraw for {what}. See `hss status`.")
+    print("This removes:", *(f"  {item}" for item in items), sep="\n")
+    if not _confirmed(options, "Remove them?", "Nothing was removed."):
+        return 1
+    for step in steps:
+        withdraw(step)
+    with lazy_dagster() as dagster:
+        show_in_dagster({step.stage: survey(step.stage) for step in steps}, dagster)
+    print("Withdrawn, until its content changes.")
+    return 0

@@ -10,12 +10,13 @@ from typing import Literal
 from hss_assets.cli.arguments import Commands, require_data_folder
 from hss_assets.cli.output import print_table
 from hss_assets.errors import HssError
-from hss_assets.flows import SECTIONS, all_stores, connect_s3, open_maintenance, open_stages
+from hss_assets.flows import SECTIONS, all_stores, connect_s3, maintenance, open_stages
 from hss_assets.operations import checks
 from hss_assets.operations.maintenance import Caution, Check
 from hss_assets.reconcile.attempt import describe
 from hss_assets.redaction import redact
 from hss_assets.runtime.ui import stopped_sensors
+from hss_assets.server import maintenance as server
 from hss_assets.settings import Settings, load_settings
 
 
@@ -35,8 +36,6 @@ def register(commands: Commands) -> None:
 
 
 def diagnose(settings: Settings, *, call_webhook: bool = False) -> list[Finding]:
-    from hss_assets.server import maintenance as server
-
     sources: dict[str, Callable[[], Iterable[Check]]] = {
         "data folder": partial(checks.of_data_folder, settings),
         "stores": lambda: checks.of_stores(settings, all_stores()),
@@ -44,10 +43,7 @@ def diagnose(settings: Settings, *, call_webhook: bool = False) -> list[Finding]
         "cluster": partial(checks.of_cluster, settings),
         "webhook": partial(checks.of_webhook, settings, call=call_webhook),
         "server": partial(server.checks, settings),
-        **{
-            maintenance.__package__.rpartition(".")[2]: partial(maintenance.checks, settings, connect_s3)
-            for maintenance in open_maintenance()
-        },
+        **{flow: partial(own, settings, connect_s3) for flow, own in maintenance("checks").items()},
     }
     findings = list(_findings("settings", partial(checks.of_settings, settings, SECTIONS)))
     # A mistake in a table shows again in every check that reads the table.

@@ -5,11 +5,16 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from hss_assets.city.datasets.folders import LODS
 from hss_assets.cli.arguments import Commands, add_command, require_data_folder
 from hss_assets.cli.output import print_table
 from hss_assets.errors import SettingsError
+from hss_assets.flows import all_stores, open_stages
+from hss_assets.operations.backup import back_up, damage_in
 from hss_assets.operations.housekeeping import Round
+from hss_assets.publish.settings import PublishSettings
 from hss_assets.settings import Settings
+from hss_assets.storage.cluster.settings import ClusterSettings
 
 
 def register(commands: Commands) -> None:
@@ -34,9 +39,6 @@ def _tidy(options: argparse.Namespace, settings: Settings) -> int:
 
 
 def _input_folders(settings: Settings) -> list[Path]:
-    from hss_assets.city.datasets.folders import LODS
-    from hss_assets.flows import open_stages
-
     folders = [settings.data / lod for lod in LODS]
     for stage in open_stages(settings):
         # A mistake in one flow's table must not cost a night's back-up.
@@ -46,11 +48,6 @@ def _input_folders(settings: Settings) -> list[Path]:
 
 
 def _back_up(options: argparse.Namespace, settings: Settings) -> int:
-    from hss_assets.flows import all_stores
-    from hss_assets.operations.backup import back_up, damage_in
-    from hss_assets.publish.settings import PublishSettings
-    from hss_assets.storage.cluster.settings import ClusterSettings
-
     require_data_folder(settings)
     size = back_up(settings, options.target, _input_folders(settings))
     print(f"{options.target}: {size / 1e6:,.1f} MB, a copy of {settings.kept}.")

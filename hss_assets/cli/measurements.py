@@ -7,12 +7,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hss_assets.cli.arguments import Commands, add_command, require_data_folder
+from hss_assets.cli.output import print_rows
 from hss_assets.errors import InputError, SettingsError
+from hss_assets.measurements.settings import MeasurementsSettings
+from hss_assets.measurements.usage.query import ask
+from hss_assets.measurements.usage.report import answer
+from hss_assets.settings import Settings
 from hss_assets.storage.names import printable
 
 if TYPE_CHECKING:
     from hss_assets.measurements.dry_run import DryRun
-    from hss_assets.settings import Settings
 
 _FORMATS = ("table", "csv", "json")
 _FILTERS = ("provider", "meter", "event", "purpose", "location", "carrier", "direction")
@@ -49,10 +53,8 @@ def register(commands: Commands) -> None:
     usage.add_argument("--format", choices=_FORMATS, default="table")
 
 
-def _try(options: argparse.Namespace, settings: "Settings") -> int:
-    from hss_assets.cli.output import print_rows
+def _try(options: argparse.Namespace, settings: Settings) -> int:
     from hss_assets.measurements.dry_run import try_document
-    from hss_assets.measurements.settings import MeasurementsSettings
 
     if options.name not in settings.section(MeasurementsSettings).collectors:
         _tell(f"{options.name} has no settings, so the file must have the standard columns.")
@@ -88,12 +90,7 @@ def _summarise(dry_run: "DryRun") -> None:
     )
 
 
-def _usage(options: argparse.Namespace, settings: "Settings") -> int:
-    from hss_assets.cli.output import print_rows
-    from hss_assets.measurements.settings import MeasurementsSettings
-    from hss_assets.measurements.usage.query import ask
-    from hss_assets.measurements.usage.report import answer
-
+def _usage(options: argparse.Namespace, settings: Settings) -> int:
     require_data_folder(settings)
     zone = options.time_zone or settings.section(MeasurementsSettings).time_zone
     filters = {name: getattr(options, name) for name in _FILTERS}

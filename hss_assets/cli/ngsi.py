@@ -8,8 +8,12 @@ from pathlib import Path
 
 from hss_assets.cli.arguments import Commands, add_command
 from hss_assets.errors import InputError
+from hss_assets.flows import connect_s3
+from hss_assets.ngsi.cygnus_agent import convert_agent
+from hss_assets.ngsi.stages import HistoryStage, SinkStage
 from hss_assets.settings import SETTINGS_FILE, Settings
 from hss_assets.storage.atomic import write_atomically
+from hss_assets.sync.running import Request, run
 from hss_assets.text import read_text
 
 log = logging.getLogger(__name__)
@@ -58,10 +62,7 @@ def _try(options: argparse.Namespace, settings: Settings) -> int:
 
 
 def _reroute(options: argparse.Namespace, settings: Settings) -> int:
-    from hss_assets.flows import connect_s3
     from hss_assets.ngsi.rules.rule_book import RuleBook
-    from hss_assets.ngsi.stages import HistoryStage, SinkStage
-    from hss_assets.sync.running import Request, run
 
     if errors := RuleBook(settings).current().errors:
         raise InputError(f"Mend the rules first. {' '.join(errors)}")
@@ -87,8 +88,6 @@ def _reroute(options: argparse.Namespace, settings: Settings) -> int:
 
 
 def _import_config(options: argparse.Namespace, settings: Settings) -> int:
-    from hss_assets.ngsi.cygnus_agent import convert_agent
-
     try:
         conversion = convert_agent(read_text(options.file, "replace"))
     except InputError as error:

@@ -22,7 +22,7 @@ def _sql(options: argparse.Namespace, settings: Settings) -> int:
     import duckdb
 
     require_data_folder(settings)
-    views = list(all_views(settings))
+    views = all_views(settings)
     if options.query.lower().rstrip("; \n").split() == ["show", "tables"]:
         # DuckDB's own answer would include the snapshots behind the views.
         print_rows(["name"], sorted([v.name] for v in views if not v.name.startswith("_")), options.format)

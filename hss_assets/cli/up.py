@@ -9,7 +9,7 @@ from hss_assets.cli.arguments import Commands, add_command, require_data_folder,
 from hss_assets.errors import InputError
 from hss_assets.flows import SECTIONS
 from hss_assets.operations.database_watch import watching_database
-from hss_assets.operations.server_settings import ServerSettings
+from hss_assets.operations.settings import ServerSettings
 from hss_assets.runtime.services import run_services
 from hss_assets.runtime.ui import LOOPBACK
 from hss_assets.settings import Settings

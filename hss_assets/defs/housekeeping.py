@@ -7,7 +7,7 @@ from functools import partial
 import dagster as dg
 
 from hss_assets.defs.resources import SiteResource
-from hss_assets.flows import all_stores, open_maintenance
+from hss_assets.flows import all_stores, maintenance
 from hss_assets.operations.housekeeping import (
     JOB,
     Round,
@@ -48,7 +48,7 @@ def do_chores(instance: dg.DagsterInstance, location: str, site: SiteResource, n
     settings = site.settings()
     sources: list[Callable[[], Iterable[Chore]]] = [
         lambda: common_chores(settings, all_stores(), now),
-        *(partial(maintenance.chores, settings, site.connect_s3, now) for maintenance in open_maintenance()),
+        *(partial(chores, settings, site.connect_s3, now) for chores in maintenance("chores").values()),
         partial(dagster_chores, instance, location, settings, now),
     ]
     return keep_house(settings, sources, now)

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from hss_assets.runtime.s3 import DEFAULT_S3, s3_client
 from hss_assets.settings import Settings, default_settings, load_settings, variable_of
-from hss_assets.storage.stores.s3_access import S3Settings
+from hss_assets.storage.stores.access import S3Settings
 
 if TYPE_CHECKING:
     from hss_assets.notebook import Site

@@ -9,7 +9,7 @@ from typing import Any
 import dagster as dg
 
 from hss_assets.defs.specs import Rows
-from hss_assets.flows import views_of
+from hss_assets.flows import all_views
 from hss_assets.reconcile.attempt import describe
 from hss_assets.reconcile.stage import Stage
 from hss_assets.storage.tables.views import connect
@@ -29,7 +29,7 @@ def table_metadata(stage: Stage, rows: Rows, partition: str | None) -> dict[str,
     is_own = f"{rows.partition} = $1" if rows.partition else "$1::VARCHAR IS NOT NULL"
     query = f"SELECT count(*), count(*) FILTER ({is_own}) FROM {rows.view}"
     try:
-        views = views_of(stage)
+        views = all_views(stage.settings, stage.flow)
         with connect(views, rows.view) as connection:
             ((total, own),) = connection.execute(query, [partition]).fetchall()
             # Some views have a column for each kind of value that was delivered.

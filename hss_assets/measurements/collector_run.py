@@ -12,6 +12,7 @@ from hss_assets.measurements.sources.renames import adopt_renamed
 from hss_assets.measurements.stages import CollectorStage
 from hss_assets.measurements.store.index import read_index, rows_folder
 from hss_assets.measurements.store.meters import current_meters, parents_of
+from hss_assets.measurements.store.readings import Readings
 from hss_assets.meter_hierarchy import Hierarchy
 from hss_assets.reconcile.attempt import Attempt
 from hss_assets.reconcile.stage import fingerprint
@@ -161,7 +162,6 @@ def meter_findings(settings: Settings) -> MeterFindings:
 def _count_rows(settings: Settings, name: str) -> tuple[int, int, list[str]]:
     import polars as pl
 
-    from hss_assets.measurements.store.readings import Readings
     from hss_assets.measurements.store.table import scan_file
 
     folder = rows_folder(settings)

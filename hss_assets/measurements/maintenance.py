@@ -10,10 +10,11 @@ from hss_assets.measurements.sources.collectors import declared_transform
 from hss_assets.measurements.sources.deliveries import Deliveries, content_file
 from hss_assets.measurements.store import index, readings
 from hss_assets.measurements.usage import receipts
+from hss_assets.measurements.usage.carbon import load_intensities
 from hss_assets.operations.maintenance import Check, Chore, bucket_check, folder_check, remove_stale, walk
 from hss_assets.operations.stores import Store, first_column, sqlite_format
 from hss_assets.settings import Settings
-from hss_assets.storage.stores.s3_access import S3Connector
+from hss_assets.storage.stores.access import S3Connector
 
 
 def _contents(file: Path) -> Iterator[Path]:
@@ -65,6 +66,4 @@ def _function(settings: Settings, name: str) -> str:
 
 
 def _carbon(settings: Settings) -> str:
-    from hss_assets.measurements.usage.carbon import load_intensities
-
     return f"Countries with an intensity: {len(load_intensities(settings))}."

@@ -11,7 +11,7 @@ from hss_assets.measurements.model.durations import calendar_step, duration_ms
 from hss_assets.measurements.model.fields import DIRECTIONS
 from hss_assets.measurements.model.templates import placeholders
 from hss_assets.settings import Group, Section, Settings
-from hss_assets.storage.stores.s3_access import S3Settings
+from hss_assets.storage.stores.access import S3Settings
 
 HTTP_COLLECTOR = "http"
 INFER = "infer"

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from hss_assets.measurements.model.fields import (
     DAY_MS,
@@ -18,10 +17,7 @@ from hss_assets.measurements.store.schema import rows_table, usage_table
 from hss_assets.measurements.usage.series import Catalogue, location_levels, register, with_nesting
 from hss_assets.settings import Settings
 from hss_assets.storage.tables.quoting import sql_name, sql_text
-from hss_assets.storage.tables.views import View
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
+from hss_assets.storage.tables.views import Connection, View
 
 _CURRENT = "kind = 'measurements' AND state = 'current'"
 _ID = "concat_ws('#', source_unique_id, nth)"
@@ -91,11 +87,11 @@ def shown_names(stored: Iterable[str], prefixes: Iterable[str], taken: Collectio
     return shown
 
 
-def _stored(connection: "DuckDBPyConnection", prefix: str = "") -> list[str]:
+def _stored(connection: Connection, prefix: str = "") -> list[str]:
     return [name for name in connection.sql("FROM _rows").columns if name.startswith(prefix)]
 
 
-def _measurements(connection: "DuckDBPyConnection") -> str:
+def _measurements(connection: Connection) -> str:
     own = shown_names(_stored(connection), (MEASURE, SUPPLEMENTAL), _MEASUREMENT)
     columns = _MEASUREMENT | {name: f"r.{sql_name(column)}" for column, name in own.items()}
     return f"""
@@ -106,7 +102,7 @@ def _measurements(connection: "DuckDBPyConnection") -> str:
             ON sole.meter_id = r.meter_id"""
 
 
-def _measurement_values(connection: "DuckDBPyConnection") -> str:
+def _measurement_values(connection: Connection) -> str:
     stored = _stored(connection, MEASURE)
     names = ", ".join(sql_text(column.removeprefix(MEASURE)) for column in stored)
     return f"""
@@ -118,7 +114,7 @@ def _measurement_values(connection: "DuckDBPyConnection") -> str:
         ) WHERE value IS NOT NULL"""
 
 
-def _meters(settings: Settings, connection: "DuckDBPyConnection") -> str:
+def _meters(settings: Settings, connection: Connection) -> str:
     meters = current_meters(settings)
     connection.register("_meters", meters)
     fixed = (*COLUMNS, "collector", "source_file")
@@ -127,7 +123,7 @@ def _meters(settings: Settings, connection: "DuckDBPyConnection") -> str:
     return f"SELECT {', '.join(columns)} FROM _meters"
 
 
-def _rejected_rows(connection: "DuckDBPyConnection") -> str:
+def _rejected_rows(connection: Connection) -> str:
     """A row that lost only on its id no longer has its line's text, so its fields stand in for that."""
     fields = ["provider_id", "meter_id", "event_id", "start_at", "end_at", "purpose", "location"]
     fields += map(sql_name, _stored(connection, MEASURE))
@@ -136,7 +132,7 @@ def _rejected_rows(connection: "DuckDBPyConnection") -> str:
         FROM _rows WHERE state = 'rejected'"""
 
 
-def _location_levels(connection: "DuckDBPyConnection") -> str:
+def _location_levels(connection: Connection) -> str:
     query = "SELECT location FROM measurements UNION SELECT location FROM meters"
     rows = [
         (location, depth, *part)
@@ -148,7 +144,7 @@ def _location_levels(connection: "DuckDBPyConnection") -> str:
     return "FROM _location_levels"
 
 
-def _series(settings: Settings, connection: "DuckDBPyConnection") -> str:
+def _series(settings: Settings, connection: Connection) -> str:
     Catalogue(connection, settings).register_series("_all_series")
     return f"""
         SELECT {_DIMENSIONS},
@@ -157,7 +153,7 @@ def _series(settings: Settings, connection: "DuckDBPyConnection") -> str:
         FROM _all_series GROUP BY {_DIMENSIONS}"""
 
 
-def _usage_hourly(settings: Settings, connection: "DuckDBPyConnection") -> str:
+def _usage_hourly(settings: Settings, connection: Connection) -> str:
     catalogue = Catalogue(connection, settings)
     catalogue.register_series("_series")
     catalogue.register_factors("_factors")
@@ -177,6 +173,6 @@ def _energy(series: str) -> str:
         FROM _usage JOIN {series} USING (series) WHERE kind = 'energy'"""
 
 
-def _measures(settings: Settings, period: str, connection: "DuckDBPyConnection") -> str:
+def _measures(settings: Settings, period: str, connection: Connection) -> str:
     Catalogue(connection, settings).register_series("_measured_series")
     return _MEASURES.format(period=period, dimensions=_DIMENSIONS)

@@ -21,7 +21,7 @@ from hss_assets.operations.maintenance import (
 )
 from hss_assets.operations.stores import Store, ask_sqlite, sqlite_format
 from hss_assets.settings import Settings
-from hss_assets.storage.stores.s3_access import S3Connector
+from hss_assets.storage.stores.access import S3Connector
 
 STORES = (
     Store("the spool", "kept/ngsi/spool.sqlite", spool.FORMAT, sqlite_format),

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from hss_assets.settings import Group, Section, Settings
 from hss_assets.storage.postgres import Address
-from hss_assets.storage.stores.s3_access import S3Settings
+from hss_assets.storage.stores.access import S3Settings
 
 DataModel = Literal[
     "dm-by-service-path", "dm-by-entity", "dm-by-entity-type", "dm-by-fixed-entity-type", "dm-by-attribute"

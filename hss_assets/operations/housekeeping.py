@@ -13,8 +13,10 @@ from hss_assets.operations import webhook
 from hss_assets.operations.maintenance import Chore, is_unfinished, remove_stale, walk
 from hss_assets.operations.settings import RetentionSettings
 from hss_assets.operations.stores import Store
+from hss_assets.reconcile import ledger
 from hss_assets.reconcile.attempt import describe
 from hss_assets.settings import Settings
+from hss_assets.storage.cluster import database
 from hss_assets.storage.json_store import read_versioned, write_versioned
 from hss_assets.storage.locks import hold
 from hss_assets.storage.tables.delta import tidy_table
@@ -22,6 +24,14 @@ from hss_assets.storage.tables.delta import tidy_table
 FORMAT = 1
 JOB = "housekeeping"
 RECORD = "derived/housekeeping.json"
+COMMON_STORES = (
+    Store("receipts", "derived/changes/*/*/[!.]*.json", ledger.FORMAT),
+    Store("withdrawals", "kept/withdrawn/*/[!.]*.json", ledger.FORMAT),
+    Store("accepted changes", "kept/accepted/*/[!.]*.json", ledger.FORMAT),
+    Store("the cluster's mark", database.MARK, database.FORMAT),
+    Store("the last housekeeping", RECORD, FORMAT),
+    Store("the webhook's memory", "derived/alerts/[!.]*.json", webhook.FORMAT),
+)
 
 # The schedule asks on the hour, a moment before a whole number of hours has passed.
 _EARLY_SECONDS = 600

@@ -13,7 +13,7 @@ from hss_assets.operations.settings import RetentionSettings
 from hss_assets.reconcile.ledger import Ledger, recorded_partitions
 from hss_assets.reconcile.stage import Stage
 from hss_assets.storage.locks import hold_if_free
-from hss_assets.storage.stores.s3_access import S3Connector, S3Settings
+from hss_assets.storage.stores.access import S3Connector, S3Settings
 from hss_assets.storage.stores.s3_store import S3Store
 from hss_assets.storage.stores.store import UNFINISHED_NAME
 

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+import sqlalchemy as sa
+
 from hss_assets.errors import OutageError, SettingsError
 from hss_assets.operations.maintenance import Check, Chore, bucket_check, folder_check, temporary_files_in
 from hss_assets.operations.stores import Store, ask_sqlite
@@ -13,8 +15,7 @@ from hss_assets.publish.settings import BUILTIN, PublishSettings, data_root, inb
 from hss_assets.settings import Settings
 from hss_assets.storage.cluster.settings import ClusterSettings, place_of, postgres_url
 from hss_assets.storage.formats import refuse_newer
-from hss_assets.storage.stores.s3_access import S3Connector
-from hss_assets.storage.stores.sftp_access import SftpSettings
+from hss_assets.storage.stores.access import S3Connector, SftpSettings
 from hss_assets.storage.stores.store import FolderStore
 
 _CATALOGUE_FORMAT = "SELECT max(format_version) FROM hss_catalogue"
@@ -73,8 +74,6 @@ def _backend(make: Callable[..., object], settings: Settings, name: str) -> str:
 
 def _database(url: str) -> str:
     """Not through `Catalogue`, which would make its tables."""
-    import sqlalchemy as sa
-
     try:
         url = postgres_url(url)
     except ValueError:

@@ -19,7 +19,7 @@ from hss_assets.publish.tile_store import TileFolder, Upload
 from hss_assets.settings import Settings
 from hss_assets.storage.locks import hold
 from hss_assets.storage.names import slug
-from hss_assets.storage.stores.s3_access import S3Connector
+from hss_assets.storage.stores.access import S3Connector
 from hss_assets.storage.stores.s3_store import S3Store
 from hss_assets.storage.stores.store import FolderStore, Store
 

@@ -9,8 +9,7 @@ from pydantic import Field, SecretStr, field_validator, model_validator
 
 from hss_assets.settings import Group, Section, Settings
 from hss_assets.storage.outbox import processing_outbox
-from hss_assets.storage.stores.s3_access import S3Settings
-from hss_assets.storage.stores.sftp_access import SftpSettings
+from hss_assets.storage.stores.access import S3Settings, SftpSettings
 
 BUILTIN = "builtin"
 

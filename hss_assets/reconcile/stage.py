@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 
 from hss_assets.reconcile.listing import Listing
 from hss_assets.settings import Settings
-from hss_assets.storage.stores.s3_access import S3Connector
+from hss_assets.storage.stores.access import S3Connector
 
 
 def fingerprint(*parts: Any) -> str:

@@ -2,11 +2,11 @@
 
 import os
 import sqlite3
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hss_assets.operations.stores import unusable_history
-from hss_assets.runtime.migration import migrate_history
 from hss_assets.settings import Settings
 from hss_assets.storage.atomic import write_atomically
 from hss_assets.storage.cluster.broker import TRANSPORT_OPTIONS
@@ -109,3 +109,39 @@ def open_instance(settings: Settings) -> "DagsterInstance":
                 raise
             raise unusable_history(home, cause) from error
     return instance
+
+
+def migrate_history(home: Path) -> None:
+    """Moves the history of the first release, which had one file for all events, to where Dagster keeps it.
+
+    Each step can be taken again after a kill.
+    """
+    if (ticks := home / "history/schedules.db").exists():
+        _move(ticks, home / "schedules/schedules.db")
+    if (events := home / "history/event_log.db").exists():
+        _split_by_run(events, home / "history/runs")
+        # The index numbers events across runs, and the records of assets and checks cite those numbers.
+        _move(events, home / "history/runs/index.db")
+
+
+def _split_by_run(events: Path, folder: Path) -> None:
+    """Dagster adds its other tables to a run's file when it opens it."""
+    folder.mkdir(exist_ok=True)
+    with closing(sqlite3.connect(events)) as source:
+        (table,) = source.execute("SELECT sql FROM sqlite_master WHERE name = 'event_logs'").fetchone()
+        for (run_id,) in source.execute("SELECT DISTINCT run_id FROM event_logs").fetchall():
+            file = folder / f"{run_id}.db"
+            file.unlink(missing_ok=True)
+            rows = source.execute("SELECT * FROM event_logs WHERE run_id = ?", [run_id])
+            places = ", ".join("?" * len(rows.description))
+            with closing(sqlite3.connect(file)) as own, own:
+                own.execute(table)
+                own.executemany(f"INSERT INTO event_logs VALUES ({places})", rows)
+
+
+def _move(database: Path, target: Path) -> None:
+    with closing(sqlite3.connect(database)) as connection:
+        # Or what is still in the write-ahead log would stay behind.
+        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    target.parent.mkdir(exist_ok=True)
+    database.replace(target)

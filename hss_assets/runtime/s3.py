@@ -4,7 +4,7 @@ from typing import Any
 
 from dagster_aws.s3 import S3Resource
 
-from hss_assets.storage.stores.s3_access import S3Settings
+from hss_assets.storage.stores.access import S3Settings
 
 # The reconciler retries for ever, so a server that is down should be reported soon.
 DEFAULT_S3 = S3Resource(max_attempts=2)

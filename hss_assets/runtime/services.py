@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from hss_assets.operations.server_settings import ServerSettings
+from hss_assets.operations.settings import ServerSettings
 from hss_assets.runtime.instance import LOCATION, dagster_home, dagster_variables, open_instance, write_config
 from hss_assets.runtime.supervisor import Service, Supervisor
 from hss_assets.runtime.ui import LOOPBACK, noting_port

@@ -16,10 +16,10 @@ from urllib.parse import urlsplit
 
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.routing import APIRoute
+from starlette.types import Message
 
 from hss_assets.errors import HssError, OutageError, SettingsError, is_bad_input
-from hss_assets.operations.server_settings import ServerSettings
-from hss_assets.server.bodies import limited
+from hss_assets.operations.settings import ServerSettings
 from hss_assets.server.callers import ADMIN, ANYONE, READER, WRITER, Authenticator, Caller, InvalidToken
 
 __all__ = ["ADMIN", "PER_PUBLICATION", "PUBLIC", "READER", "WRITER", "caller_of", "guarded_router"]
@@ -159,3 +159,23 @@ class Policy:
         own = (request.headers.get("host", "").lower(), self._public_host)
         if origin is not None and origin.lower().partition("://")[2] not in own:
             raise HTTPException(403, "A page from another origin cannot write here without a token.")
+
+
+def limited(request: Request, most_bytes: int) -> Request:
+    """The same request, whose body raises past the limit. Starlette's own limit answers in plain text."""
+    received = 0
+
+    def refuse_over(size: int) -> None:
+        if size > most_bytes:
+            raise HTTPException(413, f"The body may have {most_bytes / 2**20:g} MB at most.")
+
+    async def receive() -> Message:
+        nonlocal received
+        message = await request.receive()
+        received += len(message.get("body", b""))
+        refuse_over(received)
+        return message
+
+    if (declared := request.headers.get("content-length", "")).isdecimal():
+        refuse_over(int(declared))
+    return Request(request.scope, receive)

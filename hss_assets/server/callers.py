@@ -10,7 +10,7 @@ from pydantic import SecretStr
 from starlette.concurrency import run_in_threadpool
 
 from hss_assets.errors import HssError, OutageError, SettingsError
-from hss_assets.operations.server_settings import MIN_TOKEN_LENGTH, OidcSettings, ServerSettings
+from hss_assets.operations.settings import MIN_TOKEN_LENGTH, OidcSettings, ServerSettings
 from hss_assets.settings import variable_of
 
 ADMIN = "hss-admin"

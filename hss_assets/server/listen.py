@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import uvicorn
 
-from hss_assets.operations.server_settings import ServerSettings
+from hss_assets.operations.settings import ServerSettings
 from hss_assets.server.access import refuse_unguarded_host
 from hss_assets.server.app import build_app
 from hss_assets.server.sockets import bind

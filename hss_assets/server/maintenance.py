@@ -5,7 +5,7 @@ from functools import partial
 
 from hss_assets.errors import OutageError
 from hss_assets.operations.maintenance import Check
-from hss_assets.operations.server_settings import OidcSettings, ServerSettings
+from hss_assets.operations.settings import OidcSettings, ServerSettings
 from hss_assets.settings import Settings
 
 

@@ -18,7 +18,7 @@ from hss_assets.ngsi.entities import MalformedNotification
 from hss_assets.ngsi.receive.notification import MAX_BODY_BYTES
 from hss_assets.ngsi.settings import NgsiSettings
 from hss_assets.server import sockets
-from hss_assets.server.bodies import limited
+from hss_assets.server.access import limited
 
 _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]
 _GRACEFUL_STOP_SECONDS = 10

@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from fastapi import HTTPException, Request
 
-from hss_assets.operations.server_settings import ServerSettings
+from hss_assets.operations.settings import ServerSettings
 from hss_assets.publish.catalogue import Catalogue, Snapshot
 from hss_assets.publish.items import WFS_TYPE, Data, Datasource, Product, Publication, Service
 from hss_assets.publish.settings import data_root

@@ -10,7 +10,7 @@ from fastapi import APIRouter
 from hss_assets.bim.settings import BimSettings
 from hss_assets.errors import SettingsError
 from hss_assets.measurements.settings import MeasurementsSettings
-from hss_assets.operations.viewer_settings import ViewerSettings
+from hss_assets.operations.settings import ViewerSettings
 from hss_assets.server.access import READER, guarded_router
 from hss_assets.settings import Settings
 from hss_assets.sync.status import partition_rows

@@ -5,7 +5,7 @@ import stat
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import FileResponse
 
-from hss_assets.operations.server_settings import ServerSettings
+from hss_assets.operations.settings import ServerSettings
 from hss_assets.publish.settings import PublishSettings, tiles_root
 from hss_assets.publish.tile_names import ROOT
 from hss_assets.server.access import PER_PUBLICATION, guarded_router

@@ -6,8 +6,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from starlette.staticfiles import StaticFiles
 
-from hss_assets.operations.server_settings import ServerSettings
-from hss_assets.operations.viewer_settings import ViewerSettings
+from hss_assets.operations.settings import ServerSettings, ViewerSettings
 from hss_assets.server.access import PUBLIC, guarded_router
 from hss_assets.settings import Settings
 

@@ -7,7 +7,7 @@ from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
 from hss_assets.errors import OutageError
-from hss_assets.operations.server_settings import ServerSettings
+from hss_assets.operations.settings import ServerSettings
 from hss_assets.publish.wfs.answers import XML, Wfs
 from hss_assets.publish.wfs.protocol import V2, VERSIONS, Version, WfsError
 from hss_assets.publish.wfs.requests import from_parameters, from_xml

@@ -4,13 +4,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hss_assets.meter_hierarchy import Hierarchy
 from hss_assets.site.table import KINDS, Kind
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
+from hss_assets.storage.tables.views import Connection
 
 Key = tuple[str, str]
 """A provider and a meter id."""
@@ -48,7 +46,7 @@ class Meter:
         return f"Meter {self.key[1]} ({self.key[0]})"
 
 
-def read_meters(connection: "DuckDBPyConnection") -> list[Meter]:
+def read_meters(connection: Connection) -> list[Meter]:
     """Those that report, under the names that their usage has, and those that only have a record."""
     records = {
         (r["provider_id"], r["meter_id"]): r

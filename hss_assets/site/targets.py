@@ -3,10 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
+from hss_assets.storage.tables.views import Connection
 
 LonLat = tuple[float, float]
 
@@ -28,7 +26,7 @@ class Target:
     feature_id: int | None = None
 
 
-def find_buildings(connection: "DuckDBPyConnection", ids: Collection[str]) -> dict[str, list[Target]]:
+def find_buildings(connection: Connection, ids: Collection[str]) -> dict[str, list[Target]]:
     """A city model's building of that id; failing that, the group of that name.
 
     Failing both, letter case and the choice between spaces, `-` and `_` are disregarded.
@@ -40,18 +38,18 @@ def find_buildings(connection: "DuckDBPyConnection", ids: Collection[str]) -> di
     return found
 
 
-def find_elements(connection: "DuckDBPyConnection", ids: Collection[str]) -> dict[str, list[Target]]:
+def find_elements(connection: Connection, ids: Collection[str]) -> dict[str, list[Target]]:
     """A GlobalId has several where a model is in several groups. In another letter case it is another id."""
     return _find(connection, _ELEMENTS, ids, "{}")
 
 
-def buildings_at(connection: "DuckDBPyConnection", places: Sequence[LonLat]) -> dict[LonLat, Target]:
+def buildings_at(connection: Connection, places: Sequence[LonLat]) -> dict[LonLat, Target]:
     """The city building that each place is in; failing that, the group with a floor or a roof there."""
     housed = _in_city(connection, places)
     return housed | _in_models(connection, [place for place in places if place not in housed])
 
 
-def _in_city(connection: "DuckDBPyConnection", places: Sequence[LonLat]) -> dict[LonLat, Target]:
+def _in_city(connection: Connection, places: Sequence[LonLat]) -> dict[LonLat, Target]:
     """Where footprints overlap, it is the smallest."""
     if not places:
         return {}
@@ -77,7 +75,7 @@ def _in_city(connection: "DuckDBPyConnection", places: Sequence[LonLat]) -> dict
     return {place: Target(object_id, country) for _, object_id, country, place in sorted(found, reverse=True)}
 
 
-def _in_models(connection: "DuckDBPyConnection", places: Sequence[LonLat]) -> dict[LonLat, Target]:
+def _in_models(connection: Connection, places: Sequence[LonLat]) -> dict[LonLat, Target]:
     """Where groups overlap, it is the first by name."""
     # Groups whose position is unknown are drawn at 0, 0, which is also what people type for no position.
     places = [place for place in places if max(map(abs, place)) >= 1]
@@ -92,9 +90,7 @@ def _in_models(connection: "DuckDBPyConnection", places: Sequence[LonLat]) -> di
     return {place: Target(group, group_name=group) for group, place in found}
 
 
-def _find(
-    connection: "DuckDBPyConnection", things: str, ids: Collection[str], form: str
-) -> dict[str, list[Target]]:
+def _find(connection: Connection, things: str, ids: Collection[str], form: str) -> dict[str, list[Target]]:
     """`things` selects a `Target`'s fields, and `form` is the SQL that both ids go through."""
     query = f"""
         SELECT DISTINCT * FROM (SELECT unnest(?) AS wanted)

@@ -2,7 +2,7 @@ import pytest
 
 from hss_assets.cli.main import COMMANDS, build_parser, main
 from hss_assets.flows import SECTIONS
-from hss_assets.operations.server_settings import ServerSettings
+from hss_assets.operations.settings import ServerSettings
 from hss_assets.operations.variables import find_strays
 from hss_assets.redaction import is_secret, redact
 from hss_assets.settings import key_paths, load_settings, variable_of

@@ -6,7 +6,7 @@ import tarfile
 import dagster as dg
 import pytest
 
-from hss_assets.runtime import migration
+from hss_assets.runtime import instance as migration
 from hss_assets.runtime.instance import dagster_home, open_instance
 from hss_assets_tests.operations.helpers import READING
 from hss_assets_tests.support.needs import ROOT

@@ -8,8 +8,8 @@ import paramiko
 import pytest
 
 from hss_assets.errors import InputError, OutageError, SettingsError
+from hss_assets.storage.stores.access import SftpSettings
 from hss_assets.storage.stores.s3_store import S3Store
-from hss_assets.storage.stores.sftp_access import SftpSettings
 from hss_assets.storage.stores.sftp_store import SftpStore
 from hss_assets.storage.stores.store import FolderStore
 from hss_assets_tests.support.servers import HOST, Sshd, running

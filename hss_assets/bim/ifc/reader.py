@@ -1,20 +1,25 @@
 """An IFC file as a `Model`."""
 
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import pyarrow as pa
 
-from hss_assets.bim.ifc.disciplines import discipline_of
+from hss_assets.bim.content import Discipline
 from hss_assets.bim.ifc.geometry import read_geometry
 from hss_assets.bim.ifc.matrices import Matrices
 from hss_assets.bim.ifc.position import read_georeference
 from hss_assets.bim.ifc.properties import read_properties
 from hss_assets.bim.ifc.relations import Relations
-from hss_assets.bim.ifc.source import MALFORMED, Source, as_text, open_source
+from hss_assets.bim.ifc.source import MALFORMED, Entity, Source, as_text, open_source
 from hss_assets.bim.ifc.units import ProjectUnits
 from hss_assets.bim.model import ELEMENTS, Model
 from hss_assets.bim.notices import Notice
 from hss_assets.errors import InputError
+
+_STRUCTURE = ("IfcWall", "IfcSlab", "IfcRoof", "IfcColumn", "IfcBeam", "IfcMember", "IfcFooting", "IfcPile")
+_FITTINGS = ("IfcDistributionElement", "IfcFurnishingElement", "IfcElectricalElement", "IfcEquipmentElement")
 
 
 def read_ifc(path: Path, folder: Path | None = None, *, fast: bool = True) -> Model:
@@ -50,3 +55,20 @@ def _read(source: Source, fast: bool) -> Model:
     ]
     elements = pa.table(columns, schema=ELEMENTS)
     return Model(elements, properties, geometry.meshes, georeference, tuple(notices), discipline_of(products))
+
+
+def discipline_of(products: Sequence[Entity]) -> Discipline:
+    """Whose model a file is, to judge by the classes of its elements."""
+    classes = [product.is_a() for product in products]
+    counts, samples = Counter(classes), dict(zip(classes, products, strict=True))
+
+    def count(*kinds: str) -> int:
+        return sum(counts[name] for name, sample in samples.items() if any(map(sample.is_a, kinds)))
+
+    if count("IfcWall", "IfcCurtainWall", "IfcPlate") and count("IfcDoor", "IfcWindow"):
+        return "architecture"
+    structure = count(*_STRUCTURE)
+    # A services model may hold a few plinths and supports, and a house a great many fittings.
+    if count(*_FITTINGS) > 10 * structure:
+        return "services"
+    return "structure" if structure else "other"

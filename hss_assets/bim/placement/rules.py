@@ -31,9 +31,7 @@ _HOW_TO_PLACE = (
     "origin = { latitude = 48.78, longitude = 9.18, height_m = 250 }."
 )
 _NOWHERE = Placement(
-    replace(level_frame((0.0, 0.0), 0.0, (0, 0, 0), 0.0), above_sea_level=False),
-    "not placed",
-    is_known=False,
+    replace(level_frame((0.0, 0.0), 0.0, (0, 0, 0), 0.0), above_sea_level=False), "not placed", is_known=False
 )
 
 

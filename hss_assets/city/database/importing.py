@@ -65,10 +65,7 @@ def parse_dataset(attempt: Attempt[DatasetStage]) -> DatasetParser:
     finally:
         losses = admit(attempt.settings, parser, attempt.accepted, whole=True)
     log.info(
-        "%s: parsed %d of %d files.",
-        printable(attempt.partition),
-        len(parser.parsed_now),
-        len(parser.picked),
+        "%s: parsed %d of %d files.", printable(attempt.partition), len(parser.parsed_now), len(parser.picked)
     )
     if losses:
         # The run ends as held, so its error cannot name them.

@@ -104,10 +104,7 @@ def _usage(attempt: Attempt[UsageStage]) -> Report:
     from hss_assets.measurements.usage.build import build_month
 
     built, reused = build_month(attempt.settings, attempt.partition, force="manual" in attempt.options)
-    metadata = {
-        "series": built.series,
-        "coverage by day": dg.MetadataValue.md(f"`{built.profile}`"),
-    }
+    metadata = {"series": built.series, "coverage by day": dg.MetadataValue.md(f"`{built.profile}`")}
     problems = {
         "no_overlaps": built.overlaps,
         "registers_continue": list(built.leaps.values()),

@@ -5,11 +5,11 @@ from typing import Any
 import dagster as dg
 
 from hss_assets.defs.specs import Job, Report, listed
-from hss_assets.operations.server_settings import ServerSettings
+from hss_assets.operations.settings import ServerSettings
 from hss_assets.publish.archive import Archive, open_archive
 from hss_assets.publish.backends.interface import Outcome
-from hss_assets.publish.flow import RECIPE_VERSION, ClearingStage, PublishStage
 from hss_assets.publish.publisher import WfsResult, absolute
+from hss_assets.publish.stages import RECIPE_VERSION, ClearingStage, PublishStage
 from hss_assets.publish.tile_store import Upload
 from hss_assets.reconcile.attempt import Attempt
 from hss_assets.reconcile.stage import fingerprint

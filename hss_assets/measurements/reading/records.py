@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime
 from itertools import islice
 from typing import Any, TextIO
@@ -13,10 +13,10 @@ import polars as pl
 
 from hss_assets.errors import InputError
 from hss_assets.measurements.reading.headers import missing_columns, standard_name
-from hss_assets.measurements.reading.nested_json import find_records
 from hss_assets.measurements.settings import Collector
 from hss_assets.storage.blocks import MAX_COLUMNS, Block, Rejection, cell_name, text_schema
 from hss_assets.storage.delimited import NoHeader
+from hss_assets.wording import first_few
 
 MAX_DOCUMENT_CHARS = 128 << 20
 _MAX_RECORD_CHARS = 1 << 20
@@ -27,6 +27,10 @@ _WHOLE_LINE = re.compile(r"^\{.*\}[ \t]?$", re.MULTILINE)
 
 # Numbers stay text, so that the id 007.10 or one of twenty digits arrives as it was sent.
 _decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode
+_SAMPLE = 200
+_MOST_LISTS = 200
+
+Keys = tuple[str, ...]
 
 
 def read_json(stream: TextIO, collector: Collector) -> Iterator[Block]:
@@ -142,3 +146,51 @@ def _tidy(text: str) -> str:
 
 def _as_json(value: Any) -> str:
     return _tidy(json.dumps(value, ensure_ascii=False, default=str))
+
+
+def find_records(document: Any, fits: Callable[[Iterable[Any]], bool], named: str | None) -> Iterable[Any]:
+    """The records of the outermost list that `fits` the collector, or of the one that is `named`."""
+    if named is None and fits(_records(document, ())):
+        return _records(document, ())
+    lists = list(dict.fromkeys(_lists(document, ())))[:_MOST_LISTS]
+    names = {".".join(keys): keys for keys in lists}
+    if named is not None:
+        if named not in names:
+            raise InputError(f"it has no list at {named}. Its lists are at: {first_few(list(names))}.")
+        return _records(document, names[named])
+    fitting = [keys for keys in lists if fits(_records(document, keys))]
+    outermost = [keys for keys in fitting if not any(keys[:n] in fitting for n in range(len(keys)))]
+    if len(outermost) > 1:
+        places = [".".join(keys) for keys in outermost]
+        raise InputError(
+            f"it has readings at {first_few(places)}. Give each a collector, with "
+            f'`records = "{places[0]}"` and so on.'
+        )
+    # With none that fits, the message about missing columns is of most use for the longest.
+    longest = max([(), *lists], key=lambda keys: (sum(1 for _ in _records(document, keys)), len(keys)))
+    return _records(document, outermost[0] if outermost else longest)
+
+
+def _lists(value: Any, keys: Keys) -> Iterator[Keys]:
+    for item in value[:_SAMPLE] if isinstance(value, list) else [value]:
+        for key, inner in item.items() if isinstance(item, dict) and len(keys) < _MAX_DEPTH else ():
+            if isinstance(inner, list) and (not inner or any(isinstance(i, dict) for i in inner[:_SAMPLE])):
+                yield (*keys, key)
+            yield from _lists(inner, (*keys, key))
+
+
+def _records(value: Any, keys: Keys, around: dict[str, Any] | None = None) -> Iterator[Any]:
+    """Each takes the values of the objects around it, such as the meter's id, unless it has its own."""
+    items = value if isinstance(value, list) else [value]
+    if around and not keys:
+        # A figure that readings have too is their total, and no stand-in for one that is missing.
+        theirs = {key for item in items if isinstance(item, dict) for key in item}
+        around = {key: inner for key, inner in around.items() if key not in theirs}
+    for item in items:
+        if not keys:
+            yield around | item if around and isinstance(item, dict) else item
+        elif isinstance(item, dict) and keys[0] in item:
+            own = {
+                key: inner for key, inner in item.items() if key != keys[0] and not isinstance(inner, list)
+            }
+            yield from _records(item[keys[0]], keys[1:], (around or {}) | own)

@@ -24,8 +24,7 @@ from hss_assets.measurements.model.units import UNIT_NAMES, quantity_of
 from hss_assets.measurements.reading.closing_total import without_closing_totals
 from hss_assets.measurements.reading.headers import STANDARD
 from hss_assets.measurements.reading.layout import FACTOR, Layout
-from hss_assets.measurements.reading.markers import without_markers
-from hss_assets.measurements.reading.numbers import read_numbers
+from hss_assets.measurements.reading.numbers import read_numbers, without_markers
 from hss_assets.measurements.reading.periods import place_periods
 from hss_assets.measurements.reading.spellings import Ambiguity, TwoWays
 from hss_assets.measurements.reading.timestamps import Timestamps, read_timestamps

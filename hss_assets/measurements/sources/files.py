@@ -21,7 +21,7 @@ from hss_assets.reconcile.content_hashes import ensure_unmoved
 from hss_assets.reconcile.listing import Entry, Listing, list_bucket, list_folder, list_names
 from hss_assets.settings import Settings
 from hss_assets.storage.names import printable, slug
-from hss_assets.storage.stores.s3_access import S3Connector
+from hss_assets.storage.stores.access import S3Connector
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson")
 _THREADS = 8

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hss_assets.measurements.model.templates import pattern_source, placeholders
+from hss_assets.measurements.reading.headers import named_columns
 from hss_assets.measurements.settings import Collector
 from hss_assets.measurements.sources.deliveries import Arrival, Deliveries
 from hss_assets.reconcile.stage import fingerprint
@@ -34,8 +35,6 @@ def collect_entities(settings: Settings, name: str, collector: Collector) -> lis
     """Deliver the attributes routed since the last time. Routing the past again replaces all deliveries."""
     import polars as pl
     import pyarrow as pa
-
-    from hss_assets.measurements.reading.headers import named_columns
 
     assert collector.ngsi
     snapshot = Table(_history(settings), pa.schema([])).snapshot()

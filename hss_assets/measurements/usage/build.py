@@ -9,13 +9,12 @@ from pathlib import Path
 import polars as pl
 
 from hss_assets.measurements.model import registers
-from hss_assets.measurements.model.fields import DAY_MS, HOUR_MS
-from hss_assets.measurements.model.months import month_bounds_ms
+from hss_assets.measurements.model.fields import DAY_MS, DEFAULT_CARRIER, DEFAULT_DIRECTION, HOUR_MS
+from hss_assets.measurements.model.months import moment, month_bounds_ms
 from hss_assets.measurements.store.index import Index, read_index, rows_folder
 from hss_assets.measurements.store.schema import usage_table
 from hss_assets.measurements.store.summaries import reach_of, special_steps
 from hss_assets.measurements.store.table import scan_file
-from hss_assets.measurements.usage.findings import register_gaps, twin_events
 from hss_assets.measurements.usage.month import Month, Part
 from hss_assets.measurements.usage.periods import Usage
 from hss_assets.measurements.usage.receipts import RECIPE, BuiltMonth, built_month, month_digest, record_month
@@ -25,6 +24,10 @@ from hss_assets.settings import Settings
 from hss_assets.storage.locks import hold
 
 _BARS = "·▁▂▃▄▅▆▇█"
+_MOST_TOLD = 200
+_MOST_EVENTS = 6
+"""A meter with more has one for each job or programme, and some are bound to use the same."""
+_ALIKE = 0.02
 
 
 def build_month(settings: Settings, month: str, *, force: bool = False) -> tuple[BuiltMonth, bool]:
@@ -152,3 +155,43 @@ def _profile(usage: Usage, month: str) -> str:
     most = max([1, *covered.values()])
     days = range(1, (end_ms - start_ms) // DAY_MS + 1)
     return "".join(_BARS[math.ceil(covered.get(day, 0) / most * (len(_BARS) - 1))] for day in days)
+
+
+def register_gaps(month: Month) -> dict[str, str]:
+    """By meter id."""
+    ends_here = pl.col("end").is_between(month.whole.start_ms, month.whole.end_ms, closed="right")
+    unknown = month.special_steps.filter(pl.col("value").is_null(), ends_here)
+    firsts = unknown.sort("end", maintain_order=True).group_by("meter_id").agg(pl.all().first(), pl.len())
+    return {
+        row["meter_id"]: f"The register of meter {row['meter_id']} ({row['provider_id']}) goes from "
+        f"{row['before']:,.10g} to {row['after']:,.10g} at {moment(row['end']):%Y-%m-%d %H:%M} UTC, "
+        f"as if the meter was changed. Such steps are left as gaps: {row['len']:,} this month."
+        for row in firsts.sort("meter_id").iter_rows(named=True)
+    }
+
+
+def twin_events(usage: Usage) -> list[str]:
+    """Two events of a meter with the same energy in the same hours: a bill beside its readings, perhaps."""
+    flow = ("provider_id", "meter_id", "carrier", "direction")
+    series = usage.series.with_columns(
+        pl.col("carrier").fill_null(DEFAULT_CARRIER), pl.col("direction").fill_null(DEFAULT_DIRECTION)
+    ).filter(pl.len().over(flow).is_between(2, _MOST_EVENTS))
+    if series.is_empty():
+        return []
+    hours = usage.energy.select("series", "period_start", "energy_kwh").drop_nulls()
+    kwh, other = pl.col("energy_kwh"), pl.col("energy_kwh_right")
+    twins = (
+        series.join(series, on=flow)
+        .filter(pl.col("event_id") < pl.col("event_id_right"))
+        .join(hours, on="series")
+        .join(hours.rename({"series": "series_right"}), on=["series_right", "period_start"])
+        .group_by("provider_id", "meter_id", "event_id", "event_id_right")
+        .agg(kwh.sum(), other.sum())
+        .filter(kwh > 0, (kwh - other).abs() <= _ALIKE * kwh)
+        .sort(pl.all())
+    )
+    return [
+        f"Meter {meter} ({provider}) has about {amount:,.6g} kWh under each of the events {event} and "
+        f"{second}, for the same time. Both count, as two tariffs do. If they are one, give them one event."
+        for provider, meter, event, second, amount, _ in twins.head(_MOST_TOLD).rows()
+    ]

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from hss_assets.measurements.model.carriers import UNKNOWN
 from hss_assets.measurements.model.fields import DEFAULT_CARRIER, DEFAULT_DIRECTION
@@ -10,15 +9,13 @@ from hss_assets.measurements.model.templates import match_pattern
 from hss_assets.measurements.settings import MeasurementsSettings
 from hss_assets.measurements.usage.series import Series, register
 from hss_assets.settings import Settings
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
+from hss_assets.storage.tables.views import Connection
 
 _WHOLE = 0.995
 
 
 def meter_gaps(
-    connection: "DuckDBPyConnection",
+    connection: Connection,
     settings: Settings,
     chosen: Sequence[Series],
     rows: str,
@@ -50,7 +47,7 @@ def meter_gaps(
 
 
 def _side_by_side(
-    connection: "DuckDBPyConnection", meters: Sequence[Sequence[int]], rows: str, step_ms: int
+    connection: Connection, meters: Sequence[Sequence[int]], rows: str, step_ms: int
 ) -> dict[int, int]:
     """By the meter's place, how many of its series usually run at once, as those of two tariffs do."""
     members = [(number, place) for place, own in enumerate(meters) if len(own) > 1 for number in own]
@@ -63,7 +60,7 @@ def _side_by_side(
     return dict(connection.execute(query).fetchall())
 
 
-def _with_energy(connection: "DuckDBPyConnection", series: Sequence[int]) -> set[int]:
+def _with_energy(connection: Connection, series: Sequence[int]) -> set[int]:
     """Those that have energy or a volume at any time, unlike a thermometer."""
     if not series:
         return set()

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hss_assets.errors import InputError
 from hss_assets.measurements.model.fields import HOUR_MS
@@ -17,10 +17,7 @@ from hss_assets.measurements.usage.receipts import usage_months
 from hss_assets.measurements.usage.series import Catalogue, register, with_nesting
 from hss_assets.settings import Settings
 from hss_assets.storage.tables.quoting import sql_text
-from hss_assets.storage.tables.views import View, connect
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
+from hss_assets.storage.tables.views import Connection, View, connect
 
 MOST_ROWS = 500_000
 _ENERGY = ("energy_kwh", "carbon_kg", "kwh_without_factor", "coverage", "counted_kwh", "volume_m3")
@@ -88,7 +85,7 @@ def _keeps_whole_hours(query: UsageQuery, months: Sequence[str]) -> bool:
     return not any(ms % HOUR_MS for ms in edges)
 
 
-def _register_quarters(connection: "DuckDBPyConnection", settings: Settings, months: Sequence[str]) -> str:
+def _register_quarters(connection: Connection, settings: Settings, months: Sequence[str]) -> str:
     """Usage by the quarter of an hour, worked out from the rows: exact, and slower."""
     import polars as pl
 
@@ -119,9 +116,7 @@ def _selection(query: UsageQuery, usage: str, months: Sequence[str]) -> str:
     return f"SELECT series, period_start, {columns} FROM {usage} WHERE {' AND '.join(conditions)}"
 
 
-def _register_calendar(
-    connection: "DuckDBPyConnection", query: UsageQuery, months: Sequence[str], step_ms: int
-) -> str:
+def _register_calendar(connection: Connection, query: UsageQuery, months: Sequence[str], step_ms: int) -> str:
     """Returns the join that gives each stored period the `period_ms` at which its local one starts."""
     if not query.period:
         return "CROSS JOIN (SELECT 0 AS period_ms, 0 AS length_ms)"

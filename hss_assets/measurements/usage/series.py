@@ -7,18 +7,17 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from hss_assets.measurements.model.carriers import UNKNOWN, carrier_named
 from hss_assets.measurements.model.fields import DEFAULT_CARRIER, DEFAULT_DIRECTION, SERIES
 from hss_assets.measurements.settings import MeasurementsSettings
 from hss_assets.measurements.store.meters import COLUMNS, current_meters, parents_of
+from hss_assets.measurements.usage.carbon import factors, load_intensities
 from hss_assets.meter_hierarchy import Hierarchy
 from hss_assets.settings import Settings
 from hss_assets.storage.tables.quoting import sql_text
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
+from hss_assets.storage.tables.views import Connection
 
 _SQL_TYPES = {int: "BIGINT", float: "DOUBLE", str: "VARCHAR", bool: "BOOLEAN"}
 
@@ -45,9 +44,7 @@ def location_levels(location: str | None) -> list[tuple[str, str]]:
     ]
 
 
-def register(
-    connection: "DuckDBPyConnection", name: str, types: Mapping[str, type], rows: Sequence[Any]
-) -> None:
+def register(connection: Connection, name: str, types: Mapping[str, type], rows: Sequence[Any]) -> None:
     # As JSON: PyArrow and DuckDB import pandas to convert a list, which takes longer than most questions.
     shape = json.dumps([{column: _SQL_TYPES[kind] for column, kind in types.items()}])
     values = json.dumps([dict(zip(types, row, strict=True)) for row in rows])
@@ -60,7 +57,7 @@ def register(
 class Catalogue:
     """The series that the connection's `_usage` holds."""
 
-    def __init__(self, connection: "DuckDBPyConnection", settings: Settings, usage: str = "_usage") -> None:
+    def __init__(self, connection: Connection, settings: Settings, usage: str = "_usage") -> None:
         self._connection, self._settings = connection, settings
         query = f"""SELECT series, {", ".join(SERIES)}, bool_and(name IS NOT NULL), min(month), max(month)
             FROM {usage} WHERE kind = 'series'"""
@@ -98,8 +95,6 @@ class Catalogue:
 
     def register_factors(self, name: str) -> None:
         """`series`, `year` and `kg_per_kwh`. Only what is imported has a factor."""
-        from hss_assets.measurements.usage.carbon import factors, load_intensities
-
         config = self._settings.section(MeasurementsSettings).carbon
         by_carrier = {carrier_named(carrier): grams for carrier, grams in config.carriers.items()}
         by_country = defaultdict(list)
@@ -141,12 +136,7 @@ class Catalogue:
                     above += [(families[key], other.series, group(other) == key[-1]) for other in upper]
                 members.append((series.series, families[key]))
         register(self._connection, name, {"series": int, "family": int}, members)
-        register(
-            self._connection,
-            f"{name}_above",
-            {"family": int, "series": int, "same_group": bool},
-            above,
-        )
+        register(self._connection, f"{name}_above", {"family": int, "series": int, "same_group": bool}, above)
         return bool(members)
 
 

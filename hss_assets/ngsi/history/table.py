@@ -25,6 +25,7 @@ from hss_assets.reconcile.stage import fingerprint
 from hss_assets.settings import Settings
 from hss_assets.storage.names import slug
 from hss_assets.storage.tables.delta import Table, Writer, empty_table
+from hss_assets.storage.tables.views import View
 from hss_assets.workers import map_in_processes
 
 _SCHEMA = pa.schema(
@@ -93,6 +94,11 @@ class _Marks:
 
     def for_commit(self) -> CommitProperties:
         return marking({self._until_mark: self._raw.last_number, self._basis_mark: self._basis})
+
+
+def views(settings: Settings) -> list[View]:
+    sql = f"SELECT * EXCLUDE ({PARTITION_COLUMN}) FROM _ngsi_history"
+    return [View("ngsi_history", sql, {"_ngsi_history": history_table(settings)})]
 
 
 def history_table(settings: Settings) -> Table:

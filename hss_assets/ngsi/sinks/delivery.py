@@ -16,7 +16,7 @@ from hss_assets.ngsi.sinks.postgres import PostgresSink
 from hss_assets.ngsi.sinks.sink import Event, Progress, Records, Sink, Span
 from hss_assets.ngsi.values import epoch_ms
 from hss_assets.settings import Settings
-from hss_assets.storage.stores.s3_access import S3Connector
+from hss_assets.storage.stores.access import S3Connector
 
 
 @dataclass(frozen=True)

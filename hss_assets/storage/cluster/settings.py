@@ -70,6 +70,3 @@ def _is_url(text: str, *schemes: str) -> bool:
 
 def _mend(variable: str, example: str) -> str:
     return f"{variable} must look like {example}; percent-encode any @ / # ? % or space in the password"
-
-
-SECTIONS = (ClusterSettings,)

@@ -14,7 +14,7 @@ import paramiko
 from paramiko.hostkeys import HostKeyEntry, InvalidHostKey
 
 from hss_assets.errors import OutageError, SettingsError
-from hss_assets.storage.stores.sftp_access import SftpSettings
+from hss_assets.storage.stores.access import SftpSettings
 from hss_assets.storage.stores.store import Store, checked_key, folders_of
 
 _FAULTS = (OSError, EOFError, paramiko.SSHException, paramiko.SFTPError)

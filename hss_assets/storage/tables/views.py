@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from hss_assets.storage.tables.delta import Table, empty_table
 from hss_assets.storage.tables.quoting import sql_name, sql_text
@@ -11,11 +11,13 @@ from hss_assets.storage.tables.quoting import sql_name, sql_text
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+Connection: TypeAlias = "DuckDBPyConnection"
+
 
 @dataclass(frozen=True)
 class View:
     name: str
-    sql: "str | Callable[[DuckDBPyConnection], str]"
+    sql: str | Callable[[Connection], str]
     """A SELECT over the names in `tables` and `uses`; or a function that writes one, once those are there."""
     tables: Mapping[str, Table] = field(default_factory=dict)
     """By the name that `sql` gives each. Begin it with an underscore: it is not for users."""
@@ -23,7 +25,7 @@ class View:
     """Other views that `sql` reads."""
 
 
-def connect(views: Iterable[View], query: str | None = None) -> "DuckDBPyConnection":
+def connect(views: Iterable[View], query: str | None = None) -> Connection:
     """A connection with the views that `query` names; with all of them if it names none."""
     import duckdb
 
@@ -49,7 +51,7 @@ def connect(views: Iterable[View], query: str | None = None) -> "DuckDBPyConnect
     return connection
 
 
-def attach(connection: "DuckDBPyConnection", name: str, table: Table) -> None:
+def attach(connection: Connection, name: str, table: Table) -> None:
     """Make a snapshot of `table` readable as `name`. A table that was never written is empty."""
     import pyarrow as pa
 

@@ -4,11 +4,15 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from hss_assets.city.readers import model
-from hss_assets.city.readers.citygml import implicit_geometry
+import msgspec
+import numpy as np
+
+from hss_assets.city.readers import model, templates
 from hss_assets.city.readers.citygml.attributes import add_attribute, read_address
 from hss_assets.city.readers.citygml.polygons import FLAT_TYPES, MAX_DEPTH, FaceCollector, Geometry, too_deep
+from hss_assets.city.readers.citygml.rings import point_text, to_points
 from hss_assets.city.readers.model import NO_SURFACE, Building, Part, Surface
+from hss_assets.city.readers.source import BadFile
 from hss_assets.city.readers.xml_stream import HREF, LOCAL, ByTag, Element, gml_id
 
 _SUBFEATURES = frozenset(
@@ -20,7 +24,8 @@ _SUBFEATURES = frozenset(
 _SURFACES = frozenset(("boundedBy", "boundary", "opening", "fillingSurface", "filling"))
 _OPENING_TYPES = {"WindowSurface": "Window", "DoorSurface": "Door"}
 _LINES = frozenset(("TerrainIntersection", "TerrainIntersectionCurve", "MultiCurve", "Point"))
-_KINDS = frozenset(("Solid", "MultiSurface", "Geometry", implicit_geometry.KIND, *FLAT_TYPES, *_LINES))
+_IMPLICIT = "ImplicitRepresentation"
+_KINDS = frozenset(("Solid", "MultiSurface", "Geometry", _IMPLICIT, *FLAT_TYPES, *_LINES))
 
 
 def _role_of(tag: str) -> tuple[str, str, float]:
@@ -67,7 +72,7 @@ class BuildingReader:
         for part, own in enumerate(self._geometries):
             for geometry in own:
                 if geometry.level == chosen[part]:
-                    if geometry.kind == implicit_geometry.KIND:
+                    if geometry.kind == _IMPLICIT:
                         instances.append((part, geometry))
                     else:
                         drawn[part].append(geometry)
@@ -79,7 +84,7 @@ class BuildingReader:
             }
             for part, geometry in instances:
                 if (part, geometry.surface) not in described:
-                    implicit_geometry.add_instance(building, part, geometry, self._target)
+                    _add_instance(building, part, geometry, self._target)
         building.issues += self._issues
         return building
 
@@ -153,3 +158,49 @@ class BuildingReader:
 def _is_indoors(feature: Element) -> bool:
     relation = next(feature.iterchildren("{*}relationToConstruction"), None)
     return relation is not None and relation.text == "inside"
+
+
+def _add_instance(
+    building: Building, part: int, geometry: Geometry, target: Callable[[str], Element | None]
+) -> None:
+    """The faces of a CityGML `ImplicitGeometry`."""
+    holder = geometry.holder
+    instance = holder[0] if len(holder) else target(holder.get(HREF))
+    if instance is None:
+        return
+    shape = next(instance.iterchildren("{*}relativeGMLGeometry", "{*}relativeGeometry"), None)
+    if shape is None:
+        building.note("a template that lies in another file is not read")
+        return
+    matrix, anchor = _placement(building, instance)
+    # A collector of its own, because the building's takes each polygon only once.
+    template = Building(building.id, [Part(None, "", None, {})])
+    FaceCollector(template, target).collect([[Geometry(1, _IMPLICIT, shape, NO_SURFACE)]])
+    points, sizes = to_points([template])
+    rings = iter(np.split(templates.placed(building, points, matrix, anchor), np.cumsum(sizes)))
+    is_mirrored = templates.is_mirroring(matrix)
+    building.faces += [
+        msgspec.structs.replace(
+            face,
+            part=part,
+            surface=geometry.surface,
+            rings=[" ".join(map(repr, next(rings).ravel().tolist())) for _ in face.rings],
+            id=None,
+            is_reversed=face.is_reversed != is_mirrored,
+        )
+        for face in template.faces
+    ]
+    templates.limit_faces(building)
+
+
+def _placement(building: Building, instance: Element) -> tuple[list[float], np.ndarray]:
+    try:
+        words = instance.findtext("{*}transformationMatrix", "").split()
+        matrix = np.array(words or templates.IDENTITY, float).reshape(16)
+        anchor = " ".join(map(point_text, instance.iterchildren("{*}referencePoint")))
+        return matrix.tolist(), np.array(anchor.split(), float).reshape(3)
+    except ValueError:
+        raise BadFile(
+            f"line {instance.sourceline}: an ImplicitGeometry of building {building.id} needs a "
+            "referencePoint with its coordinates, and 16 numbers in any transformationMatrix."
+        ) from None

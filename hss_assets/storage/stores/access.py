@@ -1,6 +1,7 @@
-"""How to reach an SFTP server."""
+"""How to reach an S3 or SFTP server. An S3 client is made by the Dagster layer and handed down."""
 
-from typing import Self
+from collections.abc import Callable
+from typing import Any, Self
 
 from pydantic import Field, SecretStr, model_validator
 
@@ -25,3 +26,18 @@ class SftpSettings(Group):
         if not (self.key_file or self.password):
             raise ValueError("set `key_file`, or give the password in this table's HSS_*_PASSWORD variable")
         return self
+
+
+class S3Settings(Group):
+    """A bucket. Without keys, the usual AWS variables, profiles and roles apply."""
+
+    bucket: str
+    endpoint_url: str | None = None
+    region: str | None = None
+    profile: str | None = None
+    access_key_id: SecretStr | None = None
+    secret_access_key: SecretStr | None = None
+
+
+S3Connector = Callable[[S3Settings], Any]
+"""Gives a boto3 S3 client."""

@@ -1,6 +1,8 @@
-"""The files of a group that are not read, and why."""
+"""Which files of a group count, and why others are not read. A note or a photo starts no run."""
 
+import re
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 from hss_assets.bim.formats import (
@@ -13,13 +15,18 @@ from hss_assets.bim.formats import (
     UNREADABLE,
     at_top,
     is_photo,
+    matters,
     suffix_of,
 )
 from hss_assets.bim.notices import Notice
-from hss_assets.reconcile.listing import list_folder
+from hss_assets.reconcile.listing import Entry, Listing, list_folder
 from hss_assets.storage.names import printable
 
 _ARCHIVES = (".zip", ".7z", ".rar", ".tar", ".gz", ".tgz")
+_HEAD_BYTES = 2048
+_NUMBER = rb"[-+]?[\d.]*\d\.?(?:[eE][-+]?\d+)?"
+_POINT = re.compile(rb"(?:[\w.]+[ \t,;]+)?%s(?:[ \t,;]+%s){2}(?:[ \t,;].*)?" % (_NUMBER, _NUMBER))
+_LONGEST_POINT = 300
 
 
 def explain_unread(files: Collection[str], used: Collection[str]) -> Iterator[Notice]:
@@ -55,3 +62,28 @@ def _reason(suffix: str) -> str:
     if suffix in UNREADABLE:
         return f"is a {UNREADABLE[suffix]} file, which hss cannot read. Export it as IFC."
     return f"is not read: no model refers to it, and hss reads only {', '.join(FORMATS)} files."
+
+
+def list_group(folder: Path) -> Listing:
+    """Photos count only where a model may have them as its textures."""
+    listing = list_folder(folder, lambda name: matters(name) or suffix_of(name) == ".txt")
+    known = (FORMATS.get(suffix_of(entry.path)) for entry in listing.entries)
+    has_textures = any(one and one.has_textures for one in known)
+
+    def counts(entry: Entry) -> bool:
+        if not matters(entry.path):
+            return _lists_points(folder, entry)
+        return has_textures or not is_photo(entry.path)
+
+    return listing.only(counts)
+
+
+@lru_cache(maxsize=65_536)
+def _lists_points(folder: Path, entry: Entry) -> bool:
+    """Scanners and surveyors write plain text too."""
+    try:
+        with (folder / entry.path).open("rb") as file:
+            lines = file.read(_HEAD_BYTES).splitlines()
+    except OSError:
+        return False
+    return sum(bool(_POINT.fullmatch(line.strip()[:_LONGEST_POINT])) for line in lines) > len(lines) / 2

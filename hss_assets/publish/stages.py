@@ -1,4 +1,4 @@
-"""What the publish flow offers the rest of hss."""
+"""The publish flow's stages."""
 
 import time
 from functools import cached_property
@@ -13,11 +13,10 @@ from hss_assets.publish.tile_store import TileFolder
 from hss_assets.reconcile.ledger import recorded_partitions
 from hss_assets.reconcile.listing import list_file, list_names
 from hss_assets.reconcile.stage import Observation, Stage, Withdrawal
-from hss_assets.settings import Section, Settings
+from hss_assets.settings import Settings
 from hss_assets.storage.outbox import processing_outbox
-from hss_assets.storage.stores.s3_access import S3Connector
+from hss_assets.storage.stores.access import S3Connector
 from hss_assets.storage.stores.store import FolderStore
-from hss_assets.storage.tables.views import View
 
 if TYPE_CHECKING:
     from hss_assets.publish.publisher import Publisher
@@ -120,11 +119,3 @@ class ClearingStage(_Publishing):
 
     def due(self) -> dict[str, float]:
         return due_for_clearing(self.settings, time.time())
-
-
-SECTIONS: tuple[type[Section], ...] = (PublishSettings,)
-STAGES: tuple[type[Stage], ...] = (PublishStage, ClearingStage)
-
-
-def views(settings: Settings) -> list[View]:
-    return []
