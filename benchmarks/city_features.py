@@ -22,7 +22,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import shapely
 
-from hss_assets.city.database.packing import pack
+from hss_assets.city.database.commit import pack
 from hss_assets.city.database.table import Snapshot, buildings_table
 from hss_assets.city.schema import BOUNDS, STORED
 from hss_assets.settings import load_settings

@@ -6,11 +6,12 @@ read. The caller puts the file's name before errors and notices, and does all pl
 """
 
 from dataclasses import dataclass, field
+from typing import Literal
 
+import numpy as np
 import pyarrow as pa
 
-from hss_assets.bim.content import Discipline
-from hss_assets.bim.georeference import Georeference
+from hss_assets.bim.georeference import Georeference, Point
 from hss_assets.bim.notices import Notice
 from hss_assets.tiles.meshes import Meshes
 
@@ -22,6 +23,20 @@ ELEMENTS = pa.schema(dict.fromkeys(("global_id", "name", "class", "storey"), pa.
 PROPERTIES = pa.schema(
     {"element": pa.int32(), **dict.fromkeys(("pset", "name", "value", "unit"), pa.string())}
 )
+Discipline = Literal["architecture", "structure", "services", "other"]
+
+# The rest may be a pipe to the street, or the terrain.
+_CORE_SHARE = 0.05
+
+
+@dataclass(frozen=True)
+class Content:
+    """What a model is a model of, in brief: enough to tell whether two files show one building."""
+
+    discipline: Discipline
+    elements: int
+    low_m: Point  # of the box that holds all but its outlying elements
+    high_m: Point
 
 
 @dataclass(frozen=True)
@@ -37,3 +52,10 @@ class Model:
     georeference: Georeference = field(default_factory=Georeference)
     notices: tuple[Notice, ...] = ()
     discipline: Discipline = "other"
+
+
+def describe_content(discipline: Discipline, lows_m: np.ndarray, highs_m: np.ndarray) -> Content:
+    """From the boxes of its drawn elements."""
+    low = np.quantile(lows_m, _CORE_SHARE, axis=0, method="lower")
+    high = np.quantile(highs_m, 1 - _CORE_SHARE, axis=0, method="higher")
+    return Content(discipline, len(lows_m), tuple(low.tolist()), tuple(high.tolist()))

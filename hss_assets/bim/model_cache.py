@@ -15,11 +15,10 @@ import shapely
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from hss_assets import progress
-from hss_assets.bim.content import Content, describe_content
 from hss_assets.bim.footprints import find_footprints
 from hss_assets.bim.formats import FORMATS, MDB2, Format, suffix_of
 from hss_assets.bim.georeference import Georeference, Point
-from hss_assets.bim.model import Model
+from hss_assets.bim.model import Content, Model, describe_content
 from hss_assets.bim.notices import Notice
 from hss_assets.bim.warm_up import do_without_pandas
 from hss_assets.errors import InputError, OutageError

@@ -13,14 +13,17 @@ from hss_assets.city.database.stages import DatabaseStage, DatasetStage
 from hss_assets.city.datasets import folders
 from hss_assets.city.readers.import_options import MODES, Box, ImportRequest
 from hss_assets.cli.arguments import require_data_folder
+from hss_assets.cli.c2t_features import derive, summary
 from hss_assets.cli.c2t_options import Variables, configure_logs, parse_flags, read_variables
 from hss_assets.errors import HssError, InputError
+from hss_assets.flows import SECTIONS, connect_s3
+from hss_assets.progress import show_logs
 from hss_assets.reconcile.attempt import describe
 from hss_assets.reconcile.stage import Stage
 from hss_assets.reconcile.survey import status_of
 from hss_assets.settings import Settings, load_settings
 from hss_assets.storage.names import printable
-from hss_assets.sync.running import Request, Result, run, show_logs, synchronise
+from hss_assets.sync.running import Request, Result, run, synchronise
 from hss_assets.wording import counted
 
 log = logging.getLogger("hss_assets.c2t")
@@ -39,6 +42,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         country = load_country(settings, variables.country, variables.srid)
         if flags.check_data:
             return _check(settings, country, Path(flags.check_data))
+        require_data_folder(settings)
+        settings.refuse_unknown_tables(SECTIONS)
         status = _import(settings, country, flags, variables) if flags.reads_files else 0
         return max(status, _derive(settings, country, flags, variables))
     except (HssError, OSError) as error:
@@ -60,10 +65,6 @@ def _check(settings: Settings, country: Country, folder: Path) -> int:
 
 
 def _import(settings: Settings, country: Country, flags: argparse.Namespace, variables: Variables) -> int:
-    from hss_assets.flows import SECTIONS, connect_s3
-
-    require_data_folder(settings)
-    settings.refuse_unknown_tables(SECTIONS)
     box = flags.bbox and Box.parse(flags.bbox, (flags.bbox_mode or MODES[0]).strip().lower())
     request = ImportRequest(
         box=box.in_system(country.srid) if box else None,
@@ -95,11 +96,6 @@ def _import(settings: Settings, country: Country, flags: argparse.Namespace, var
 
 
 def _derive(settings: Settings, country: Country, flags: argparse.Namespace, variables: Variables) -> int:
-    from hss_assets.cli.c2t_features import derive, summary
-    from hss_assets.flows import SECTIONS
-
-    require_data_folder(settings)
-    settings.refuse_unknown_tables(SECTIONS)
     errors = [r.error for r in derive(settings, country.name, flags, variables.building_limit) if r.error]
     for error in errors:
         log.error("c2t: %s", error)

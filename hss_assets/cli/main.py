@@ -14,7 +14,7 @@ from hss_assets.storage.full_disk import full_disk
 COMMANDS = {
     "init": "init",
     "up": "up",
-    "worker": "worker",
+    "worker": "up",
     "sync": "sync",
     "status": "status",
     "doctor": "doctor",

@@ -1,4 +1,4 @@
-"""`hss up`: the Dagster UI, the Dagster daemon, their code server, and the hss server."""
+"""`hss up`, which runs Dagster's UI, daemon and code server and the hss server; and `hss worker`."""
 
 import argparse
 import errno
@@ -6,7 +6,7 @@ import socket
 from dataclasses import replace
 
 from hss_assets.cli.arguments import Commands, add_command, require_data_folder, warn_of_loose_files
-from hss_assets.errors import InputError
+from hss_assets.errors import InputError, SettingsError
 from hss_assets.flows import SECTIONS
 from hss_assets.operations.database_watch import watching_database
 from hss_assets.operations.settings import ServerSettings
@@ -14,6 +14,8 @@ from hss_assets.runtime.services import run_services
 from hss_assets.runtime.ui import LOOPBACK
 from hss_assets.settings import Settings
 from hss_assets.storage.cluster.broker import check_broker
+from hss_assets.storage.cluster.database import check_database
+from hss_assets.storage.cluster.settings import BROKER_VARIABLE, DATABASE_VARIABLE, ClusterSettings
 from hss_assets.storage.locks import claim
 
 _DAGSTER_PORT = 3000
@@ -26,6 +28,10 @@ def register(commands: Commands) -> None:
         "--dagster-port",
         type=port,
         help=f"the Dagster UI's port (default: HSS_DAGSTER_PORT, else {_DAGSTER_PORT} or any free one)",
+    )
+    parser = add_command(commands, "worker", "carry out the runs of an `hss up`, until stopped", _work)
+    parser.add_argument(
+        "--runs", type=count, metavar="N", help="how many at once (default: half of `workers`, at least 2)"
     )
 
 
@@ -87,3 +93,23 @@ def _is_free(host: str, port: int) -> bool:
             return False
         raise
     return True
+
+
+def count(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
+def _work(options: argparse.Namespace, settings: Settings) -> int:
+    require_data_folder(settings)
+    if not settings.section(ClusterSettings).broker_url:
+        raise SettingsError(
+            f"A worker needs {DATABASE_VARIABLE} and {BROKER_VARIABLE}, as `hss up` has them."
+        )
+    check_broker(settings)
+    check_database(settings)
+
+    from hss_assets.runtime.worker import work
+
+    return work(settings, options.runs or max(2, settings.workers // 2))

@@ -1,5 +1,6 @@
-"""What a flow says of its assets. Their edges are in `graph.py`."""
+"""What a flow says of its assets. Their edges are in `reconcile/graph.py`."""
 
+import base64
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -77,3 +78,7 @@ def listed(names: Sequence[str]) -> dg.MetadataValue:
     """A list short enough for an asset's metadata."""
     more = [f"and {len(names) - _MOST_LISTED:,} more"] if len(names) > _MOST_LISTED else []
     return dg.MetadataValue.json([*names[:_MOST_LISTED], *more])
+
+
+def picture(title: str, png: bytes) -> dg.MetadataValue:
+    return dg.MetadataValue.md(f"![{title}](data:image/png;base64,{base64.b64encode(png).decode()})")

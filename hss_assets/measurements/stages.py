@@ -1,22 +1,24 @@
 """The flow's two kinds of partition: collectors, and months of usage."""
 
 import tempfile
+import time
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from hss_assets.errors import OutageError
+from hss_assets.measurements.model.fields import HOUR_MS
 from hss_assets.measurements.model.months import moment
+from hss_assets.measurements.model.templates import match_pattern
 from hss_assets.measurements.settings import MeasurementsSettings
 from hss_assets.measurements.sources.collectors import Transforms, claimed_folders
 from hss_assets.measurements.sources.deliveries import RENAMED_TO, Deliveries, Delivery
 from hss_assets.measurements.sources.files import Source
 from hss_assets.measurements.sources.ngsi import history_version
 from hss_assets.measurements.sources.renames import gone_collectors
-from hss_assets.measurements.store.index import RECIPE, all_exist, read_index, rows_folder
+from hss_assets.measurements.store.index import RECIPE, Index, all_exist, read_index, rows_folder
 from hss_assets.measurements.store.readings import Readings
 from hss_assets.measurements.usage.receipts import built_month, month_digest, usage_months
-from hss_assets.measurements.usage.silence import silent_meters
 from hss_assets.reconcile.ledger import Ledger
 from hss_assets.reconcile.listing import Listing, list_names
 from hss_assets.reconcile.stage import Observation, Stage, Withdrawal, fingerprint
@@ -157,3 +159,16 @@ class UsageStage(Stage):
     def output_state(self, partition: str) -> Any:
         built = built_month(self.settings, partition)
         return built and built.digest
+
+
+def silent_meters(index: Index, config: MeasurementsSettings, month: str) -> list[str]:
+    """The newest month tells of them. Imported history is judged by its own newest row, not by the clock."""
+    if month != max(index.month_digests, default=None):
+        return []
+    now_ms = time.time() * 1000 if index.live else min(index.newest_ms, time.time() * 1000)
+    return [
+        f"Meter {meter} ({provider}) has been silent since {moment(last_ms):%Y-%m-%d %H:%M} UTC."
+        for provider, meter, last_ms, spacing_ms in index.last_seen
+        if now_ms - last_ms > max(config.silent_after_hours * HOUR_MS, 2 * spacing_ms)
+        and all(match_pattern(pattern, meter) is None for pattern in config.retired_meters)
+    ]

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hss_assets.bim.content import Content
 from hss_assets.bim.georeference import Georeference, MapConversion, SitePosition
+from hss_assets.bim.model import Content
 from hss_assets.bim.placement.frame import Subject
 from hss_assets.bim.placement.overrides import Overrides
 from hss_assets.bim.placement.rules import place_group

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hss_assets.city.database import packing
+from hss_assets.city.database import commit
 from hss_assets.city.database.commit import Counts
 from hss_assets.city.database.importing import parse_dataset
 from hss_assets.city.readers.parse_file import parse_file
@@ -78,7 +78,7 @@ SITES = itertools.count()
 @settings(max_examples=15)
 @given(st.lists(st.dictionaries(st.sampled_from(FILES), CONTENT, min_size=1), min_size=2, max_size=4))
 def test_any_history_of_added_and_replaced_files_ends_as_a_fresh_import(tmp_path, monkeypatch, steps):
-    monkeypatch.setattr(packing, "FILE_BYTES", 4000)
+    monkeypatch.setattr(commit, "FILE_BYTES", 4000)
     grown, fresh = (City(Site(tmp_path / str(next(SITES)))) for _ in range(2))
     final, total = {}, 0
     for step in steps:
@@ -240,7 +240,7 @@ def test_one_id_for_buildings_in_two_places_fails_a_check(city):
 
 
 def test_a_corrected_tile_rewrites_only_its_own_data_file(city, monkeypatch):
-    monkeypatch.setattr(packing, "FILE_BYTES", 1)
+    monkeypatch.setattr(commit, "FILE_BYTES", 1)
     for name in "ABCDE":
         city.put(f"{name}.gml", houses(**{name: 3}))
     before = set(city.update().snapshot.data_files)
@@ -249,7 +249,7 @@ def test_a_corrected_tile_rewrites_only_its_own_data_file(city, monkeypatch):
 
 
 def test_many_small_imports_leave_few_data_files_and_no_stale_rows(city, monkeypatch):
-    monkeypatch.setattr(packing, "MOST_SMALL_FILES", 2)
+    monkeypatch.setattr(commit, "MOST_SMALL_FILES", 2)
     monkeypatch.setattr("hss_assets.city.database.importing.BUILDINGS_PER_COMMIT", 1)
     for height in (3, 4):
         for name in "ABCDEFG":

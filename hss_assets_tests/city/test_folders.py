@@ -36,7 +36,7 @@ HOUSE = {"A": block()}
         ),
         (json.dumps(attribution(license="MIT")), ['unknown key "license" (did you mean "licence"?)']),
         (json.dumps(attribution()) + "{}", ["not valid JSON", "line 1"]),
-        (json.dumps(attribution()).replace("{", '{"credit": "x", '), ['"credit" is given twice']),
+        (json.dumps(attribution()).replace("{", '{"credit": "x", '), ['"credit" twice']),
         ("[]", ["one JSON object"]),
     ],
 )

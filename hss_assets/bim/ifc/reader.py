@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from hss_assets.bim.content import Discipline
 from hss_assets.bim.ifc.geometry import read_geometry
 from hss_assets.bim.ifc.matrices import Matrices
 from hss_assets.bim.ifc.position import read_georeference
@@ -14,7 +13,7 @@ from hss_assets.bim.ifc.properties import read_properties
 from hss_assets.bim.ifc.relations import Relations
 from hss_assets.bim.ifc.source import MALFORMED, Entity, Source, as_text, open_source
 from hss_assets.bim.ifc.units import ProjectUnits
-from hss_assets.bim.model import ELEMENTS, Model
+from hss_assets.bim.model import ELEMENTS, Discipline, Model
 from hss_assets.bim.notices import Notice
 from hss_assets.errors import InputError
 

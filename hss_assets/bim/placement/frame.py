@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from hss_assets.bim.content import Content
 from hss_assets.bim.georeference import Georeference, Point
+from hss_assets.bim.model import Content
 from hss_assets.bim.placement.walls import Walls
 from hss_assets.geo import heights
 from hss_assets.geo.crs import LonLat, MapSystem, level_plane_at, map_system

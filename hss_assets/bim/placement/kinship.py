@@ -10,7 +10,7 @@ from itertools import product
 
 import numpy as np
 
-from hss_assets.bim.content import Content
+from hss_assets.bim.model import Content
 from hss_assets.bim.placement.frame import Frame, Subject
 from hss_assets.bim.placement.walls import Walls, meeting_of
 

@@ -1,6 +1,9 @@
 """Changed and removed source files, applied to a country's table in one commit."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+import uuid
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import astuple, dataclass
 from itertools import chain
 from pathlib import Path
@@ -13,13 +16,19 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from hss_assets.city import schema
-from hss_assets.city.database.packing import pack, stragglers
 from hss_assets.city.database.table import DATA_FILE, Snapshot
 from hss_assets.city.readers.parse_dataset import read_keys
 from hss_assets.storage.tables.delta import Writer
 
 _BUILDING = ["lod", "object_id"]
 _COPY = ["source_file", "object_id"]
+FILE_BYTES = 24 << 20
+"""In memory. A corrected tile rewrites one or two such files."""
+SMALL_FILE_BYTES = 1 << 20
+MOST_SMALL_FILES = 8
+WRITERS = 2
+
+_REPETITIVE = [*schema.ORIGIN.names, "geometry_lod", "faces.list.element.type", "parts.list.element.type"]
 
 
 @dataclass(frozen=True)
@@ -164,3 +173,48 @@ def _counted(before: pl.DataFrame, after: pl.DataFrame) -> Counts:
     both = before.join(after, on=_BUILDING)
     updated = int((both["digest"] != both["digest_right"]).sum())
     return Counts(len(after) - len(both), updated, len(before) - len(both), len(both) - updated)
+
+
+def pack(batches: Iterable[pa.RecordBatch], folder: Path) -> list[Path]:
+    """Write the batches and return their files. A file that no commit takes up is left to the next vacuum."""
+    files: list[Path] = []
+    with ThreadPoolExecutor(WRITERS) as pool:
+        writing: deque[Future[None]] = deque()
+        for group in _groups(batches):
+            files.append(folder / f"{uuid.uuid4()}.parquet")
+            writing.append(pool.submit(_write, group, files[-1]))
+            if len(writing) > WRITERS:
+                writing.popleft().result()
+        for write in writing:
+            write.result()
+    return files
+
+
+def stragglers(files: Sequence[Path]) -> list[Path]:
+    """The small files, once many small imports have left too many."""
+    small = [file for file in files if file.stat().st_size < SMALL_FILE_BYTES]
+    return small if len(small) > MOST_SMALL_FILES + len(files) // 10 else []
+
+
+def _groups(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]]:
+    group: list[pa.RecordBatch] = []
+    size = 0
+    for batch in batches:
+        if size + batch.nbytes > FILE_BYTES and group:
+            yield group
+            group, size = [], 0
+        if batch.num_rows:
+            group.append(batch)
+            size += batch.nbytes
+    if group:
+        yield group
+
+
+def _write(batches: list[pa.RecordBatch], file: Path) -> None:
+    pq.write_table(
+        pa.Table.from_batches(batches, schema.STORED),
+        file,
+        compression="zstd",
+        use_dictionary=_REPETITIVE,
+        write_statistics=[*schema.BOUNDS, "object_id", "source_file", "lod", "is_current"],
+    )

@@ -16,7 +16,7 @@ from pyarrow import feather
 
 from hss_assets.city import schema
 from hss_assets.city.countries import Country, databases_folder, read_pins
-from hss_assets.city.database.packing import pack
+from hss_assets.city.database.commit import pack
 from hss_assets.city.database.table import DATA_FILE, Held, Snapshot
 from hss_assets.city.datasets.folders import Dataset
 from hss_assets.city.readers.import_options import Box

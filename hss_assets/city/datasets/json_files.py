@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from hss_assets.errors import InputError
+from hss_assets.text import without_repeats
 
 MAX_BYTES = 1 << 20
 
@@ -15,7 +16,7 @@ def read_json_object(file: Path, shown_as: str) -> dict[str, Any]:
             f"{shown_as} is over {MAX_BYTES >> 20} MiB, so it is not the file that its name says."
         )
     try:
-        document = json.loads(file.read_bytes(), object_pairs_hook=_without_repeats)
+        document = json.loads(file.read_bytes(), object_pairs_hook=without_repeats)
         json.dumps(document, ensure_ascii=False).encode()
     except UnicodeError as error:
         raise InputError(f"{shown_as} is not UTF-8 text. Save it as UTF-8.") from error
@@ -28,11 +29,3 @@ def read_json_object(file: Path, shown_as: str) -> dict[str, Any]:
 
 def is_version_one(document: dict[str, Any]) -> bool:
     return type(document.get("schema_version")) is int and document["schema_version"] == 1
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if found.setdefault(key, value) != value:
-            raise ValueError(f'"{key}" is given twice, with different values')
-    return found

@@ -14,8 +14,8 @@ import numpy as np
 import polars as pl
 
 from hss_assets.city.countries import Country, load_country
+from hss_assets.city.database.commit import stragglers
 from hss_assets.city.database.neighbours import LARGEST_M, neighbours_table
-from hss_assets.city.database.packing import stragglers
 from hss_assets.city.database.table import DATA_FILE, Snapshot, buildings_table
 from hss_assets.city.features import schema
 from hss_assets.city.features.batches import Batch, Rewrite, run_task

@@ -9,7 +9,7 @@ import polars as pl
 import shapely
 
 from hss_assets.city.countries import Country, load_country
-from hss_assets.city.database.packing import stragglers
+from hss_assets.city.database.commit import stragglers
 from hss_assets.city.database.table import DATA_FILE
 from hss_assets.city.features import schema
 from hss_assets.city.features.rows import scan, write_rows

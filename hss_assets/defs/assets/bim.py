@@ -1,6 +1,5 @@
 """The bim flow's assets. The conversion is imported when a run needs it, not when definitions load."""
 
-import base64
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -13,7 +12,7 @@ from hss_assets.bim.moves import Moves
 from hss_assets.bim.notices import Notice
 from hss_assets.bim.settings import RECIPE
 from hss_assets.bim.stage import BimStage
-from hss_assets.defs.specs import Job, Report, Rows
+from hss_assets.defs.specs import Job, Report, Rows, picture
 from hss_assets.flows import followers_of
 from hss_assets.reconcile.attempt import Attempt
 from hss_assets.reconcile.stage import fingerprint
@@ -110,15 +109,12 @@ def _report_tileset(run: Run) -> Report:
     if not any(member.model.summary.triangles for member in group.members):
         return Report(tileset.version, figures, problems, reused=not tileset.encoded)
     longitude, latitude = max(group.members, key=lambda member: member.model.summary.triangles).centre
+    place = f"https://www.openstreetmap.org/?mlat={latitude:.6f}&mlon={longitude:.6f}&zoom=17"
     metadata = {
         **figures,
         "geoid_grid": group.recipe["geoid_grid"] or "none",
-        "map": dg.MetadataValue.url(
-            f"https://www.openstreetmap.org/?mlat={latitude:.6f}&mlon={longitude:.6f}&zoom=17"
-        ),
-        "plan": dg.MetadataValue.md(
-            f"![Plan](data:image/png;base64,{base64.b64encode(draw_plan(group)).decode()})"
-        ),
+        "map": "its position is unknown" if group.is_position_unknown else dg.MetadataValue.url(place),
+        "plan": picture("Plan", draw_plan(group)),
     }
     return Report(tileset.version, metadata, problems, reused=not tileset.encoded)
 

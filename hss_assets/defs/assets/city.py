@@ -1,6 +1,5 @@
 """The city flow's assets."""
 
-import base64
 from dataclasses import asdict
 from pathlib import Path
 
@@ -18,7 +17,7 @@ from hss_assets.city.links.stages import LinksStage
 from hss_assets.city.outputs.stages import RECIPE as OUTPUTS_RECIPE
 from hss_assets.city.outputs.stages import ArchiveStage, PostgisStage
 from hss_assets.city.readers.parse_cache import RECIPE
-from hss_assets.defs.specs import Job, Report, Rows, listed
+from hss_assets.defs.specs import Job, Report, Rows, listed, picture
 from hss_assets.reconcile.attempt import Attempt
 from hss_assets.reconcile.stage import fingerprint
 from hss_assets.storage.names import printable
@@ -138,9 +137,7 @@ def _database(attempt: Attempt[DatabaseStage]) -> Report:
         "size_mb": round(sum(file.stat().st_size for file in imported.snapshot.data_files) / 1e6, 1),
     }
     if png := draw_coverage(imported.snapshot, held, imported.country.srid):
-        metadata["map"] = dg.MetadataValue.md(
-            f"![Coverage](data:image/png;base64,{base64.b64encode(png).decode()})"
-        )
+        metadata["map"] = picture("Coverage", png)
     return Report(
         version=fingerprint(
             {name: (f.version, f.dataset_id, f.copies, f.buildings) for name, f in held.items()}

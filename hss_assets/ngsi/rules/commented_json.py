@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hss_assets.errors import InputError
+from hss_assets.text import without_repeats
 
 # Cygnus's own examples write "Room\.(\d*)", so a backslash that starts no JSON escape stands for itself.
 _BACKSLASH = re.compile(r'(\\(?:["\\/bfnrt]|u[0-9A-Fa-f]{4}))|\\')
@@ -57,7 +58,7 @@ def read_document(text: str, key: str) -> Document:
     joined = "".join(code)
     if not joined.strip():
         return Document(key, head=[line for _, line in comments], blank=True)
-    decoder = json.JSONDecoder(strict=False, object_pairs_hook=_without_repeats)
+    decoder = json.JSONDecoder(strict=False, object_pairs_hook=without_repeats)
     try:
         content = decoder.decode(joined)
         json.dumps(content, ensure_ascii=False, allow_nan=False).encode()
@@ -80,14 +81,6 @@ def read_document(text: str, key: str) -> Document:
     for start, line in comments:
         homes[0 if start <= ends[0] else bisect.bisect_right(ends, start)].append(line)
     return document
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    content: dict[str, Any] = {}
-    for key, value in pairs:
-        if content.setdefault(key, value) != value:
-            raise InputError(f'one object has the key "{key}" twice, with different values. Keep one.')
-    return content
 
 
 def _item_ends(joined: str, key: str, decoder: json.JSONDecoder) -> list[int]:

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hss_assets.bim.plant.companions import of_obj
-from hss_assets.bim.plant.polygons import triangulate
+from hss_assets.bim.plant.obj import triangulate
 from hss_assets.bim.plant.readers import read_obj
 from hss_assets.errors import InputError
 from hss_assets_tests.bim.plant.files import (
