@@ -20,7 +20,7 @@ wheel: $(BIN)/uv $(VIEWER)/$(CESIUM)
 	$(BIN)/uv build --quiet --wheel
 
 test: lint test-tools
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 test-long: test-tools
 	$(BIN)/pytest -m long --timeout 0 --capture no

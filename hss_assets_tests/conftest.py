@@ -1,9 +1,13 @@
 import os
 import signal
+from contextlib import nullcontext
+from functools import cache
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from hss_assets.runtime.instance import open_instance
+from hss_assets.sync import running
 from hss_assets_tests.support.servers import postgres, s3_server, sshd  # noqa: F401
 from hss_assets_tests.support.site import Site
 
@@ -22,6 +26,36 @@ for name in [name for name in os.environ if name.startswith("HSS_") or name == "
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", DAGSTER_DISABLE_TELEMETRY="1", PROJ_NETWORK="OFF")
 # A background job ignores SIGINT. Dagster would do the same for SIGTERM, and the tests' servers inherit it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+_FLOWS = {"bim", "city", "city_features", "measurements", "ngsi", "publish", "site", "viewer"}
+_SLOWEST = ("cluster/test_workers", "faults/test_soak", "defs/test_real_daemon", "defs/test_in_browser")
+
+
+def pytest_collection_modifyitems(items):
+    """The files that mostly wait for a daemon go first, so that the others fill the cores meanwhile."""
+    items.sort(key=lambda item: not any(name in item.nodeid for name in _SLOWEST))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def history_in_memory(request):
+    """Dagster's files take two thirds of a small run's time, and a flow's results do not depend on them."""
+
+    @cache
+    def instance():
+        from dagster import DagsterInstance
+
+        return DagsterInstance.ephemeral()
+
+    with pytest.MonkeyPatch.context() as patch:
+        if _FLOWS & set(request.path.relative_to(request.config.rootpath).parts):
+            patch.setattr(running, "open_instance", lambda settings: nullcontext(instance()))
+        yield
+
+
+@pytest.fixture
+def history_on_disk(monkeypatch):
+    """For a flow's test that looks at what Dagster has recorded."""
+    monkeypatch.setattr(running, "open_instance", open_instance)
 
 
 @pytest.fixture

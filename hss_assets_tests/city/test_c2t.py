@@ -61,7 +61,7 @@ def test_logs_as_json(monkeypatch, capsys):
     assert json.loads(capsys.readouterr().err)["msg"] == "loud"
 
 
-def test_the_demo_block_through_a_cron_line_shows_in_dagster(city, c2t):
+def test_the_demo_block_through_a_cron_line_shows_in_dagster(city, c2t, history_on_disk):
     demo.write(city.site.data)
     code, said = c2t("-create-db")
     assert (code, "warning" in said, said.splitlines()[-1]) == (

@@ -137,7 +137,8 @@ def test_a_command_without_the_setting_is_refused(site, database, monkeypatch):
     check_database(site.settings)
     monkeypatch.delenv(DATABASE_VARIABLE)
     site.write("inbox/office/office.ifc", "")
-    assert f"Set {DATABASE_VARIABLE} for this command too" in site.sync("bim")["bim", "office"]
+    refused = site.hss("sync")
+    assert refused.returncode == 1 and f"Set {DATABASE_VARIABLE} for this command too" in refused.stderr
     with pytest.raises(SettingsError, match=database):
         hold(site.settings.locks / "a.lock")
 

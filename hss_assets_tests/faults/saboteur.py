@@ -18,12 +18,12 @@ class Aim(NamedTuple):
 
 
 # An asset's body, or the writing of its receipt.
-_WORK = Aim("run", [r"defs/building\.py|changes/attempt\.py"], 0.12)
+_WORK = Aim("run", [r"defs/building\.py|reconcile/attempt\.py"], 0.12)
 # The file is open on the server, or the request's head has been sent and its body has not.
 _SFTP_UPLOAD = Aim("run", [r"paramiko/sftp_client\.py:putfo", r"paramiko/sftp_file\.py:(_write|_close)"], 1)
 _S3_UPLOAD = Aim(
     "run",
-    [r"files/s3_store\.py:put|s3transfer/upload\.py:_main", r"botocore/awsrequest\.py:_send_output"],
+    [r"stores/s3_store\.py:put|s3transfer/upload\.py:_main", r"botocore/awsrequest\.py:_send_output"],
     1,
 )
 # A fault with several aims takes them in turn. A sure strike finds a run's first upload, which is of a
@@ -31,11 +31,13 @@ _S3_UPLOAD = Aim(
 _AIMS = {
     "kill a run": [_WORK],
     "kill hss up": [_WORK],
-    "kill the server": [Aim("server", [r"ngsi/spool|measurements/requests|publish/wfs/"], 0.5)],
+    "kill the server": [
+        Aim("server", [r"ngsi/receive/spool|measurements/http_deliveries|publish/wfs/"], 0.5)
+    ],
     "kill the daemon": [Aim("daemon", [r"dagster/_core/(launcher/|run_coordinator/|instance/[^:]*run)"])],
-    "kill the code server": [Aim("code", [r"changes/survey"])],
-    "stop SFTP": [_SFTP_UPLOAD, _SFTP_UPLOAD._replace(chance=0.3), Aim("run", [r"files/sftp_store"])],
-    "stop S3": [_S3_UPLOAD, _S3_UPLOAD._replace(chance=0.3), Aim("run", [r"files/s3_store"])],
+    "kill the code server": [Aim("code", [r"reconcile/survey"])],
+    "stop SFTP": [_SFTP_UPLOAD, _SFTP_UPLOAD._replace(chance=0.3), Aim("run", [r"stores/sftp_store"])],
+    "stop S3": [_S3_UPLOAD, _S3_UPLOAD._replace(chance=0.3), Aim("run", [r"stores/s3_store"])],
     "stop PostgreSQL": [Aim("run", [r"city/outputs/postgis|ngsi/sinks/postgres"])],
     "fill the disk": [_WORK],
 }

@@ -192,7 +192,7 @@ def soak(tmp_path_factory):
 def test_the_faults_landed_inside_real_work(soak):
     assert soak.cut_uploads
     if FAULTS >= 200:
-        assert {"bim", "city", "publish", "ngsi", "measurements", "changes"} <= killed_in(soak).keys()
+        assert {"bim", "city", "publish", "ngsi", "measurements", "reconcile"} <= killed_in(soak).keys()
 
 
 def test_every_output_is_what_the_same_inputs_give_with_no_fault(soak):

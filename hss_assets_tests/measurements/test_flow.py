@@ -63,7 +63,7 @@ def test_a_file_that_cannot_be_read_is_named_and_holds_nothing_back(site):
     assert site.sync("measurements") == {("measurements", "c"): None}
 
 
-def test_the_checks_report_what_they_find(site):
+def test_the_checks_report_what_they_find(site, history_on_disk):
     naive = row("2024-01-10T12:30", kwh=1) | {"startAt": "2024-01-10 12:30"}
     deliver(
         site, "c/a.csv", row(kwh=1), naive, row(meter="n", kwh="x"), row("2024-01-01", meter="old", kwh=1)

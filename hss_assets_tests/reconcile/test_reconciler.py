@@ -15,6 +15,7 @@ from hss_assets.errors import InputError, OutageError, SettingsError
 from hss_assets.reconcile.attempt import begin
 from hss_assets.reconcile.content_hashes import InputMoved
 from hss_assets.reconcile.decision import retry_delay
+from hss_assets.reconcile.graph import GRAPH, STAGE_OF
 from hss_assets.reconcile.keys import from_key, to_key
 from hss_assets.reconcile.ledger import Ledger
 from hss_assets.reconcile.listing import list_file, list_folder, list_names
@@ -50,7 +51,6 @@ class Join(Stage):
 
 class Mirror(Join):
     flow = name = "mirror"
-    follows = ("join",)
 
     def input_folder(self):
         return self.settings.data / "joined"
@@ -82,7 +82,10 @@ def clock(monkeypatch):
 
 
 @pytest.fixture
-def stage(site, clock):
+def stage(site, clock, monkeypatch):
+    monkeypatch.setitem(GRAPH, "join", {"joined": ()})
+    monkeypatch.setitem(GRAPH, "mirror", {"mirrored": ("joined",)})
+    monkeypatch.setitem(STAGE_OF, "joined", "join")
     site.variables["HSS_SETTLE_SECONDS"] = "5"
     site.write("in/p/a", "A")
     return Join(site.settings, None)
@@ -155,7 +158,10 @@ def test_sync_waits_for_each_partitions_own_files(site, stage, monkeypatch):
     assert not due(stage)
     time.sleep(2)
     site.write("in/q/b", "B")
-    monkeypatch.setattr(running, "run", lambda asked: [build(stage, request.partition) for request in asked])
+    monkeypatch.setattr(
+        running, "run", lambda asked, _: [build(stage, request.partition) for request in asked]
+    )
+    monkeypatch.setattr(running, "show_in_dagster", lambda *_: None)
     running.synchronise([stage])
     assert [(site.data / "joined" / name).read_text() for name in "pq"] == ["A", "AB"]
 

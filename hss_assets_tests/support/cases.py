@@ -38,7 +38,7 @@ class ChangeCases:
     awkward_name = "Bâtiment 1, aile é [100%]"
 
     @pytest.fixture(autouse=True)
-    def marks_agree_afterwards(self, site, monkeypatch):
+    def marks_agree_afterwards(self, site, monkeypatch, history_on_disk):
         """It asks for `monkeypatch` so as to end first, with the case's patches still in place."""
         yield
         assert_marks_agree_with_status(site, self.flow)

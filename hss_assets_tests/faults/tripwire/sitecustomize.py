@@ -20,7 +20,7 @@ from functools import cache
 from pathlib import Path
 
 _ROLES = {"--multiprocessing-fork": "run", "serve": "server", "dagster-daemon": "daemon", "grpc": "code"}
-_PLUMBING = ("files/", "lake/", "workers.py", "progress.py", "settings.py")
+_PLUMBING = ("storage/", "workers.py", "progress.py", "settings.py")
 
 
 @cache
