@@ -23,9 +23,8 @@ test: lint test-tools
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 test-long: test-tools
-	$(BIN)/pytest -m long --timeout 0 --capture no
 	FUZZ_SECONDS=20 $(BIN)/pytest --timeout 0 --capture no hss_assets_tests/faults/test_fuzz.py
-	SOAK_FAULTS=200 $(BIN)/pytest --timeout 0 --capture no hss_assets_tests/faults/test_soak.py
+	SOAK_FAULTS=200 $(BIN)/pytest -m long --timeout 0 --capture no
 
 # Rewrites docs/benchmarks.md. For a part: make bench ONLY="city viewer"
 bench: test-tools

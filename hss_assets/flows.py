@@ -29,7 +29,7 @@ from hss_assets.operations.stores import Store
 from hss_assets.operations.variables import find_strays
 from hss_assets.publish.settings import PublishSettings
 from hss_assets.publish.stages import ClearingStage, PublishStage
-from hss_assets.reconcile.graph import GRAPH, stages_feeding, stages_upstream
+from hss_assets.reconcile.asset_graph import GRAPH, stages_feeding, stages_upstream
 from hss_assets.reconcile.listing import list_names
 from hss_assets.reconcile.stage import Stage
 from hss_assets.settings import Section, Settings

@@ -1,9 +1,11 @@
+import gc
 import os
 import signal
 from contextlib import nullcontext
 from functools import cache
 
 import pytest
+from alembic.script import ScriptDirectory
 from hypothesis import HealthCheck, settings
 
 from hss_assets.runtime.instance import open_instance
@@ -28,12 +30,27 @@ os.environ.update(AWS_EC2_METADATA_DISABLED="true", DAGSTER_DISABLE_TELEMETRY="1
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 _FLOWS = {"bim", "city", "city_features", "measurements", "ngsi", "publish", "site", "viewer"}
-_SLOWEST = ("cluster/test_workers", "faults/test_soak", "defs/test_real_daemon", "defs/test_in_browser")
+_SLOWEST = ("cluster/test_workers", "defs/test_real_daemon", "defs/test_in_browser")
 
 
 def pytest_collection_modifyitems(items):
     """The files that mostly wait for a daemon go first, so that the others fill the cores meanwhile."""
     items.sort(key=lambda item: not any(name in item.nodeid for name in _SLOWEST))
+    # By now every library is loaded, and would be searched for garbage again and again.
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def migrations_read_once():
+    """Dagster reads all its migrations anew for each database that it opens."""
+    read, known = ScriptDirectory.from_config, {}
+
+    def once(config):
+        return known.setdefault(config.get_main_option("script_location"), read(config))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ScriptDirectory, "from_config", once)
+        yield
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -53,9 +70,11 @@ def history_in_memory(request):
 
 
 @pytest.fixture
-def history_on_disk(monkeypatch):
+def history_on_disk():
     """For a flow's test that looks at what Dagster has recorded."""
-    monkeypatch.setattr(running, "open_instance", open_instance)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(running, "open_instance", open_instance)
+        yield
 
 
 @pytest.fixture

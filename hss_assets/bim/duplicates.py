@@ -14,7 +14,7 @@ from hss_assets.bim.formats import FORMATS, suffix_of
 from hss_assets.bim.model_cache import CachedModel
 from hss_assets.bim.notices import Notice
 from hss_assets.bim.placement.frame import Placement
-from hss_assets.bim.twins import Boxes, boxes_of, count_twins
+from hss_assets.bim.recurring_elements import Boxes, boxes_of, count_twins
 
 _FEW, _MANY = 3, 10
 _NEARLY_ALL = 0.75

@@ -35,8 +35,8 @@ from hss_assets.bim.placement.overrides import Overrides, read_overrides
 from hss_assets.bim.placement.rules import place_group
 from hss_assets.bim.placement.walls import find_walls
 from hss_assets.bim.plant.vendor import UNLINKED_ID_OFFSET, VendorGroup, find_vendor_group
+from hss_assets.bim.recurring_elements import Boxes, boxes_of
 from hss_assets.bim.sizes import Orphan, copied_from
-from hss_assets.bim.twins import Boxes, boxes_of
 from hss_assets.errors import InputError
 from hss_assets.geo.crs import LonLat, read_prj
 from hss_assets.geo.settings import NO_GEOID

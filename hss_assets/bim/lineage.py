@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from hss_assets.bim.feature_ids import REGISTER, read_register
 from hss_assets.bim.formats import FORMATS, suffix_of
+from hss_assets.bim.recurring_elements import Boxes, count_twins
 from hss_assets.bim.samples import read_samples
 from hss_assets.bim.sizes import Size, read_size
-from hss_assets.bim.twins import Boxes, count_twins
 from hss_assets.storage.atomic import write_atomically
 
 _A_PART, _NEARLY_ALL = 0.1, 0.9

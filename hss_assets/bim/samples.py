@@ -8,8 +8,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from hss_assets.bim.georeference import Point
+from hss_assets.bim.recurring_elements import Boxes
 from hss_assets.bim.sizes import FORMAT_VERSION, SAMPLES
-from hss_assets.bim.twins import Boxes
 from hss_assets.storage.json_store import read_versioned, write_versioned
 
 _ELEMENTS = 64

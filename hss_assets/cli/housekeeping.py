@@ -24,7 +24,7 @@ def register(commands: Commands) -> None:
 
 
 def tidy(settings: Settings) -> Round:
-    from hss_assets.sync.execution import execute_housekeeping
+    from hss_assets.sync.dagster_runs import execute_housekeeping
 
     return execute_housekeeping(settings)
 

@@ -9,13 +9,13 @@ from typing import Any
 
 import dagster as dg
 
-from hss_assets.defs.building import LOOSE_FILES, carry_out
+from hss_assets.defs.materialize import LOOSE_FILES, carry_out
 from hss_assets.defs.resources import SiteResource
 from hss_assets.defs.specs import Job
 from hss_assets.defs.tables import column_schema
 from hss_assets.errors import HssError
 from hss_assets.measurements.settings import MeasurementsSettings
-from hss_assets.reconcile.graph import GRAPH, STAGE_OF
+from hss_assets.reconcile.asset_graph import GRAPH, STAGE_OF
 from hss_assets.settings import load_settings
 
 IO_MANAGER = "hss_io_manager"

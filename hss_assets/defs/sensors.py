@@ -11,11 +11,11 @@ from typing import Any
 
 import dagster as dg
 
-from hss_assets.defs.building import LOOSE_FILES, verdict
-from hss_assets.defs.disagreement import expectation
-from hss_assets.defs.marks import mismarked, update_partitions
+from hss_assets.defs.materialize import LOOSE_FILES, verdict
+from hss_assets.defs.partition_status import mismarked, update_partitions
 from hss_assets.defs.resources import SiteResource
 from hss_assets.defs.specs import Job
+from hss_assets.defs.worker_mismatch import expectation
 from hss_assets.errors import HssError
 from hss_assets.flows import SECTIONS, STAGES, loose_files
 from hss_assets.operations import webhook

@@ -1,4 +1,4 @@
-"""What a flow says of its assets. Their edges are in `reconcile/graph.py`."""
+"""What a flow says of its assets. Their edges are in `reconcile/asset_graph.py`."""
 
 import base64
 from collections.abc import Callable, Mapping, Sequence

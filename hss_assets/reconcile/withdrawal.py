@@ -4,8 +4,8 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from hss_assets.reconcile.asset_graph import stages_feeding
 from hss_assets.reconcile.content_hashes import content_digest
-from hss_assets.reconcile.graph import stages_feeding
 from hss_assets.reconcile.ledger import Ledger, Withdrawn
 from hss_assets.reconcile.stage import Stage, Withdrawal
 from hss_assets.reconcile.survey import fed_by

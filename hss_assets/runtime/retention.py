@@ -15,7 +15,7 @@ from dagster._core.storage.event_log.schema import AssetCheckExecutionsTable
 from hss_assets.operations.housekeeping import JOB
 from hss_assets.operations.maintenance import DAY_SECONDS, Chore
 from hss_assets.operations.settings import RetentionSettings
-from hss_assets.reconcile.graph import STAGE_OF
+from hss_assets.reconcile.asset_graph import STAGE_OF
 from hss_assets.runtime.runs import PARTITION_TAG, delete_run, is_own
 from hss_assets.settings import Settings
 from hss_assets.storage.locks import is_held

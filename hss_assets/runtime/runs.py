@@ -11,8 +11,8 @@ import dagster as dg
 
 from hss_assets.errors import OutageError
 from hss_assets.operations.housekeeping import JOB as HOUSEKEEPING
+from hss_assets.reconcile.asset_graph import GRAPH, STAGE_OF
 from hss_assets.reconcile.decision import retry_delay
-from hss_assets.reconcile.graph import GRAPH, STAGE_OF
 from hss_assets.reconcile.keys import from_key, to_key
 from hss_assets.reconcile.stage import Stage
 from hss_assets.reconcile.survey import Status

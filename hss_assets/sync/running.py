@@ -110,7 +110,7 @@ def show_in_dagster(surveys: Mapping[Stage, Sequence[Status]], dagster: Opener) 
         text = json.dumps(offered).encode()
         if offered is not None and text != (note.read_bytes() if note.exists() else b"[]"):
             instance = dagster(stage.settings)
-            from hss_assets.sync.execution import show_partitions
+            from hss_assets.sync.dagster_runs import show_partitions
 
             show_partitions(instance, stage, statuses)
             write_atomically(note, text, durable=False)
@@ -189,14 +189,14 @@ def _load_dagster() -> None:
     """All that it makes stays, so collecting garbage among it would only add a fifth to the time."""
     gc.disable()
     try:
-        importlib.import_module("hss_assets.sync.execution")
+        importlib.import_module("hss_assets.sync.dagster_runs")
         gc.freeze()
     finally:
         gc.enable()
 
 
 def _execute(instance: Any, request: Request) -> str | None:
-    from hss_assets.sync.execution import execute
+    from hss_assets.sync.dagster_runs import execute
 
     log.info("%s %s: running (%s).", request.stage.flow, request.partition, request.reason)
     try:

@@ -11,6 +11,8 @@ from PIL import Image
 from hss_assets_tests.bim.archives import Archive
 from hss_assets_tests.bim.ifc_files import Ifc, box_model
 
+pytestmark = pytest.mark.usefixtures("history_on_disk")
+
 ELEMENTS = "SELECT feature_id, global_id, name, class, storey, source_file FROM elements ORDER BY 1"
 
 

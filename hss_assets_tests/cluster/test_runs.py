@@ -6,7 +6,7 @@ import dagster as dg
 import pytest
 
 from hss_assets.bim.stage import BimStage
-from hss_assets.defs.disagreement import expectation, refuse_disagreement
+from hss_assets.defs.worker_mismatch import expectation, refuse_disagreement
 from hss_assets.errors import SettingsError
 from hss_assets.reconcile.attempt import begin
 from hss_assets.runtime.instance import LOCATION, open_instance

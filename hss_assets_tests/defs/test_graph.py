@@ -12,7 +12,7 @@ from hss_assets.definitions import build_definitions
 from hss_assets.defs.assets import JOBS
 from hss_assets.defs.tables import COLUMNS
 from hss_assets.flows import STAGES
-from hss_assets.reconcile.graph import GRAPH, STAGE_OF
+from hss_assets.reconcile.asset_graph import GRAPH, STAGE_OF
 
 
 def assert_snapshot(file, text):

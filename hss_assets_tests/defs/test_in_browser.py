@@ -5,7 +5,7 @@ import shutil
 import dagster as dg
 import pytest
 
-from hss_assets.reconcile.graph import GRAPH
+from hss_assets.reconcile.asset_graph import GRAPH
 from hss_assets.runtime.instance import open_instance
 from hss_assets.runtime.runs import PARTITION_TAG
 from hss_assets_tests.support.browser import chromium

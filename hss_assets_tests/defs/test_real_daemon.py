@@ -97,6 +97,7 @@ def test_a_manual_launch_waits_for_the_sensors_run_and_a_killed_run_frees_the_pa
     assert list((up.site.data / "var/tmp").glob("*/*")) == []
 
 
+@pytest.mark.long
 def test_a_backfill_from_the_ui_reuses_what_is_built(up):
     before = archives(up)
     assert up.backfill(BIM_ASSETS, ["plant", SECOND]) == "COMPLETED_SUCCESS"

@@ -13,8 +13,8 @@ from hss_assets.defs.jobs import IO_MANAGER, define_job
 from hss_assets.defs.resources import SiteResource
 from hss_assets.defs.specs import Asset, Job, Report
 from hss_assets.errors import OutageError
+from hss_assets.reconcile.asset_graph import GRAPH
 from hss_assets.reconcile.attempt import begin
-from hss_assets.reconcile.graph import GRAPH
 from hss_assets.runtime import runs as history
 from hss_assets.runtime.instance import open_instance
 from hss_assets.runtime.runs import run_tags

@@ -18,7 +18,7 @@ class Aim(NamedTuple):
 
 
 # An asset's body, or the writing of its receipt.
-_WORK = Aim("run", [r"defs/building\.py|reconcile/attempt\.py"], 0.12)
+_WORK = Aim("run", [r"defs/materialize\.py|reconcile/attempt\.py"], 0.12)
 # The file is open on the server, or the request's head has been sent and its body has not.
 _SFTP_UPLOAD = Aim("run", [r"paramiko/sftp_client\.py:putfo", r"paramiko/sftp_file\.py:(_write|_close)"], 1)
 _S3_UPLOAD = Aim(

@@ -47,7 +47,11 @@ PLAN = {kind: math.ceil(round(share * (FAULTS or 6), 6)) for kind, share in SHAR
 SECONDS_PER_FAULT = 3.5
 PATIENCE_SECONDS = 600 + 15 * FAULTS
 
-pytestmark = [pytest.mark.timeout(3 * PATIENCE_SECONDS), pytest.mark.filterwarnings("ignore")]
+pytestmark = [
+    pytest.mark.long,
+    pytest.mark.timeout(3 * PATIENCE_SECONDS),
+    pytest.mark.filterwarnings("ignore"),
+]
 
 
 def chance_for(name):

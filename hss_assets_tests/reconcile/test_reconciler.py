@@ -12,10 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hss_assets.errors import InputError, OutageError, SettingsError
+from hss_assets.reconcile.asset_graph import GRAPH, STAGE_OF
 from hss_assets.reconcile.attempt import begin
 from hss_assets.reconcile.content_hashes import InputMoved
 from hss_assets.reconcile.decision import retry_delay
-from hss_assets.reconcile.graph import GRAPH, STAGE_OF
 from hss_assets.reconcile.keys import from_key, to_key
 from hss_assets.reconcile.ledger import Ledger
 from hss_assets.reconcile.listing import list_file, list_folder, list_names

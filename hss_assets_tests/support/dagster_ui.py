@@ -16,7 +16,7 @@ from dagster._core.workspace.context import WorkspaceProcessContext
 from dagster_graphql.test.utils import execute_dagster_graphql
 
 from hss_assets.definitions import build_definitions
-from hss_assets.reconcile.graph import GRAPH
+from hss_assets.reconcile.asset_graph import GRAPH
 from hss_assets.reconcile.keys import from_key
 from hss_assets.runtime.instance import open_instance
 

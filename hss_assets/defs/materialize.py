@@ -8,15 +8,15 @@ from typing import Any
 
 import dagster as dg
 
-from hss_assets.defs.disagreement import refuse_disagreement
 from hss_assets.defs.resources import SiteResource
 from hss_assets.defs.specs import Job, Report
 from hss_assets.defs.tables import table_metadata
+from hss_assets.defs.worker_mismatch import refuse_disagreement
 from hss_assets.errors import HeldError, HssError, InputError
 from hss_assets.flows import followers_of, loose_files
 from hss_assets.progress import announce
+from hss_assets.reconcile.asset_graph import GRAPH
 from hss_assets.reconcile.attempt import Attempt, begin, describe
-from hss_assets.reconcile.graph import GRAPH
 from hss_assets.reconcile.keys import from_key
 from hss_assets.reconcile.ledger import Ledger
 from hss_assets.reconcile.stage import Stage

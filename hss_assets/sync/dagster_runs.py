@@ -9,7 +9,7 @@ import dagster as dg
 
 from hss_assets.definitions import build_definitions
 from hss_assets.defs.assets import JOBS
-from hss_assets.defs.marks import update_partitions
+from hss_assets.defs.partition_status import update_partitions
 from hss_assets.errors import OutageError
 from hss_assets.operations.housekeeping import JOB, Round, last_round
 from hss_assets.reconcile.keys import to_key
