@@ -13,16 +13,12 @@ from hss_assets.defs.io_manager import SiteIOManager
 from hss_assets.defs.jobs import IO_MANAGER, define_job
 from hss_assets.defs.resources import ConvertersResource, SiteResource, StoresResource
 from hss_assets.defs.sensors import build_sensors
+from hss_assets.errors import SettingsError
 from hss_assets.settings import Settings
 
-__all__ = [
-    "ConvertersResource",
-    "HssComponent",
-    "SiteResource",
-    "StoresResource",
-    "build_definitions",
-    "defs",
-]
+__all__ = ["ConvertersResource", "HssComponent", "SiteResource", "StoresResource", "build_definitions"]
+
+_PARTS = {"hss_stores": "stores", "hss_converters": "converters", "hss_s3": "s3"}
 
 
 def build_definitions(
@@ -33,10 +29,12 @@ def build_definitions(
     `resources` replaces `hss_stores`, `hss_converters`, `hss_s3` or `hss_io_manager`.
     """
     given = dict(resources or {})
-    parts = {
-        name: given.pop(f"hss_{name}") for name in ("stores", "converters", "s3") if f"hss_{name}" in given
-    }
-    site = SiteResource.of(data, **parts)
+    if unknown := {key for key in given if key.startswith("hss_")} - {*_PARTS, IO_MANAGER}:
+        raise SettingsError(
+            f"{min(unknown)} cannot be replaced. These can: {', '.join(_PARTS)}, {IO_MANAGER}."
+        )
+    site = SiteResource.of(data, **{field: given[key] for key, field in _PARTS.items() if key in given})
+    given = {key: getattr(site, field) for key, field in _PARTS.items()} | given
     flows = dg.Definitions.merge(*(define_job(job, site) for job in JOBS))
     return dg.Definitions.merge(
         flows,

@@ -1,5 +1,6 @@
 """Gives a downstream asset the rows or the path of one of hss's."""
 
+from pathlib import Path
 from typing import Any
 
 import dagster as dg
@@ -7,6 +8,7 @@ import dagster as dg
 from hss_assets.defs.assets import JOBS
 from hss_assets.defs.resources import SiteResource
 from hss_assets.reconcile.keys import from_key
+from hss_assets.reconcile.ledger import recorded_partitions
 from hss_assets.storage.tables.quoting import sql_name
 
 
@@ -19,17 +21,22 @@ class SiteIOManager(dg.ConfigurableIOManager):
         key = context.asset_key.to_user_string()
         job = next(job for job in JOBS if key in job.assets)
         asset, view = job.assets[key], (context.definition_metadata or {}).get("view")
-        keys = list(context.asset_partition_keys)
-        names = list(map(from_key, keys))
-        is_one = context.has_partition_key and keys == [context.partition_key]
+        names = list(map(from_key, context.asset_partition_keys))
+        taker = context.step_context.assets_def
+        mapping = taker and taker.get_partition_mapping(context.asset_key)
+        is_paired = taker is not None and taker.partitions_def == job.partitions
         # All of it is more than Dagster's partitions: what was built stays when its input goes.
-        is_all = not is_one and set(keys) == set(context.instance.get_dynamic_partitions(job.stage.name))
+        is_all = isinstance(mapping, dg.AllPartitionMapping) or not (mapping or is_paired)
         if asset.path and not view:
             stage = job.stage(self.site.settings(), self.site.connect_s3)
-            paths = {
-                name: asset.path(stage, name) for name in names or (stage.partitions() if is_all else ())
-            }
-            return paths[names[0]] if is_one else paths
+            wanted = recorded_partitions(stage.settings, stage.name) if is_all else names
+            found = {name: asset.path(stage, name) for name in wanted}
+            paths = {n: p for n, p in found.items() if (p.exists() if isinstance(p, Path) else p)}
+            if is_all or not (context.has_partition_key and names == [from_key(context.partition_key)]):
+                return paths
+            if not paths:
+                raise dg.Failure(f"{key} is not built for {names[0]}. `hss status` says why.")
+            return paths[names[0]]
         if not asset.rows:
             raise dg.Failure(
                 f"{key} has no {'rows' if view else 'table or file'} to load. Name it in `deps`."

@@ -20,7 +20,7 @@ from hss_assets.reconcile.attempt import Attempt, begin, describe
 from hss_assets.reconcile.keys import from_key
 from hss_assets.reconcile.ledger import Ledger
 from hss_assets.reconcile.stage import Stage
-from hss_assets.reconcile.survey import hand_over, survey
+from hss_assets.reconcile.survey import hand_over, offered_partitions, survey
 from hss_assets.redaction import scrub
 from hss_assets.runtime.runs import STAGE_TAG, WORKERS_TAG, alive, forget_old_runs
 from hss_assets.storage.full_disk import full_disk
@@ -87,6 +87,10 @@ def _materialise(
         for check in checks:
             if check.asset_key == key:
                 yield dg.AssetCheckResult(**verdict(stage, check, report.problems.get(check.name, ())))
+    # It is about no partition, so one that fails must not void it.
+    for check in checks:
+        if check.name == LOOSE_FILES and check.asset_key.to_user_string() not in built.reports:
+            yield dg.AssetCheckResult(**verdict(stage, check))
     if built.errors:
         raise built.errors[0]
 
@@ -96,13 +100,15 @@ def _check(context: dg.AssetExecutionContext, job: Job, stage: Stage) -> Iterato
     checks = context.selected_asset_check_keys
     findings: dict[dg.AssetCheckKey, list[str]] = {check: [] for check in checks}
     only = from_key(context.partition_key) if context.has_partition_key else None
-    for status in survey(stage) if any(check.name != LOOSE_FILES for check in checks) else ():
+    statuses = survey(stage) if any(check.name != LOOSE_FILES for check in checks) else []
+    offered = offered_partitions(stage, statuses) or ()
+    for status in statuses:
         if status.partition is None:
             raise InputError(status.error)
-        if status.idle or status.state == "withdrawn" or only not in (None, status.partition):
+        if status.partition not in offered or only not in (None, status.partition):
             continue
         built = _Built()
-        if status.state == "fresh":
+        if status.state == "fresh" and not status.idle:
             built = _build(job, stage, status.partition, job.assets, {}, context.run.run_id)
         why = describe(built.errors[0]) if built.errors else status.error or status.reason
         for check in checks:

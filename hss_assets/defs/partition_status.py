@@ -12,6 +12,7 @@ from hss_assets.reconcile.survey import Status, offered_partitions
 from hss_assets.runtime.runs import REASON_TAG
 
 _CODE_VERSION_TAG = "dagster/code_version"
+_ROWS = "dagster/row_count"
 _PAGE = 500
 _Mark = dg.AssetPartitionStatus
 
@@ -50,7 +51,11 @@ def mismarked(instance: dg.DagsterInstance, job: Job, statuses: Sequence[Status]
     assets = [dg.AssetKey.from_user_string(name) for name in job.assets]
     marks = [instance.get_status_by_partition(key, list(settled), job.partitions) or {} for key in assets]
     versions = _code_versions(instance, assets[-1], set(settled))
-    wrong = {}
+    fresh = [from_key(key) for key, status in settled.items() if status.state == "fresh"]
+    # Only a materialisation sets off what others have built on a table.
+    wrong = (
+        {fresh[0]: "rows were withdrawn"} if fresh and any(_has_shrunk(instance, a) for a in assets) else {}
+    )
     for key, status in settled.items():
         shown = {of_asset.get(key) for of_asset in marks}
         is_built = shown == {_Mark.MATERIALIZED} and versions.get(key) == str(job.recipe)
@@ -60,6 +65,22 @@ def mismarked(instance: dg.DagsterInstance, job: Job, statuses: Sequence[Status]
             if not (last and last.tags.get(REASON_TAG) == reason):
                 wrong[from_key(key)] = reason
     return wrong
+
+
+def _has_shrunk(instance: dg.DagsterInstance, asset: dg.AssetKey) -> bool:
+    """Since its last materialisation, by the count that `update_partitions` reported."""
+    built = instance.get_latest_materialization_event(asset)
+    for seen in instance.fetch_observations(asset, 1).records:
+        if (
+            built
+            and built.asset_materialization
+            and seen.asset_observation
+            and seen.timestamp > built.timestamp
+        ):
+            return built.asset_materialization.metadata.get(_ROWS) != seen.asset_observation.metadata.get(
+                _ROWS
+            )
+    return False
 
 
 def _code_versions(instance: dg.DagsterInstance, asset: dg.AssetKey, keys: set[str]) -> dict[str, str | None]:

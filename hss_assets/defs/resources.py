@@ -2,14 +2,17 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import dagster as dg
 from dagster_aws.s3 import S3Resource
 from pydantic import Field
 
+from hss_assets.reconcile.asset_graph import GRAPH
+from hss_assets.runtime.runs import alive
 from hss_assets.runtime.s3 import DEFAULT_S3, s3_client
 from hss_assets.settings import Settings, default_settings, load_settings, variable_of
 from hss_assets.storage.stores.access import S3Settings
@@ -58,6 +61,13 @@ class SiteResource(dg.ConfigurableResource):
                 return environment
 
         return CommandsSiteResource(data=str(data.data), **parts)
+
+    @contextmanager
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Generator[Self, None, None]:
+        """A run of hss's job is alive until its end, also in the checks that others add to its assets."""
+        run = context.run
+        with alive(self.defaults(), run.run_id) if run and run.job_name in GRAPH else nullcontext():
+            yield self
 
     def open(self) -> "Site":
         """As `hss_assets.open_site` gives it."""

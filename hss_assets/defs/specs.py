@@ -44,7 +44,7 @@ class Asset:
     checks: Mapping[str, str] = field(default_factory=dict)
     """The description of each check, by its name."""
     rows: Rows | None = None
-    path: Callable[[Any, str], Path | list[Path]] | None = None
+    path: Callable[[Any, str], Path | list[Path] | None] | None = None
     """Of a partition, from its stage and name. A downstream asset is given this, or else the rows."""
     is_stream: bool = False
     """New input is expected all the time, so the asset can be late."""

@@ -190,4 +190,5 @@ def _vanished(stage: Stage, partition: str) -> Status:
     ledger = Ledger(stage.settings, stage.name, partition)
     if ledger.withdrawn():
         return Status(partition, "withdrawn", "withdrawn, and its input is gone")
-    return Status(partition, "fresh", "its input is gone; what was built from it stays")
+    left = "nothing was built from it" if ledger.recall("built") is None else "what was built from it stays"
+    return Status(partition, "fresh", f"its input is gone; {left}")

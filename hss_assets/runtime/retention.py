@@ -45,7 +45,7 @@ def _forget_runs(instance: dg.DagsterInstance, location: str, before: float) -> 
     while records := instance.get_run_records(ended, limit=_PAGE, cursor=cursor):
         for record in records:
             run = record.dagster_run
-            if not is_own(run, location):
+            if not is_own(instance, run, location):
                 continue
             kind = (
                 run.job_name,

@@ -48,14 +48,19 @@ def location_of(run: dg.DagsterRun) -> str:
     return run.remote_job_origin.location_name if run.remote_job_origin else LOCATION
 
 
-def is_own(run: dg.DagsterRun, location: str) -> bool:
+def is_own(instance: dg.DagsterInstance, run: dg.DagsterRun, location: str) -> bool:
     """Whether it is hss's alone, to be marked as failed or deleted. Other teams may share the instance."""
     if run.remote_job_origin is None:
         return run.tags.get(STAGE_TAG) == run.job_name
     if location_of(run) != location:
         return False
-    assets = _assets_of(run)
-    return run.job_name in (*GRAPH, HOUSEKEEPING) or (bool(assets) and assets <= STAGE_OF.keys())
+    if run.job_name in (*GRAPH, HOUSEKEEPING):
+        return True
+    if not ((assets := _assets_of(run)) and assets <= STAGE_OF.keys()):
+        return False
+    # Others may check hss's assets too.
+    checks = instance.all_logs(run.run_id, dg.DagsterEventType.ASSET_CHECK_EVALUATION_PLANNED)
+    return {check.step_key for check in checks} <= {f"build_{stage}" for stage in GRAPH}
 
 
 def alive_lock(settings: Settings, run_id: str) -> Path:
@@ -94,7 +99,7 @@ def partitions_in_flight(instance: dg.DagsterInstance, location: str, stage: Sta
         if PARTITION_TAG in run.tags
         and (
             _assets_of(run) & GRAPH[stage.name].keys()
-            or (run.job_name == stage.name and is_own(run, location))
+            or (run.job_name == stage.name and is_own(instance, run, location))
         )
     }
 
@@ -115,7 +120,9 @@ def fail_dead_runs(
             time.sleep(0.1)
             is_dead = not is_held(lock) and lock.exists()
         else:
-            is_dead = is_own(run, location) and _is_lost(instance, settings, record, patience_seconds)
+            is_dead = is_own(instance, run, location) and _is_lost(
+                instance, settings, record, patience_seconds
+            )
         if is_dead:
             _report_death(instance, settings, run)
         else:
@@ -141,7 +148,7 @@ def failed_starts(
         partition = from_key(record.dagster_run.tags.get(PARTITION_TAG, ""))
         last, ended = lasts.get(partition), record.end_time or now
         is_unrecorded = not last or (ended > last.at and record.dagster_run.run_id != last.run_id)
-        if partition in lasts and is_unrecorded and is_own(record.dagster_run, location):
+        if partition in lasts and is_unrecorded and is_own(instance, record.dagster_run, location):
             failures[partition].append(record)
     return failures
 
@@ -168,7 +175,7 @@ def forget_old_runs(instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
     for statuses in ([_State.SUCCESS], [_State.FAILURE, _State.CANCELED]):
         alike = dg.RunsFilter(job_name=run.job_name, tags=tags, statuses=statuses)
         for run_id in instance.get_run_ids(alike, limit=KEPT_RUNS + 10)[KEPT_RUNS:]:
-            if (old := instance.get_run_by_id(run_id)) and is_own(old, location_of(run)):
+            if (old := instance.get_run_by_id(run_id)) and is_own(instance, old, location_of(run)):
                 delete_run(instance, run_id)
 
 

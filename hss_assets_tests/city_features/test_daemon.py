@@ -18,6 +18,7 @@ def test_a_region_outlives_a_killed_daemon_is_published_and_follows_its_files(
     site.variables |= db_variables | pylovo_variables(postgres, res={"1": way(0, 0), "2": way(20, 0)}, oth={})
     site.variables |= {"HSS_CITY_POSTGIS": "true"}
     site.write("tabula/germany.csv", TABULA)
+    site.write("hss.toml", "[city.datasets.a-lod2]\nheight_offset = 0\n")
     unasked.put("t.gml", {"A": block(), "far": block(500)})
     with hss_up(site) as up:
         asked = {"country": "germany", **degrees(-5, -5, 45, 15)}

@@ -105,7 +105,6 @@ def cluster(tmp_path_factory):
         yield Cluster(tmp_path_factory.mktemp("cluster"), stack)
 
 
-@pytest.mark.long
 def test_a_run_whose_message_redis_loses_is_asked_for_anew(cluster):
     cluster.drop("early")
     until(lambda: [r for r in cluster.runs("bim") if "dagster-celery/task_id" in r.tags], "a run to be sent")
@@ -126,7 +125,6 @@ def test_the_run_of_a_killed_worker_is_made_again_by_the_other(cluster):
     assert cluster.history(group) == ["FAILURE", "SUCCESS"]
 
 
-@pytest.mark.long
 def test_the_ui_terminates_a_run_on_a_worker(cluster):
     cluster.drop("cancelled")
     run, group = cluster.freeze_a_conversion(cluster.second)
@@ -146,7 +144,6 @@ def is_pending(process, number):
         return int(re.search(r"ShdPnd:\s*(\w+)", status.read())[1], 16) >> (number - 1) & 1
 
 
-@pytest.mark.long
 def test_a_fully_busy_worker_goes_on_after_its_run_ends_while_redis_is_away(cluster):
     cluster.leave_one_slot()
     cluster.drop("away")

@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import shutil
 import sys
 import time
 
@@ -12,13 +13,15 @@ from dagster_aws.s3 import S3Resource
 
 from hss_assets import open_site
 from hss_assets.bim.stage import BimStage
+from hss_assets.cli.main import main
 from hss_assets.definitions import ConvertersResource, StoresResource, build_definitions
 from hss_assets.demo.buildings import pump_house
-from hss_assets.errors import InputError
+from hss_assets.errors import InputError, SettingsError
 from hss_assets.runtime.instance import open_instance
-from hss_assets.runtime.runs import PARTITION_TAG, alive_lock, fail_dead_runs, partitions_in_flight
+from hss_assets.runtime.runs import PARTITION_TAG, alive_lock, fail_dead_runs, is_own, partitions_in_flight
+from hss_assets.storage.locks import is_held
 from hss_assets_tests.operations.helpers import DAY, tidy
-from hss_assets_tests.support.dagster_ui import add_run
+from hss_assets_tests.support.dagster_ui import add_run, plan_check, tick_and_run
 from hss_assets_tests.support.needs import ROOT
 
 State = dg.DagsterRunStatus
@@ -32,7 +35,7 @@ STRANGERS = [
 ]
 
 
-def load(demo, key, partition=None, **options):
+def load(demo, key, partition=None, tags=None, **options):
     """What an asset of one's own is given for one of hss's."""
     given = []
     partitions = partition and dg.DynamicPartitionsDefinition(name=partition[0])
@@ -44,7 +47,7 @@ def load(demo, key, partition=None, **options):
     definitions = dg.Definitions.merge(build_definitions(demo.data), dg.Definitions([mine]))
     with open_instance(demo.settings) as instance:
         definitions.resolve_implicit_global_asset_job_def().execute_in_process(
-            instance=instance, asset_selection=[mine.key], partition_key=partition and partition[1]
+            instance=instance, asset_selection=[mine.key], partition_key=partition and partition[1], tags=tags
         )
     return given[0]
 
@@ -186,3 +189,88 @@ def test_a_runs_options_are_typed(site):
     dg.validate_run_config(job, {"ops": {"build_city": {"config": {"limit": 3, "prune": True}}}})
     with pytest.raises(dg.DagsterInvalidConfigError, match="limit"):
         dg.validate_run_config(job, {"ops": {"build_city": {"config": {"limit": "three"}}}})
+
+
+def test_a_resource_that_hss_cannot_replace_is_refused_and_the_others_serve_anyone(site):
+    for key in ("hss_store", "hss_site"):
+        with pytest.raises(SettingsError, match=f"{key} cannot be replaced"):
+            build_definitions(site.data, {key: StoresResource()})
+
+    @dg.asset
+    def mine(hss_s3: S3Resource) -> None: ...
+
+    dg.Definitions.validate_loadable(
+        dg.Definitions.merge(build_definitions(site.data), dg.Definitions([mine]))
+    )
+
+
+def test_another_teams_check_keeps_hsss_job_alive_and_makes_any_other_run_theirs(site, monkeypatch):
+    monkeypatch.setenv("HSS_SETTLE_SECONDS", "0")
+    pump_house().write(site.data / "inbox/house/house.ifc")
+    held = []
+
+    @dg.asset_check(asset=["bim", "archive"])
+    def theirs(context: dg.AssetCheckExecutionContext) -> dg.AssetCheckResult:
+        held.append(is_held(alive_lock(site.settings, context.run.run_id)))
+        return dg.AssetCheckResult(passed=True)
+
+    definitions = dg.Definitions.merge(build_definitions(site.data), dg.Definitions(asset_checks=[theirs]))
+    with open_instance(site.settings) as instance:
+        instance.add_dynamic_partitions("bim", ["house"])
+        definitions.resolve_job_def("bim").execute_in_process(instance=instance, partition_key="house")
+        assert held == [True]
+        for step, expected in [("build_bim", True), ("bim_archive_theirs", False)]:
+            run = add_run(instance, "__ASSET_JOB", State.STARTED, "hss", ["bim/archive"])
+            plan_check(instance, run, "bim/archive", step)
+            assert is_own(instance, run, "hss") == expected
+
+
+def test_an_input_has_just_what_was_asked_for_and_is_built(site):
+    for name in ("a", "b", "gone", "withdrawn"):
+        pump_house().write(site.data / f"inbox/{name}/house.ifc")
+    site.write("inbox/broken/model.ifc", "not a model")
+    site.sync("bim")
+    shutil.rmtree(site.data / "inbox/gone")
+    site.sync("bim")
+    assert main(["--data", str(site.data), "withdraw", "bim", "withdrawn", "--yes"]) == 0
+    # So that assets on top of the table follow, once.
+    assert [run.tags["hss/reason"] for run in tick_and_run(site, "bim").run_requests] == [
+        "rows were withdrawn"
+    ]
+    assert not tick_and_run(site, "bim").run_requests
+
+    def groups(*where, **options):
+        return set(load(site, "bim/archive", *where, metadata={"view": "elements"}, **options)["group_name"])
+
+    assert (
+        groups() == set(load(site, "bim/archive")) == set(load(site, "bim/geopackage")) == {"a", "b", "gone"}
+    )
+    assert groups(partition_mapping=dg.SpecificPartitionsPartitionMapping(["a", "b", "broken"])) == {"a", "b"}
+    span = {"dagster/asset_partition_range_start": "a", "dagster/asset_partition_range_end": "broken"}
+    assert groups(("bim", None), span) == {"a", "b"}
+    with pytest.raises(dg.Failure, match="not built for broken"):
+        load(site, "bim/archive", ("bim", "broken"))
+
+
+def test_a_loose_file_is_named_by_a_run_that_fails_too(site, monkeypatch):
+    monkeypatch.setenv("HSS_SETTLE_SECONDS", "0")
+    site.write("inbox/broken/model.ifc", "not a model")
+    site.write("inbox/loose.ifc", "")
+    with open_instance(site.settings) as instance:
+        instance.add_dynamic_partitions("bim", ["broken"])
+        job = build_definitions(site.data).resolve_job_def("bim")
+        result = job.execute_in_process(instance=instance, partition_key="broken", raise_on_error=False)
+    (check,) = result.get_asset_check_evaluations()
+    assert not result.success and "loose.ifc is in no group" in check.description
+
+
+def test_a_check_of_what_nobody_asked_for_does_not_pass(demo):
+    (demo.data / "hss.toml").write_text((demo.data / "hss.toml").read_text().replace("= true", "= false"))
+    job = build_definitions(demo.data).resolve_implicit_global_asset_job_def()
+    key = dg.AssetCheckKey(dg.AssetKey(["city", "links"]), "pylovo_covers_the_buildings")
+    with open_instance(demo.settings) as instance:
+        result = job.get_subset(asset_selection=set(), asset_check_selection={key}).execute_in_process(
+            instance=instance
+        )
+    (check,) = result.get_asset_check_evaluations()
+    assert not check.passed and "germany: Not checked" in check.description

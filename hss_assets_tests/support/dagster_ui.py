@@ -4,6 +4,7 @@ import sys
 from contextlib import contextmanager, nullcontext
 
 import dagster as dg
+from dagster._core.definitions.asset_checks.asset_check_evaluation import AssetCheckEvaluationPlanned
 from dagster._core.remote_origin import (
     InProcessCodeLocationOrigin,
     RegisteredCodeLocationOrigin,
@@ -102,3 +103,11 @@ def add_run(instance, job, status, location=None, assets=(), tags=None):
         remote_job_origin=repository and RemoteJobOrigin(repository, job),
     )
     return instance.add_run(run)
+
+
+def plan_check(instance, run, asset, step):
+    """As Dagster notes of each check when it makes a run."""
+    planned = AssetCheckEvaluationPlanned(asset_key=dg.AssetKey.from_user_string(asset), check_name="check")
+    kind = dg.DagsterEventType.ASSET_CHECK_EVALUATION_PLANNED.value
+    event = dg.DagsterEvent(kind, run.job_name, event_specific_data=planned, step_key=step)
+    instance.report_dagster_event(event, run.run_id)

@@ -41,10 +41,9 @@ _BIM_JOB = Job(BimStage, "Convert one group of INBOX to its archive in OUTBOX.",
 JOBS = [_BIM_JOB]
 
 
-def _geopackage_file(stage: BimStage, name: str) -> Path:
-    if not (files := list(stage.cache_folder(name).rglob("[!.]*.gpkg"))):
-        raise dg.Failure(f"{name} has no GeoPackage. Materialise bim/geopackage first.")
-    return max(files, key=lambda file: file.stat().st_mtime_ns)
+def _geopackage_file(stage: BimStage, name: str) -> Path | None:
+    files = stage.cache_folder(name).rglob("[!.]*.gpkg")
+    return max(files, key=lambda file: file.stat().st_mtime_ns, default=None)
 
 
 def _moves(run: Run) -> Moves:
