@@ -75,6 +75,8 @@ def test_a_withdrawn_group_is_no_longer_materialised_nor_counted(demo):
     assert [key for key in shown(demo, "bim", "publish") if "office" in key] == []
     observed = latest(table(demo, "bim/archive")["assetObservations"])
     assert observed["dagster/row_count"] == count(demo, "elements")
+    assert len(tick_and_run(demo, "bim").run_requests) == 1
+    assert latest(table(demo, "bim/archive")["assetMaterializations"]).items() >= observed.items()
     assert not any(demo.sync().values())
     assert_marks_agree_with_status(demo)
 
