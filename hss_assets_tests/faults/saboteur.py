@@ -23,7 +23,7 @@ _WORK = Aim("run", [r"defs/materialize\.py|reconcile/attempt\.py"], 0.12)
 _SFTP_UPLOAD = Aim("run", [r"paramiko/sftp_client\.py:putfo", r"paramiko/sftp_file\.py:(_write|_close)"], 1)
 _S3_UPLOAD = Aim(
     "run",
-    [r"stores/s3_store\.py:put|s3transfer/upload\.py:_main", r"botocore/awsrequest\.py:_send_output"],
+    [r"storage/stores/s3_store\.py:put|s3transfer/upload\.py:_main", r"botocore/awsrequest\.py:_send_output"],
     1,
 )
 # A fault with several aims takes them in turn. A sure strike finds a run's first upload, which is of a
@@ -36,8 +36,12 @@ _AIMS = {
     ],
     "kill the daemon": [Aim("daemon", [r"dagster/_core/(launcher/|run_coordinator/|instance/[^:]*run)"])],
     "kill the code server": [Aim("code", [r"reconcile/survey"])],
-    "stop SFTP": [_SFTP_UPLOAD, _SFTP_UPLOAD._replace(chance=0.3), Aim("run", [r"stores/sftp_store"])],
-    "stop S3": [_S3_UPLOAD, _S3_UPLOAD._replace(chance=0.3), Aim("run", [r"stores/s3_store"])],
+    "stop SFTP": [
+        _SFTP_UPLOAD,
+        _SFTP_UPLOAD._replace(chance=0.3),
+        Aim("run", [r"storage/stores/sftp_store"]),
+    ],
+    "stop S3": [_S3_UPLOAD, _S3_UPLOAD._replace(chance=0.3), Aim("run", [r"storage/stores/s3_store"])],
     "stop PostgreSQL": [Aim("run", [r"city/outputs/postgis|ngsi/sinks/postgres"])],
     "fill the disk": [_WORK],
 }
