@@ -30,12 +30,11 @@ os.environ.update(AWS_EC2_METADATA_DISABLED="true", DAGSTER_DISABLE_TELEMETRY="1
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 _FLOWS = {"bim", "city", "city_features", "measurements", "ngsi", "publish", "site", "viewer"}
-_SLOWEST = ("cluster/test_workers", "defs/test_real_daemon", "defs/test_in_browser")
 
 
 def pytest_collection_modifyitems(items):
-    """The files that mostly wait for a daemon go first, so that the others fill the cores meanwhile."""
-    items.sort(key=lambda item: not any(name in item.nodeid for name in _SLOWEST))
+    """The file that mostly waits for a daemon goes first, so that the others fill the cores meanwhile."""
+    items.sort(key=lambda item: "test_real_daemon" not in item.nodeid)
     # By now every library is loaded, and would be searched for garbage again and again.
     gc.freeze()
 

@@ -28,6 +28,8 @@ import numpy
 from hss_assets.geo import heights, settings
 from hss_assets.settings import load_settings
 
+pytestmark = pytest.mark.long
+
 settings.grid_folders = lambda environment: []
 grid = settings.find_geoid_grid(load_settings("data", {}))
 print(heights.geoid_heights_m(grid, numpy.array([9.0]), numpy.array([48.75]))[0])
@@ -84,7 +86,6 @@ def test_a_wheel_runs_the_demo_and_carries_cesium(tmp_path, monkeypatch):
     assert run_the_demo(Installed(tmp_path, *PINNED, next(tmp_path.glob("*.whl"))), monkeypatch) is None
 
 
-@pytest.mark.long
 def test_an_install_from_git_runs_the_demo_and_names_the_same_cesium(tmp_path, monkeypatch):
     pinned = re.search(r'"cesium": "(.*)"', (ROOT / "package.json").read_text())[1]
     assert f"cesium@{pinned}/" in run_the_demo(
@@ -92,7 +93,6 @@ def test_an_install_from_git_runs_the_demo_and_names_the_same_cesium(tmp_path, m
     )
 
 
-@pytest.mark.long
 def test_the_oldest_dagster_that_is_allowed_runs_the_demo_and_the_tests_of_its_use(tmp_path, monkeypatch):
     oldest = re.findall(r'"(dagster[\w-]*)>=([\d.]+)', (ROOT / "pyproject.toml").read_text())
     others = [line for line in (ROOT / "constraints.txt").read_text().splitlines() if "dagster" not in line]

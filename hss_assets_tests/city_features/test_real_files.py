@@ -103,6 +103,7 @@ def test_of_a_rural_tile_only_the_houses_have_a_type(site):
     }
 
 
+@pytest.mark.long
 def test_delft_goes_from_a_file_to_a_publication_that_cesium_shows(site, tmp_path):
     real_town(site, "netherlands", "nl-3dbag-delft.city.jsonl")
     site.write("tabula/netherlands.csv", needs.shared("data/tabula/netherlands.csv"))

@@ -26,6 +26,7 @@ def linked(town):
     return town
 
 
+@pytest.mark.long
 def test_a_region_outlives_the_server_and_ends_linked_against_postgis(unasked, postgres):
     site = unasked.site
     site.variables |= pylovo_variables(postgres, res={"1": way(0, 0)}, oth={})

@@ -23,6 +23,8 @@ from hss_assets_tests.support.servers import Postgres, Redis, running
 from hss_assets_tests.support.site import Site
 from hss_assets_tests.support.waiting import until
 
+pytestmark = pytest.mark.long
+
 GROUPS = [f"hut-{number:02}" for number in range(40)]
 
 
@@ -205,7 +207,6 @@ def own_cluster(tmp_path):
         yield cluster
 
 
-@pytest.mark.long
 def test_forty_groups_are_each_converted_once_though_a_worker_is_killed_half_way(own_cluster):
     cluster = own_cluster
     outbox = cluster.site.data / "outbox"

@@ -13,6 +13,8 @@ from hss_assets_tests.support.daemon import hss_up
 from hss_assets_tests.support.dagster_ui import assert_marks_agree_with_status
 from hss_assets_tests.support.waiting import until
 
+pytestmark = pytest.mark.long
+
 BACKFILLS = "{ partitionBackfillsOrError { ... on PartitionBackfills { results { id status } } } }"
 
 
@@ -74,7 +76,6 @@ def test_a_backfill_of_one_flow(ui):
     assert sorted(run.tags[PARTITION_TAG] for run in ui.launch_backfill()) == ["office", "pump-station"]
 
 
-@pytest.mark.long
 def test_materialize_all_builds_every_partition_after_a_broken_group_is_deleted(ui, demo):
     offered = {
         (key, name) for job in GRAPH for key in GRAPH[job] for name in ui.instance.get_dynamic_partitions(job)

@@ -47,6 +47,7 @@ def test_a_lost_mount_is_noticed_after_the_data_folder_moved(tmp_path):
         there.stages("measurements")[0].source("c").listing()
 
 
+@pytest.mark.long
 def test_a_bucket_of_over_a_thousand_objects_gives_every_row_once(site, s3_server):
     client, bucket = s3_server.client(), s3_server.create_bucket()
     site.write(

@@ -57,6 +57,7 @@ def pick_valve(view, row):
     return view.pick(point)
 
 
+@pytest.mark.long
 def test_a_pair_goes_from_inbox_to_a_publication_where_a_pick_leads_to_its_labels(view, site, tmp_path):
     write_plant(site, site.data / "inbox/Cluster_A")
     # In a process of its own, because Playwright holds this one's event loop.
