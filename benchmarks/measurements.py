@@ -32,13 +32,13 @@ Result = tuple[str, str, str, bool | None]
 INGEST = """
 import sys
 from hss_assets.reconcile.attempt import begin
-from hss_assets.measurements import runs
+from hss_assets.measurements import collector_run
 from hss_assets.measurements.stages import CollectorStage
 from hss_assets.settings import load_settings
 
 with begin(CollectorStage(load_settings(sys.argv[1]), None), "bench") as attempt:
-    attempt.once(runs.fetch)
-    attempt.once(runs.load)
+    attempt.once(collector_run.fetch)
+    attempt.once(collector_run.load)
 """
 POLARS = "import sys, polars; polars.scan_csv(sys.argv[1], try_parse_dates=True).sink_parquet(sys.argv[2])"
 DLT = """

@@ -10,8 +10,9 @@ let isPlaced = false;
 let opening = null;
 
 export function followAddress() {
-  read();
-  addEventListener("hashchange", read);
+  read(location);
+  // From the event, since a camera that comes to rest just before it has rewritten the address.
+  addEventListener("hashchange", ({ newURL }) => read(new URL(newURL)));
   watch(["layers"], openOnTheData);
   watch(["selection", "seeThrough", "colourBy", "hiddenLayers", "filters", "period"], write);
   camera.moveEnd.addEventListener(write);
@@ -26,8 +27,8 @@ function openOnTheData() {
   if (state.selection && layerOf(state.selection.layer)) flyToFeature(state.selection);
 }
 
-function read() {
-  const address = new URLSearchParams(location.hash.slice(1));
+function read({ hash }) {
+  const address = new URLSearchParams(hash.slice(1));
   const view = (address.get("view") ?? "").split(",").map(parseFloat);
   isPlaced = view.length === 5 && view.every(Number.isFinite);
   opening = null;
