@@ -12,6 +12,8 @@ import pytest
 from hss_assets_tests.support.daemon import hss_up
 from hss_assets_tests.support.site import Site
 
+pytestmark = pytest.mark.long
+
 ROOT = Path(__file__).resolve().parents[1]
 PINNED = ("--constraint", "constraints.txt")
 # Much is imported only where it is used, so the demo alone would not show a missing dependency.
@@ -27,8 +29,6 @@ OWN_GEOID = """
 import numpy
 from hss_assets.geo import heights, settings
 from hss_assets.settings import load_settings
-
-pytestmark = pytest.mark.long
 
 settings.grid_folders = lambda environment: []
 grid = settings.find_geoid_grid(load_settings("data", {}))
