@@ -95,8 +95,13 @@ def _read_properties(text: str) -> dict[str, str]:
             line = line[:-1] + next(lines, "")
         if found := _PROPERTY.match(line):
             key, value = (_ESCAPE.sub(_unescaped, part.rstrip()) for part in found.groups())
-            properties[key] = value
+            properties[_paired(key)] = _paired(value)
     return properties
+
+
+def _paired(text: str) -> str:
+    """Java's escapes are UTF-16 units, two of which may make one character."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def _unescaped(found: re.Match[str]) -> str:

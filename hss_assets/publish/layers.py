@@ -109,7 +109,7 @@ def prepare(file: Path, label: str) -> tuple[Layer, ...]:
                 _index_feature_id(connection, layer)
             return read_layers(connection)
     except sqlite3.OperationalError as cause:
-        if cause.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+        if getattr(cause, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
             raise OSError(f"{file} cannot be written: {cause}") from cause
         raise _not_a_geopackage(label, cause) from cause
     # SQLite's own message quotes the damaged bytes, which Python then cannot decode.

@@ -4,6 +4,7 @@ import tomllib
 import pytest
 
 from hss_assets.cli.main import main
+from hss_assets.ngsi.cygnus_agent import convert_agent
 from hss_assets.ngsi.settings import NgsiSettings
 from hss_assets_tests.ngsi.samples import body, entity, route, rule, spool, write_rules
 
@@ -126,3 +127,9 @@ def test_import_config_gives_settings_that_load_and_lists_the_rest(site, hss):
     assert site.settings.document["settle_seconds"] == 1
     assert "already" in hss("import-config", file, "--write")[2]
     assert "no Cygnus agent file" in hss("import-config", site.data / "hss.toml")[2]
+
+
+def test_two_escapes_may_make_one_character_and_half_of_one_is_replaced():
+    sink = "a.sinks.pg.type = com.telefonica.iot.cygnus.sinks.NGSIPostgreSQLSink\n"
+    text = "a.sinks = pg\n" + sink + r"a.sinks.pg.postgresql_database = \ud83d\ude00\ud800x"
+    assert tomllib.loads(convert_agent(text).toml())["ngsi"]["postgresql"]["pg"]["database"] == "😀\ufffdx"
