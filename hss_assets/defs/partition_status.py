@@ -29,7 +29,7 @@ def update_partitions(
     gone = known - {to_key(name) for name in (*offered, *flying)}
     for key in gone:
         instance.delete_dynamic_partition(stage.name, key)
-    # No run follows a withdrawal to count the rows again.
+    # A withdrawal is no run, so its new total is reported here.
     for name, asset in job.assets.items():
         if gone and asset.rows and (total := table_metadata(stage, asset.rows, None)):
             instance.report_runless_asset_event(dg.AssetObservation(name.split("/"), metadata=total))
@@ -53,9 +53,9 @@ def mismarked(instance: dg.DagsterInstance, job: Job, statuses: Sequence[Status]
     versions = _code_versions(instance, assets[-1], set(settled))
     fresh = [from_key(key) for key, status in settled.items() if status.state == "fresh"]
     # Only a materialisation sets off what others have built on a table.
-    wrong = (
-        {fresh[0]: "rows were withdrawn"} if fresh and any(_has_shrunk(instance, a) for a in assets) else {}
-    )
+    tables = [key for key, asset in zip(assets, job.assets.values(), strict=True) if asset.rows]
+    has_shrunk = fresh and any(_has_shrunk(instance, table) for table in tables)
+    wrong = {fresh[0]: "rows were withdrawn"} if has_shrunk else {}
     for key, status in settled.items():
         shown = {of_asset.get(key) for of_asset in marks}
         is_built = shown == {_Mark.MATERIALIZED} and versions.get(key) == str(job.recipe)
@@ -69,18 +69,12 @@ def mismarked(instance: dg.DagsterInstance, job: Job, statuses: Sequence[Status]
 
 def _has_shrunk(instance: dg.DagsterInstance, asset: dg.AssetKey) -> bool:
     """Since its last materialisation, by the count that `update_partitions` reported."""
-    built = instance.get_latest_materialization_event(asset)
-    for seen in instance.fetch_observations(asset, 1).records:
-        if (
-            built
-            and built.asset_materialization
-            and seen.asset_observation
-            and seen.timestamp > built.timestamp
-        ):
-            return built.asset_materialization.metadata.get(_ROWS) != seen.asset_observation.metadata.get(
-                _ROWS
-            )
-    return False
+    seen = next(iter(instance.fetch_observations(asset, 1).records), None)
+    built = instance.get_latest_materialization_event(asset) if seen else None
+    if not (seen and built and seen.timestamp > built.timestamp):
+        return False
+    before, now = built.asset_materialization, seen.asset_observation
+    return bool(before and now and before.metadata.get(_ROWS) != now.metadata.get(_ROWS))
 
 
 def _code_versions(instance: dg.DagsterInstance, asset: dg.AssetKey, keys: set[str]) -> dict[str, str | None]:
