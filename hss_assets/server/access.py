@@ -70,7 +70,11 @@ def guarded_router(
             async def guarded(request: Request) -> Response:
                 try:
                     request.scope["hss.caller"] = await request.app.state.policy.admit(request, self.gate)
-                    return await handler(limited(request, max_body_size))
+                    response = await handler(limited(request, max_body_size))
+                    if request.method == "GET" and "cache-control" not in response.headers:
+                        # Going back, a browser shows what it has stored, though the caller has signed out.
+                        response.headers["Cache-Control"] = "no-store"
+                    return response
                 except (HTTPException, HssError) as error:
                     if refusal is None:
                         raise

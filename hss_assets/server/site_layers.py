@@ -1,7 +1,6 @@
 """What the map asks about published layers: their classes and ground, and a search across them."""
 
 import math
-import re
 from collections.abc import Iterator
 from contextlib import closing
 from functools import lru_cache
@@ -13,18 +12,17 @@ from fastapi import APIRouter, Query, Request
 
 from hss_assets.errors import OutageError
 from hss_assets.publish.items import Datasource, Publication
-from hss_assets.publish.layers import PROPERTIES, Column, column_from
+from hss_assets.publish.layers import column_from
 from hss_assets.publish.wfs.protocol import WfsError
 from hss_assets.publish.wfs.sources import FeatureType, Sources
+from hss_assets.server import site_search
 from hss_assets.server.access import PER_PUBLICATION, caller_of, guarded_router
 from hss_assets.server.published import WFS, Published
 from hss_assets.settings import Settings
-from hss_assets.storage.tables.quoting import sql_name, sql_text
+from hss_assets.storage.tables.quoting import sql_name
 
-MOST_HITS = 20
 _MOST_VALUES = 500
 _MOST_GROUND_POINTS = 4000
-_NAMING = ("name", "globalid", "object_id")
 
 Json = dict[str, Any]
 
@@ -57,17 +55,21 @@ def build_router(settings: Settings) -> APIRouter:
         return found
 
     @router.get("/search")
-    def search(request: Request, q: Annotated[str, Query(max_length=200)] = "") -> list[Json]:
-        """Features whose name, id or any property value holds the words of `q`, in that order."""
+    def search(
+        request: Request,
+        q: Annotated[str, Query(max_length=200)] = "",
+        limit: Annotated[int, Query(ge=1, le=1000)] = 20,
+    ) -> list[Json]:
+        """Features that have every word of `q` in their class, name, ids or properties, the best first."""
         hits = []
         for source_id, files, type_name in visible(request) if q.strip() else ():
             try:
                 with closing(Sources(files)) as sources:
-                    found = _search(sources.named(type_name), q.strip())
+                    found = site_search.search(sources.named(type_name), q, limit)
             except (OutageError, WfsError):
                 continue
             hits += [(rank, {"datasource_id": source_id, **hit}) for rank, hit in found]
-        return [hit for _, hit in sorted(hits, key=lambda pair: pair[0])[:MOST_HITS]]
+        return [hit for _, hit in sorted(hits, key=lambda pair: pair[0])[:limit]]
 
     return router
 
@@ -108,42 +110,3 @@ def _ground(features: FeatureType) -> list[tuple[float, float, float]]:
     to_lonlat = transformer(geometry.crs, 4326)
     places = ((*to_lonlat.transform(x, y), z) for x, y, z in rows)
     return [(round(longitude, 6), round(latitude, 6), round(z, 2)) for longitude, latitude, z in places]
-
-
-def _search(features: FeatureType, text: str) -> list[tuple[int, Json]]:
-    """Hits with their rank: the whole of a name or id, a part of one, another column, a property."""
-    layer = features.layer
-    if layer.feature_id is None:
-        return []
-    naming = [column for name in _NAMING if (column := column_from(layer.columns, name))]
-    others = [column for column in layer.columns if column.kind not in ("json", "base64Binary", "double")]
-    kind = column_from(layer.columns, "class")
-    label = "coalesce(NULL, {})".format(", ".join(f"nullif({column.sql}, '')" for column in naming) or "NULL")
-    select = f"SELECT {layer.feature_id.sql}, {label}, {kind.sql if kind else 'NULL'}"
-    table = f"{sql_name(layer.table)} f"
-    # SQLite's LIKE is quick, but folds ASCII letters only.
-    like = "{} LIKE {} ESCAPE '\\'" if text.isascii() else "casefold({}) LIKE {} ESCAPE '\\'"
-
-    def in_column(column: Column, pattern: str) -> str:
-        name = sql_text(column.source)
-        return f"{select}, {name}, {column.sql} FROM {table} WHERE {like.format(column.sql, pattern)}"
-
-    queries = [
-        *((0, in_column(column, ":whole")) for column in (*naming, layer.feature_id)),
-        *((1, in_column(column, ":part")) for column in naming),
-        *((2, in_column(c, ":part" if c.kind == "string" else ":whole")) for c in others if c not in naming),
-    ]
-    if any(column.kind == "json" for column in layer.columns):
-        joined = f"{PROPERTIES} p CROSS JOIN {table} ON p.FeatureID = {layer.feature_id.sql}"
-        matches = like.format("p.value", ":part")
-        queries.append((3, f"{select}, p.name, CAST(p.value AS TEXT) FROM {joined} WHERE {matches}"))
-    words = [re.sub(r"[%_\\]", r"\\\g<0>", word) for word in text.casefold().split()]
-    patterns = {"whole": " ".join(words), "part": f"%{'%'.join(words)}%"}
-    hits: dict[Any, tuple[int, Json]] = {}
-    for rank, query in queries:
-        for row in features.connection.execute(query, patterns):
-            hit = dict(zip(("feature_id", "name", "class", "property", "value"), row, strict=True))
-            hits.setdefault(row[0], (rank, hit))
-            if len(hits) == MOST_HITS:
-                return list(hits.values())
-    return list(hits.values())

@@ -9,6 +9,7 @@ from fastapi import APIRouter
 
 from hss_assets.bim.settings import BimSettings
 from hss_assets.errors import SettingsError
+from hss_assets.flows import loose_files
 from hss_assets.measurements.settings import MeasurementsSettings
 from hss_assets.operations.settings import ViewerSettings
 from hss_assets.server.access import READER, guarded_router
@@ -59,4 +60,5 @@ def _look(settings: Settings) -> dict[str, Any]:
         except SettingsError:
             # Its row in `partitions` says what is wrong.
             folders[flow] = ""
-    return {"partitions": partitions, "folders": folders}
+    loose = [*loose_files(settings, "bim"), *loose_files(settings, "measurements")]
+    return {"partitions": partitions, "loose_files": loose, "folders": folders}

@@ -11,7 +11,13 @@ from hss_assets.measurements.model.months import month_bounds_ms
 from hss_assets.measurements.store.index import read_index
 from hss_assets.measurements.store.schema import usage_table
 from hss_assets.measurements.usage.carbon_total import carbon_total
-from hss_assets.measurements.usage.gaps import meter_gaps
+from hss_assets.measurements.usage.coverage import (
+    MeterCoverage,
+    carbon_gaps,
+    flow_coverage,
+    meter_coverage,
+    register_expected,
+)
 from hss_assets.measurements.usage.query import QUARTER_MS, UsageQuery
 from hss_assets.measurements.usage.receipts import usage_months
 from hss_assets.measurements.usage.series import Catalogue, register, with_nesting
@@ -55,21 +61,27 @@ def answer(settings: Settings, query: UsageQuery) -> Report:
         rows = _selection(query, usage, months)
         period = _register_calendar(connection, query, months, step_ms)
 
-        gaps: dict[str, float] = {}
+        meters: list[MeterCoverage] = []
         if query.measure:
             sql = _statistics_query(rows, period)
         else:
             catalogue.register_factors("_factors")
             nested = catalogue.register_nesting("_nesting", chosen, query.group_of)
             connection.execute(_sums_query(with_nesting(rows, "_nesting", nested), period))
+            register_expected(connection, chosen, query.group_of, rows, step_ms)
             sql = _energy_query(query, step_ms)
             asked = f"(SELECT {_asked_ms(query, step_ms)} FROM _sums LIMIT 1)"
-            gaps = meter_gaps(connection, settings, chosen, rows, asked, step_ms)
+            meters = meter_coverage(connection, settings, chosen, rows, asked, step_ms)
         found = connection.execute(f"{sql} ORDER BY 1, 2 LIMIT {MOST_ROWS + 1}").fetchall()
     if len(found) > MOST_ROWS:
         raise InputError(f"The answer has over {MOST_ROWS:,} rows. Ask for less, or use `hss sql`.")
     report = _report(query, groups, found)
-    return replace(report, carbon=carbon_total(settings, report.totals, gaps)) if report.totals else report
+    totals = [
+        total | {"coverage": _rounded(flow_coverage(meters, total["carrier"], total["direction"]))}
+        for total in report.totals
+    ]
+    carbon = carbon_total(settings, totals, carbon_gaps(meters)) if totals else None
+    return replace(report, totals=totals, carbon=carbon)
 
 
 def _touches(query: UsageQuery, start_ms: int, end_ms: int) -> bool:
@@ -155,12 +167,11 @@ def _energy_query(query: UsageQuery, step_ms: int) -> str:
     """The period and the group, then `_ENERGY`, then the group's part of `_TOTALS`."""
     length = "any_value(length_ms)" if query.period else _asked_ms(query, step_ms)
     return f"""
-        WITH members AS (SELECT grouped, count(DISTINCT series) AS expected FROM _sums GROUP BY 1)
         SELECT period_ms, grouped,
             sum(kwh) FILTER (NOT under_own),
             sum(kwh * kg_per_kwh) FILTER (NOT under_own),
             coalesce(sum(kwh) FILTER (NOT under_own AND kg_per_kwh IS NULL), 0),
-            sum(covered_ms) / (any_value(expected) * {length}),
+            least(coalesce(sum(covered_ms / expected), 0) / {length}, 1),
             sum(kwh * (NOT under_any)::INTEGER) AS counted_kwh,
             sum(m3) FILTER (NOT under_own),
             counted_kwh,
@@ -168,7 +179,7 @@ def _energy_query(query: UsageQuery, step_ms: int) -> str:
             coalesce(sum(kwh) FILTER (NOT under_any AND kg_per_kwh IS NULL), 0),
             sum(m3) FILTER (NOT under_any),
             coalesce(sum(bare_m3) FILTER (NOT under_any AND kwh_per_m3 IS NULL), 0)
-        FROM _sums JOIN members USING (grouped) LEFT JOIN _factors USING (series, year)
+        FROM _sums LEFT JOIN _expected USING (series) LEFT JOIN _factors USING (series, year)
         GROUP BY 1, 2"""
 
 

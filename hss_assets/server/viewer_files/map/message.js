@@ -9,6 +9,8 @@ import { state, watch } from "./state.js";
 
 const DRAWN_FLOWS = ["bim", "city", "publish"];
 
+const UNBUILT = ["failed", "held", "withdrawn"];
+
 const backdropProblems = new Map();
 
 export function startMessage() {
@@ -75,11 +77,11 @@ function emptySite(status) {
   const mayBeHidden = !status || drawable.some((row) => row.flow === "publish");
   return [
     h("h2", {}, "Nothing to show yet"),
-    drawable.some((row) => row.state === "failed" || row.state === "held") &&
+    (status?.loose_files.length > 0 || drawable.some((row) => UNBUILT.includes(row.state))) &&
       h(
         "p",
         { class: "problem" },
-        "Some files could not be built. ",
+        "Some files were not built. ",
         h("button", { class: "link", popovertarget: "status" }, "See why"),
       ),
     config.controls_access &&

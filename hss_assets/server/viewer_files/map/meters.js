@@ -3,9 +3,9 @@
 import { getJson, isRefusal } from "../shared/api.js";
 import { chart } from "../shared/chart.js";
 import { fill, h, note, swatch } from "../shared/dom.js";
-import { amount, flowName, quantity } from "../shared/format.js";
+import { amount, flowName, isPartial, percent, quantity } from "../shared/format.js";
 import { categoryColour } from "../shared/palette.js";
-import { periodOr, periodParameters, periodPicker, stepFor } from "../shared/period.js";
+import { coverageOfWhole, periodOr, periodParameters, periodPicker, stepFor } from "../shared/period.js";
 import { state, update, watch } from "./state.js";
 
 export const chosenPeriod = () => periodOr(state.meters, state.period);
@@ -41,12 +41,12 @@ export async function usageOf(things) {
   const step = stepFor(period);
   for (const thing of things) {
     const usage = await getJson("api/v1/site/usage", { ...thing, ...periodParameters(period), by: step });
-    if (usage.meters.length) return { ...usage, thing, step };
+    if (usage.meters.length) return { ...usage, thing, step, period };
   }
   return null;
 }
 
-export function usageChart({ meters, rows, totals, step, time_zone: timeZone }, floorArea) {
+export function usageChart({ meters, rows, totals, step, period, time_zone: timeZone }, floorArea) {
   const names = note(
     `${meters.length > 1 ? "Meters" : "Meter"}: ${meters.map((meter) => meter.meter_id).join(", ")}`,
   );
@@ -65,18 +65,29 @@ export function usageChart({ meters, rows, totals, step, time_zone: timeZone }, 
   const line = (heading, text) => h("tr", {}, h("th", { scope: "row" }, heading), h("td", {}, text));
   const sum = (column) =>
     totals.filter((total) => total.direction === "import").reduce((all, total) => all + total[column], 0);
-  const isPartial =
+  const lacksFactor =
     sum("kwh_without_factor") > 0 ||
     totals.some((total) => total.carrier !== "water" && total.m3_without_energy);
+  const coverage = new Map();
+  for (const row of rows) {
+    const share = coverageOfWhole(row, step, period) / totals.length;
+    coverage.set(row.period_start, (coverage.get(row.period_start) ?? 0) + share);
+  }
+  const covered = (total) =>
+    isPartial(total.coverage) &&
+    h("p", { class: "note warning" }, `readings cover ${percent(total.coverage)}`);
   return [
-    chart(series, { step, timeZone, unit: "kWh", width: 330, height: 160 }),
+    chart(series, { step, timeZone, coverage, unit: "kWh", width: 330, height: 160 }),
     h(
       "table",
       { class: "figures" },
-      series.map(({ colour, name, total }) => line([swatch(colour), name], amount(total))),
+      series.map(({ colour, name, total }) => line([swatch(colour), name], [amount(total), covered(total)])),
       floorArea > 0 && line("Imported per floor area", quantity(sum("energy_kwh") / floorArea, "kWh/m²")),
       totals.some((total) => total.carbon_kg !== null) &&
-        line(isPartial ? "Carbon, where a factor is known" : "Carbon", quantity(sum("carbon_kg"), "kg CO₂e")),
+        line(
+          lacksFactor ? "Carbon, where a factor is known" : "Carbon",
+          quantity(sum("carbon_kg"), "kg CO₂e"),
+        ),
     ),
     names,
   ];

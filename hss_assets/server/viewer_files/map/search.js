@@ -6,6 +6,7 @@ import { flyToFeature } from "./camera.js";
 import { state, update, watch } from "./state.js";
 
 const PAUSE_MS = 200;
+const LIMITS = [20, 200];
 
 const input = byId("search").querySelector("input");
 const list = byId("hits");
@@ -18,7 +19,7 @@ export function startSearch() {
   watch(["layers"], () => (input.disabled = !state.layers.length));
   input.addEventListener("input", () => {
     clearTimeout(timer);
-    timer = setTimeout(search, PAUSE_MS);
+    timer = setTimeout(() => search(), PAUSE_MS);
   });
   input.addEventListener("keydown", press);
   input.addEventListener("blur", close);
@@ -31,23 +32,45 @@ export function startSearch() {
   });
 }
 
-async function search() {
+async function search(limit = LIMITS[0]) {
   clearTimeout(timer);
   const text = input.value.trim();
   if (!text) return close();
   [searched, hits] = [text, []];
   open(h("li", { role: "none" }, loading("Searching")));
-  const found = await getJson("api/v1/site/search", { q: text }).catch((error) => error);
+  const found = await getJson("api/v1/site/search", { q: text, limit: limit + 1 }).catch((error) => error);
   if (searched !== text) return;
-  if (found instanceof Error) return open(h("li", { role: "none" }, problem(found)));
-  const withLayer = found.map((hit) => ({
+  if (found instanceof Error)
+    return open(
+      h(
+        "li",
+        { role: "none" },
+        problem(found, () => search(limit)),
+      ),
+    );
+  const withLayer = found.slice(0, limit).map((hit) => ({
     ...hit,
     layer: state.layers.find(({ id }) => id === hit.datasource_id),
   }));
   hits = withLayer.filter((hit) => hit.layer);
-  open(hits.length ? hits.map(option) : h("li", { role: "none" }, note("Nothing matches.")));
+  open([
+    found.length > limit && more(limit),
+    hits.length ? hits.map(option) : h("li", { role: "none" }, note("Nothing matches.")),
+  ]);
   activate(0);
 }
+
+const more = (limit) =>
+  h(
+    "li",
+    { role: "none" },
+    note(
+      `These are the best ${limit}; there are more. `,
+      limit < LIMITS[1]
+        ? h("button", { class: "link", onclick: () => search(LIMITS[1]) }, "Show more")
+        : "Add a word.",
+    ),
+  );
 
 const option = (hit, index) =>
   h(

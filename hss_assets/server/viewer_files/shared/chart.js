@@ -1,7 +1,7 @@
 // Amounts over time, as stacked bars or as lines.
 
 import { svg } from "./dom.js";
-import { number, quantity } from "./format.js";
+import { isPartial, number, percent, quantity } from "./format.js";
 
 const HOUR_MS = 3_600_000;
 const STEPS = {
@@ -10,14 +10,22 @@ const STEPS = {
   month: { ms: 730 * HOUR_MS, label: { month: "short", year: "numeric" } },
   year: { ms: 8766 * HOUR_MS, label: { year: "numeric" } },
 };
-const MARGIN = { left: 52, right: 8, top: 24, bottom: 22 };
+const MARGIN = { left: 52, right: 8, top: 28, bottom: 22 };
 const LABEL_WIDTH = 110;
+const SHARE_WIDTH = 24;
+
+/** Returns what gives a period's name from its start. */
+export function periodLabel(step, timeZone, more) {
+  const dates = new Intl.DateTimeFormat(undefined, { ...STEPS[step].label, ...more, timeZone });
+  return (start) => dates.format(new Date(start));
+}
 
 /**
  * Each of `series` has a `name`, a `colour`, `values` (a Map from a period's start to its amount), and
- * `below` if it hangs under the axis. A period with no value is a gap.
+ * `below` if it hangs under the axis. `coverage` is a Map from a period's start to the share of it that has
+ * readings. A period that lacks some or all is shaded.
  */
-export function chart(series, { step, timeZone, unit, width, height, lines = false }) {
+export function chart(series, { step, timeZone, unit, width, height, coverage, lines = false }) {
   const starts = [...new Set(series.flatMap((each) => [...each.values.keys()]))];
   starts.sort((a, b) => Date.parse(a) - Date.parse(b));
   const marks = place(series, lines);
@@ -27,8 +35,8 @@ export function chart(series, { step, timeZone, unit, width, height, lines = fal
   const slot = (plotWidth * ms) / (Date.parse(starts.at(-1)) + ms - first);
   const x = (start) => MARGIN.left + ((Date.parse(start) - first) / ms + 0.5) * slot;
   const y = (value) => MARGIN.top + (plotHeight * (ticks.at(-1) - value)) / (ticks.at(-1) - ticks[0]);
-  const dates = new Intl.DateTimeFormat(undefined, { ...STEPS[step].label, timeZone });
-  const label = (start) => dates.format(new Date(start));
+  const label = periodLabel(step, timeZone);
+  const lacking = lackingSpans(starts, coverage, x, slot);
   const scale = { x, y, slot };
 
   let free = 0;
@@ -40,6 +48,7 @@ export function chart(series, { step, timeZone, unit, width, height, lines = fal
   const tip = (start) =>
     [
       label(start),
+      ...(isPartial(coverage.get(start)) ? [`Readings cover only ${percent(coverage.get(start))}`] : []),
       ...series
         .filter((s) => s.values.has(start))
         .map((s) => `${s.name}: ${quantity(s.values.get(start), unit)}`),
@@ -49,6 +58,13 @@ export function chart(series, { step, timeZone, unit, width, height, lines = fal
     "svg",
     { class: "chart", viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": `${unit} by ${step}` },
     svg("text", { x: 0, y: 11 }, `${unit} per ${step}`),
+    lacking.length > 0 && [
+      svg("rect", { class: "lacking", x: width - 118, y: 2, width: 11, height: 11 }),
+      svg("text", { x: width - 102, y: 11 }, "Readings missing"),
+    ],
+    lacking.map(({ left, right }) =>
+      svg("rect", { class: "lacking", x: left, y: MARGIN.top, width: right - left, height: plotHeight }),
+    ),
     ticks.map((tick) => [
       svg("line", {
         class: tick ? "grid" : "axis",
@@ -63,6 +79,11 @@ export function chart(series, { step, timeZone, unit, width, height, lines = fal
       svg("text", { x: x(start), y: height - 5, "text-anchor": "middle" }, label(start)),
     ),
     series.map(({ colour }, index) => (lines ? line : bars)(marks[index], colour, scale)),
+    lacking
+      .filter(({ left, right }) => right - left >= SHARE_WIDTH)
+      .map(({ left, right, share }) =>
+        svg("text", { class: "coverage", x: (left + right) / 2, y: MARGIN.top - 1 }, percent(share)),
+      ),
     slot >= 1 &&
       starts.map((start) =>
         svg(
@@ -72,6 +93,18 @@ export function chart(series, { step, timeZone, unit, width, height, lines = fal
         ),
       ),
   );
+}
+
+/** The stretches of the time axis whose periods have some of their readings, or none. */
+function lackingSpans(starts, coverage, x, slot) {
+  return starts.flatMap((start, index) => {
+    const [left, right] = [x(start) - slot / 2, x(start) + Math.max(slot / 2, 0.5)];
+    const before = index ? x(starts[index - 1]) + slot / 2 : left;
+    return [
+      ...(left - before > slot / 2 ? [{ left: before, right: left, share: 0 }] : []),
+      ...(isPartial(coverage.get(start)) ? [{ left, right, share: coverage.get(start) }] : []),
+    ];
+  });
 }
 
 /** For each series, where each of its marks begins and ends on the value axis. */

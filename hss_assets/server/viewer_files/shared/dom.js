@@ -20,19 +20,37 @@ export const loading = (text = "Loading") => h("p", { class: "loading" }, text);
 
 export const note = (...children) => h("p", { class: "note" }, children);
 
+/** An error that `isFinal` would only come again. */
 export const problem = (error, retry) =>
   h(
     "p",
     { class: "problem", role: "alert" },
     error.message,
     " ",
-    retry && h("button", { class: "link", onclick: retry }, "Try again"),
+    retry && !error.isFinal && h("button", { class: "link", onclick: retry }, "Try again"),
   );
 
 export const swatch = (colour) => h("span", { class: "swatch", style: `background: ${colour}` });
 
 export const options = (pairs, chosen) =>
   pairs.map(([value, text]) => h("option", { value, selected: value === chosen }, text));
+
+/** A button whose failure is told beside it, where "Try again" repeats it. */
+export function action(text, act, attributes) {
+  const outcome = h("div");
+  const button = h("button", { ...attributes, onclick: run }, text);
+  async function run() {
+    fill(outcome);
+    button.disabled = true;
+    try {
+      await act();
+    } catch (error) {
+      fill(outcome, problem(error, run));
+    }
+    button.disabled = false;
+  }
+  return h("div", { class: "action" }, button, outcome);
+}
 
 /** Returns `show(produce)`, which puts what `produce` resolves to in `parent`, unless a later call overtook it. */
 export function slot(parent) {

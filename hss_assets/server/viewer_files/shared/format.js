@@ -31,3 +31,10 @@ export function flowName({ carrier, direction }) {
   const done = { import: "imported", export: "exported", generation: "generated" }[direction] ?? direction;
   return `${capitalised(carrier)} ${done}`;
 }
+
+const WHOLE = 0.995;
+
+/** Of a share of the time that has readings. */
+export const isPartial = (coverage) => coverage < WHOLE;
+
+export const percent = (share) => `${number(100 * share, share > 0 && share < 0.01 ? 1 : 0)} %`;

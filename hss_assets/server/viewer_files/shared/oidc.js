@@ -3,6 +3,7 @@
 import { config } from "./config.js";
 
 const KEY = "hss.sign-in";
+const PATIENCE_MS = 15_000;
 
 const thisPage = () => location.origin + location.pathname;
 
@@ -70,7 +71,9 @@ async function exchange(grant, before = {}) {
 const endpoints = () => ask(`${config.oidc.issuer.replace(/\/$/, "")}/.well-known/openid-configuration`);
 
 async function ask(url, request) {
-  const response = await fetch(url, request).catch(() => null);
+  const response = await fetch(url, { ...request, signal: AbortSignal.timeout(PATIENCE_MS) }).catch(
+    () => null,
+  );
   const body = await response?.json().catch(() => null);
   if (response?.ok && body) return body;
   throw new Error(body?.error_description ?? `The sign-in provider does not answer at ${url}.`);

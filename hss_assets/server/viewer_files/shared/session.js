@@ -1,12 +1,24 @@
-// The caller's token. It lasts as long as the tab.
+// The caller's token. It lasts as long as the tab, and nothing that it gave stays on a page after it.
 
 import { refreshed } from "./oidc.js";
 
 const KEY = "hss.session";
+const ENDED = "hss.session-ended";
 const MARGIN_MS = 30_000;
 
 let session = JSON.parse(sessionStorage.getItem(KEY));
 let refreshing = null;
+const otherTabs = new BroadcastChannel(KEY);
+
+/** Whether this page was loaded because the session had run out. */
+export const hasJustEnded = sessionStorage.getItem(ENDED) !== null;
+sessionStorage.removeItem(ENDED);
+
+otherTabs.addEventListener("message", () => session && endSession());
+
+// The browser keeps a page that was left, and shows it again on Back, whatever has become of the session.
+addEventListener("pagehide", () => session && blank());
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
 
 export const isSignedIn = () => session !== null;
 
@@ -18,15 +30,34 @@ export function keepSession(next) {
   sessionStorage.setItem(KEY, JSON.stringify(next));
 }
 
+/** Signs every tab out. The caller then leaves the page. */
+export function dropSession() {
+  keepSession(null);
+  blank();
+  otherTabs.postMessage("signed out");
+}
+
+/** For a token that is no longer good. The page starts again, and asks for another. */
+export function endSession() {
+  keepSession(null);
+  blank();
+  sessionStorage.setItem(ENDED, "");
+  location.reload();
+}
+
 /** The headers for a request to `url`. No other server is shown the token. */
 export async function headersFor(url) {
   if (!session || new URL(url, location.href).origin !== location.origin) return {};
   if (session.refreshToken && Date.now() > session.expiresAt - MARGIN_MS) {
-    // If it fails, the old token is sent, and the server's refusal leads to the sign-in.
     refreshing ??= refreshed(session)
-      .then(keepSession, () => {})
+      .then((next) => session && keepSession(next))
+      // The old token serves for as long as it lasts.
+      .catch(() => {})
       .finally(() => (refreshing = null));
     await refreshing;
   }
-  return { Authorization: `Bearer ${session.token}` };
+  if (Date.now() > session?.expiresAt) endSession();
+  return session ? { Authorization: `Bearer ${session.token}` } : {};
 }
+
+const blank = () => (document.body.hidden = true);

@@ -1,8 +1,8 @@
-import { getJson } from "./api.js";
+import { request } from "./api.js";
 import { config } from "./config.js";
 import { fill, h, note, problem } from "./dom.js";
 import { leaveToSignIn, leaveToSignOut } from "./oidc.js";
-import { currentSession, isSignedIn, keepSession } from "./session.js";
+import { currentSession, dropSession, hasJustEnded, isSignedIn, keepSession } from "./session.js";
 
 let dialog = null;
 
@@ -15,7 +15,7 @@ export function accountButton() {
 
 /** For a 401 from something that the page cannot do without. */
 export function requireSignIn() {
-  if (!dialog) showSignIn(isSignedIn() ? new Error("Your session has ended.") : null);
+  if (!dialog) showSignIn(hasJustEnded ? new Error("Your session has ended.") : null);
 }
 
 export function showSignIn(error) {
@@ -59,19 +59,14 @@ export function showSignIn(error) {
 
 async function useToken(token) {
   if (!/^[ -~]+$/.test(token)) throw new Error("A token has only plain letters, digits and signs.");
+  await request("api/v1/publications", {}, { token });
   keepSession({ token });
-  try {
-    await getJson("api/v1/publications");
-  } catch (error) {
-    keepSession(null);
-    throw error;
-  }
   location.reload();
 }
 
 function signOut() {
   const { idToken } = currentSession();
-  keepSession(null);
+  dropSession();
   if (idToken) leaveToSignOut(idToken).catch(() => location.reload());
   else location.reload();
 }

@@ -1,4 +1,4 @@
-// What is waiting, running, held or failed.
+// What is waiting, running, held, failed or left out.
 
 import { getJson, isRefusal, poll } from "./api.js";
 import { fill, h, note, problem } from "./dom.js";
@@ -6,6 +6,7 @@ import { age, capitalised } from "./format.js";
 
 const EVERY_SECONDS = 5;
 const BUSY = ["failed", "held", "running", "waiting"];
+const TOLD = [...BUSY, "withdrawn"];
 const WORK = {
   bim: "Models",
   publish: "Publishing",
@@ -16,6 +17,7 @@ const WORK = {
 };
 
 const followers = [];
+const first = Promise.withResolvers();
 let latest;
 
 /** Calls `react` with each look at the status; with null if it failed, or the caller may not see it. */
@@ -23,6 +25,9 @@ export function followStatus(react) {
   followers.push(react);
   if (latest !== undefined) react(latest);
 }
+
+/** The latest look, or the first once it is there. */
+export const currentStatus = () => first.promise.then(() => latest);
 
 export const isUnderWay = (row) => row.state === "running" || row.state === "waiting";
 
@@ -32,38 +37,58 @@ export function statusButton() {
   poll(EVERY_SECONDS, async () => {
     const status = await getJson("api/v1/status").catch((error) => ({ error }));
     button.hidden = Boolean(status.error && isRefusal(status.error));
-    const [state, words] = status.error ? ["failed", "No status"] : summary(status.partitions);
+    const [state, words] = status.error ? ["failed", "No status"] : summary(status);
     fill(button, dot(state), words);
-    const content = h("div", {}, status.error ? problem(status.error) : report(status.partitions));
+    const content = h("div", {}, status.error ? problem(status.error) : report(status));
     // Drawing the same again would close what the reader has opened.
     if (content.textContent !== panel.textContent) fill(panel, content);
     latest = status.error ? null : status;
+    first.resolve();
     followers.forEach((react) => react(latest));
   });
   return [button, panel];
 }
 
-function summary(partitions) {
-  const counts = BUSY.map((state) => [state, partitions.filter((row) => row.state === state).length]);
-  const busy = counts.filter(([, count]) => count);
-  if (busy.length) return [busy[0][0], busy.map(([state, count]) => `${count} ${state}`).join(", ")];
-  return partitions.some((row) => row.warnings.length)
+/** A group with no model in it, or anything whose input has gone, is fresh with nothing built from it. */
+const isLeftOut = (row) =>
+  row.state === "withdrawn" ||
+  (row.state === "fresh" &&
+    (row.reason.startsWith("its input is gone") || (row.flow === "bim" && row.reason !== "up to date")));
+
+function summary({ partitions, loose_files: loose }) {
+  const counts = TOLD.map((state) => [state, partitions.filter((row) => row.state === state).length]);
+  const told = counts.filter(([, count]) => count);
+  const words = told.map(([state, count]) => `${count} ${state}`);
+  if (loose.length) words.push(`${loose.length} ${loose.length > 1 ? "files" : "file"} not read`);
+  if (words.length) return [told[0]?.[0] ?? "waiting", words.join(", ")];
+  return partitions.some((row) => row.warnings.length || isLeftOut(row))
     ? ["waiting", "Up to date, with warnings"]
     : ["fresh", "Up to date"];
 }
 
-function report(partitions) {
+function report({ partitions, loose_files: loose }) {
   const busy = BUSY.flatMap((state) => partitions.filter((row) => row.state === state));
-  const warned = partitions.filter((row) => !BUSY.includes(row.state) && row.warnings.length);
+  const unbuilt = [...busy, ...partitions.filter(isLeftOut)];
+  const warned = partitions.filter((row) => !unbuilt.includes(row) && row.warnings.length);
   return [
     h("h2", {}, "Status"),
-    !busy.length &&
+    !unbuilt.length &&
+      !loose.length &&
       note(
         partitions.length ? "Everything that was dropped has been built." : "Nothing has been dropped yet.",
       ),
-    h("ul", {}, [...busy, ...warned].map(entry)),
+    h(
+      "ul",
+      {},
+      unbuilt.map(entry),
+      loose.map((text) => h("li", {}, h("strong", {}, dot("waiting"), "Not read"), h("p", {}, text))),
+      warned.map(entry),
+    ),
   ];
 }
+
+const why = ({ state, reason }) =>
+  capitalised(state === "fresh" || reason.startsWith(state) ? `${reason}.` : `${state}: ${reason}.`);
 
 const entry = (row) =>
   h(
@@ -76,12 +101,7 @@ const entry = (row) =>
       WORK[row.flow] ?? row.flow,
       row.partition && row.partition !== row.flow && `: ${row.partition}`,
     ),
-    BUSY.includes(row.state) &&
-      h(
-        "p",
-        {},
-        capitalised(row.reason.startsWith(row.state) ? `${row.reason}.` : `${row.state}: ${row.reason}.`),
-      ),
+    (BUSY.includes(row.state) || isLeftOut(row)) && h("p", {}, why(row)),
     row.error && h("p", { class: "problem" }, row.error),
     row.warnings.length > 0 &&
       h(

@@ -1,126 +1,107 @@
-// The usage page: its question, which the address bar keeps.
+// The usage page. It follows the readings as they arrive, and says while more are on their way.
 
-import { getJson, poll, request } from "../shared/api.js";
-import { byId, fill, h, loading, note, options, problem, slot } from "../shared/dom.js";
-import { capitalised } from "../shared/format.js";
+import { getJson, poll } from "../shared/api.js";
+import { byId, fill, h, loading, note, problem, slot } from "../shared/dom.js";
 import { openPage } from "../shared/page.js";
-import { periodOr, periodParameters, periodPicker, stepFor } from "../shared/period.js";
+import { periodParameters } from "../shared/period.js";
 import { requireSignIn } from "../shared/sign_in.js";
-import { followStatus, isUnderWay } from "../shared/status.js";
+import { currentStatus, isUnderWay } from "../shared/status.js";
+import { openQuestion } from "./question.js";
 import { report } from "./report.js";
 
-const EMPTY_EVERY_SECONDS = 5;
+const EVERY_SECONDS = 3;
 const USAGE = "api/v1/usage";
-const DIMENSIONS = ["purpose", "meter", "provider", "event", "location"];
 
-start().catch((error) => {
-  if (error.status === 401) requireSignIn();
-  fill(byId("answer"), error.status === 401 ? note("Sign in to see the site's usage.") : problem(error));
-});
+const show = slot(byId("answer"));
+let question = null;
+let version = null;
+/** The latest answers, and what was asked for them. */
+let kept = {};
 
-async function start() {
+try {
   await openPage();
-  const meters = await getJson("api/v1/site/meters");
-  if (!meters.last_day) return showEmpty();
-
-  const choices = {
-    by: [
-      ["", "Whole site"],
-      ...DIMENSIONS.map((name) => [name, capitalised(name)]),
-      ...meters.levels.map((level) => [
-        `location:${level}`,
-        `Location: ${/^\d+$/.test(level) ? "level " : ""}${level}`,
-      ]),
-    ],
-    step: [["", "Automatic"], ...["hour", "day", "month", "year"].map((name) => [name, capitalised(name)])],
-    show: [
-      ["", "Energy"],
-      ["carbon", "Carbon"],
-    ],
-  };
-  const wanted = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
-  const question = { flow: wanted.flow ?? "", ...periodOr(meters, wanted) };
-  for (const [name, pairs] of Object.entries(choices)) {
-    question[name] = pairs.some(([value]) => value === wanted[name]) ? wanted[name] : "";
-  }
-
-  const show = slot(byId("answer"));
-  const step = () => question.step || stepFor(question);
-  const parameters = () => ({
-    by: [step(), question.by].filter(Boolean).join(),
-    ...periodParameters(question),
-  });
-  let answer;
-  const draw = () =>
-    show(async () => {
-      answer ??= getJson(USAGE, parameters());
-      const usage = await answer.catch((error) => {
-        answer = null;
-        throw error;
-      });
-      return report(usage, { ...question, step: step() }, byId("answer").clientWidth, change);
-    });
-  function change(changes) {
-    const before = JSON.stringify(parameters());
-    Object.assign(question, changes);
-    if (JSON.stringify(parameters()) !== before) answer = null;
-    history.replaceState(
-      null,
-      "",
-      `#${new URLSearchParams(Object.entries(question).filter(([, value]) => value))}`,
-    );
-    draw();
-  }
-
-  const field = (text, name) =>
-    h(
-      "label",
-      {},
-      h("span", {}, text),
-      h(
-        "select",
-        { name, onchange: ({ target }) => change({ [name]: target.value }) },
-        options(choices[name], question[name]),
-      ),
-    );
-  const picker = periodPicker(meters, change);
-  picker.show(question);
-  const exportCsv = () => download(parameters()).catch((error) => fill(byId("answer"), problem(error, draw)));
-  fill(
-    byId("question"),
-    field("Show", "show"),
-    field("By", "by"),
-    field("Per", "step"),
-    h("div", {}, h("span", {}, `Period (${meters.time_zone})`), picker.node),
-    h("button", { onclick: exportCsv }, "Export CSV"),
-  );
-  byId("question").hidden = false;
-  addEventListener("resize", draw);
+  poll(EVERY_SECONDS, () => look().catch(fail));
+  addEventListener("resize", () => question && draw());
   addEventListener("hashchange", () => location.reload());
-  draw();
+} catch (error) {
+  fill(
+    byId("answer"),
+    problem(error, () => location.reload()),
+  );
 }
 
-function showEmpty() {
-  followStatus((status) => {
-    const folder = h("code", {}, `${status?.folders.measurements ?? "measurements"}/<collector>/`);
-    const card = h(
-      "div",
-      { class: "card empty" },
-      h("h2", {}, "No readings yet"),
-      status?.partitions.some((row) => row.flow === "measurements" && isUnderWay(row))
-        ? loading("Some have arrived, and are being read.")
-        : h("p", {}, "Drop CSV files of meter readings in ", folder, "."),
-    );
-    if (card.textContent !== byId("answer").textContent) fill(byId("answer"), card);
-  });
-  poll(EMPTY_EVERY_SECONDS, async () => {
-    if ((await getJson("api/v1/site/meters").catch(() => null))?.last_day) location.reload();
-  });
+/** The status is read first, so that figures are called final only once they are. */
+async function look() {
+  const status = await currentStatus();
+  const rows = status?.partitions.filter((row) => row.flow === "measurements") ?? [];
+  const meters = await getJson("api/v1/site/meters");
+  const seen = JSON.stringify([meters, rows.map((row) => row.last_run_at)]);
+  if (!meters.last_day) {
+    [question, version] = [null, null];
+    byId("question").hidden = true;
+    say("answer", emptyCard(status, rows));
+    return say("pending", null);
+  }
+  if (seen !== version) {
+    [version, kept] = [seen, {}];
+    question ??= openQuestion(draw);
+    question.follow(meters);
+    await draw();
+  }
+  return say("pending", pending(rows));
 }
 
-/** A plain link could not carry the token. */
-async function download(parameters) {
-  const href = URL.createObjectURL(await (await request(USAGE, { ...parameters, format: "csv" })).blob());
-  h("a", { href, download: "usage.csv" }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+function fail(error) {
+  if (error.status === 401) requireSignIn();
+  if (error.status === 401 || error.status === 403) {
+    [question, version] = [null, null];
+    byId("question").hidden = true;
+    say("answer", error.status === 401 ? note("Sign in to see the site's usage.") : problem(error));
+  } else {
+    const message = `${error.message} ${question ? "These figures may be out of date. " : ""}Trying again.`;
+    say(question ? "pending" : "answer", problem({ message }));
+  }
+}
+
+const draw = () =>
+  show(async () => {
+    const asked = question.current();
+    const parameters = { by: asked.by, ...periodParameters(asked) };
+    const overTime = { ...parameters, by: [asked.step, asked.by] };
+    if (kept.key !== JSON.stringify(overTime)) {
+      const answers = Promise.all([getJson(USAGE, overTime), asked.by && getJson(USAGE, parameters)]);
+      kept = { key: JSON.stringify(overTime), answers };
+      answers.catch(() => (kept = {}));
+    }
+    const [usage, whole] = await kept.answers;
+    return report({ usage, whole, asked, overTime }, byId("answer").clientWidth, question.change);
+  });
+
+/** Drawing the same again would drop text that the reader is selecting. */
+function say(id, content) {
+  if (h("div", {}, content).textContent !== byId(id).textContent) fill(byId(id), content);
+  byId(id).hidden = !content;
+}
+
+function pending(rows) {
+  if (rows.some(isUnderWay)) return loading("More readings are pending, so these figures are not final.");
+  if (!rows.some((row) => row.error)) return null;
+  return h(
+    "p",
+    { class: "warning" },
+    "Some readings failed or are held, and these figures lack them. ",
+    h("button", { class: "link", popovertarget: "status" }, "See why"),
+  );
+}
+
+function emptyCard(status, rows) {
+  const folder = h("code", {}, `${status?.folders.measurements ?? "measurements"}/<collector>/`);
+  return h(
+    "div",
+    { class: "card empty" },
+    h("h2", {}, "No readings yet"),
+    rows.some(isUnderWay)
+      ? loading("Some have arrived, and are being read.")
+      : h("p", {}, "Drop CSV files of meter readings in ", folder, "."),
+  );
 }

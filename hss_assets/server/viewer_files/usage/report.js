@@ -1,36 +1,48 @@
 // An answer about usage: a total for each carrier and direction, and the chosen one's chart and table.
 
-import { chart } from "../shared/chart.js";
-import { h, note, swatch } from "../shared/dom.js";
-import { amount, flowName, number, quantity } from "../shared/format.js";
+import { download } from "../shared/api.js";
+import { chart, periodLabel } from "../shared/chart.js";
+import { action, h, note } from "../shared/dom.js";
+import { amount, capitalised, flowName, isPartial, percent, quantity } from "../shared/format.js";
 import { NO_VALUE, categoryColour } from "../shared/palette.js";
+import { coverageOfWhole } from "../shared/period.js";
+import { usageTable } from "./table.js";
 
 const MOST_SERIES = 12;
-const MOST_ROWS = 500;
 const PADDING = 42;
 
 const flowOf = (row) => `${row.carrier}/${row.direction}`;
 
-export function report(usage, question, width, change) {
+/** `usage` is by period, as `overTime` asks for it; `whole` is by group alone, if there are groups. */
+export function report({ usage, whole, asked, overTime }, width, change) {
   if (!usage.totals.length)
     return h("div", { class: "card empty" }, note("There are no readings in this period."));
   const totals = [...usage.totals].sort((a, b) => (b.direction === "import") - (a.direction === "import"));
-  const total = totals.find((each) => flowOf(each) === question.flow) ?? totals[0];
-  const rows = usage.rows.filter((row) => flowOf(row) === flowOf(total));
+  const total = totals.find((each) => flowOf(each) === asked.flow) ?? totals[0];
+  const ofFlow = ({ rows }) => rows.filter((row) => flowOf(row) === flowOf(total));
+  const rows = ofFlow(usage).map((row) => ({ ...row, coverage: coverageOfWhole(row, asked.step, asked) }));
   const used = total.energy_kwh === null ? ["volume_m3", "m³"] : ["energy_kwh", "kWh"];
-  const [column, unit] = question.show === "carbon" ? ["carbon_kg", "kg CO₂e"] : used;
-  const groups = grouped(rows, question.by, column);
+  const [column, unit] = asked.show === "carbon" ? ["carbon_kg", "kg CO₂e"] : used;
+  const key = ["meter", "provider", "event"].includes(asked.by)
+    ? `${asked.by}_id`
+    : asked.by.replaceAll(":", "_");
+  const groups = grouped(whole ? ofFlow(whole) : [total], rows, key, column);
   // Stacked, a sub-meter would be counted again on top of its main meter.
   const overlap = rows.some((row) => Math.abs(row.energy_kwh - row.counted_kwh) > 1e-6);
   const series = overlap ? groups.slice(0, MOST_SERIES) : withRest(groups);
-  const drawing = {
-    step: question.step,
-    timeZone: usage.time_zone,
-    unit,
-    width: width - PADDING,
-    height: 300,
-    lines: overlap,
-  };
+  const coverage = new Map();
+  for (const row of rows) add(coverage, row.period_start, row.coverage / groups.length);
+  const drawing = { step: asked.step, timeZone: usage.time_zone, unit, coverage, lines: overlap };
+  const label = periodLabel(asked.step, usage.time_zone, { year: "numeric" });
+  const table = whole
+    ? usageTable({ key, title: capitalised(asked.by.replace("location:", "")) }, groups, total, overlap)
+    : usageTable(
+        { key: "period_start", title: capitalised(asked.step) },
+        rows.map((row) => ({ ...row, name: row.period_start, label: label(row.period_start) })),
+        total,
+        false,
+      );
+  const flow = { carrier: total.carrier, direction: total.direction };
   return [
     h(
       "div",
@@ -41,13 +53,24 @@ export function report(usage, question, width, change) {
       "section",
       { class: "card" },
       h("h2", {}, flowName(total)),
-      total[column] === null ? note("No carbon factor applies to this energy.") : chart(series, drawing),
+      total[column] === null
+        ? note("No carbon factor applies to this energy.")
+        : chart(series, { ...drawing, width: width - PADDING, height: 300 }),
       overlap && note("Some of these are sub-meters of others. The total counts each once."),
       overlap && groups.length > MOST_SERIES && note(`The chart has the largest ${MOST_SERIES}.`),
       total.carbon_kg !== null &&
         total.kwh_without_factor > 0 &&
         note(`The carbon leaves out ${quantity(total.kwh_without_factor, "kWh")} with no factor.`),
-      question.by !== "" && table(groups, total, used),
+      h(
+        "div",
+        { id: "exports" },
+        whole &&
+          action(`Figures per ${asked.step}`, () =>
+            download(`usage-per-${asked.step}.csv`, "api/v1/usage", { ...overTime, ...flow, format: "csv" }),
+          ),
+        action("Export CSV", table.save),
+      ),
+      table.node,
     ),
   ];
 }
@@ -68,30 +91,33 @@ const totalCard = (total, isChosen, change) =>
       { class: "note" },
       total.carbon_kg === null ? "No carbon figure" : quantity(total.carbon_kg, "kg CO₂e"),
     ),
+    isPartial(total.coverage) &&
+      h(
+        "span",
+        { class: "note warning" },
+        `Incomplete: readings cover ${percent(total.coverage)} of these days`,
+      ),
   );
 
-/** Largest first. */
-function grouped(rows, by, column) {
-  const key = ["meter", "provider", "event"].includes(by) ? `${by}_id` : by.replaceAll(":", "_");
-  const groups = new Map();
-  const providers = Map.groupBy(rows, (row) => row.meter_id);
-  providers.forEach((own, id) => providers.set(id, new Set(own.map((row) => row.provider_id)).size));
-  for (const row of rows) {
-    let name = by ? row[key] || "Not given" : "Whole site";
-    if (by === "meter" && providers.get(name) > 1) name += ` (${row.provider_id})`;
-    if (!groups.has(name))
-      groups.set(name, { name, values: new Map(), energy_kwh: 0, volume_m3: 0, carbon_kg: null });
-    const group = groups.get(name);
-    if (row[column] !== null) add(group.values, row.period_start, row[column]);
-    group.energy_kwh += row.energy_kwh;
-    group.volume_m3 += row.volume_m3 ?? 0;
-    if (row.carbon_kg !== null) group.carbon_kg += row.carbon_kg;
-  }
-  const sorted = [...groups.values()].sort((a, b) => b[column] - a[column]);
-  return sorted.map((group, index) => ({
-    ...group,
-    colour: index < MOST_SERIES ? categoryColour(index) : NO_VALUE,
-  }));
+/** Each of `sums` with its name, its colour and its `values` over time, the largest first. */
+function grouped(sums, rows, key, column) {
+  const idOf = (row) => JSON.stringify([row[key], key === "meter_id" && row.provider_id]);
+  const periods = Map.groupBy(rows, idOf);
+  const namesakes = Map.groupBy(sums, (row) => row[key]);
+  return sums
+    .toSorted((a, b) => b[column] - a[column])
+    .map((row, index) => ({
+      ...row,
+      name:
+        (key ? row[key] || "Not given" : "Whole site") +
+        (key === "meter_id" && namesakes.get(row[key]).length > 1 ? ` (${row.provider_id})` : ""),
+      colour: index < MOST_SERIES ? categoryColour(index) : NO_VALUE,
+      values: new Map(
+        (periods.get(idOf(row)) ?? [])
+          .filter((period) => period[column] !== null)
+          .map((period) => [period.period_start, period[column]]),
+      ),
+    }));
 }
 
 function withRest(groups) {
@@ -102,39 +128,3 @@ function withRest(groups) {
 }
 
 const add = (sums, key, value) => sums.set(key, (sums.get(key) ?? 0) + value);
-
-function table(groups, total, [column, unit]) {
-  const row = (heading, sums) =>
-    h(
-      "tr",
-      {},
-      h("th", { scope: "row" }, heading),
-      h("td", {}, quantity(sums[column], unit)),
-      h("td", {}, quantity(sums.carbon_kg, "kg")),
-      h("td", {}, total[column] ? `${number((100 * sums[column]) / total[column])} %` : "–"),
-    );
-  return [
-    h(
-      "table",
-      { class: "figures" },
-      h(
-        "thead",
-        {},
-        h(
-          "tr",
-          {},
-          ["Group", unit === "kWh" ? "Energy" : "Volume", "CO₂e", "Share"].map((text) =>
-            h("th", { scope: "col" }, text),
-          ),
-        ),
-      ),
-      h(
-        "tbody",
-        {},
-        groups.slice(0, MOST_ROWS).map((group) => row([swatch(group.colour), group.name], group)),
-      ),
-      h("tfoot", {}, row("Whole site", total)),
-    ),
-    groups.length > MOST_ROWS && note(`The CSV file has the other ${number(groups.length - MOST_ROWS)}.`),
-  ];
-}

@@ -1,0 +1,131 @@
+"""How much of the time asked about each meter's readings cover."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+
+from hss_assets.measurements.model.carriers import UNKNOWN
+from hss_assets.measurements.model.fields import DEFAULT_CARRIER, DEFAULT_DIRECTION
+from hss_assets.measurements.model.templates import match_pattern
+from hss_assets.measurements.settings import MeasurementsSettings
+from hss_assets.measurements.usage.series import Series, register
+from hss_assets.settings import Settings
+from hss_assets.storage.tables.views import Connection
+
+_WHOLE = 0.995
+
+
+@dataclass(frozen=True)
+class MeterCoverage:
+    label: str
+    carrier: str
+    direction: str
+    share: float
+    is_sub_meter: bool
+
+
+def register_expected(
+    connection: Connection,
+    chosen: Sequence[Series],
+    group_of: Callable[[Series], Hashable],
+    rows: str,
+    step_ms: int,
+) -> None:
+    """Make `_expected` from `_sums`: the series that cover each group, and how many should run at once.
+
+    A meter that was moved or given a new event is still one, and its main meter makes up for a sub-meter.
+    """
+    meters = _series_by(chosen, lambda series: (series.provider_id, series.meter_id, group_of(series)))
+    widths = _side_by_side(connection, meters, rows, step_ms)
+    members = [(n, place, widths.get(place, 1)) for place, own in enumerate(meters) for n in own]
+    register(connection, "_widths", {"series": int, "meter": int, "width": float}, members)
+    connection.execute("""
+        CREATE TEMP TABLE _expected AS
+        WITH counting AS (
+            FROM _widths JOIN _chosen USING (series) SEMI JOIN _sums USING (series) ANTI JOIN (
+                SELECT member.series FROM _nesting member JOIN _nesting_above above USING (family)
+                WHERE same_group AND above.series IN (SELECT series FROM _sums)
+            ) USING (series)
+        )
+        SELECT series, expected FROM counting JOIN (
+            SELECT grouped, sum(width) AS expected
+            FROM (SELECT DISTINCT grouped, meter, width FROM counting) GROUP BY 1
+        ) USING (grouped)""")
+
+
+def meter_coverage(
+    connection: Connection,
+    settings: Settings,
+    chosen: Sequence[Series],
+    rows: str,
+    asked_ms: str,
+    step_ms: int,
+) -> list[MeterCoverage]:
+    """Of each meter that should have readings. `rows` and `asked_ms` are SQL, and `_sums` is made."""
+    meters = _series_by(chosen, lambda s: (s.provider_id, s.meter_id, s.carrier, s.direction))
+    covered = dict(
+        connection.execute(f"SELECT series, sum(covered_ms) / {asked_ms} FROM _sums GROUP BY 1").fetchall()
+    )
+    widths = _side_by_side(connection, meters, rows, step_ms)
+    elsewhere = _with_energy(connection, [n for own in meters if covered.keys().isdisjoint(own) for n in own])
+    query = "SELECT member.series, above.series FROM _nesting member JOIN _nesting_above above USING (family)"
+    nested = {n for n, above in connection.execute(query).fetchall() if above in covered}
+    retired = settings.section(MeasurementsSettings).retired_meters
+    by_number = {series.series: series for series in chosen}
+    found = []
+    for place, own in enumerate(meters):
+        first = by_number[own[0]]
+        is_expected = all(match_pattern(pattern, first.meter_id) is None for pattern in retired)
+        # A meter that names a fuel and never has energy reports it in some unit that is not known.
+        is_metered = first.carrier not in (DEFAULT_CARRIER, UNKNOWN) or elsewhere.intersection(own)
+        if not covered.keys().isdisjoint(own) or (is_expected and is_metered):
+            share = min(sum(covered.get(number) or 0 for number in own) / widths.get(place, 1), 1)
+            label = f"{first.meter_id} ({first.provider_id})"
+            found.append(MeterCoverage(label, first.carrier, first.direction, share, own[0] in nested))
+    return found
+
+
+def flow_coverage(meters: Sequence[MeterCoverage], carrier: str, direction: str) -> float:
+    """The mean over the meters that make up a total."""
+    shares = [
+        m.share for m in meters if (m.carrier, m.direction) == (carrier, direction) and not m.is_sub_meter
+    ]
+    return sum(shares) / max(len(shares), 1)
+
+
+def carbon_gaps(meters: Sequence[MeterCoverage]) -> dict[str, float]:
+    """The meters that a carbon total has only for a share of the time."""
+    gaps = (
+        m for m in meters if m.direction == DEFAULT_DIRECTION and m.carrier != "water" and m.share < _WHOLE
+    )
+    return {meter.label: meter.share for meter in sorted(gaps, key=lambda meter: -meter.share)}
+
+
+def _series_by(chosen: Sequence[Series], key: Callable[[Series], Hashable]) -> list[list[int]]:
+    numbers = defaultdict(list)
+    for series in chosen:
+        numbers[key(series)].append(series.series)
+    return list(numbers.values())
+
+
+def _side_by_side(
+    connection: Connection, meters: Sequence[Sequence[int]], rows: str, step_ms: int
+) -> dict[int, int]:
+    """By the meter's place, how many of its series usually run at once, as those of two tariffs do."""
+    members = [(number, place) for place, own in enumerate(meters) if len(own) > 1 for number in own]
+    if not members:
+        return {}
+    register(connection, "_meters", {"series": int, "meter": int}, members)
+    query = f"""SELECT meter, greatest(round(quantile_cont(covered_ms, 0.95) / {step_ms}), 1) FROM (
+        SELECT meter, sum(covered_ms) AS covered_ms FROM ({rows}) JOIN _meters USING (series)
+        GROUP BY meter, period_start) GROUP BY 1"""
+    return dict(connection.execute(query).fetchall())
+
+
+def _with_energy(connection: Connection, series: Sequence[int]) -> set[int]:
+    """Those that have energy or a volume at any time, unlike a thermometer."""
+    if not series:
+        return set()
+    register(connection, "_absent", {"series": int}, [(number,) for number in series])
+    query = "SELECT DISTINCT series FROM _usage SEMI JOIN _absent USING (series) WHERE kind = 'energy'"
+    return {number for (number,) in connection.execute(query).fetchall()}
