@@ -22,7 +22,7 @@ wheel: $(BIN)/uv $(VIEWER)/$(CESIUM)
 test: lint test-tools
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
-test-long: test-tools
+test-long: test-tools .tools/minio/bin/minio .tools/qgis/bin/qgis .tools/validator/node_modules
 	FUZZ_SECONDS=20 $(BIN)/pytest --timeout 0 --capture no hss_assets_tests/faults/test_fuzz.py
 	SOAK_FAULTS=200 $(BIN)/pytest -m long --timeout 0 --capture no
 
@@ -65,6 +65,20 @@ node_modules/installed: package.json
 	@if command -v npm >/dev/null; then npm install --silent --no-package-lock --no-audit --no-fund && touch $@; \
 	else echo "npm is missing, so the browser tests will skip." >&2; fi
 
+.tools/validator/node_modules:
+	@mkdir -p .tools/validator
+	@if command -v npm >/dev/null; then \
+	npm install --silent --prefix .tools/validator --no-package-lock --no-audit --no-fund 3d-tiles-validator@0.6.1; fi
+
+# From conda-forge, each in a folder of its own.
+conda = @if command -v micromamba >/dev/null; then micromamba create -q -y -p "$(CURDIR)/.tools/$(1)" -c conda-forge $(2); \
+	else echo "micromamba is missing, so the tests that need $(1) will skip." >&2; fi
+
 .tools/seaweedfs/bin/weed:
-	@if command -v micromamba >/dev/null; then micromamba create -q -y -p "$(CURDIR)/.tools/seaweedfs" -c conda-forge seaweedfs; \
-	else echo "micromamba is missing, so the S3 tests will skip unless SeaweedFS is on the PATH." >&2; fi
+	$(call conda,seaweedfs,seaweedfs)
+
+.tools/minio/bin/minio:
+	$(call conda,minio,'minio-server<2025.02')
+
+.tools/qgis/bin/qgis:
+	$(call conda,qgis,qgis=3.44)

@@ -119,7 +119,7 @@ def loose_files(settings: Settings, flow: str) -> list[str]:
 
 
 def connect_s3(config: S3Settings) -> Any:
-    # Imported here, so that only those who use a bucket wait for Dagster to load.
-    from hss_assets.runtime.s3 import s3_client
+    # Imported here, so that only those who use a bucket wait for boto3 to load.
+    from hss_assets.storage.stores.s3_client import s3_client
 
-    return s3_client(config)
+    return s3_client(config, {})

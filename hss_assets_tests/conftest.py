@@ -9,6 +9,7 @@ from alembic.script import ScriptDirectory
 from hypothesis import HealthCheck, settings
 
 from hss_assets.runtime.instance import open_instance
+from hss_assets.storage.silence import forget_silences
 from hss_assets.sync import running
 from hss_assets_tests.support.servers import postgres, s3_server, sshd  # noqa: F401
 from hss_assets_tests.support.site import Site
@@ -86,3 +87,8 @@ def site(tmp_path):
 def own_secrets(monkeypatch):
     """A password of one test must not be hidden in the messages of the next."""
     monkeypatch.setattr("hss_assets.redaction._known", frozenset())
+
+
+@pytest.fixture(autouse=True)
+def no_silent_servers():
+    forget_silences()

@@ -13,8 +13,8 @@ from hss_assets.cli.output import print_table
 from hss_assets.errors import HssError
 from hss_assets.flows import open_stages
 from hss_assets.operations import webhook
-from hss_assets.operations.database_watch import report_database
 from hss_assets.operations.housekeeping import is_due, report_last_round
+from hss_assets.operations.outage_watch import report_outages
 from hss_assets.reconcile.attempt import describe
 from hss_assets.reconcile.stage import Stage
 from hss_assets.reconcile.survey import survey
@@ -49,8 +49,13 @@ def _sync(options: argparse.Namespace, settings: Settings) -> int:
     if options.dry_run:
         rows = _planned(stages)
     else:
-        report_database(settings)
-        rows = rows_of(synchronise(stages))
+        report_outages(settings)
+        try:
+            rows = rows_of(synchronise(stages))
+        except Exception as error:
+            webhook.report_problem(settings, "sync", describe(error))
+            raise
+        webhook.report_problem(settings, "sync", None)
         _keep_house(settings)
     return report(rows, as_json=options.json)
 

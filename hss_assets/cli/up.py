@@ -8,7 +8,7 @@ from dataclasses import replace
 from hss_assets.cli.arguments import Commands, add_command, require_data_folder, warn_of_loose_files
 from hss_assets.errors import InputError, SettingsError
 from hss_assets.flows import SECTIONS
-from hss_assets.operations.database_watch import watching_database
+from hss_assets.operations.outage_watch import watching_for_outages
 from hss_assets.operations.settings import ServerSettings
 from hss_assets.runtime.services import run_services
 from hss_assets.runtime.ui import LOOPBACK
@@ -49,7 +49,7 @@ def _up(options: argparse.Namespace, settings: Settings) -> int:
     for section in SECTIONS:
         settings.section(section)
     server = settings.section(ServerSettings)
-    with watching_database(settings), claim(settings.locks / "up.lock") as alone:
+    with watching_for_outages(settings), claim(settings.locks / "up.lock") as alone:
         if not alone:
             raise InputError(f"`hss up` is already running on {settings.data}.")
         if not _is_free(server.host, server.port):

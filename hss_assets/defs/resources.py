@@ -13,12 +13,14 @@ from pydantic import Field
 
 from hss_assets.reconcile.asset_graph import GRAPH
 from hss_assets.runtime.runs import alive
-from hss_assets.runtime.s3 import DEFAULT_S3, s3_client
 from hss_assets.settings import Settings, default_settings, load_settings, variable_of
-from hss_assets.storage.stores.access import S3Settings
+from hss_assets.storage.stores.access import S3_ATTEMPTS, S3Settings
+from hss_assets.storage.stores.s3_client import s3_client
 
 if TYPE_CHECKING:
     from hss_assets.notebook import Site
+
+DEFAULT_S3 = S3Resource(max_attempts=S3_ATTEMPTS)
 
 
 class StoresResource(dg.ConfigurableResource):
@@ -91,7 +93,7 @@ class SiteResource(dg.ConfigurableResource):
         return default_settings(self.data, {**self._environment(), **overrides})
 
     def connect_s3(self, config: S3Settings) -> Any:
-        return s3_client(config, self.s3)
+        return s3_client(config, self.s3.model_dump())
 
     def _environment(self) -> Mapping[str, str]:
         return os.environ

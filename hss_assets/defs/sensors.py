@@ -24,7 +24,7 @@ from hss_assets.reconcile.attempt import describe
 from hss_assets.reconcile.keys import to_key
 from hss_assets.reconcile.ledger import Ledger
 from hss_assets.reconcile.stage import Stage, fingerprint
-from hss_assets.reconcile.survey import Status, survey, sweep_scratch, wants_daemon_run
+from hss_assets.reconcile.survey import BRIEFLY, Status, survey, sweep_scratch, wants_daemon_run
 from hss_assets.runtime.instance import LOCATION
 from hss_assets.runtime.runs import (
     cause_of_failure,
@@ -158,7 +158,7 @@ def _survey_patiently(stages: Sequence[Stage]) -> list[list[Status]]:
     """
     now, settings = time.time(), stages[0].settings
     running = live_runs(settings)
-    surveys = [survey(stage) for stage in stages]
+    surveys = [survey(stage, patience=BRIEFLY) for stage in stages]
     statuses = [status for found in surveys for status in found]
     soon = [s.settles_at for s in statuses if s.settles_at and s.settles_at <= now + _PATIENCE_SECONDS]
     if any(status.due for status in statuses) or not (soon or running):
@@ -167,7 +167,7 @@ def _survey_patiently(stages: Sequence[Stage]) -> list[list[Status]]:
         time.sleep(_POLL_SECONDS)
         if not running <= live_runs(settings):
             break
-    return [survey(stage) for stage in stages]
+    return [survey(stage, patience=BRIEFLY) for stage in stages]
 
 
 def _summary(statuses: Sequence[Status]) -> str:

@@ -3,6 +3,7 @@
 import tempfile
 import time
 from collections.abc import Collection
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from hss_assets.measurements.sources.renames import gone_collectors
 from hss_assets.measurements.store.index import RECIPE, Index, all_exist, read_index, rows_folder
 from hss_assets.measurements.store.readings import Readings
 from hss_assets.measurements.usage.receipts import built_month, month_digest, usage_months
+from hss_assets.reconcile.bucket_scans import Scan
 from hss_assets.reconcile.ledger import Ledger
 from hss_assets.reconcile.listing import Listing, list_names
 from hss_assets.reconcile.stage import Observation, Stage, Withdrawal, fingerprint
@@ -31,6 +33,11 @@ _MOST_LISTED = 50
 class CollectorStage(Stage):
     flow = "measurements"
     name = "measurements"
+
+    @cached_property
+    def _scans(self) -> dict[str, Scan]:
+        """Those that the next `observe` can use without a wait."""
+        return {}
 
     def source(self, partition: str) -> Source:
         return Source(self.settings, partition, self.s3)
@@ -48,13 +55,23 @@ class CollectorStage(Stage):
         gone = gone_collectors(self.settings)
         return sorted(names, key=lambda name: (name in gone, name))
 
+    def unfinished_scan(self, partition: str) -> Scan | None:
+        last = Ledger(self.settings, self.name, partition).last()
+        ran_at = last.at if last else 0
+        if scan := self.source(partition).scan(ran_at):
+            if not (scan := scan.or_former(ran_at)).ended.is_set():
+                return scan
+            self._scans[partition] = scan
+        return None
+
     def observe(self, partition: str) -> Observation:
         source, kept = self.source(partition), Deliveries(self.settings)
         transforms = Transforms(self.settings, partition)
         last = Ledger(self.settings, self.name, partition).last()
         recipe = {"collector": transforms.recipe(), "files": source.collector.files}
         try:
-            listing = source.listing(last.at if last else 0)
+            scan = self._scans.pop(partition, None)
+            listing = scan.listing() if scan else source.listing(last.at if last else 0)
         except OutageError as outage:
             # What is kept must reach the table, though the source is away.
             if (
@@ -108,13 +125,19 @@ class CollectorStage(Stage):
             chosen = self._versions_of(partition, file, chosen)[-1:]
         if not chosen:
             return None
-        items = [
-            f"the rows of {d.path} as of {moment(d.received_ns / 1e6):%Y-%m-%d %H:%M:%S} UTC"
-            for d in chosen[:_MOST_LISTED]
-        ]
-        if len(chosen) > len(items):
-            items.append(f"the rows of {len(chosen) - len(items):,} more deliveries")
-        return Withdrawal(items, lambda: self._withdraw(partition, chosen))
+        return Withdrawal(_rows_of(chosen), lambda: self._withdraw(partition, chosen))
+
+    def reinstatement(self, partition: str, file: str | None) -> Withdrawal | None:
+        """What its last withdrawal took, or the version of one file that follows those that stand."""
+        kept = Deliveries(self.settings)
+        chosen = kept.last_withdrawn(partition)
+        if file is not None:
+            versions = self._versions_of(partition, file, kept.of(partition))
+            standing = max((version.id for version in versions if not version.withdrawn), default=0)
+            chosen = [v for v in versions if v.id > standing][:1] or [v for v in versions if v.withdrawn][-1:]
+        if not chosen:
+            return super().reinstatement(partition, file)
+        return Withdrawal(_rows_of(chosen), lambda: kept.record(partition, reinstate=[d.id for d in chosen]))
 
     def _versions_of(self, partition: str, file: str, deliveries: list[Delivery]) -> list[Delivery]:
         """By its path as `source_file` gives it, or as the shell completes it."""
@@ -141,6 +164,15 @@ class CollectorStage(Stage):
         with tempfile.TemporaryDirectory(prefix=".new-", dir=self.settings.var) as scratch:
             for month in ingest(self.settings, partition, Path(scratch)).changed_months:
                 build_month(self.settings, month)
+
+
+def _rows_of(deliveries: list[Delivery]) -> list[str]:
+    items = [
+        f"the rows of {d.path} as of {moment(d.received_ns / 1e6):%Y-%m-%d %H:%M:%S} UTC"
+        for d in deliveries[:_MOST_LISTED]
+    ]
+    more = len(deliveries) - len(items)
+    return [*items, f"the rows of {more:,} more deliveries"] if more else items
 
 
 class UsageStage(Stage):

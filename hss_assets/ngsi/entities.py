@@ -23,6 +23,7 @@ _LD_TYPES = (
 _LD_SYSTEM_KEYS = frozenset({"@context", "createdAt", "modifiedAt", "deletedAt"})
 _LD_TIME_KEYS = frozenset({"observedAt", "createdAt", "modifiedAt", "deletedAt"})
 _IDENTITY_KEYS = frozenset({"id", "type", "@id", "@type", "@context"})
+_HOLDERS = ("data", "contextResponses")
 _V2_KEYS = frozenset({"type", "value", "metadata"})
 _IMPLIED_TYPES = {str: "Text", int: "Number", float: "Number", bool: "Boolean", type(None): "None"}
 _SIMPLE_TYPES = frozenset({int, float, str})
@@ -69,16 +70,24 @@ def _nests_too_deep(content: Any) -> bool:
 
 
 def read_body(raw: bytes, attrs_format: str) -> Body:
-    """Read a body. `attrs_format` is `normalized`, `keyvalues`, or empty to go by each attribute's shape."""
+    """`attrs_format` is `normalized`, `keyvalues`, or empty to go by each attribute's shape.
+
+    With `entity ` in front, it says that the body is one entity, though that may have an attribute `data`.
+    """
     content = load_json(raw)
+    holder, _, attrs_format = attrs_format.rpartition(" ")
     if type(content) is dict:
+        is_entity = "id" in content and content.get("type") not in (None, "Notification")
+        if is_entity and (holder or not any(type(content.get(key)) is list for key in _HOLDERS)):
+            return Body([_entity(content, attrs_format, linked=False)], is_v1=False)
         if type(data := content.get("data")) is list:
             linked = content.get("type") == "Notification" or "@context" in content
             return Body([_entity(item, attrs_format, linked) for item in data], is_v1=False)
         if type(responses := content.get("contextResponses")) is list:
             return Body([_v1_entity(response) for response in responses], is_v1=True)
     raise MalformedNotification(
-        "The body must have a list under `data` (NGSIv2, NGSI-LD) or `contextResponses` (NGSIv1)."
+        "The body must be one entity, or have a list under `data` (NGSIv2, NGSI-LD) "
+        "or `contextResponses` (NGSIv1)."
     )
 
 

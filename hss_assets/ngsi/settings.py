@@ -36,6 +36,7 @@ class Layout(Group):
 class PostgresLayout(Layout):
     attr_persistence: Literal["row", "column"] = "row"
     attr_native_types: bool = False
+    default_schema: str = Field("default_service", pattern=r"^[a-z0-9_]{1,63}$")
 
 
 class FileLayout(Layout):

@@ -1,9 +1,9 @@
 """The flow's two stages. A sink is a partition of its own, so one that is down holds nothing else back."""
 
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from typing import Any
 
-from hss_assets.ngsi.history.decisions import read_decisions
+from hss_assets.ngsi.history.decisions import read_decisions, write_decisions
 from hss_assets.ngsi.receive.spool import Spool
 from hss_assets.ngsi.settings import PARTITION_COLUMN, NgsiSettings, history_path
 from hss_assets.reconcile.ledger import recorded_partitions
@@ -54,6 +54,13 @@ class HistoryStage(_StreamStage):
             return None
         rows = f"{count_rows(self.settings, partition):,} rows of ngsi_history (the raw notifications stay)"
         return Withdrawal([rows], lambda: remove_service(self.settings, partition))
+
+    def reinstatement(self, partition: str, file: str | None) -> Withdrawal | None:
+        if file or partition not in self.partitions():
+            return None
+        decisions = replace(read_decisions(self.settings, partition), withdrawn_until=0)
+        rows = f"the rows in ngsi_history of all that {partition} has notified"
+        return Withdrawal([rows], lambda: write_decisions(self.settings, partition, decisions))
 
 
 class SinkStage(_StreamStage):

@@ -25,10 +25,10 @@ from hss_assets.reconcile.survey import survey
 from hss_assets.settings import SETTINGS_FILE, Section, Settings
 from hss_assets.storage.cluster.broker import check_broker
 from hss_assets.storage.cluster.database import (
-    CONNECTION_OPTIONS,
     as_outage,
     ask,
     check_database,
+    connection_options,
     database_url,
     read_mark,
 )
@@ -108,7 +108,7 @@ def of_cluster(settings: Settings) -> Iterator[Check]:
             check_database(settings)
             return f"PostgreSQL at {place_of(url)} answers, and belongs to this data folder."
         # `check_database` would pair the two.
-        with as_outage(url), closing(psycopg2.connect(url, **CONNECTION_OPTIONS)) as connection:
+        with as_outage(url), closing(psycopg2.connect(url, **connection_options())) as connection:
             if ask(connection, "SELECT to_regclass('hss_data_folder')")[0]:
                 raise SettingsError(
                     f"{place_of(url)} belongs to another data folder, or this one is not mounted."

@@ -40,6 +40,7 @@ class OidcSettings(Group):
     issuer: str
     client_id: str
     jwks_url: str | None = None
+    ca_file: str | None = None
 
 
 class ServerSettings(Section):

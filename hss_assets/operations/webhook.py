@@ -30,6 +30,7 @@ FORMAT = 1
 MOST_PENDING = 200
 TIMEOUT_SECONDS = 5
 DATABASE = "database"
+DISK = "disk"
 
 _MOST_LINES = 10
 _LONGEST_ERROR = 2000
@@ -74,7 +75,7 @@ def report_failures(stage: Stage, statuses: Iterable[Status]) -> None:
     by_name = {status.partition or _WHOLE: status for status in statuses}
     failing = {name: failure for name, status in by_name.items() if (failure := failure_of(status))}
     # A retry that is under way has not yet ended its failure, and a stage that cannot be listed ends none.
-    undecided = [name for name, status in by_name.items() if status.state == "running"]
+    undecided = [name for name, status in by_name.items() if status.state == "running" or status.scan]
     _report(stage.settings, stage.flow, stage.name, failing, None if _WHOLE in by_name else undecided)
 
 
@@ -88,7 +89,7 @@ def report_failed_starts(stage: Stage, runs: Mapping[str, tuple[str, str]]) -> N
 
 
 def report_problem(settings: Settings, job: str, error: str | None) -> None:
-    """For what belongs to no flow: "settings", "housekeeping" or `DATABASE`. None says that it is well."""
+    """For what belongs to no flow, such as "settings", `DISK` or `DATABASE`. None says that it is well."""
     if is_configured(settings):
         _report(settings, None, job, {_WHOLE: _Failure(error, True)} if error else {}, ())
 
@@ -108,7 +109,7 @@ def count_pending(settings: Settings) -> int:
 
 
 def call(settings: Settings, text: str, failures: Sequence[Mapping[str, Any]] = ()) -> None:
-    import httpx
+    from hss_assets.storage.http import FAULTS, ask
 
     # It logs each address that it calls.
     logging.getLogger("httpx").setLevel(logging.WARNING)
@@ -116,14 +117,12 @@ def call(settings: Settings, text: str, failures: Sequence[Mapping[str, Any]] = 
     body = {"text": html.escape(text, quote=False), "data": str(settings.data), "failures": failures}
     headers = {"Content-Type": "application/json"}
     try:
-        with httpx.stream(
-            "POST", address(settings), content=json.dumps(body), headers=headers, timeout=TIMEOUT_SECONDS
-        ) as answer:
-            if not answer.is_success:
-                raise OutageError(f"The webhook answered with status {answer.status_code}.")
-    except (httpx.HTTPError, httpx.InvalidURL, ValueError) as cause:
+        answer = ask("POST", address(settings), TIMEOUT_SECONDS, content=json.dumps(body), headers=headers)
+    except FAULTS as cause:
         # The cause is dropped because it may quote the address.
         raise OutageError(f"The webhook cannot be reached ({type(cause).__name__}).") from None
+    if not answer.is_success:
+        raise OutageError(f"The webhook answered with status {answer.status_code}.")
 
 
 def failure_of(status: Status) -> _Failure | None:
@@ -153,7 +152,7 @@ def _report(
 
     file = _folder(settings) / f"{job}{topic}.json"
     # Losing a lock in the database kills its holder, which must outlive the database to tell of it.
-    take = flocks.hold if job == DATABASE else hold
+    take = flocks.hold if job in (DATABASE, DISK) else hold
     try:
         memory = _recall(file)
         if memory.told == told_after(memory) and not memory.is_due:

@@ -15,7 +15,7 @@ from hss_assets.publish.catalogue_file import catalogue_file
 from hss_assets.publish.items import KINDS, Item, Publication, Service
 from hss_assets.publish.settings import PublishSettings
 from hss_assets.settings import Settings
-from hss_assets.storage.cluster.database import CONNECTION_OPTIONS, database_url
+from hss_assets.storage.cluster.database import connection_options, database_url
 from hss_assets.storage.cluster.settings import ClusterSettings, postgres_url
 from hss_assets.storage.formats import refuse_newer
 from hss_assets.storage.locks import hold
@@ -231,7 +231,7 @@ def _sqlite_engine(file: Path) -> sa.Engine:
 def _engine_for(url: str) -> sa.Engine:
     try:
         return sa.create_engine(
-            postgres_url(url), pool_pre_ping=True, pool_size=2, connect_args=CONNECTION_OPTIONS
+            postgres_url(url), pool_pre_ping=True, pool_size=2, connect_args=connection_options()
         )
     except (sa.exc.ArgumentError, ValueError, ImportError):
         # The cause is dropped because it may quote the password.

@@ -53,6 +53,7 @@ class Geometry:
     """An "EPSG:n" or WKT; None if the file does not say."""
     bounds: Bounds | None
     rtree: str | None
+    has_nulls: bool
 
 
 @dataclass(frozen=True)
@@ -203,6 +204,7 @@ def _geometry(connection: sqlite3.Connection, table: str, bounds: tuple, names: 
         crs,
         None if None in bounds else bounds,
         rtree if indexed else None,
+        _has_nulls(connection, table, column),
     )
 
 
@@ -229,8 +231,12 @@ def _indexes_on(connection: sqlite3.Connection, table: str, column: str) -> Iter
 
 
 def _identifies(connection: sqlite3.Connection, table: str, column: str) -> bool:
-    gaps = f"SELECT 1 FROM {sql_name(table)} WHERE {sql_name(column)} IS NULL LIMIT 1"
-    return any(_indexes_on(connection, table, column)) and not connection.execute(gaps).fetchone()
+    return any(_indexes_on(connection, table, column)) and not _has_nulls(connection, table, column)
+
+
+def _has_nulls(connection: sqlite3.Connection, table: str, column: str) -> bool:
+    query = f"SELECT 1 FROM {sql_name(table)} WHERE {sql_name(column)} IS NULL LIMIT 1"
+    return connection.execute(query).fetchone() is not None
 
 
 def _index_feature_id(connection: sqlite3.Connection, layer: Layer) -> None:

@@ -13,6 +13,7 @@ from hss_assets.publish import catalogue, clearing, data_file, tile_store
 from hss_assets.publish.backends.registry import catalogue_backend, wfs_backend
 from hss_assets.publish.settings import BUILTIN, PublishSettings, data_root, inbox_of, tiles_root
 from hss_assets.settings import Settings
+from hss_assets.storage.cluster.database import connection_options
 from hss_assets.storage.cluster.settings import ClusterSettings, place_of, postgres_url
 from hss_assets.storage.formats import refuse_newer
 from hss_assets.storage.stores.access import S3Connector, SftpSettings
@@ -78,7 +79,7 @@ def _database(url: str) -> str:
         url = postgres_url(url)
     except ValueError:
         raise SettingsError("It must look like postgresql://user:password@host:5432/database.") from None
-    engine = sa.create_engine(url, poolclass=sa.NullPool, connect_args={"connect_timeout": 10})
+    engine = sa.create_engine(url, poolclass=sa.NullPool, connect_args=connection_options())
     try:
         with engine.connect() as connection:
             if sa.inspect(connection).has_table("hss_catalogue"):

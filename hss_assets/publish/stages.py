@@ -21,7 +21,7 @@ from hss_assets.storage.stores.store import FolderStore
 if TYPE_CHECKING:
     from hss_assets.publish.publisher import Publisher
 
-RECIPE_VERSION = 1
+RECIPE_VERSION = 2
 OLD_TILES = "old tiles"
 
 

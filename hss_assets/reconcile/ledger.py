@@ -1,7 +1,7 @@
 """What the reconciler remembers about each partition, in small files that every process can read."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -65,6 +65,11 @@ class Ledger:
 
     def record(self, record: Record) -> None:
         _write(self.folder / "last.json", asdict(record), durable=True)
+
+    def void_receipt(self) -> None:
+        """So that a run follows, whatever the input."""
+        if last := self.last():
+            self.record(replace(last, outcome="incomplete", error=None, warnings=(), held=()))
 
     def listing(self, which: Literal["tried", "built"]) -> Listing:
         return Listing(None, tuple(Entry(*entry) for entry in self.recall(which) or ()))

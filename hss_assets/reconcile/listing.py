@@ -167,20 +167,22 @@ def list_names(root: Path, *, folders: bool) -> list[str]:
         raise _unreadable(error, root) from error
 
 
-def list_bucket(client: Any, bucket: str, prefix: str, keep: Callable[[str], bool] | None = None) -> Listing:
+def list_bucket(
+    client: Any, bucket: str, prefix: str, on_page: Callable[[], object] = lambda: None
+) -> Listing:
     """Every object under `prefix`, from every page. An entry's key is `prefix + entry.path`."""
     from botocore.exceptions import BotoCoreError, ClientError
 
     entries = []
     try:
         for page in client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix):
+            on_page()
             for item in page.get("Contents", ()):
                 path = item["Key"].removeprefix(prefix)
                 if item["Key"].endswith("/") or any(map(is_skipped, path.split("/"))):
                     continue
-                if keep is None or keep(path):
-                    mtime_ns = round(item["LastModified"].timestamp() * 1000) * 1_000_000
-                    entries.append(Entry(path, item["Size"], mtime_ns, item["ETag"]))
+                mtime_ns = round(item["LastModified"].timestamp() * 1000) * 1_000_000
+                entries.append(Entry(path, item["Size"], mtime_ns, item["ETag"]))
     except (BotoCoreError, ClientError) as error:
         raise OutageError(
             f"s3://{bucket}/{prefix} cannot be listed: {error}. Check the server, the bucket and the keys."

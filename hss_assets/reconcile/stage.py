@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
+from hss_assets.reconcile.bucket_scans import Scan
 from hss_assets.reconcile.listing import Listing
 from hss_assets.settings import Settings
 from hss_assets.storage.stores.access import S3Connector
@@ -49,7 +50,10 @@ class Observation:
 
 @dataclass(frozen=True)
 class Withdrawal:
-    """What `hss withdraw` would remove. `carry_out` runs under the partition's lock and can be repeated."""
+    """What `hss withdraw` would remove, or `hss accept` bring back.
+
+    `carry_out` runs under the partition's lock and can be repeated.
+    """
 
     items: Sequence[str]
     carry_out: Callable[[], object]
@@ -78,6 +82,10 @@ class Stage(ABC):
 
     @abstractmethod
     def observe(self, partition: str) -> Observation: ...
+
+    def unfinished_scan(self, partition: str) -> Scan | None:
+        """The listing of a bucket for which `observe` would have to wait. It is started if need be."""
+        return None
 
     def rest_seconds(self) -> float:
         """How long the daemon leaves a partition alone after a run, for input that never stops arriving."""
@@ -115,3 +123,9 @@ class Stage(ABC):
     def withdrawal(self, partition: str, file: str | None) -> Withdrawal | None:
         """What was built from a partition, or from one file of it; None if this stage has no such thing."""
         return None
+
+    def reinstatement(self, partition: str, file: str | None) -> Withdrawal | None:
+        """What undoes the withdrawal of a partition, or of one file of it, before its next run."""
+        if file is not None or partition not in self.partitions():
+            return None
+        return Withdrawal([f"what is built and published from {partition}"], lambda: None)

@@ -8,6 +8,7 @@ from typing import Literal
 
 from hss_assets.errors import OutageError, SettingsError
 from hss_assets.reconcile.attempt import describe
+from hss_assets.reconcile.bucket_scans import GRACE_SECONDS, Scan
 from hss_assets.reconcile.decision import Action, decide
 from hss_assets.reconcile.ledger import Ledger, Record, recorded_partitions, scratch_root
 from hss_assets.reconcile.listing import Listing
@@ -15,8 +16,13 @@ from hss_assets.reconcile.settling import settle, vouch_for
 from hss_assets.reconcile.stage import Stage, fingerprint
 from hss_assets.storage.locks import hold_if_free, is_held
 from hss_assets.storage.names import slug
+from hss_assets.storage.silence import no_answer
 
 State = Literal["fresh", "waiting", "running", "failed", "held", "withdrawn"]
+
+BRIEFLY = GRACE_SECONDS + 0.2
+"""The `patience` of those who look again soon."""
+_SILENCE_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -34,15 +40,23 @@ class Status:
     last: Record | None = None
     idle: bool = False
     """Nothing is to be built unless someone asks."""
+    scan: Scan | None = None
+    """Its bucket is still being listed, so nothing more is known."""
 
 
-def survey(stage: Stage, *, with_vanished: bool = False) -> list[Status]:
-    """The status of each partition. One that cannot be listed fails alone."""
+def survey(
+    stage: Stage, *, with_vanished: bool = False, patience: float = _SILENCE_SECONDS + 1
+) -> list[Status]:
+    """The status of each partition. One that cannot be listed fails alone.
+
+    All buckets are listed at once, and each is waited for until `patience` seconds after that began.
+    """
     try:
         present = stage.partitions()
         if not present or stage.is_emptied():
             _refuse_missing_folder(stage)
         statuses = [status_of(stage, partition) for partition in present]
+        statuses = [_once_listed(stage, status, patience) for status in statuses]
         if with_vanished:
             vanished = set(recorded_partitions(stage.settings, stage.name)) - set(present)
             statuses += [_vanished(stage, partition) for partition in sorted(vanished)]
@@ -58,6 +72,20 @@ def status_of(stage: Stage, partition: str) -> Status:
         return _unlisted(partition, error)
 
 
+def _once_listed(stage: Stage, status: Status, patience: float) -> Status:
+    if status.scan is None or status.partition is None:
+        return status
+    status.scan.ended.wait(min(patience, status.scan.began + patience - time.time()))
+    return status_of(stage, status.partition)
+
+
+def _being_listed(partition: str, scan: Scan, last: Record | None) -> Status:
+    if time.time() - scan.answered_at < _SILENCE_SECONDS:
+        return Status(partition, "waiting", "its bucket is being listed", last=last, scan=scan)
+    error = f"The bucket of {partition} cannot be listed: {no_answer(_SILENCE_SECONDS)}. Check the server."
+    return Status(partition, "failed", "its input cannot be listed", error, scan=scan)
+
+
 def _unlisted(partition: str | None, error: Exception) -> Status:
     """Whatever one flow raises, such as a database's own error, the others go on."""
     reason = "a setting is wrong" if isinstance(error, SettingsError) else "its input cannot be listed"
@@ -67,6 +95,10 @@ def _unlisted(partition: str | None, error: Exception) -> Status:
 def _status_of(stage: Stage, partition: str) -> Status:
     ledger = Ledger(stage.settings, stage.name, partition)
     was_running = is_held(ledger.lock)
+    if scan := stage.unfinished_scan(partition):
+        if was_running:
+            return Status(partition, "running", "a run is under way", last=ledger.last())
+        return _being_listed(partition, scan, ledger.last())
     observation = stage.observe(partition)
     last = ledger.last()
     outputs = fingerprint(stage.output_state(partition))
@@ -80,7 +112,7 @@ def _status_of(stage: Stage, partition: str) -> Status:
     if withdrawn and withdrawn.input_digest == observation.input_digest:
         if last and last.is_conclusive:
             return Status(partition, "waiting", "its withdrawal was restored from a back-up", due=True)
-        return Status(partition, "withdrawn", "withdrawn until its content changes")
+        return Status(partition, "withdrawn", "withdrawn until its content changes, or `hss accept`")
     if decision.action is Action.EQUAL:
         return Status(partition, "fresh", decision.reason, last=last)
     if observation.idle:

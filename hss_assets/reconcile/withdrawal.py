@@ -1,4 +1,4 @@
-"""Removing what was built from a partition, and what was built from that in turn."""
+"""Removing what was built from a partition, and what was built from that in turn; and bringing it back."""
 
 import logging
 from collections.abc import Sequence
@@ -43,8 +43,7 @@ def withdraw(step: Step) -> None:
     stage = step.stage
     ledger = Ledger(stage.settings, stage.name, step.partition)
     with hold(ledger.lock, lambda: log.info("Waiting for the run of %s to end.", step.partition)):
-        if last := ledger.last():
-            ledger.record(replace(last, outcome="incomplete", error=None, warnings=(), held=()))
+        ledger.void_receipt()
         mark = None
         if step.file is None:
             seen = stage.observe(step.partition) if step.partition in stage.partitions() else None
@@ -55,3 +54,19 @@ def withdraw(step: Step) -> None:
         # Last, so that what a server refused to remove is never called withdrawn.
         if mark:
             ledger.mark_withdrawn(mark)
+
+
+def plan_reinstatement(stage: Stage, partition: str, file: str | None) -> Step | None:
+    """What follows from it comes back by itself, since its input is then written anew."""
+    if file is None and not Ledger(stage.settings, stage.name, partition).withdrawn():
+        return None
+    reinstatement = stage.reinstatement(partition, file)
+    return Step(stage, partition, file, reinstatement) if reinstatement else None
+
+
+def reinstate(step: Step) -> None:
+    ledger = Ledger(step.stage.settings, step.stage.name, step.partition)
+    with hold(ledger.lock, lambda: log.info("Waiting for the run of %s to end.", step.partition)):
+        ledger.void_receipt()
+        step.withdrawal.carry_out()
+        ledger.mark_withdrawn(None)

@@ -16,11 +16,12 @@ from urllib.parse import urlsplit
 
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.routing import APIRoute
-from starlette.types import Message
 
 from hss_assets.errors import HssError, OutageError, SettingsError, is_bad_input
 from hss_assets.operations.settings import ServerSettings
+from hss_assets.server.bodies import limited
 from hss_assets.server.callers import ADMIN, ANYONE, READER, WRITER, Authenticator, Caller, InvalidToken
+from hss_assets.settings import Settings
 
 __all__ = ["ADMIN", "PER_PUBLICATION", "PUBLIC", "READER", "WRITER", "caller_of", "guarded_router"]
 
@@ -116,8 +117,9 @@ def refuse_unguarded_host(config: ServerSettings) -> None:
 class Policy:
     """Decides who passes a gate."""
 
-    def __init__(self, config: ServerSettings) -> None:
-        self._authenticator = Authenticator(config) if config.controls_access else None
+    def __init__(self, settings: Settings) -> None:
+        config = settings.section(ServerSettings)
+        self._authenticator = Authenticator(settings) if config.controls_access else None
         self._open_groups = frozenset(config.open_groups)
         self._public_host = urlsplit(config.public_url).netloc.lower() if config.public_url else None
         self._last_local_host: str | None = None
@@ -163,23 +165,3 @@ class Policy:
         own = (request.headers.get("host", "").lower(), self._public_host)
         if origin is not None and origin.lower().partition("://")[2] not in own:
             raise HTTPException(403, "A page from another origin cannot write here without a token.")
-
-
-def limited(request: Request, most_bytes: int) -> Request:
-    """The same request, whose body raises past the limit. Starlette's own limit answers in plain text."""
-    received = 0
-
-    def refuse_over(size: int) -> None:
-        if size > most_bytes:
-            raise HTTPException(413, f"The body may have {most_bytes / 2**20:g} MB at most.")
-
-    async def receive() -> Message:
-        nonlocal received
-        message = await request.receive()
-        received += len(message.get("body", b""))
-        refuse_over(received)
-        return message
-
-    if (declared := request.headers.get("content-length", "")).isdecimal():
-        refuse_over(int(declared))
-    return Request(request.scope, receive)

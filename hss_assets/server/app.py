@@ -27,6 +27,7 @@ from hss_assets.server import (
     wfs,
 )
 from hss_assets.server.access import PUBLIC, Gate, GuardedRoute, Policy, as_http_error, guarded_router
+from hss_assets.server.bodies import DiscardUnread
 from hss_assets.server.direct import ShortCut
 from hss_assets.server.published import WFS
 from hss_assets.settings import Settings
@@ -56,7 +57,7 @@ def build_app(settings: Settings) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         exception_handlers={HssError: _explain},
     )
-    app.state.policy = Policy(config)
+    app.state.policy = Policy(settings)
     for module in ROUTERS:
         app.include_router(module.build_router(settings))
     health = guarded_router("health", PUBLIC)
@@ -66,6 +67,7 @@ def build_app(settings: Settings) -> FastAPI:
     _document_roles(app)
     app.add_middleware(_Compression)
     app.add_middleware(ShortCut, routes=app.routes, explain=_explain)
+    app.add_middleware(DiscardUnread)
     if config.cors_origins:
         app.add_middleware(
             CORSMiddleware,

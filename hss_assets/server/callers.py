@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from pydantic import SecretStr
-from starlette.concurrency import run_in_threadpool
 
-from hss_assets.errors import HssError, OutageError, SettingsError
+from hss_assets.errors import HssError, SettingsError
 from hss_assets.operations.settings import MIN_TOKEN_LENGTH, OidcSettings, ServerSettings
-from hss_assets.settings import variable_of
+from hss_assets.settings import Settings, variable_of
 
 ADMIN = "hss-admin"
 READER = "hss-reader"
@@ -19,7 +18,6 @@ WRITER = "hss-writer"
 
 _SIGNATURES = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)] + ["EdDSA"]
 _CLOCK_SKEW_S = 30
-_PROVIDER_TIMEOUT_S = 10
 _REMEMBERED_TOKENS = 10_000
 # How long a token whose signing key was revoked may still pass.
 _REMEMBER_S = 60
@@ -48,8 +46,9 @@ ANYONE = Caller("anyone", frozenset(), unrestricted=True)
 
 
 class Authenticator:
-    def __init__(self, config: ServerSettings) -> None:
-        self._provider = _Provider(config.oidc) if config.oidc else None
+    def __init__(self, settings: Settings) -> None:
+        config = settings.section(ServerSettings)
+        self._provider = _Provider(settings, config.oidc) if config.oidc else None
         self._verified: dict[bytes, tuple[Caller, float]] = {}
         # Keyed by digest, so the time that a look-up takes says nothing about a secret.
         self._api_tokens: dict[bytes, Caller] = {}
@@ -78,7 +77,7 @@ class Authenticator:
             raise InvalidToken("The token is not known.")
         known = self._verified.get(digest)
         if known is None or known[1] <= time.time():
-            known = await run_in_threadpool(self._provider.verify, token)
+            known = await self._provider.verify(token)
             if len(self._verified) >= _REMEMBERED_TOKENS:
                 self._verified.clear()
             self._verified[digest] = known
@@ -86,27 +85,29 @@ class Authenticator:
 
 
 class _Provider:
-    def __init__(self, config: OidcSettings) -> None:
+    def __init__(self, settings: Settings, config: OidcSettings) -> None:
+        from hss_assets.server.signing_keys import SigningKeys
+
         self._config = config
         self._issuer = config.issuer.rstrip("/")
-        self._keys: Any = None
+        self._keys = SigningKeys(settings, config)
 
-    def verify(self, token: str) -> tuple[Caller, float]:
+    async def verify(self, token: str) -> tuple[Caller, float]:
         """The caller, and until when the answer may be remembered."""
         import jwt
 
         try:
-            key_id = jwt.get_unverified_header(token).get("kid")
+            key = await self._keys.named(jwt.get_unverified_header(token).get("kid"))
+            if key is None:
+                raise InvalidToken("The token is not valid: the provider has no such signing key.")
             claims = jwt.decode(
                 token,
-                self._key_client().get_signing_key(key_id or ""),
+                key,
                 algorithms=_SIGNATURES,
                 issuer=[self._issuer, self._issuer + "/"],
                 leeway=_CLOCK_SKEW_S,
                 options={"require": ["exp", "iss"], "verify_aud": False},
             )
-        except jwt.PyJWKClientConnectionError as cause:
-            raise OutageError(f"The sign-in provider {self._issuer} does not answer.") from cause
         except jwt.PyJWTError as cause:
             raise InvalidToken(f"The token is not valid: {cause}.") from cause
         client = self._config.client_id
@@ -117,27 +118,6 @@ class _Provider:
         roles += _texts(_at(claims, "resource_access", client, "roles"))
         name = claims.get("preferred_username") or claims.get("sub") or client
         return Caller(str(name), frozenset(roles)), min(float(claims["exp"]), time.time() + _REMEMBER_S)
-
-    def _key_client(self) -> Any:
-        import jwt
-
-        if self._keys is None:
-            self._keys = jwt.PyJWKClient(jwks_url(self._config), timeout=_PROVIDER_TIMEOUT_S)
-        return self._keys
-
-
-def jwks_url(config: OidcSettings) -> str:
-    """Where the provider's signing keys are."""
-    import httpx
-
-    url = f"{config.issuer.rstrip('/')}/.well-known/openid-configuration"
-    try:
-        return (
-            config.jwks_url
-            or httpx.get(url, timeout=_PROVIDER_TIMEOUT_S).raise_for_status().json()["jwks_uri"]
-        )
-    except (httpx.HTTPError, httpx.InvalidURL, ValueError, KeyError, TypeError) as cause:
-        raise OutageError(f"The sign-in provider does not answer at {url}.") from cause
 
 
 def _digest(token: str) -> bytes:

@@ -1,9 +1,9 @@
 """What `hss doctor` checks of the server."""
 
+import asyncio
 from collections.abc import Iterator
 from functools import partial
 
-from hss_assets.errors import OutageError
 from hss_assets.operations.maintenance import Check
 from hss_assets.operations.settings import OidcSettings, ServerSettings
 from hss_assets.settings import Settings
@@ -14,7 +14,7 @@ def checks(settings: Settings) -> Iterator[Check]:
     yield Check("server", partial(_access, settings, config))
     if config.oidc:
         mend = "Check `server.oidc.issuer`, or set `jwks_url`."
-        yield Check("server.oidc", partial(_provider, config.oidc), mend)
+        yield Check("server.oidc", partial(_provider, settings, config.oidc), mend)
 
 
 def _access(settings: Settings, config: ServerSettings) -> str:
@@ -26,14 +26,8 @@ def _access(settings: Settings, config: ServerSettings) -> str:
     return f"{config.url}, {'with' if config.controls_access else 'without'} access control."
 
 
-def _provider(config: OidcSettings) -> str:
-    import httpx
+def _provider(settings: Settings, config: OidcSettings) -> str:
+    from hss_assets.server.signing_keys import SigningKeys
 
-    from hss_assets.server.callers import jwks_url
-
-    url = jwks_url(config)
-    try:
-        keys = httpx.get(url, timeout=10).raise_for_status().json()["keys"]
-    except (httpx.HTTPError, httpx.InvalidURL, ValueError, KeyError, TypeError) as cause:
-        raise OutageError(f"The sign-in provider gives no signing keys at {url}.") from cause
+    url, keys = asyncio.run(SigningKeys(settings, config).fetch())
     return f"{url} has {len(keys)} signing key(s)."

@@ -1,10 +1,10 @@
 """`/metrics`, for Prometheus."""
 
 import shutil
-import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any, get_args
 
@@ -14,19 +14,20 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 
+from hss_assets.errors import OutageError
 from hss_assets.flows import SECTIONS, open_stages
 from hss_assets.ngsi.maintenance import spool_backlog
 from hss_assets.operations import webhook
 from hss_assets.operations.housekeeping import last_round
-from hss_assets.reconcile.survey import State, Status, survey
+from hss_assets.reconcile.survey import BRIEFLY, State, Status, survey
 from hss_assets.server.access import READER, guarded_router
+from hss_assets.server.looks import SharedLook
 from hss_assets.settings import Settings
 from hss_assets.storage.locks import is_held
 
 # A look lists every input folder, so however often it is asked for, it gets a hundredth of a core.
 REUSE_SECONDS = 10
-_REUSE_PER_SECOND_SPENT = 100
-_LONGEST_REUSE_SECONDS = 300
+_CORE_SHARE = 0.01
 _MOST_NAMED = 100
 _LONGEST_LABEL = 500
 
@@ -49,21 +50,16 @@ def build_router(settings: Settings) -> APIRouter:
 class _Site(Collector):
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._lock = threading.Lock()
-        self._latest: list[Metric] = []
-        self._stale_at = 0.0
+        self._look = SharedLook(partial(_look, settings), REUSE_SECONDS, _CORE_SHARE)
 
     def collect(self) -> list[Metric]:
-        with self._lock:
-            if time.monotonic() >= self._stale_at:
-                started = time.thread_time()
-                self._latest = _look(self._settings)
-                wanted = _REUSE_PER_SECOND_SPENT * (time.thread_time() - started)
-                self._stale_at = time.monotonic() + min(max(REUSE_SECONDS, wanted), _LONGEST_REUSE_SECONDS)
-            return self._latest
+        try:
+            return self._look.get()
+        except OutageError:
+            return _look(self._settings, skipped=("partitions", "daemon"))
 
 
-def _look(settings: Settings) -> list[Metric]:
+def _look(settings: Settings, skipped: Collection[str] = ()) -> list[Metric]:
     """A part that cannot be read is said to be so, since the rest matters most just then."""
     parts: dict[str, Callable[[], Iterable[Metric]]] = {
         "partitions": lambda: _partitions(settings.reload()),
@@ -77,11 +73,11 @@ def _look(settings: Settings) -> list[Metric]:
     found: list[Metric] = []
     readable = {}
     for name, part in parts.items():
-        try:
-            found += list(part())
-            readable[name,] = 1
-        except Exception:
-            readable[name,] = 0
+        readable[name,] = 0
+        with suppress(Exception):
+            if name not in skipped:
+                found += list(part())
+                readable[name,] = 1
     return [*found, _gauge("readable", "Whether this part could be read.", readable, "part")]
 
 
@@ -89,7 +85,7 @@ def _partitions(settings: Settings) -> Iterator[Metric]:
     counts, warnings, last_run, failing, held = (dict[tuple[str, ...], float]() for _ in range(5))
     for stage in open_stages(settings):
         # Prometheus keeps the label `job` for itself.
-        own, statuses = (stage.flow, stage.name), survey(stage)
+        own, statuses = (stage.flow, stage.name), survey(stage, patience=BRIEFLY)
         states = Counter(status.state for status in statuses)
         counts |= {(*own, state): states[state] for state in get_args(State)}
         records = [status.last for status in statuses if status.last]

@@ -18,7 +18,7 @@ from hss_assets.ngsi.entities import MalformedNotification
 from hss_assets.ngsi.receive.notification import MAX_BODY_BYTES
 from hss_assets.ngsi.settings import NgsiSettings
 from hss_assets.server import sockets
-from hss_assets.server.access import limited
+from hss_assets.server.bodies import DiscardUnread, limited
 
 _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]
 _GRACEFUL_STOP_SECONDS = 10
@@ -53,7 +53,7 @@ async def own_port(
 
     route = Route("/{path:path}", admit, methods=_METHODS)
     options = uvicorn.Config(
-        Starlette(routes=[route], exception_handlers=error_handlers),
+        DiscardUnread(Starlette(routes=[route], exception_handlers=error_handlers)),
         # X-Forwarded-For would let a sender choose its own address.
         proxy_headers=False,
         access_log=False,

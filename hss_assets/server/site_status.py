@@ -1,7 +1,5 @@
 """`/api/v1/status`: what `hss status` says, with links to Dagster's runs."""
 
-import threading
-import time
 from pathlib import Path
 from typing import Any
 
@@ -12,31 +10,25 @@ from hss_assets.errors import SettingsError
 from hss_assets.flows import loose_files
 from hss_assets.measurements.settings import MeasurementsSettings
 from hss_assets.operations.settings import ViewerSettings
+from hss_assets.reconcile.survey import BRIEFLY
 from hss_assets.server.access import READER, guarded_router
+from hss_assets.server.looks import SharedLook
 from hss_assets.settings import Settings
 from hss_assets.sync.status import partition_rows
 
 # Every open page asks every few seconds, and a look lists every input folder and bucket.
 _REUSE_SECONDS = 2
-_REUSE_PER_SECOND_SPENT = 10
+_CORE_SHARE = 0.1
 
 
 def build_router(settings: Settings) -> APIRouter:
     router = guarded_router("status", READER, prefix="/api/v1")
-    lock = threading.Lock()
-    latest: dict[str, Any] = {}
-    stale_at = 0.0
+    look = SharedLook(lambda: _look(settings.reload()), _REUSE_SECONDS, _CORE_SHARE)
 
     @router.get("/status")
     def status() -> dict[str, Any]:
-        """Each partition's state and why, and the folders that input goes in."""
-        nonlocal latest, stale_at
-        with lock:
-            if (started := time.monotonic()) >= stale_at:
-                latest = _look(settings.reload())
-                spent = time.monotonic() - started
-                stale_at = time.monotonic() + max(_REUSE_SECONDS, _REUSE_PER_SECOND_SPENT * spent)
-            return latest
+        """Each partition's state and why, the files that are in none, and the folders that input goes in."""
+        return look.get()
 
     return router
 
@@ -44,7 +36,7 @@ def build_router(settings: Settings) -> APIRouter:
 def _look(settings: Settings) -> dict[str, Any]:
     port = settings.environment.get("HSS_DAGSTER_PORT")
     dagster = settings.section(ViewerSettings).dagster_url or (port and f"http://127.0.0.1:{port}")
-    partitions = partition_rows(settings)
+    partitions = partition_rows(settings, patience=BRIEFLY)
     for row in partitions:
         run = row["last_run_id"]
         row["run_url"] = f"{dagster.rstrip('/')}/runs/{run}" if dagster and run else None

@@ -21,10 +21,13 @@ class Address:
         return f"postgresql://{self.user}@{self.host}:{self.port}/{self.database}"
 
     def open(self) -> Any:
-        """A connection that notices within a minute when its server is gone."""
+        """A connection that notices within a minute when its server is gone, or hangs."""
         import psycopg2
 
+        from hss_assets.storage.postgres_deadlines import PatientConnection
+
         return psycopg2.connect(
+            connection_factory=PatientConnection,
             host=self.host,
             port=self.port,
             dbname=self.database,

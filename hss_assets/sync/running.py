@@ -20,10 +20,11 @@ from hss_assets.progress import show_logs
 from hss_assets.reconcile.attempt import SETTLE_PATIENCE
 from hss_assets.reconcile.ledger import Ledger
 from hss_assets.reconcile.stage import Stage
-from hss_assets.reconcile.survey import Status, offered_partitions, status_of, survey, sweep_scratch
+from hss_assets.reconcile.survey import BRIEFLY, Status, offered_partitions, status_of, survey, sweep_scratch
 from hss_assets.runtime.instance import dagster_home, open_instance
 from hss_assets.settings import Settings
 from hss_assets.storage.atomic import write_atomically
+from hss_assets.storage.silence import forget_silences
 from hss_assets.workers import map_in_processes
 
 log = logging.getLogger(__name__)
@@ -64,11 +65,12 @@ def synchronise(stages: Sequence[Stage], chosen: Callable[[Stage, str], bool] | 
     """Run each changed partition once. One that failed for an outside cause is tried again at once."""
 
     def look(stage: Stage) -> list[Status]:
-        statuses = survey(stage)
+        statuses = survey(stage, patience=BRIEFLY)
         # Before any retry, which would hide that a run was killed.
         webhook.report_failures(stage, statuses)
         return statuses
 
+    forget_silences()
     # The first look starts every stage's settle clock, so that their waits overlap.
     first = [look(stage) for stage in stages]
     results: list[Result] = []
@@ -163,7 +165,7 @@ def _synchronise(stage: Stage, statuses: list[Status], dagster: Opener) -> list[
                 settling = time.time() < (once if status.due or status.error else give_up_at)
             if status.partition is None:
                 results.append(Result(stage, None, status.error, ran=False))
-            elif status.state == "running" or settling:
+            elif status.state == "running" or status.scan or settling:
                 awaited.append(status)
             elif status.due or status.retry:
                 requests.append(Request(stage, status.partition, status.reason))

@@ -10,9 +10,12 @@ from hss_assets.runtime.ui import stopped_sensors
 from hss_assets.settings import Settings
 
 
-def partition_rows(settings: Settings) -> list[dict[str, Any]]:
+def partition_rows(settings: Settings, **options: Any) -> list[dict[str, Any]]:
+    """`options` are those of `survey`."""
     found = [
-        (stage, status) for stage in open_stages(settings) for status in survey(stage, with_vanished=True)
+        (stage, status)
+        for stage in open_stages(settings)
+        for status in survey(stage, with_vanished=True, **options)
     ]
     stopped = stopped_sensors(settings) if any(_awaits_a_run(status) for _, status in found) else {}
     return [_row(stage, status, stopped.get(stage.flow)) for stage, status in found]

@@ -2,9 +2,10 @@
 
 import threading
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import NamedTuple
 
+import httpx
 import psutil
 
 from hss_assets_tests.faults.outputs import unfinished_files
@@ -17,10 +18,15 @@ class Aim(NamedTuple):
     """Of a strike, at each line that is reached."""
 
 
+# Longer than any deadline.
+_HANG_SECONDS = 55
+
 # An asset's body, or the writing of its receipt.
 _WORK = Aim("run", [r"defs/materialize\.py|reconcile/attempt\.py"], 0.12)
 # The file is open on the server, or the request's head has been sent and its body has not.
-_SFTP_UPLOAD = Aim("run", [r"paramiko/sftp_client\.py:putfo", r"paramiko/sftp_file\.py:(_write|_close)"], 1)
+_SFTP_UPLOAD = Aim(
+    "run", [r"storage/stores/sftp_store\.py:_(upload|answered)", r"asyncssh/sftp\.py:write"], 1
+)
 _S3_UPLOAD = Aim(
     "run",
     [r"storage/stores/s3_store\.py:put|s3transfer/upload\.py:_main", r"botocore/awsrequest\.py:_send_output"],
@@ -43,6 +49,9 @@ _AIMS = {
     ],
     "stop S3": [_S3_UPLOAD, _S3_UPLOAD._replace(chance=0.3), Aim("run", [r"storage/stores/s3_store"])],
     "stop PostgreSQL": [Aim("run", [r"city/outputs/postgis|ngsi/sinks/postgres"])],
+    "hang SFTP": [_SFTP_UPLOAD, Aim("run", [r"storage/stores/sftp_store"])],
+    "hang S3": [_S3_UPLOAD, Aim("run", [r"storage/stores/s3_store|measurements/sources/files"])],
+    "hang PostgreSQL": [Aim("run", [r"city/outputs/postgis|ngsi/sinks/postgres"])],
     "fill the disk": [_WORK],
 }
 
@@ -62,17 +71,20 @@ class Saboteur:
         self.cut_uploads = set()
         """The hidden files that were on the SFTP server while it was stopped."""
         self._up, self._disk, self._traps = up, disk, traps
-        self._servers = {
-            "stop SFTP": servers.sftp,
-            "stop S3": servers.s3,
-            "stop PostgreSQL": servers.postgres,
-        }
+        self._servers = {"SFTP": servers.sftp, "S3": servers.s3, "PostgreSQL": servers.postgres}
+        self._turns = {name: threading.Lock() for name in self._servers}
+        self.waits_in_hangs = []
+        """How long the pages' status and the metrics took to answer while a server hung."""
         self._known = set()
         self._starting = threading.Lock()
         self._began = time.monotonic()
 
     def strike(self, kind, chance):
         """Cause one fault and undo it, unless nothing could be caught for a while."""
+        with self._turns.get(kind.split()[1], nullcontext()):
+            return self._strike(kind, chance)
+
+    def _strike(self, kind, chance):
         aims = _AIMS[kind]
         aim = aims[sum(fault.kind == kind for fault in self.faults) % len(aims)]
         process, place = self._traps.catch(*aim, seconds=20)
@@ -97,7 +109,11 @@ class Saboteur:
                 self._disk.fill(chance.choice([0, 0, 4096, 16384, 65536]), self.family)
                 self._let_go(process, chance)
                 self._disk.empty(self.family)
-        elif server := self._servers.get(kind):
+        elif kind.startswith("hang"):
+            with self._servers[kind.split()[1]].frozen():
+                _resume(process)
+                self._watch_the_server(time.monotonic() + _HANG_SECONDS)
+        elif server := self._servers.get(kind.split()[1]):
             server.stop()
             if aim is _SFTP_UPLOAD:
                 self.cut_uploads.update(unfinished_files(self._up.site.remote))
@@ -128,6 +144,15 @@ class Saboteur:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
         self._up.process.wait()
+
+    def _watch_the_server(self, until):
+        while time.monotonic() < until:
+            for path in ("/api/v1/status", "/metrics"):
+                # Another fault may have killed it.
+                with suppress(httpx.TransportError):
+                    answer = httpx.get(self._up.url + path, timeout=None, trust_env=False)
+                    self.waits_in_hangs.append(answer.elapsed.total_seconds())
+            time.sleep(5)
 
     def _let_go(self, process, chance):
         _resume(process)

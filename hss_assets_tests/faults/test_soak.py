@@ -1,4 +1,4 @@
-"""Every flow under a real `hss up`, while its processes are killed, its servers stop and its disk fills."""
+"""Every flow under a real `hss up`, while processes are killed, servers stop or hang, and the disk fills."""
 
 import math
 import os
@@ -33,7 +33,7 @@ FAULTS = int(os.environ.get("SOAK_FAULTS", 0))
 SEED = int(os.environ.get("SOAK_SEED", 0))
 MAY_MOUNT = os.environ.get("SOAK_MOUNT") != "no"
 SHARES = {
-    "kill a run": 0.6,
+    "kill a run": 0.57,
     "kill the server": 0.06,
     "kill the daemon": 0.04,
     "kill the code server": 0.02,
@@ -41,6 +41,9 @@ SHARES = {
     "stop SFTP": 0.06,
     "stop S3": 0.04,
     "stop PostgreSQL": 0.06,
+    "hang SFTP": 0.01,
+    "hang S3": 0.01,
+    "hang PostgreSQL": 0.01,
     "fill the disk": 0.1,
 }
 PLAN = {kind: math.ceil(round(share * (FAULTS or 6), 6)) for kind, share in SHARES.items()}
@@ -128,6 +131,7 @@ def report(soak):
         f"Runs killed in: {dict(killed_in(soak))}",
         f"Files: {soak.feed.changes}. Posts: {soak.feed.posted}. Notifications: {soak.feed.notified} sent, "
         f"{len(soak.feed.acknowledged)} acknowledged, {len(soak.stored)} stored.",
+        f"While a server hung, the status and the metrics took up to {max(soak.waits_in_hangs):.1f} s.",
         f"Reads meanwhile: {dict(soak.reads_meanwhile)}",
     ]
     return "\n".join(lines)
@@ -179,6 +183,8 @@ def soak(tmp_path_factory):
             disk=disk,
             faults=saboteur.faults,
             cut_uploads=saboteur.cut_uploads,
+            waits_in_hangs=saboteur.waits_in_hangs,
+            log="".join(file.read_text(errors="replace") for file in folder.glob("up*.log")),
             survivors=survivors,
             feed=feed,
             readers=readers,
@@ -197,6 +203,15 @@ def test_the_faults_landed_inside_real_work(soak):
     assert soak.cut_uploads
     if FAULTS >= 200:
         assert {"bim", "city", "publish", "ngsi", "measurements", "reconcile"} <= killed_in(soak).keys()
+
+
+def test_a_run_gave_up_on_each_server_that_hung(soak):
+    for sign in (
+        r"sftp://.*no answer for",
+        r"s3://.*(imeout|was closed)",
+        r"postgresql://.*(no answer|timeout)",
+    ):
+        assert re.search(sign, soak.log), sign
 
 
 def test_every_output_is_what_the_same_inputs_give_with_no_fault(soak):

@@ -233,3 +233,29 @@ def test_whatever_is_accepted_can_be_stored(attributes, attrs_format):
         notification = accept(headers(**{"ngsiv2-attrsformat": attrs_format}), sent, NgsiSettings(), 0)
         rows = route_to_rows([notification], Routers(RuleBook(load_settings("unused", {}))), None)
         assert as_table(rows, 0, "key").num_rows >= len(attributes.keys() - {"type", "@type"})
+
+
+@pytest.mark.parametrize(
+    ("header", "sent", "expected"),
+    [
+        ("simplifiedNormalized", {"t": {"type": "Number", "value": 23, "metadata": {}}}, [("t", "23")]),
+        ("simplifiedKeyValues", {"t": {"value": 23}, "data": [1]}, [("t", '{"value":23}'), ("data", "[1]")]),
+        ("keyValues", {"t": 23}, [("t", "23")]),
+        ("custom", {"t": 23}, [("t", "23")]),
+    ],
+)
+def test_orions_simplified_formats_send_the_entity_alone(site, header, sent, expected):
+    sent = json.dumps({"id": "Room1", "type": "Room", **sent}).encode()
+    rows = preview(site.settings, sent, headers(**{"ngsiv2-attrsformat": header})).rows
+    assert [(row["attr_name"], row["attr_value"]) for row in rows] == expected
+
+
+@pytest.mark.parametrize(
+    ("header", "value"), [("Simplified", '{"value":3}'), ("Concise", "3"), ("Normalized", "3")]
+)
+def test_orion_lds_format_says_whether_an_object_is_the_value(site, header, value):
+    sent = {"type": "Notification", "data": [{"id": "urn:a", "type": "A", "setting": {"value": 3}}]}
+    rows = preview(
+        site.settings, json.dumps(sent).encode(), headers(**{"ngsild-attribute-format": header})
+    ).rows
+    assert [row["attr_value"] for row in rows] == [value]

@@ -228,3 +228,21 @@ def test_a_sink_that_is_down_holds_back_no_other_and_catches_up(site, db):
     db.server.start()
     assert site.sync("ngsi") == {("ngsi_sinks", "db"): None}
     assert db.values("plant.hall_pump1_pump") == [1, 2]
+
+
+def test_the_default_service_goes_where_cygnus_puts_it_and_a_reroute_moves_older_rows_there(site, db):
+    db.configure(default_schema="default")
+    store(site, entity(flow=1), service="default")
+    db.deliver()
+    # As a release that had no such setting left it.
+    db.sql(
+        """UPDATE hss.ngsi_progress SET progress = replace(progress, ', "default_schema": "default"', '')"""
+    )
+    assert "default_schema" not in db.sql("SELECT progress FROM hss.ngsi_progress")[0][0]
+    db.configure()
+    store(site, entity(flow=2), service="default")
+    db.deliver()
+    tables = '"default".hall_pump1_pump', "default_service.hall_pump1_pump"
+    assert list(map(db.values, tables)) == [[1], [2]]
+    db.deliver(reroute=True)
+    assert list(map(db.values, tables)) == [[], [1, 2]]

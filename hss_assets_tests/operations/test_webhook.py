@@ -5,6 +5,7 @@ import sys
 import time
 from contextlib import suppress
 
+import psutil
 import pytest
 
 from hss_assets.bim.stage import BimStage
@@ -13,8 +14,10 @@ from hss_assets.errors import HssError, InputError, OutageError
 from hss_assets.operations import webhook
 from hss_assets.reconcile.attempt import begin
 from hss_assets.reconcile.survey import survey
+from hss_assets_tests.faults.disks import small_disk
 from hss_assets_tests.operations.helpers import receiver
 from hss_assets_tests.support.servers import free_port
+from hss_assets_tests.support.site import Site
 
 
 class Watched:
@@ -149,3 +152,21 @@ def test_cron_tells_of_a_broken_settings_file_once(watched, monkeypatch):
     for text, status, calls in [("[bim", 1, 1), ("[bim", 1, 1), ("", 0, 1), ("[bin]", 1, 2)]:
         watched.site.write("hss.toml", text)
         assert (main(["--data", str(watched.site.data), "sync"]), len(watched.hook.calls)) == (status, calls)
+
+
+def test_a_full_disk_is_told_though_nothing_can_be_written(tmp_path):
+    with small_disk(tmp_path / "disk") as disk, receiver() as hook:
+        site = Site(tmp_path / "disk/data")
+        site.variables["HSS_ALERTS_WEBHOOK_URL"] = hook.url
+        site.write("inbox/hall/hall.ifc", "not a model")
+        with subprocess.Popen(
+            ["sh", "-c", 'read go; exec "$@"', "sh", *site.command("sync")],
+            env=site.environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        ) as sync:
+            disk.fill(0, lambda: [psutil.Process(sync.pid)])
+            sync.communicate(b"\n")
+    failure = hook.calls[0]["failures"][0]
+    assert (sync.returncode, failure["job"], "is full" in failure["error"]) == (1, "disk", True)

@@ -1,12 +1,15 @@
 """From a model in the INBOX to its clients: through hss's server, OpenSSH with MapServer, and S3."""
 
+import asyncio
+import io
 import json
 import os
 import re
+import zipfile
 from urllib.parse import quote, urljoin, urlsplit
 
+import asyncssh
 import httpx
-import paramiko
 import pyogrio
 import pytest
 from lxml import etree
@@ -149,6 +152,62 @@ def test_openssh_into_mapserver(site, remote):
     assert [path for path in remote.rglob("*") if path.is_file()] == []
 
 
+def rows_of(url, query):
+    """As GDAL reads an answer. MapServer cannot tell an empty text from null, or true from 1 in JSON."""
+    answer = httpx.get(f"{url}service=WFS&version=2.0.0&request=GetFeature&{query}", timeout=60)
+    frame = pyogrio.read_dataframe(io.BytesIO(answer.raise_for_status().content), DOWNLOAD_SCHEMA="NO")
+    plain = {"": None, "true": 1, "false": 0}
+    names = [name for name in frame if not re.match("gml_id|id$|geom|.*Corner$|Built|timePosition", name)]
+    values = frame[names].astype(object).where(frame[names].notna(), None).to_dict("records")
+    rows = [
+        {n: plain.get(str(v).lower(), v) for n, v in row.items() if v not in (None, "")} for row in values
+    ]
+    return rows, list(frame.geometry) if "geometry" in frame else []
+
+
+@pytest.mark.parametrize("name", ["plant", "house"])
+def test_mapserver_answers_as_our_own_wfs_does(site, remote, tmp_path, name):
+    files = contents()
+    if name == "house":
+        archive = tmp_path / "house.zip"
+        assert site.hss("convert", needs.shared("data/ifc/AC20-FZK-Haus.ifc"), "-o", archive).returncode == 0
+        with zipfile.ZipFile(archive) as made:
+            files = {member: made.read(member) for member in made.namelist()}
+    own = Site(tmp_path / "own")
+    for each in (site, own):
+        publish(each, name, files)
+    theirs = entries(site, Datasource)[0].item.feature_info.wfs_url + "&"
+    number = "105" if name == "plant" else "5"
+    equal = f"<PropertyIsEqualTo><ValueReference>FeatureID</ValueReference><Literal>{number}</Literal>"
+    queries = [
+        "typeNames=features",
+        "typeNames=features&outputFormat=application/json",
+        "typeNames=features&srsName=urn:ogc:def:crs:EPSG::4326",
+        "typeNames=features&srsName=urn:ogc:def:crs:EPSG::3857",
+        "typeNames=features&startIndex=3&count=2",
+        f"typeNames=features&resourceId=features.{number}",
+        f"typeNames=features&filter=<Filter>{equal}</PropertyIsEqualTo></Filter>",
+        "typeNames=properties&count=3",
+    ]
+    if name == "plant":
+        queries.append(f"typeNames=features&bbox={EAST},{NORTH},{EAST + 15},{NORTH + 1}")
+    with serving(own) as url:
+        for query in queries:
+            (rows, shapes), (expected, ours) = (
+                rows_of(theirs, query),
+                rows_of(f"{url}/ogc/wfs/{name}?", query),
+            )
+            if "srsName" in query and name == "plant":
+                # MapServer drops what it cannot reproject.
+                assert (expected.pop()["FeatureID"], ours.pop()) == (105, None)
+            assert rows == expected != [], query
+            tolerance = 1e-3 if "3857" in query else 1e-9
+            for shape, our in zip(shapes, ours, strict=True):
+                assert shape is our is None or shape.normalize().equals_exact(our.normalize(), tolerance), (
+                    query
+                )
+
+
 def test_a_persons_changes_to_a_mapfile_stay_and_a_strangers_mapfile_is_not_touched(site, remote):
     publish(site)
     mapfile = remote / "maps/plant/plant.map"
@@ -173,17 +232,17 @@ def test_sshd_killed_in_mid_upload_leaves_the_last_version_and_heals_unasked(
     (first,) = entries(site, Publication)
     long_text = os.urandom(1 << 20).hex()
     drop(site, files={**contents("B"), "3dtiles/tiles/changing.glb": glb(long_text)})
-    write = paramiko.SFTPFile.write
+    write, turn = asyncssh.SFTPClientFile.write, asyncio.Lock()
 
-    def write_until_killed(file, data):
-        if file.tell() >= 1 << 20 and sshd.process:
-            file.stat()
-            sshd.stop()
-        write(file, data)
+    async def write_until_killed(file, data, offset):
+        async with turn:
+            if offset >= 1 << 20:
+                sshd.stop()
+            await write(file, data, offset)
 
     try:
         with monkeypatch.context() as patch:
-            patch.setattr(paramiko.SFTPFile, "write", write_until_killed)
+            patch.setattr(asyncssh.SFTPClientFile, "write", write_until_killed)
             assert "Cannot write sftp://" in site.sync("publish")["publish", "plant"]
         assert [file.stat().st_size for file in folder.glob("tiles/.*")] == [1 << 20]
         assert seen(lambda path: (folder / path).read_bytes()) == ["same", "A"]

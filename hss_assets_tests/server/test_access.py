@@ -1,4 +1,7 @@
+import json
 import re
+from urllib.error import HTTPError
+from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 from fastapi import APIRouter
@@ -9,7 +12,7 @@ from hss_assets.server.access import ADMIN, PER_PUBLICATION, PUBLIC, READER, WRI
 from hss_assets.server.app import build_app, gates
 from hss_assets.server.listen import serve
 from hss_assets_tests.publish.archives import publish
-from hss_assets_tests.support.http import bearer, client_for
+from hss_assets_tests.support.http import bearer, client_for, serving
 
 ROLES = (ADMIN, READER, WRITER, "staff", "stranger")
 TILESET = "/files/plant/tileset.json"
@@ -153,3 +156,17 @@ def test_a_route_without_a_gate_stops_the_server(site, monkeypatch):
     monkeypatch.setattr(tiles, "build_router", lambda settings: router)
     with pytest.raises(TypeError, match="/open"):
         build_app(site.settings)
+
+
+def test_a_client_that_sends_its_whole_body_first_still_reads_the_refusal(site):
+    site.variables["HSS_SERVER_ADMIN_TOKEN"] = token = "the-token-of-the-admin"
+    with serving(site) as url:
+        for headers, body, status in [
+            (bearer(token), bytes(40 << 20), 413),
+            (bearer(token), iter([bytes(1 << 20)] * 40), 413),
+            ({}, bytes(7 << 20), 401),
+        ]:
+            request = Request(f"{url}/notify", body, {"Content-Type": "application/json", **headers})
+            with pytest.raises(HTTPError) as refusal:
+                build_opener(ProxyHandler({})).open(request)
+            assert (refusal.value.code, "detail" in json.load(refusal.value)) == (status, True)

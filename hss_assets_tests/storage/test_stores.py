@@ -1,18 +1,21 @@
+import asyncio
 import re
-import socket
 import subprocess
-import threading
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from types import SimpleNamespace
 
-import paramiko
+import asyncssh
 import pytest
+from botocore.awsrequest import AWSResponse
 
 from hss_assets.errors import InputError, OutageError, SettingsError
-from hss_assets.storage.stores.access import SftpSettings
+from hss_assets.storage.stores.access import S3Settings, SftpSettings
+from hss_assets.storage.stores.s3_client import s3_client
 from hss_assets.storage.stores.s3_store import S3Store
 from hss_assets.storage.stores.sftp_store import SftpStore
 from hss_assets.storage.stores.store import FolderStore
-from hss_assets_tests.support.servers import HOST, Sshd, running
+from hss_assets_tests.support.servers import HOST, Minio, Sshd, running
 
 
 def sftp_store(sshd, root, **changes):
@@ -20,27 +23,39 @@ def sftp_store(sshd, root, **changes):
     return SftpStore(SftpSettings(**{**given, "known_hosts": str(sshd.known_hosts), **changes}), str(root))
 
 
-@pytest.fixture(params=["folder", "sftp", "s3"])
+def s3_store(server, bucket, url=None, **base):
+    keys = {"access_key_id": server.access_key_id, "secret_access_key": server.secret_access_key}
+    config = S3Settings(bucket=bucket, endpoint_url=url or server.url, region="us-east-1", **keys)
+    return S3Store(s3_client(config, base), bucket, "root")
+
+
+@pytest.fixture(scope="module")
+def minio():
+    with running(Minio) as server:
+        yield server
+
+
+@pytest.fixture(params=["folder", "sftp", "s3", pytest.param("minio", marks=pytest.mark.long)])
 def store(request, tmp_path):
     if request.param == "folder":
         made = FolderStore(tmp_path / "root")
     elif request.param == "sftp":
         made = sftp_store(request.getfixturevalue("sshd"), tmp_path / "root")
     else:
-        server = request.getfixturevalue("s3_server")
-        made = S3Store(server.client(), server.create_bucket(), "root")
+        server = request.getfixturevalue("s3_server" if request.param == "s3" else "minio")
+        made = s3_store(server, server.create_bucket())
     with made:
         yield made
 
 
 def test_every_store_keeps_the_same_contract(store, tmp_path):
     assert (store.list("a"), store.read("a/none"), store.size("a/none")) == ({}, None, None)
-    (tmp_path / "big").write_bytes(bytes(range(256)) * 1000)
+    (tmp_path / "big").write_bytes(bytes(range(256)) * 40_000)
     store.put("a/deep/é +%.glb", tmp_path / "big")
     store.put("a/.hidden", b"first")
     store.put("a/.hidden", b"2nd")
     store.put("ab/other", b"")
-    assert store.list("a") == {"deep/é +%.glb": 256_000, ".hidden": 3}
+    assert store.list("a") == {"deep/é +%.glb": 10_240_000, ".hidden": 3}
     assert store.read("a/deep/é +%.glb") == (tmp_path / "big").read_bytes()
     assert (store.read("a/.hidden"), store.size("a/.hidden"), store.size("a/.hid")) == (b"2nd", 3, None)
     store.delete(["a/deep/é +%.glb", "a/.hidden", "a/none"])
@@ -67,6 +82,22 @@ def test_s3_objects_carry_their_type_and_caching(s3_server):
     assert heads == [("application/json", "no-cache"), ("model/gltf-binary", "max-age=31536000, immutable")]
     with pytest.raises(OutageError, match="s3://no-such-bucket/"):
         S3Store(client, "no-such-bucket").list()
+
+
+def test_an_upload_over_tls_is_not_framed_as_aws_chunked(s3_server, tmp_path):
+    """boto3 frames only what it sends by https, so the requests are caught before they leave."""
+    store, sent = s3_store(s3_server, "bucket", f"https://{HOST}:1"), []
+
+    def catch(request, **_):
+        sent.append((dict(request.headers), request.body.read()))
+        return AWSResponse(request.url, 200, {}, SimpleNamespace(stream=lambda: [b""]))
+
+    store._client.meta.events.register("before-send", catch)
+    (tmp_path / "file").write_bytes(b"content")
+    for content in (b"content", tmp_path / "file"):
+        store.put("a", content)
+    assert [body for _, body in sent] == [b"content"] * 2
+    assert not any(re.search("encoding|trailer|checksum", name, re.I) for head, _ in sent for name in head)
 
 
 def test_nothing_is_sent_to_a_host_whose_key_is_unknown_or_different(sshd, tmp_path):
@@ -103,13 +134,7 @@ def test_a_private_key_may_have_a_passphrase(sshd, tmp_path):
 
 
 def sshd_without(requests):
-    class Limited(Sshd):
-        def __init__(self, folder):
-            super().__init__(folder)
-            config = folder / "config"
-            config.write_text(config.read_text().replace("internal-sftp", f"internal-sftp -P {requests}"))
-
-    return running(Limited)
+    return running(Sshd, subsystem=f"internal-sftp -P {requests}")
 
 
 def test_a_file_stays_if_the_server_refuses_to_rename_its_successor(tmp_path):
@@ -130,44 +155,74 @@ def test_a_server_without_posix_rename_is_written_to_all_the_same(tmp_path):
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"a": b"new"}
 
 
-class _PasswordOnly(paramiko.ServerInterface, paramiko.SFTPServerInterface):
+def test_one_session_is_enough_for_uploads_side_by_side(tmp_path):
+    files = {f"a/b/{number}": bytes([number]) * 100_000 for number in range(20)}
+    with (
+        running(Sshd, more="MaxSessions 1") as server,
+        sftp_store(server, tmp_path) as store,
+        ThreadPoolExecutor(store.parallel_puts) as pool,
+    ):
+        list(pool.map(store.put, files, files.values()))
+    assert {key: (tmp_path / key).read_bytes() for key in files} == files
+
+
+@pytest.mark.parametrize(
+    ("signing", "known", "is_trusted"),
+    [
+        ([], "@cert-authority *,!other {ca}", True),
+        ([], "not a line\n@cert-authority [127.0.0.*]:{port} {ca}", True),
+        ([], "@cert-authority *.example.org {ca}", False),
+        ([], "@cert-authority * {ca}\n@revoked * {ca}", False),
+        (["-n", "elsewhere"], "@cert-authority * {ca}", False),
+        (["-V", "20200101:20200102"], "@cert-authority * {ca}", False),
+    ],
+)
+def test_a_host_is_trusted_by_its_certificate_where_openssh_trusts_it(
+    sshd, tmp_path, signing, known, is_trusted
+):
+    ca, host, hosts = tmp_path / "ca", tmp_path / "host", tmp_path / "known_hosts"
+    for key in (ca, host):
+        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+    subprocess.run(["ssh-keygen", "-q", "-s", ca, "-h", "-I", "x", "-n", HOST, *signing, host], check=True)
+    with running(Sshd, more=f"HostKey {host}\nHostCertificate {host}-cert.pub") as server:
+        hosts.write_text(known.format(ca=ca.with_suffix(".pub").read_text().strip(), port=server.port) + "\n")
+        ssh = ["ssh", "-F", "none", "-p", str(server.port), "-i", server.key_file, "-oBatchMode=yes"]
+        theirs = subprocess.run([*ssh, f"-oUserKnownHostsFile={hosts}", HOST, "true"], capture_output=True)
+        assert (theirs.returncode == 0) == is_trusted
+        with (
+            sftp_store(server, tmp_path / "root", known_hosts=str(hosts)) as store,
+            nullcontext() if is_trusted else pytest.raises(OutageError, match="othing was sent"),
+        ):
+            store.put("a", b"x")
+    assert (tmp_path / "root/a").exists() == is_trusted
+
+
+class _PasswordOnly(asyncssh.SSHServer):
     """A stand-in, because OpenSSH checks passwords only for real accounts of the machine."""
 
-    def __init__(self, *_):
-        pass
+    def password_auth_supported(self):
+        return True
 
-    def check_auth_password(self, username, password):
-        return paramiko.AUTH_SUCCESSFUL if (username, password) == ("me", "right") else paramiko.AUTH_FAILED
-
-    def check_channel_request(self, kind, channel):
-        return paramiko.OPEN_SUCCEEDED
-
-    def stat(self, path):
-        found = paramiko.SFTPAttributes()
-        found.st_size = 7
-        return found
+    def validate_password(self, username, password):
+        return (username, password) == ("me", "right")
 
 
-@pytest.mark.parametrize("password", ["right", "wrong"])
-def test_signing_in_with_a_password(password):
-    key, transports = paramiko.ECDSAKey.generate(), []
+def test_signing_in_with_a_password(tmp_path):
+    key = asyncssh.generate_private_key("ssh-ed25519")
+    (tmp_path / "a").write_bytes(b"7 bytes")
 
-    def accept():
-        transports.append(transport := paramiko.Transport(listener.accept()[0]))
-        transport.add_server_key(key)
-        transport.set_subsystem_handler("sftp", paramiko.SFTPServer, _PasswordOnly)
-        transport.start_server(server=_PasswordOnly())
+    def size(port, password):
+        host_key = key.export_public_key().decode()
+        config = SftpSettings(host=HOST, port=port, user="me", password=password, host_key=host_key)
+        with SftpStore(config, str(tmp_path)) as store:
+            return store.size("a")
 
-    with closing(socket.create_server((HOST, 0))) as listener:
-        threading.Thread(target=accept, daemon=True).start()
-        host_key = f"{key.get_name()} {key.get_base64()}"
-        config = SftpSettings(
-            host=HOST, port=listener.getsockname()[1], user="me", password=password, host_key=host_key
-        )
-        with SftpStore(config, "") as store:
-            if password == "right":
-                assert store.size("a") == 7
-            else:
-                with pytest.raises(OutageError, match="refused the key or password of me"):
-                    store.size("a")
-    transports[0].close()
+    async def serve():
+        options = {"server_factory": _PasswordOnly, "server_host_keys": [key], "sftp_factory": True}
+        async with asyncssh.listen(HOST, 0, **options) as server:
+            assert await asyncio.to_thread(size, server.get_port(), "right") == 7
+            with pytest.raises(OutageError, match="refused the key or password of me"):
+                await asyncio.to_thread(size, server.get_port(), "wrong")
+
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(asyncio.run, serve()).result()

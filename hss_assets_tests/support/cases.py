@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import pytest
 
+from hss_assets.cli.main import main
 from hss_assets.errors import InputError, OutageError
 from hss_assets.reconcile.attempt import Attempt
 from hss_assets_tests.support.dagster_ui import assert_marks_agree_with_status, tick_and_run
@@ -169,6 +170,17 @@ class ChangeCases:
         assert self.shown(site, self.name) == "A"
         (site.data / "elsewhere").rename(folder)
         assert site.sync(self.flow) == {}
+
+    def test_a_withdrawal_undone_with_the_same_files(self, site, monkeypatch):
+        self.show(site, "A")
+        self.show(site, "B")
+        for name, value in site.environment.items():
+            monkeypatch.setenv(name, value)
+        assert main(["withdraw", self.flow, self.partition(self.name), "--yes"]) == 0
+        assert (self.sync(site), self.state(site).state) == ([], "withdrawn")
+        assert main(["accept", self.flow, self.partition(self.name), "--yes"]) == 0
+        assert (self.shown(site, self.name), self.state(site).state) == ("B", "fresh")
+        assert main(["accept", self.flow, self.partition(self.name), "--yes"]) == 1
 
     def test_an_output_deleted(self, site):
         self.show(site, "A")

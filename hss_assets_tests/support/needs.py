@@ -14,7 +14,7 @@ _PLACES = [
     "/usr/sbin",
     "/usr/lib/cgi-bin",
     *map(str, sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)),
-    *map(str, ROOT.glob(".tools/*/bin")),
+    *map(str, (ROOT / ".tools" / name / "bin" for name in ("seaweedfs", "minio"))),
 ]
 
 

@@ -75,6 +75,22 @@ class Server:
     def is_ready(self):
         return accepts(self.port)
 
+    @contextmanager
+    def frozen(self):
+        """The kernel still takes connections and bytes for it, and nothing answers."""
+        family = [psutil.Process(self.process.pid)]
+        family[0].suspend()
+        family += family[0].children(recursive=True)
+        try:
+            for member in family:
+                with suppress(psutil.NoSuchProcess):
+                    member.suspend()
+            yield
+        finally:
+            for member in family:
+                with suppress(psutil.NoSuchProcess):
+                    member.resume()
+
     def _up(self):
         assert self.process.poll() is None, (self.folder / "log").read_text()
         return self.is_ready()
@@ -217,10 +233,25 @@ class S3Server(Server):
         return False
 
 
+class Minio(S3Server):
+    def __init__(self, folder):
+        Server.__init__(self, folder)
+        self.url = f"http://{HOST}:{self.port}"
+        self.command = [
+            *(
+                "env",
+                f"MINIO_ROOT_USER={self.access_key_id}",
+                f"MINIO_ROOT_PASSWORD={self.secret_access_key}",
+            ),
+            *("MINIO_UPDATE=off", "MINIO_BROWSER=off", "MINIO_CALLHOME_ENABLE=off", needs.program("minio")),
+            *("server", "--certs-dir", "certs", "--address", f"{HOST}:{self.port}", "data"),
+        ]
+
+
 class Sshd(Server):
     """OpenSSH with SFTP, for the user who runs the tests."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, subsystem="internal-sftp", more=""):
         super().__init__(folder)
         program = needs.program("sshd")
         self.user = getpass.getuser()
@@ -233,7 +264,7 @@ class Sshd(Server):
         (folder / "config").write_text(
             f"ListenAddress {HOST}:{self.port}\nHostKey {folder}/host\n"
             f"AuthorizedKeysFile {folder}/client.pub\n"
-            "StrictModes no\nUsePAM no\nPidFile none\nSubsystem sftp internal-sftp\n"
+            f"StrictModes no\nUsePAM no\nPidFile none\nSubsystem sftp {subsystem}\n{more}\n"
         )
         if os.geteuid() == 0:
             os.makedirs("/run/sshd", exist_ok=True)
@@ -241,10 +272,10 @@ class Sshd(Server):
 
 
 @contextmanager
-def running(kind):
+def running(kind, **options):
     # Not under pytest's own folder, which the postgres user cannot enter.
     with tempfile.TemporaryDirectory(prefix="hss-server-", ignore_cleanup_errors=True) as folder:
-        server = kind(Path(folder))
+        server = kind(Path(folder), **options)
         try:
             server.start()
             yield server

@@ -55,6 +55,13 @@ class DatasetStage(Stage):
 
         return plan_withdrawal(self.settings, partition, file)
 
+    def reinstatement(self, partition: str, file: str | None) -> Withdrawal | None:
+        from hss_assets.city.database.withdrawal import plan_return
+
+        if file is None or partition not in self.partitions():
+            return super().reinstatement(partition, file)
+        return plan_return(self.settings, partition, file)
+
     def open(self, partition: str) -> tuple[Dataset, CrsRules]:
         """Raises if the folder or its country's settings are invalid."""
         dataset = folders.open_dataset(self.settings.data / partition, partition)

@@ -1,4 +1,4 @@
-"""`hss withdraw`: taking the buildings of a dataset or a file out of the database."""
+"""`hss withdraw`: taking the buildings of a dataset or a file out of the database, and undoing that."""
 
 from dataclasses import replace
 
@@ -9,8 +9,10 @@ from hss_assets.city.database.table import Held, Snapshot, buildings_table
 from hss_assets.city.datasets import folders
 from hss_assets.city.datasets.folders import is_gone
 from hss_assets.city.readers.parse_cache import ParseCache, content_of
+from hss_assets.reconcile.ledger import Ledger
 from hss_assets.reconcile.stage import Withdrawal
 from hss_assets.settings import Settings
+from hss_assets.storage.locks import hold
 from hss_assets.storage.names import printable
 
 
@@ -22,12 +24,13 @@ def plan_withdrawal(settings: Settings, dataset: str, file: str | None) -> Withd
     country = load_country(settings, folders.country_of(dataset))
     table = buildings_table(settings, country.name)
     prefix = f"{printable(dataset)}/"
-    spellings = [file, f"{prefix}{file}", *(f"{prefix}{kind}/{file}" for kind in folders.MODEL_FOLDERS)]
 
     def chosen(snapshot: Snapshot) -> dict[str, Held]:
         held = snapshot.held().items()
         return {
-            name: own for name, own in held if name.startswith(prefix) and (not file or name in spellings)
+            name: own
+            for name, own in held
+            if name.startswith(prefix) and (not file or name in _spellings(prefix, file))
         }
 
     def carry_out() -> None:
@@ -48,3 +51,23 @@ def plan_withdrawal(settings: Settings, dataset: str, file: str | None) -> Withd
 
     items = [f"{own.copies} buildings of {name}" for name, own in chosen(Snapshot(table)).items()]
     return Withdrawal(items, carry_out) if items else None
+
+
+def plan_return(settings: Settings, dataset: str, file: str) -> Withdrawal | None:
+    country = load_country(settings, folders.country_of(dataset)).name
+    names = read_pins(settings, country).withdrawn.keys() & _spellings(f"{printable(dataset)}/", file)
+
+    def carry_out() -> None:
+        with buildings_table(settings, country).writer():
+            pins = read_pins(settings, country)
+            others = {name: content for name, content in pins.withdrawn.items() if name not in names}
+            write_pins(settings, country, replace(pins, withdrawn=others))
+        ledger = Ledger(settings, "city", country)
+        with hold(ledger.lock):
+            ledger.void_receipt()
+
+    return Withdrawal([f"the buildings of {name}" for name in names], carry_out) if names else None
+
+
+def _spellings(prefix: str, file: str) -> list[str]:
+    return [file, f"{prefix}{file}", *(f"{prefix}{kind}/{file}" for kind in folders.MODEL_FOLDERS)]

@@ -114,6 +114,13 @@ class Deliveries:
         with self._open() as database:
             return database.execute(query, {"name": collector}).fetchone()
 
+    def last_withdrawn(self, collector: str) -> list[Delivery]:
+        """Those that went together in its latest withdrawal."""
+        own = "INDEXED BY by_withdrawn WHERE collector = :name AND withdrawn"
+        query = f"{_SELECT} {own} AND revision = (SELECT max(revision) FROM deliveries {own})"
+        with self._open() as database:
+            return sorted(map(Delivery._make, database.execute(query, {"name": collector})))
+
     def with_ids(self, ids: Iterable[int]) -> list[Delivery]:
         with self._open() as database:
             query = f"{_SELECT} WHERE id IN (SELECT value FROM json_each(?))"
@@ -156,6 +163,7 @@ class Deliveries:
         arrivals: Sequence[Arrival] = (),
         *,
         withdraw: Iterable[int] = (),
+        reinstate: Iterable[int] = (),
         accept: Iterable[int] = (),
         renamed: Mapping[str, str] | None = None,
         notes: Mapping[str, Any] | None = None,
@@ -180,8 +188,12 @@ class Deliveries:
                     ).fetchone() or (None,)
                     database.execute(_INSERT, [collector, *arrival, now, rank, revision()])
                     new.append(arrival)
-            for flag, ids in (("withdrawn", withdraw), ("accepted", accept)):
-                update = f"UPDATE deliveries SET {flag} = 1, revision = ? WHERE id = ?"
+            for flag, ids in (
+                ("withdrawn = 1", withdraw),
+                ("withdrawn = 0", reinstate),
+                ("accepted = 1", accept),
+            ):
+                update = f"UPDATE deliveries SET {flag}, revision = ? WHERE id = ?"
                 database.executemany(update, [[revision(), delivery] for delivery in ids])
             _note(database, collector, notes or {})
         return new

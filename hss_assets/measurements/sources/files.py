@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -17,6 +16,7 @@ from hss_assets.measurements.model.templates import match_pattern
 from hss_assets.measurements.settings import Bucket, Collector, MeasurementsSettings, carbon_file
 from hss_assets.measurements.sources.collectors import is_gone
 from hss_assets.measurements.sources.deliveries import Arrival, Deliveries, Delivery
+from hss_assets.reconcile.bucket_scans import Scan, scan_bucket
 from hss_assets.reconcile.content_hashes import ensure_unmoved
 from hss_assets.reconcile.listing import Entry, Listing, list_bucket, list_folder, list_names
 from hss_assets.settings import Settings
@@ -26,8 +26,6 @@ from hss_assets.storage.stores.access import S3Connector
 SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson")
 _THREADS = 8
 _FILES_PER_COMMIT = 1000
-
-_scans: dict[tuple[Path, Bucket], tuple[float, Listing]] = {}
 
 
 @dataclass
@@ -62,17 +60,21 @@ class Source:
             return any(match_pattern(p, name) is not None for p in self.collector.files for name in names)
         return path.lower().removesuffix(".gz").endswith(SUFFIXES)
 
+    def scan(self, last_run_at: float = 0) -> Scan | None:
+        """Of its bucket, which is asked again after `scan_seconds`, or after a run."""
+        if (bucket := self.collector.s3) is None:
+            return None
+        return scan_bucket(
+            (self._settings.data, bucket),
+            lambda on_page: list_bucket(self._client, bucket.bucket, _prefix(bucket), on_page),
+            after=last_run_at,
+            every_seconds=bucket.scan_seconds,
+        )
+
     def listing(self, last_run_at: float = 0) -> Listing:
-        """Every file, wanted or not. A bucket is asked again after `scan_seconds`, or after a run."""
-        if bucket := self.collector.s3:
-            key = (self._settings.data, bucket)
-            at, listing = _scans.get(key, (0, Listing()))
-            if at <= last_run_at or not 0 <= time.time() - at < bucket.scan_seconds:
-                _scans[key] = _, listing = (
-                    time.time(),
-                    list_bucket(self._client, bucket.bucket, _prefix(bucket)),
-                )
-            return listing
+        """Every file, wanted or not."""
+        if scan := self.scan(last_run_at):
+            return scan.listing()
         if self.collector.ngsi or (self.folder.exists() and is_gone(self._settings, self.name)):
             return Listing()
         if self.folder.exists() or self.folder.is_symlink():
@@ -192,7 +194,9 @@ def _open_file(listing: Listing, entry: Entry) -> Iterator[BinaryIO]:
 
 @contextmanager
 def _open_object(client: Any, bucket: Bucket, entry: Entry) -> Iterator[BinaryIO]:
-    from botocore.exceptions import BotoCoreError, ClientError
+    from botocore.exceptions import BotoCoreError, ClientError, ReadTimeoutError
+
+    from hss_assets.storage.stores.s3_client import note_stall
 
     key = _prefix(bucket) + entry.path
     try:
@@ -204,4 +208,6 @@ def _open_object(client: Any, bucket: Bucket, entry: Entry) -> Iterator[BinaryIO
                 )
             yield stream
     except (BotoCoreError, ClientError) as cause:
+        if isinstance(cause, ReadTimeoutError):
+            note_stall(client, bucket.bucket)
         raise OutageError(f"s3://{bucket.bucket}/{key} cannot be fetched: {cause}.") from cause

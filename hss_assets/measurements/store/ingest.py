@@ -56,6 +56,9 @@ def ingest(settings: Settings, name: str, scratch: Path, paths: Iterable[str] = 
 
     # What a version replaced is gone from the table. If it goes or is read again, so are the others.
     reopened = {d.path for d in everything if d.id in before and (d.withdrawn or is_outdated(d))}
+    # So are they when an earlier version comes back from a withdrawal.
+    latest_read = {d.path: d.id for d in standing if d.id in before}
+    reopened |= {d.path for d in standing if d.id not in before and d.id < latest_read.get(d.path, 0)}
     due = [d for d in standing if d.path in reopened or d.id not in before]
     edits = Edits()
     new = read_deliveries(transforms, due, kept, edits, scratch)

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -181,7 +181,8 @@ def count_rows(settings: Settings, service: str) -> int:
 def remove_service(settings: Settings, service: str) -> None:
     """The decision is kept first, so the next run finishes a removal that was killed."""
     raw, key = RawSnapshot(settings), slug(service)
-    decisions = Decisions(withdrawn_until=Spool(settings).services(service).get(service, raw.last_number))
+    last = Spool(settings).services(service).get(service, raw.last_number)
+    decisions = replace(read_decisions(settings, service), withdrawn_until=last)
     write_decisions(settings, service, decisions)
     marks = _Marks(settings, raw, key, decisions)
     with history_table(settings).writer() as writer:

@@ -16,7 +16,12 @@ _FORMATS = {
     "normalized": "normalized",
     "keyvalues": "keyvalues",
     "simplified": "keyvalues",
+    "simplifiednormalized": "entity normalized",
+    "simplifiedkeyvalues": "entity keyvalues",
+    # Orion says so of any payload from a subscription's own template.
+    "custom": "",
 }
+_LD_FORMATS = {"": "", "normalized": "", "concise": "", "simplified": "keyvalues", "keyvalues": "keyvalues"}
 
 
 class Notification(NamedTuple):
@@ -54,9 +59,7 @@ def accept(headers: Mapping[str, str], body: bytes, config: NgsiSettings, recv_m
             )
         if len(path) > MAX_NAME_LENGTH:
             raise MalformedNotification(f"A Fiware-ServicePath is longer than {MAX_NAME_LENGTH} characters.")
-    attrs_format = _FORMATS.get(headers.get("ngsiv2-attrsformat", "").lower())
-    if attrs_format is None:
-        raise MalformedNotification("Ngsiv2-AttrsFormat must be normalized, keyValues or legacy.")
+    attrs_format = _format_of(headers)
     if not body:
         raise MalformedNotification("The body is empty.")
     entities, is_v1 = read_body(body, attrs_format)
@@ -69,3 +72,16 @@ def accept(headers: Mapping[str, str], body: bytes, config: NgsiSettings, recv_m
     return Notification(
         0, recv_ms, service, service_paths, attrs_format, headers.get("fiware-correlator"), "", body
     )
+
+
+def _format_of(headers: Mapping[str, str]) -> str:
+    stated = _FORMATS.get(headers.get("ngsiv2-attrsformat", "").lower())
+    if stated is None:
+        raise MalformedNotification(
+            "Ngsiv2-AttrsFormat must be normalized, keyValues, simplifiedNormalized, simplifiedKeyValues, "
+            "custom or legacy."
+        )
+    linked = _LD_FORMATS.get(headers.get("ngsild-attribute-format", "").lower())
+    if linked is None:
+        raise MalformedNotification("Ngsild-Attribute-Format must be Normalized, Concise or Simplified.")
+    return stated or linked

@@ -4,7 +4,7 @@ import re
 
 from hss_assets.errors import InputError
 from hss_assets.ngsi.rules.routing import Route
-from hss_assets.ngsi.settings import Layout
+from hss_assets.ngsi.settings import Layout, PostgresLayout
 
 POSTGRES_NAME_BYTES = 63
 _FILE_NAME_BYTES = 255
@@ -31,7 +31,7 @@ def encoded(name: str, unsafe: str) -> str:
     return re.sub(rf"x(?=[0-9A-Fa-f]{{4}})|{unsafe}", escape, name)
 
 
-def table_name(layout: Layout, route: Route, attribute: str) -> tuple[str, str]:
+def table_name(layout: PostgresLayout, route: Route, attribute: str) -> tuple[str, str]:
     """The schema and the table. PostgreSQL's are always in lower case."""
     parts = _entity_parts(layout, route, attribute)
     has_path = layout.data_model != "dm-by-fixed-entity-type"
@@ -54,7 +54,8 @@ def table_name(layout: Layout, route: Route, attribute: str) -> tuple[str, str]:
             )
     if re.fullmatch("pg_.*|information_schema", schema, re.IGNORECASE):
         raise Refused(f"{schema}: PostgreSQL keeps that schema name for itself")
-    return schema.lower(), table.lower()
+    # Cygnus does not quote its names, and `default` is a reserved word.
+    return layout.default_schema if schema.lower() == "default" else schema.lower(), table.lower()
 
 
 def file_name(layout: Layout, route: Route, attribute: str, *suffixes: str) -> str:

@@ -58,11 +58,12 @@ class PostgresSink(Sink):
                 "SELECT progress FROM hss.ngsi_progress WHERE (store, sink) = (%s, %s)", self._key
             )
             found = self._cursor.fetchone()
-        return (
-            Progress.read(json.loads(found[0]), f"hss.ngsi_progress in {self.address}")
-            if found
-            else Progress()
-        )
+        place = f"hss.ngsi_progress in {self.address}"
+        progress = Progress.read(json.loads(found[0]), place) if found else Progress()
+        for span in progress.spans:
+            # Where rows went before there was such a setting, and where a re-route must look for them.
+            span.layout.setdefault("default_schema", "default")
+        return progress
 
     def close(self) -> None:
         if self._connection:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from hss_assets.publish.backends.interface import BackendContext, NameTaken, Outcome, ServiceSpec
-from hss_assets.publish.layers import Bounds, Geometry, Layer
+from hss_assets.publish.layers import Bounds, Geometry, Layer, column_from
 from hss_assets.publish.settings import PublishSettings
 from hss_assets.storage.tables.quoting import sql_name
 
@@ -17,6 +17,20 @@ _GENERATED = "# Written by hss for each new archive. Make your changes in the ma
 _KEYWORDS = re.compile(r"""^[^#\n]*["'](?:wfs|ows)_keywordlist["']\s+["']([^"']*)["']""", re.I | re.M)
 _EVERYWHERE = (-1e8, -1e8, 1e8, 1e8)
 _OTHER_SYSTEMS = ("EPSG:4326", "EPSG:3857")
+# Its default of 6 is a tenth of a metre in degrees.
+_DECIMALS = 15
+_TYPES = {"boolean": "Boolean", "long": "Long", "double": "Real"}
+_SHAPES = {
+    "POINT": "point",
+    "LINESTRING": "line",
+    "POLYGON": "polygon",
+    "MULTIPOINT": "multipoint",
+    "MULTILINESTRING": "multiline",
+    "MULTIPOLYGON": "multipolygon",
+}
+_NO_SHAPE = "X'4750001100000000010300000000000000'"
+"""An empty polygon in a GeoPackage. MapServer leaves out a row whose geometry is null, but not this."""
+_ROW = "hss_row"
 
 
 class MapServer:
@@ -90,6 +104,7 @@ def _layers_file(spec: ServiceSpec) -> str:
     file = posixpath.basename(spec.data_path)
     layers = "".join(text for layer in spec.layers for text in _layers(layer, file))
     crs, extent = _map_frame(spec.layers)
+    own = [str(layer.geometry.crs) for layer in spec.layers if layer.geometry and _has_code(layer.geometry)]
     return f"""{_GENERATED}
 EXTENT {" ".join(map(repr, extent))}
 PROJECTION "init={crs.lower()}" END
@@ -104,6 +119,7 @@ WEB
   METADATA
     "wfs_onlineresource" {_text(spec.url + ("&" if "?" in spec.url else "?"))}
     "wfs_getfeature_formatlist" "geojson"
+    "wfs_srs" {_text(" ".join(dict.fromkeys([crs, *own, *_OTHER_SYSTEMS])))}
   END
 END
 {layers}"""
@@ -122,32 +138,42 @@ def _has_code(geometry: Geometry) -> bool:
 
 
 def _layers(layer: Layer, file: str) -> Iterator[str]:
-    """MapServer serves only what has a geometry, and a query cannot use the spatial index."""
-    if layer.geometry is None:
+    """What a table lacks takes a query, and a query cannot use the spatial index."""
+    geometry = layer.geometry
+    if geometry and not geometry.has_nulls and all(column.source for column in layer.columns):
+        yield _layer(layer.name, layer, file, layer.table)
         return
-    joined = next((column for column in layer.columns if column.kind == "json"), None)
-    if joined:
-        query = f"SELECT f.*, {joined.sql} AS {sql_name(joined.name)} FROM {sql_name(layer.table)} AS f"
-        yield _layer(layer.name, layer, layer.geometry, file, query)
-    yield _layer(f"{layer.name}_plain" if joined else layer.name, layer, layer.geometry, file, layer.table)
+    shape = f"coalesce(f.{sql_name(geometry.source)}, {_NO_SHAPE})" if geometry else _NO_SHAPE
+    columns = [f"{shape} AS {sql_name(geometry.source if geometry else 'hss_no_shape')}"]
+    columns += [f"{column.sql} AS {sql_name(column.source or column.name)}" for column in layer.columns]
+    if not column_from(layer.columns, layer.key):
+        # GDAL would take it for the row's own number, and MapServer not see it.
+        columns.append(f"f.{sql_name(layer.key)} + 0 AS {_ROW}")
+    yield _layer(layer.name, layer, file, f"SELECT {', '.join(columns)} FROM {sql_name(layer.table)} AS f")
+    if geometry:
+        yield _layer(f"{layer.name}_plain", layer, file, layer.table)
 
 
-def _layer(name: str, layer: Layer, geometry: Geometry, file: str, data: str) -> str:
-    has_code = _has_code(geometry)
-    projection = _text(f"init={geometry.crs}".lower()) if has_code else "AUTO"
+def _layer(name: str, layer: Layer, file: str, data: str) -> str:
+    geometry = layer.geometry
     metadata = {
         "wfs_title": layer.title,
-        "wfs_srs": " ".join(dict.fromkeys([str(geometry.crs)] * has_code + list(_OTHER_SYSTEMS))),
         "wfs_use_default_extent_for_getfeature": "false",
         "gml_include_items": "all",
+        "gml_exclude_items": _ROW,
         "gml_types": "auto",
-        "gml_featureid": layer.key,
+        "gml_featureid": layer.key if data == layer.table or column_from(layer.columns, layer.key) else _ROW,
+        **(_geometry_metadata(geometry) if geometry else {"gml_geometries": "none", "wfs_geomtype": "None"}),
     }
-    # MapServer writes a column's name into the XML as it is.
-    metadata |= {f"gml_{c.source}_alias": c.name for c in layer.columns if c.source and c.source != c.name}
-    if geometry.bounds:
-        metadata["wfs_extent"] = " ".join(map(repr, geometry.bounds))
-    shape = "POINT" if "POINT" in geometry.type else "LINE" if "LINE" in geometry.type else "POLYGON"
+    for column in layer.columns:
+        # MapServer writes a column's name into the XML as it is.
+        if column.source and column.source != column.name:
+            metadata[f"gml_{column.source}_alias"] = column.name
+        if column.kind in _TYPES:
+            metadata[f"gml_{column.source}_type"] = _TYPES[column.kind]
+    kind = geometry.type if geometry else ""
+    shape = "POINT" if "POINT" in kind else "LINE" if "LINE" in kind else "POLYGON"
+    projection = _text(f"init={geometry.crs}".lower()) if geometry and _has_code(geometry) else "AUTO"
     pairs = "".join(f"    {_text(key)} {_text(value)}\n" for key, value in metadata.items())
     return f"""LAYER
   NAME {_text(name)}
@@ -156,11 +182,20 @@ def _layer(name: str, layer: Layer, geometry: Geometry, file: str, data: str) ->
   CONNECTIONTYPE OGR
   CONNECTION {_text(file)}
   DATA {_text(data)}
-  PROJECTION {projection} END
+  {f"PROJECTION {projection} END" if geometry else ""}
   METADATA
 {pairs}  END
 END
 """
+
+
+def _geometry_metadata(geometry: Geometry) -> dict[str, str]:
+    metadata = {"wfs_geometry_precision": str(_DECIMALS), "gml_geometries": geometry.name}
+    if geometry.type in _SHAPES:
+        metadata |= {f"gml_{geometry.name}_type": _SHAPES[geometry.type], "wfs_geomtype": geometry.type}
+    if geometry.bounds:
+        metadata["wfs_extent"] = " ".join(map(repr, geometry.bounds))
+    return metadata
 
 
 def _text(value: str) -> str:

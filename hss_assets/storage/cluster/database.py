@@ -24,7 +24,7 @@ MARK = "kept/cluster.json"
 # When the network fails, a client must give up well before the server hands its locks to another.
 CLIENT_PATIENCE_SECONDS = 10
 SERVER_PATIENCE_SECONDS = 30
-CONNECTION_OPTIONS = {
+_OPTIONS = {
     "connect_timeout": CLIENT_PATIENCE_SECONDS,
     "keepalives": 1,
     "keepalives_idle": 2,
@@ -50,6 +50,13 @@ class Mark:
     id: str
     database: str
     """Where it was when the two were paired."""
+
+
+def connection_options() -> dict[str, Any]:
+    """For `psycopg2.connect`, where every statement is small."""
+    from hss_assets.storage.postgres_deadlines import BriskConnection
+
+    return {**_OPTIONS, "connection_factory": BriskConnection}
 
 
 def database_url(var: Path | str) -> str | None:
@@ -79,7 +86,7 @@ def connect(url: str, var: Path) -> Any:
     import psycopg2
 
     with as_outage(url):
-        connection = psycopg2.connect(url, application_name="hss locks", **CONNECTION_OPTIONS)
+        connection = psycopg2.connect(url, application_name="hss locks", **connection_options())
         try:
             connection.autocommit = True
             ask(connection, _SESSION)

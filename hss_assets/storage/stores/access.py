@@ -1,4 +1,4 @@
-"""How to reach an S3 or SFTP server. An S3 client is made by the Dagster layer and handed down."""
+"""How to reach an S3 or SFTP server."""
 
 from collections.abc import Callable
 from typing import Any, Self
@@ -6,6 +6,9 @@ from typing import Any, Self
 from pydantic import Field, SecretStr, model_validator
 
 from hss_assets.settings import Group
+
+# The reconciler retries for ever, so a server that is down should be reported soon.
+S3_ATTEMPTS = 2
 
 
 class SftpSettings(Group):

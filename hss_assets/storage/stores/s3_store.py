@@ -1,15 +1,13 @@
 """A store in an S3 bucket."""
 
 from collections.abc import Iterable
-from contextlib import AbstractContextManager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
-from hss_assets.errors import OutageError
 from hss_assets.storage.media_types import cache_control, media_type
 from hss_assets.storage.stores.store import Store, checked_key
-
-_KEYS_PER_DELETE = 1000
 
 
 class S3Store(Store):
@@ -56,14 +54,15 @@ class S3Store(Store):
             }
 
     def delete(self, keys: Iterable[str]) -> None:
-        objects = [{"Key": self._key(key)} for key in keys]
-        for start in range(0, len(objects), _KEYS_PER_DELETE):
-            batch = {"Objects": objects[start : start + _KEYS_PER_DELETE], "Quiet": True}
-            with self._reaching("remove files from", ""):
-                refused = self._client.delete_objects(Bucket=self._bucket, Delete=batch).get("Errors")
-            if refused:
-                first = refused[0]
-                raise OutageError(f"Cannot remove s3://{self._bucket}/{first['Key']}: {first['Message']}")
+        """One by one: stores disagree on the checksum of `DeleteObjects`, and some lack it."""
+
+        def remove(key: str) -> None:
+            with self._reaching("remove", key), suppress(self._client.exceptions.NoSuchKey):
+                self._client.delete_object(Bucket=self._bucket, Key=self._key(key))
+
+        with ThreadPoolExecutor(self.parallel_puts) as pool:
+            for _ in pool.map(remove, keys):
+                pass
 
     def address(self, key: str = "") -> str:
         return f"s3://{self._bucket}/{self._prefix}{key}"

@@ -1,86 +1,115 @@
 """A store on an SFTP server."""
 
+import asyncio
 import io
 import posixpath
-import stat
 import threading
+import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from itertools import pairwise
+from collections.abc import Awaitable, Callable, Iterable
+from concurrent.futures import wait
+from contextlib import suppress
 from pathlib import Path
+from typing import IO, TypeVar
 
-import paramiko
-from paramiko.hostkeys import HostKeyEntry, InvalidHostKey
+import asyncssh
+from asyncssh import SFTPClient, SFTPNoSuchFile, SFTPNoSuchPath
 
-from hss_assets.errors import OutageError, SettingsError
+from hss_assets.storage.silence import STILL_SILENT, is_silent, no_answer, note_silence
 from hss_assets.storage.stores.access import SftpSettings
+from hss_assets.storage.stores.ssh import sign_in
 from hss_assets.storage.stores.store import Store, checked_key, folders_of
 
-_FAULTS = (OSError, EOFError, paramiko.SSHException, paramiko.SFTPError)
+T = TypeVar("T")
+
+_ABSENT = (SFTPNoSuchFile, SFTPNoSuchPath)
+# Every server takes this much in one request.
+_BLOCK_BYTES = 32_768
+_BLOCKS_AT_ONCE = 64
 
 
 class SftpStore(Store):
-    """Connects at first use. `resolve` turns a path in the settings into a local file."""
+    """Connects at first use. `resolve` turns a path in the settings into a local file.
 
-    # Each file costs several round trips. OpenSSH allows ten sessions on a connection.
-    parallel_puts = 4
+    All threads share one session, since a server may allow no more. It runs on a thread of its own.
+    """
+
+    # Each file costs several round trips.
+    parallel_puts = 8
 
     def __init__(self, config: SftpSettings, root: str, resolve: Callable[[str], Path] = Path) -> None:
         self._config = config
         self._root = root
         self._resolve = resolve
-        self._client: paramiko.SSHClient | None = None
-        self._idle: list[paramiko.SFTPClient] = []
         self._lock = threading.Lock()
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._connection: asyncssh.SSHClientConnection | None = None
+        self._session: asyncio.Task[SFTPClient] | None = None
+        self._answered_at = 0.0
         self._known_folders = {"", "/"}
 
     def put(self, key: str, content: Path | bytes) -> None:
         target = self._path(key)
-        hidden = _hidden_name(target)
-        with (
-            self._session("write", key) as sftp,
-            io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as source,
-        ):
-            self._make_folder(sftp, posixpath.dirname(target))
-            sftp.putfo(source, hidden, confirm=True)
-            _rename(sftp, hidden, target)
+
+        async def put(sftp: SFTPClient) -> None:
+            await self._make_folder(sftp, posixpath.dirname(target))
+            with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as source:
+                await self._upload(sftp, source, _hidden_name(target))
+            await _rename(sftp, _hidden_name(target), target)
+
+        self._run("write", key, put)
 
     def size(self, key: str) -> int | None:
-        with self._session("look at", key) as sftp, suppress(FileNotFoundError):
-            return sftp.stat(self._path(key)).st_size
-        return None
+        async def size(sftp: SFTPClient) -> int | None:
+            with suppress(*_ABSENT):
+                return (await sftp.stat(self._path(key))).size
+            return None
+
+        return self._run("look at", key, size)
 
     def read(self, key: str) -> bytes | None:
-        with self._session("read", key) as sftp, suppress(FileNotFoundError):
-            content = io.BytesIO()
-            sftp.getfo(self._path(key), content)
-            return content.getvalue()
-        return None
+        async def read(sftp: SFTPClient) -> bytes | None:
+            with suppress(*_ABSENT):
+                content = bytearray()
+                async with sftp.open(self._path(key), "rb") as file:
+                    while block := await self._answered(file.read(8 * _BLOCK_BYTES)):
+                        content += block  # type: ignore[arg-type]
+                return bytes(content)
+            return None
+
+        return self._run("read", key, read)
 
     def list(self, folder: str = "") -> dict[str, int]:
-        sizes = {}
-        pending = [""]
-        with self._session("list", folder) as sftp:
+        async def walk(sftp: SFTPClient) -> dict[str, int]:
+            sizes, pending = {}, [""]
             while pending:
                 prefix = pending.pop()
-                with suppress(FileNotFoundError):
-                    for entry in sftp.listdir_attr(self._path(posixpath.join(folder, prefix)) or "."):
-                        if stat.S_ISDIR(entry.st_mode or 0):
-                            pending.append(f"{prefix}{entry.filename}/")
-                        else:
-                            sizes[prefix + entry.filename] = entry.st_size or 0
-        return sizes
+                with suppress(*_ABSENT):
+                    async for entry in sftp.scandir(self._path(posixpath.join(folder, prefix)) or "."):
+                        self._answered_at, name = time.monotonic(), f"{prefix}{entry.filename!s}"
+                        if entry.attrs.type != asyncssh.FILEXFER_TYPE_DIRECTORY:
+                            sizes[name] = entry.attrs.size or 0
+                        elif entry.filename not in (".", ".."):
+                            pending.append(f"{name}/")
+            return sizes
+
+        return self._run("list", folder, walk)
 
     def delete(self, keys: Iterable[str]) -> None:
+        async def remove(sftp: SFTPClient) -> None:
+            with suppress(*_ABSENT):
+                await sftp.remove(self._path(key))
+
+        async def remove_if_empty(sftp: SFTPClient) -> None:
+            with suppress(asyncssh.SFTPError):
+                await sftp.rmdir(self._path(key))
+                self._known_folders.discard(self._path(key))
+
         keys = tuple(keys)
         for key in keys:
-            with self._session("remove", key) as sftp, suppress(FileNotFoundError):
-                sftp.remove(self._path(key))
-        for folder in folders_of(keys):
-            with self._session("remove", folder) as sftp, suppress(OSError):
-                sftp.rmdir(self._path(folder))
-                self._known_folders.discard(self._path(folder))
+            self._run("remove", key, remove)
+        for key in folders_of(keys):
+            self._run("remove", key, remove_if_empty)
 
     def address(self, key: str = "") -> str:
         config = self._config
@@ -88,112 +117,90 @@ class SftpStore(Store):
 
     def close(self) -> None:
         with self._lock:
-            if self._client:
-                self._client.close()
-            self._client, self._idle = None, []
+            if loop := self._loop:
+                asyncio.run_coroutine_threadsafe(self._hang_up(), loop).result()
+                loop.call_soon_threadsafe(loop.stop)
+            self._loop = None
 
     def _path(self, key: str) -> str:
         return posixpath.join(self._root, checked_key(key))
 
-    def _make_folder(self, sftp: paramiko.SFTPClient, folder: str) -> None:
+    def _run(self, action: str, key: str, work: Callable[[SFTPClient], Awaitable[T]]) -> T:
+        """Gives up once the server has answered nothing for `timeout_seconds`, however long the work is."""
+
+        async def in_session() -> T:
+            self._session = self._session or asyncio.create_task(self._open())
+            return await self._answered(work(await asyncio.shield(self._session)))
+
+        config = self._config
+        server, began = (config.host, config.port, config.user), time.monotonic()
+        with self._outage_on((OSError, asyncssh.Error), action, key):
+            if is_silent(server):
+                raise TimeoutError(STILL_SILENT)
+            outcome = asyncio.run_coroutine_threadsafe(in_session(), self._running_loop())
+            try:
+                while (left := max(began, self._answered_at) + config.timeout_seconds - time.monotonic()) > 0:
+                    if wait([outcome], left).done:
+                        return outcome.result()
+            finally:
+                outcome.cancel()
+            note_silence(server, config.timeout_seconds)
+            raise TimeoutError(no_answer(config.timeout_seconds))
+
+    def _running_loop(self) -> asyncio.AbstractEventLoop:
+        with self._lock:
+            if self._loop is None:
+                self._loop = asyncio.new_event_loop()
+                threading.Thread(target=_serve, args=(self._loop,), daemon=True).start()
+            return self._loop
+
+    async def _answered(self, request: Awaitable[T]) -> T:
+        answer = await request
+        self._answered_at = time.monotonic()
+        return answer
+
+    async def _open(self) -> SFTPClient:
+        self._connection = await self._answered(sign_in(self._config, self._resolve))
+        return await self._answered(self._connection.start_sftp_client(path_errors="surrogateescape"))
+
+    async def _hang_up(self) -> None:
+        if self._connection:
+            self._connection.abort()
+        others = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in others:
+            task.cancel()
+        if others:
+            await asyncio.wait(others, timeout=1)
+        self._connection = self._session = None
+
+    async def _make_folder(self, sftp: SFTPClient, folder: str) -> None:
         if folder in self._known_folders:
             return
-        if not _exists(sftp, folder):
-            self._make_folder(sftp, posixpath.dirname(folder))
+        if not await sftp.exists(folder):
+            await self._make_folder(sftp, posixpath.dirname(folder))
             try:
-                sftp.mkdir(folder)
-            except OSError:
-                # Another thread may have been first.
-                if not _exists(sftp, folder):
+                await sftp.mkdir(folder)
+            except asyncssh.SFTPError:
+                # Another upload may have been first.
+                if not await sftp.exists(folder):
                     raise
         self._known_folders.add(folder)
 
-    @contextmanager
-    def _session(self, action: str, key: str) -> Iterator[paramiko.SFTPClient]:
-        """A session that no other thread is using."""
-        with self._outage_on(_FAULTS, action, key):
-            with self._lock:
-                self._client = self._client or self._connect()
-                sftp = self._idle.pop() if self._idle else self._client.open_sftp()
-            sftp.sock.settimeout(self._config.timeout_seconds)
-            try:
-                yield sftp
-            except BaseException:
-                with suppress(*_FAULTS):
-                    sftp.close()
-                raise
-            self._idle.append(sftp)
-
-    def _connect(self) -> paramiko.SSHClient:
-        config = self._config
-        client = paramiko.SSHClient()
-        self._trust_host(client)
-        try:
-            client.connect(
-                config.host,
-                config.port,
-                config.user,
-                password=config.password.get_secret_value() if config.password else None,
-                pkey=self._private_key(),
-                allow_agent=False,
-                look_for_keys=False,
-                timeout=config.timeout_seconds,
-                banner_timeout=config.timeout_seconds,
-                auth_timeout=config.timeout_seconds,
-                channel_timeout=config.timeout_seconds,
-            )
-        except BaseException as cause:
-            client.close()
-            if isinstance(cause, paramiko.BadHostKeyException):
-                raise OutageError(
-                    f"{config.host} showed the host key {cause.key.fingerprint}, not the expected "
-                    f"{cause.expected_key.fingerprint}. Nothing was sent. If its key really changed, "
-                    "update `host_key` or `known_hosts`."
-                ) from cause
-            if isinstance(cause, paramiko.AuthenticationException):
-                raise OutageError(f"{config.host} refused the key or password of {config.user}.") from cause
-            raise
-        return client
-
-    def _trust_host(self, client: paramiko.SSHClient) -> None:
-        config = self._config
-        client.set_missing_host_key_policy(_RefuseUnknownHost())
-        if config.host_key:
-            name = config.host if config.port == 22 else f"[{config.host}]:{config.port}"
-            key = _public_key(config.host_key)
-            client.get_host_keys().add(name, key.get_name(), key)
-        elif (known_hosts := self._resolve(config.known_hosts)).exists():
-            client.load_system_host_keys(str(known_hosts))
-
-    def _private_key(self) -> paramiko.PKey | None:
-        if not self._config.key_file:
-            return None
-        file = self._resolve(self._config.key_file)
-        passphrase = self._config.key_passphrase
-        try:
-            return paramiko.PKey.from_path(
-                file, passphrase.get_secret_value().encode() if passphrase else None
-            )
-        except (OSError, ValueError, TypeError, paramiko.UnknownKeyType) as cause:
-            raise SettingsError(f"The private key {file} cannot be read: {cause}") from cause
+    async def _upload(self, sftp: SFTPClient, source: IO[bytes], path: str) -> None:
+        sent = 0
+        async with sftp.open(path, "wb") as file:
+            while batch := source.read(_BLOCK_BYTES * _BLOCKS_AT_ONCE):
+                starts = range(0, len(batch), _BLOCK_BYTES)
+                writes = (file.write(batch[at : at + _BLOCK_BYTES], sent + at) for at in starts)
+                await asyncio.gather(*map(self._answered, writes))
+                sent += len(batch)
+        if (stored := (await sftp.stat(path)).size) != sent:
+            raise OSError(f"the server stored {stored} of {sent} bytes")
 
 
-class _RefuseUnknownHost(paramiko.MissingHostKeyPolicy):
-    def missing_host_key(self, client: paramiko.SSHClient, hostname: str, key: paramiko.PKey) -> None:
-        raise OutageError(
-            f"The host key of {hostname} is not known, so nothing was sent. If {key.fingerprint} is its "
-            f'fingerprint, set host_key = "{key.get_name()} {key.get_base64()}".'
-        )
-
-
-def _public_key(line: str) -> paramiko.PKey:
-    """The key in a line of a `.pub` file, of `known_hosts`, or of `ssh-keyscan`'s output."""
-    words = line.split()
-    for kind, text in pairwise(words):
-        with suppress(InvalidHostKey, paramiko.SSHException, ValueError):
-            if entry := HostKeyEntry.from_line(f"host {kind} {text}"):
-                return entry.key
-    raise SettingsError('`host_key` must be a public key, such as "ssh-ed25519 AAAAC3...".')
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    loop.run_forever()
+    loop.close()
 
 
 def _hidden_name(target: str) -> str:
@@ -202,34 +209,19 @@ def _hidden_name(target: str) -> str:
     return posixpath.join(folder, f".{uuid.uuid5(uuid.NAMESPACE_URL, name).hex}.tmp")
 
 
-def _exists(sftp: paramiko.SFTPClient, path: str) -> bool:
-    with suppress(FileNotFoundError):
-        sftp.stat(path)
-        return True
-    return False
-
-
-def _rename(sftp: paramiko.SFTPClient, source: str, target: str) -> None:
-    try:
-        sftp.posix_rename(source, target)
-    except TimeoutError:
-        raise
-    except OSError:
-        _rename_in_steps(sftp, source, target)
-
-
-def _rename_in_steps(sftp: paramiko.SFTPClient, source: str, target: str) -> None:
-    """Plain SFTP cannot rename over a file. The old one is kept until the new one is in its place."""
-    if not _exists(sftp, target):
-        sftp.rename(source, target)
-        return
+async def _rename(sftp: SFTPClient, source: str, target: str) -> None:
+    """Plain SFTP cannot rename over a file. There, the old one is kept until the new one is in its place."""
+    with suppress(asyncssh.SFTPError):
+        return await sftp.posix_rename(source, target)
+    if not await sftp.exists(target):
+        return await sftp.rename(source, target)
     aside = f"{source}.old"
-    with suppress(FileNotFoundError):
-        sftp.remove(aside)
-    sftp.rename(target, aside)
+    with suppress(*_ABSENT):
+        await sftp.remove(aside)
+    await sftp.rename(target, aside)
     try:
-        sftp.rename(source, target)
-    except OSError:
-        sftp.rename(aside, target)
+        await sftp.rename(source, target)
+    except asyncssh.SFTPError:
+        await sftp.rename(aside, target)
         raise
-    sftp.remove(aside)
+    return await sftp.remove(aside)
