@@ -4,13 +4,13 @@ An element's properties are nested in its row, so one commit changes both views.
 file of its own, so a commit writes only the models that changed.
 """
 
-import uuid
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from hss_assets.bim import object_table
+from hss_assets.bim.group_rows import GroupRows
 from hss_assets.settings import Settings
-from hss_assets.storage.names import slug
-from hss_assets.storage.tables.delta import Table, Writer, table_exists
+from hss_assets.storage.tables.delta import Table
 from hss_assets.storage.tables.views import View
 
 if TYPE_CHECKING:
@@ -27,51 +27,39 @@ def views(settings: Settings) -> list[View]:
     return [
         View("elements", "SELECT * EXCLUDE (properties) FROM _bim_elements", tables),
         View("element_properties", unnested, tables),
+        *object_table.views(settings, tables["_bim_elements"]),
     ]
 
 
 def has_rows(settings: Settings, name: str) -> bool:
-    """Without opening the table, so a sensor can ask."""
-    return table_exists(_path(settings)) and any((_path(settings) / slug(name)).glob("*.parquet"))
+    return all(rows.exist() for rows in _rows_of(settings, name))
 
 
 def shows_rows(settings: Settings, name: str) -> bool:
-    """Exactly: removed rows stay on disk for as long as the table's history."""
-    snapshot = _table(settings).snapshot() if has_rows(settings, name) else None
-    return snapshot is not None and any(Path(uri).parent.name == slug(name) for uri in snapshot.file_uris())
+    return any(rows.are_shown() for rows in _rows_of(settings, name))
 
 
 def store_rows(settings: Settings, group: "Group") -> None:
     import pyarrow.parquet as pq
 
-    table = _table(settings)
-    folder = table.path / slug(group.name)
     wanted = {member.version[:32]: member for member in group.members}
-    with table.writer() as writer:
-        live = _live_files(writer, folder)
-        kept = {file.name[:32]: file for file in live if file.name[:32] in wanted and file.is_file()}
-        # A name is never used twice, because Delta remembers the names that it has removed.
-        added = {key: folder / f"{key}-{uuid.uuid4().hex}.parquet" for key in wanted if key not in kept}
-        folder.mkdir(exist_ok=True)
-        for key, file in added.items():
-            pq.write_table(_rows(group.name, wanted[key], table.schema), file, compression="zstd")
-        removed = set(live) - set(kept.values())
-        if added or removed:
-            writer.swap_files(added.values(), removed, statistics=["group_name"])
-        if removed:
-            writer.vacuum()
+
+    def write(key: str, file: Path, schema: "pa.Schema") -> None:
+        pq.write_table(_rows(group.name, wanted[key], schema), file, compression="zstd")
+
+    elements, _ = _rows_of(settings, group.name)
+    elements.replace(wanted, write)
+    object_table.store_rows(settings, group)
 
 
 def remove_rows(settings: Settings, name: str) -> None:
-    if table_exists(_path(settings)):
-        with _table(settings).writer() as writer:
-            if live := _live_files(writer, writer.folder / slug(name)):
-                writer.swap_files([], live)
+    for rows in _rows_of(settings, name):
+        rows.remove()
 
 
-def _live_files(writer: Writer, folder: Path) -> list[Path]:
-    files = map(Path, writer.delta.file_uris())
-    return [folder / file.name for file in files if file.parent.name == folder.name]
+def _rows_of(settings: Settings, name: str) -> tuple[GroupRows, GroupRows]:
+    """Its elements, and the objects that come and go with them."""
+    return GroupRows(_path(settings), lambda: _table(settings), name), object_table.rows_of(settings, name)
 
 
 def _path(settings: Settings) -> Path:

@@ -34,26 +34,29 @@ def find_footprints(meshes: Meshes, elements: int) -> Footprints:
     outlines = np.full(elements, None, object)
     low, high = np.full((2, elements, 3), np.nan)
     total = 0
-    for rows, counts, corners in _batches(meshes):
+    for rows, counts, corners in placed_triangles(meshes):
         starts = np.cumsum(counts) - counts
         low[rows] = np.fmin(low[rows], np.minimum.reduceat(corners.reshape(-1, 3), 3 * starts))
         high[rows] = np.fmax(high[rows], np.maximum.reduceat(corners.reshape(-1, 3), 3 * starts))
         begun = outlines[rows[0]]  # an element larger than a batch
         outlines[rows] = _outlines(corners[:, :, :2], counts, starts)
         if begun is not None:
-            whole = _close_cracks(shapely.GeometryCollection([begun, outlines[rows[0]]]))
+            whole = close_cracks(shapely.GeometryCollection([begun, outlines[rows[0]]]))
             outlines[rows[0]] = shapely.multipolygons(shapely.get_parts(whole))
         total += len(corners)
     return Footprints(outlines, low, high, total)
 
 
-def _batches(meshes: Meshes) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Elements' rows, how many triangles each has here, and those as (n, 3, 3) placed corners."""
+def placed_triangles(
+    meshes: Meshes, *, whole: bool = False
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """In batches: elements' rows, how many triangles each has here, and those as (n, 3, 3) placed corners."""
     shapes = np.arange(len(meshes.part_features)) if meshes.part_shapes is None else meshes.part_shapes
     order = np.argsort(meshes.part_features, kind="stable")
     all_sizes = np.diff(meshes.shape_starts)[shapes[order]]
     ends = np.cumsum(all_sizes)
-    for first, end in pairwise(_cuts(np.bincount(meshes.part_features[order], all_sizes).astype(np.int64))):
+    counts = np.bincount(meshes.part_features[order], all_sizes).astype(np.int64)
+    for first, end in pairwise(_cuts(counts, whole)):
         skipped = np.clip(first - (ends - all_sizes), 0, all_sizes)
         sizes = all_sizes - skipped - np.clip(ends - end, 0, all_sizes)
         parts, skipped, sizes = order[sizes > 0], skipped[sizes > 0], sizes[sizes > 0]
@@ -71,12 +74,12 @@ def _move(points: np.ndarray, matrices: np.ndarray, counts: np.ndarray) -> None:
         points[first:end] = points[first:end] @ matrix[:3, :3].T + matrix[:3, 3]
 
 
-def _cuts(counts: np.ndarray) -> np.ndarray:
-    """Where batches begin and end, in triangles. Only an element larger than a batch is divided."""
+def _cuts(counts: np.ndarray, whole: bool) -> np.ndarray:
+    """Where batches begin and end, in triangles. Unless `whole`, an element larger than one is divided."""
     ends = np.cumsum(counts)
     cuts = np.arange(0, counts.sum(), _TRIANGLES_AT_ONCE)
     within = np.searchsorted(ends, cuts, side="right")
-    moved = np.where(counts[within] > _TRIANGLES_AT_ONCE, cuts, (ends - counts)[within])
+    moved = np.where((counts[within] > _TRIANGLES_AT_ONCE) & (not whole), cuts, (ends - counts)[within])
     return np.unique([*moved, counts.sum()])
 
 
@@ -126,7 +129,7 @@ def _unite(corners: np.ndarray) -> shapely.Geometry | None:
         cells = shapely.get_parts(shapely.polygonize([edges]))
         triangles = shapely.STRtree(shapely.polygons(corners))
         covered = np.unique(triangles.query(shapely.point_on_surface(cells), "intersects")[0])
-        return _close_cracks(shapely.coverage_union_all(cells[covered]))
+        return close_cracks(shapely.coverage_union_all(cells[covered]))
     except shapely.errors.GEOSException:
         return None
 
@@ -145,7 +148,7 @@ def _free_edges(corners: np.ndarray) -> np.ndarray:
     return np.stack([free.real, free.imag], axis=2)
 
 
-def _close_cracks(outline: shapely.Geometry) -> shapely.Geometry:
+def close_cracks(outline: shapely.Geometry) -> shapely.Geometry:
     """Rounding leaves hairlines between triangles, which growing and shrinking again removes."""
     closed = outline.buffer(_TOLERANCE_M, join_style="mitre").buffer(-_TOLERANCE_M, join_style="mitre")
     return closed.simplify(_TOLERANCE_M)

@@ -37,7 +37,7 @@ class Format:
 
 IFC = Format(
     "hss_assets.bim.ifc.reader:read_ifc",
-    recipe=4,
+    recipe=5,
     libraries=("ifclite-geom", "ifcopenshell"),
     second_reader="hss_assets.bim.ifc.reader:read_ifc_slowly",
 )

@@ -5,6 +5,7 @@ import shlex
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ import pyarrow as pa
 import shapely
 
 from hss_assets.bim import settings
+from hss_assets.bim.data.federation import Federation
+from hss_assets.bim.data.placed import PlacedModel
 from hss_assets.bim.duplicates import find_duplicates
 from hss_assets.bim.feature_ids import REGISTER, assign_feature_ids
 from hss_assets.bim.formats import (
@@ -38,7 +41,7 @@ from hss_assets.bim.plant.vendor import UNLINKED_ID_OFFSET, VendorGroup, find_ve
 from hss_assets.bim.recurring_elements import Boxes, boxes_of
 from hss_assets.bim.sizes import Orphan, copied_from
 from hss_assets.errors import InputError
-from hss_assets.geo.crs import LonLat, read_prj
+from hss_assets.geo.crs import LonLat, MapSystem, read_prj
 from hss_assets.geo.settings import NO_GEOID
 from hss_assets.geo.transformations import Transformation
 from hss_assets.reconcile.content_hashes import ensure_unmoved
@@ -115,12 +118,35 @@ class Group:
     @property
     def is_position_unknown(self) -> bool:
         return any(
-            member.model.summary.triangles and not member.placement.is_known for member in self.members
+            member.model.summary.has_shapes and not member.placement.is_known for member in self.members
         )
 
     @property
     def rows_version(self) -> str:
         return fingerprint([member.version for member in self.members])
+
+    @property
+    def data_version(self) -> str:
+        """Unlike the elements' rows, the objects' hold heights."""
+        return fingerprint(self.rows_version, self.recipe["geoid_grid"])
+
+    @cached_property
+    def federation(self) -> Federation:
+        placed = [member for member in self.members if member.model.summary.has_shapes]
+        origin = placed[0].centre if placed else (0.0, 0.0)
+        return Federation(
+            [
+                PlacedModel(
+                    member.file,
+                    member.model,
+                    member.feature_ids,
+                    member.placement.frame if member.model.summary.has_shapes else None,
+                    self.options.geoid_grid,
+                    origin,
+                )
+                for member in self.members
+            ]
+        )
 
     @property
     def version(self) -> str:
@@ -191,7 +217,12 @@ def prepare_group(
     has_zones = any(
         FORMATS[suffix_of(file)] is IFC and model.summary.elements for file, model in models.items()
     )
-    if not (subjects or only_labels or has_zones):
+    room_models = [
+        _subject(file, model)
+        for file, model in models.items()
+        if model.summary.rooms and not model.summary.triangles
+    ]
+    if not (subjects or only_labels or has_zones or room_models):
         raise InputError("\n".join(str(notice) for notice in notices if notice.topic == "meshing"))
 
     placements, remarks = place_group(subjects, prj, overrides)
@@ -215,6 +246,9 @@ def prepare_group(
     ids = assign_feature_ids(workspace.kept / REGISTER, elements, revisions) if elements else {}
     if vendor:
         ids = {file: own + UNLINKED_ID_OFFSET for file, own in ids.items()}
+    if room_models:
+        placements, remarks = _with_room_models(placements, subjects, room_models, prj, overrides)
+        notices += remarks
     undrawn = Placement(level_frame((0.0, 0.0), 0.0, (0.0, 0.0, 0.0), 0.0), "nothing to place", False)
     members = tuple(Member(file, models[file], placements.get(file, undrawn), ids[file]) for file in models)
     recipe = options.recipe(set(map(suffix_of, hashes)))
@@ -245,6 +279,20 @@ def _subject(file: str, model: CachedModel) -> Subject:
         summary.content,
         lambda: find_walls(model.elements(), model.boxes_m()),
     )
+
+
+def _with_room_models(
+    placements: Mapping[str, Placement],
+    subjects: list[Subject],
+    room_models: list[Subject],
+    prj: MapSystem | None,
+    overrides: Overrides,
+) -> tuple[dict[str, Placement], list[Notice]]:
+    """A file of rooms alone goes with the models that are drawn, and moves none of them."""
+    together, remarks = place_group([*subjects, *room_models], prj, overrides)
+    as_drawn = {together[file].frame: placed for file, placed in placements.items()}
+    found = {one.file: as_drawn.get(together[one.file].frame, together[one.file]) for one in room_models}
+    return {**placements, **found}, [one for one in remarks if one.file in found or not subjects]
 
 
 def _sources(folder: Path, file: str, hashes: Mapping[str, str]) -> list[str]:

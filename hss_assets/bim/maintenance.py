@@ -30,6 +30,7 @@ STORES = (
     Store("sizes of groups", "kept/bim/*/size.json", sizes.FORMAT_VERSION),
     Store("samples of groups", "kept/bim/*/samples.json", sizes.FORMAT_VERSION),
     Store.table("elements", "derived/lake/elements", 1),
+    Store.table("objects", "derived/lake/objects", 1),
 )
 
 

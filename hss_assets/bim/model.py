@@ -11,6 +11,7 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
+from hss_assets.bim.data.tables import ModelData
 from hss_assets.bim.georeference import Georeference, Point
 from hss_assets.bim.notices import Notice
 from hss_assets.tiles.meshes import Meshes
@@ -52,6 +53,8 @@ class Model:
     georeference: Georeference = field(default_factory=Georeference)
     notices: tuple[Notice, ...] = ()
     discipline: Discipline = "other"
+    data: ModelData | None = None
+    """Of a format that knows more than its elements."""
 
 
 def describe_content(discipline: Discipline, lows_m: np.ndarray, highs_m: np.ndarray) -> Content:

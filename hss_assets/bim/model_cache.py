@@ -15,6 +15,7 @@ import shapely
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from hss_assets import progress
+from hss_assets.bim.data.tables import TABLES, ModelData, data_of_elements
 from hss_assets.bim.footprints import find_footprints
 from hss_assets.bim.formats import FORMATS, MDB2, Format, suffix_of
 from hss_assets.bim.georeference import Georeference, Point
@@ -32,6 +33,7 @@ CPU_SECONDS_PER_MB = 60
 
 _SUMMARY = "summary.json"
 _FILES = (_SUMMARY, "elements.arrow", "properties.arrow", "boxes.npy", "meshes.npz", "textures.json")
+_DATA_FILES = tuple(f"data-{table}.arrow" for table in TABLES)
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,13 @@ class Summary:
     content: Content
     georeference: Georeference
     notices: tuple[Notice, ...]
+    has_data: bool
+    rooms: int
+    """Those with a shape. In a model that draws nothing, the extent and the content are theirs."""
+
+    @property
+    def has_shapes(self) -> bool:
+        return bool(self.triangles or self.rooms)
 
 
 _SUMMARY_JSON = TypeAdapter(Summary)
@@ -67,6 +76,11 @@ class CachedModel:
     def properties(self) -> pa.Table:
         """In the order of their elements."""
         return _read_table(self.folder / "properties.arrow")
+
+    def data(self) -> ModelData:
+        if not self.summary.has_data:
+            return data_of_elements(self.elements())
+        return ModelData(*(_read_table(self.folder / name) for name in _DATA_FILES))
 
     def meshes(self) -> Meshes:
         with np.load(self.folder / "meshes.npz") as stored:
@@ -138,10 +152,10 @@ def _summary(folder: Path) -> Summary:
 
 def _is_whole(folder: Path) -> bool:
     try:
-        _summary(folder)
+        files = _FILES + _DATA_FILES * _summary(folder).has_data
     except (FileNotFoundError, ValidationError):
         return False
-    return all((folder / name).is_file() for name in _FILES)
+    return all((folder / name).is_file() for name in files)
 
 
 def _read_all(tasks: list[_Task], workers: int) -> Iterator[Outcome[_Task, Path]]:
@@ -183,7 +197,10 @@ def _store(model: Model, folder: Path, expects_geometry: bool) -> None:
         raise InputError("has a coordinate that is not a number. Export it again.")
     footprints = find_footprints(meshes, len(model.elements))
     drawn = ~np.isnan(footprints.low_m[:, 0])
-    low, high = (footprints.low_m[drawn], footprints.high_m[drawn]) if drawn.any() else np.zeros((2, 1, 3))
+    rooms = _room_boxes_m(model.data) if model.data else np.empty((2, 0, 3))
+    low, high = (footprints.low_m[drawn], footprints.high_m[drawn]) if drawn.any() else rooms
+    if not len(low):
+        low, high = np.zeros((2, 1, 3))
     summary = Summary(
         elements=len(model.elements),
         properties=len(model.properties),
@@ -194,8 +211,10 @@ def _store(model: Model, folder: Path, expects_geometry: bool) -> None:
         content=describe_content(model.discipline, low, high),
         georeference=model.georeference,
         notices=model.notices,
+        has_data=model.data is not None,
+        rooms=rooms.shape[1],
     )
-    if not drawn.any() and expects_geometry:
+    if expects_geometry and not (drawn.any() or summary.rooms):
         summary = replace(summary, notices=(*model.notices, Notice("meshing", "has nothing to draw.")))
     outlines = pa.array(shapely.to_wkb(footprints.outlines), pa.binary())
     _write_table(model.elements.append_column("footprint", outlines), folder / "elements.arrow")
@@ -204,12 +223,21 @@ def _store(model: Model, folder: Path, expects_geometry: bool) -> None:
     _write_table(
         model.properties if is_sorted else model.properties.sort_by("element"), folder / "properties.arrow"
     )
+    if model.data:
+        for table, name in zip(TABLES, _DATA_FILES, strict=True):
+            _write_table(getattr(model.data, table), folder / name)
     arrays: dict[str, Any] = {name: a for name, a in vars(meshes).items() if isinstance(a, np.ndarray)}
     np.savez(folder / "meshes.npz", **arrays)
     (folder / "textures.json").write_bytes(_textures_json().dump_json(list(meshes.textures)))
     (folder / _SUMMARY).write_bytes(_SUMMARY_JSON.dump_json(summary))
     for file in folder.iterdir():
         flush_to_disk(file)
+
+
+def _room_boxes_m(data: ModelData) -> np.ndarray:
+    west, south, east, north = shapely.bounds(shapely.from_wkb(data.spaces["footprint"].to_numpy())).T
+    low, high = (data.spaces[name].to_numpy() for name in ("low_z", "high_z"))
+    return np.array([[west, south, low], [east, north, high]]).transpose(0, 2, 1)[:, ~np.isnan(west)]
 
 
 def _textures_json() -> TypeAdapter[list[Texture]]:

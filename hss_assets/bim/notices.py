@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Topic = Literal["placement", "heights", "meshing", "formats", "duplicates", "shrinkage", "labels"]
+Topic = Literal[
+    "placement", "heights", "meshing", "formats", "duplicates", "shrinkage", "labels", "relations"
+]
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from hss_assets.settings import Section, Settings
 from hss_assets.storage.outbox import DEFAULT_OUTBOX
 from hss_assets.tiles.settings import TilesSettings
 
-RECIPE = 3
+RECIPE = 4
 """Raise it with any change to placing, footprints, tiles or the archive, and every group is built again."""
 
 

@@ -116,7 +116,7 @@ class BimStage(Stage):
             element_table.remove_rows(self.settings, partition)
             shutil.rmtree(cache, ignore_errors=True)
 
-        rows = f"the rows of {partition} in elements and element_properties"
+        rows = f"the rows of {partition} in elements, objects and the other views of models"
         there = {
             str(archive): archive.exists(),
             rows: element_table.shows_rows(self.settings, partition),

@@ -14,6 +14,9 @@ GEOMETRY_COLUMN = "geom"
 # GDAL 3.6, which Debian 12 and many QGIS installations have, rejects 1.4.
 _VERSION = "1.3"
 
+Index = str | tuple[str, ...]
+"""A column, or several."""
+
 
 @dataclass(frozen=True)
 class Layer:
@@ -24,7 +27,7 @@ class Layer:
     rows: Iterable[pa.Table]
     geometry_type: str | None = None  # such as "MultiPolygon" or "MultiPolygon Z"
     crs: str | None = None
-    indexed: Sequence[str] = ()
+    indexed: Sequence[Index] = ()
     description: str = ""
 
 
@@ -39,8 +42,10 @@ def write_geopackage(path: Path, layers: Sequence[Layer]) -> None:
             database.execute("PRAGMA journal_mode = OFF")
             database.execute("PRAGMA synchronous = OFF")
             for layer in layers:
-                for column in layer.indexed:
-                    database.execute(f'CREATE INDEX "{layer.name}_{column}" ON "{layer.name}" ("{column}")')
+                for index in layer.indexed:
+                    columns = (index,) if isinstance(index, str) else index
+                    name, listed = "_".join((layer.name, *columns)), '", "'.join(columns)
+                    database.execute(f'CREATE INDEX "{name}" ON "{layer.name}" ("{listed}")')
     except (DataLayerError, DataSourceError, sqlite3.OperationalError) as error:
         raise OutageError(f"{path} could not be written: {error}. Check the free space.") from error
 

@@ -98,9 +98,13 @@ class Bodies:
 
 def is_immaterial(product: Entity) -> bool:
     """Spaces and openings are air. A drawing's camera, a grid or a port is no part of the building either."""
-    if product.is_a("IfcFeatureElementSubtraction"):
-        return product.is_a("IfcOpeningElement") or bool(product.VoidsElements)
-    return any(map(product.is_a, _IMMATERIAL))
+    return is_void(product) or any(map(product.is_a, _IMMATERIAL))
+
+
+def is_void(product: Entity) -> bool:
+    if not product.is_a("IfcFeatureElementSubtraction"):
+        return False
+    return product.is_a("IfcOpeningElement") or bool(product.VoidsElements)
 
 
 def is_air(product: Entity, relations: Relations) -> bool:

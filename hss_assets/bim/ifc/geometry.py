@@ -1,7 +1,8 @@
 """The elements of a file, as shapes and the coloured parts that use them."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from hss_assets.wording import counted, first_few
 _NOT_MESHED = "could not be meshed"
 _PARTLY_MESHED = "came out incomplete, since some solids could not be meshed"
 _NO_BODY = "had only lines, points or a bounding box, and could not be drawn"
+_SWEPT = ("IfcFlowSegment", "IfcReinforcingBar", "IfcTendon")
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,12 @@ class Geometry:
     products: list[Entity]
     meshes: Meshes
     notices: list[Notice]
+    incomplete: list[int]
+    """Rows of `products` that lack some of their solids."""
+    swept_m: dict[int, float]
+    """By STEP id, the lengths of the pipes, ducts and bars that are one sweep."""
+    spaces: list[Entity]
+    space_meshes: Meshes
 
 
 def read_geometry(
@@ -50,6 +58,12 @@ def read_geometry(
         except MALFORMED:
             faults[_NOT_MESHED].append(product)
 
+    spaces = sorted(source.file.by_type("IfcSpace"), key=lambda space: space.id())
+    rooms: list[list[Part]] = [[] for _ in spaces]
+    for space, parts in zip(spaces, rooms, strict=True):
+        with suppress(*MALFORMED):
+            parts += plan.parts_of(space)
+
     plan.mesh(fast=fast)
     drawn: list[tuple[Entity, list[Part]]] = []
     for product, parts in planned:
@@ -69,28 +83,41 @@ def read_geometry(
     ]
     if not any(parts for _, parts in drawn) and _NOT_MESHED in faults:
         raise InputError(f"has nothing that can be drawn. {' '.join(map(str, notices))}")
-    meshes = _assemble(drawn, plan.shapes, styles, units.length_m)
-    return Geometry([product for product, _ in drawn], meshes, notices)
+    products = [product for product, _ in drawn]
+    meshes = _assemble([parts for _, parts in drawn], plan.shapes, units.length_m)
+    thicknesses: dict[int, float] = {}
+    colours = [
+        one for product, own in drawn for one in _colour(product, own, plan.shapes, styles, thicknesses)
+    ]
+    partial = {product.id() for product in faults.get(_PARTLY_MESHED, ())}
+    whole_rooms = [parts if all(plan.shapes[part.job] for part in parts) else [] for parts in rooms]
+    return Geometry(
+        products,
+        replace(meshes, part_colours=np.array(colours).reshape(-1, 4)),
+        notices,
+        [row for row, product in enumerate(products) if product.id() in partial],
+        {
+            product.id(): plan.swept_m(parts[0])
+            for product, parts in drawn
+            if len(parts) == 1 and any(map(product.is_a, _SWEPT))
+        },
+        spaces,
+        _assemble(whole_rooms, plan.shapes, units.length_m),
+    )
 
 
 def _label(product: Entity) -> str:
     return f"{product.is_a()} {product[2]!r} ({product[0]})"
 
 
-def _assemble(
-    drawn: list[tuple[Entity, list[Part]]], shapes: list[Mesh | None], styles: Styles, unit_m: float
-) -> Meshes:
-    parts = [part for _, own in drawn for part in own]
+def _assemble(drawn: list[list[Part]], shapes: list[Mesh | None], unit_m: float) -> Meshes:
+    parts = [part for own in drawn for part in own]
     by_job = {job: mesh for job in sorted({part.job for part in parts}) if (mesh := shapes[job])}
     rows = {job: row for row, job in enumerate(by_job)}
     meshes = list(by_job.values())
     first_vertices = np.cumsum([0, *(len(mesh.vertices) for mesh in meshes)], dtype=np.uint32)
     matrices = np.array([part.matrix for part in parts]).reshape(-1, 4, 4)
     matrices[:, :3, 3] *= unit_m
-    thicknesses: dict[int, float] = {}
-    colours = np.array(
-        [colour for product, own in drawn for colour in _colour(product, own, by_job, styles, thicknesses)]
-    ).reshape(-1, 4)
     return Meshes(
         positions=np.concatenate([np.empty((0, 3)), *(mesh.vertices for mesh in meshes)]),
         triangles=np.concatenate(
@@ -98,8 +125,8 @@ def _assemble(
             + [mesh.triangles + first for mesh, first in zip(meshes, first_vertices, strict=False)]
         ),
         shape_starts=np.cumsum([0, *(len(mesh.triangles) for mesh in meshes)]),
-        part_features=np.repeat(np.arange(len(drawn)), [len(own) for _, own in drawn]),
-        part_colours=colours,
+        part_features=np.repeat(np.arange(len(drawn)), [len(own) for own in drawn]),
+        part_colours=np.ones((len(parts), 4)),
         feature_ids=np.arange(len(drawn)),
         part_shapes=np.array([rows[part.job] for part in parts], np.int64),
         part_matrices=matrices,
@@ -107,7 +134,7 @@ def _assemble(
 
 
 def _colour(
-    product: Entity, parts: list[Part], meshes: dict[int, Mesh], styles: Styles, known: dict[int, float]
+    product: Entity, parts: list[Part], meshes: list[Mesh | None], styles: Styles, known: dict[int, float]
 ) -> list[Colour]:
     """Revit lists a window's materials without saying which solid is the glass, so the shapes must tell."""
     if all(part.colour for part in parts):
@@ -118,8 +145,8 @@ def _colour(
     if len(parts) == 1 and product.is_a("IfcWindow"):
         return [palette.pane]
     for part in parts:
-        if part.job not in known:
-            known[part.job] = _pane_thickness(meshes[part.job])
+        if part.job not in known and (mesh := meshes[part.job]):
+            known[part.job] = _pane_thickness(mesh)
     # A door's leaf is a sheet too, but thicker than its glass.
     thickest = min(1.5 * min(known[part.job] for part in parts) + 0.001, 0.1)
     return [part.colour or (palette.pane if known[part.job] <= thickest else palette.body) for part in parts]

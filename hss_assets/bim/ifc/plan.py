@@ -8,6 +8,7 @@ import numpy as np
 from hss_assets.bim.ifc.bodies import Bodies, Item, Opening
 from hss_assets.bim.ifc.booleans import HalfSpace, operands_of
 from hss_assets.bim.ifc.curves import Curves
+from hss_assets.bim.ifc.directrices import SWEEPS_OF_A_PROFILE, Directrices
 from hss_assets.bim.ifc.jobs import Job, Mesh, StepWriter
 from hss_assets.bim.ifc.kernels import tessellate
 from hss_assets.bim.ifc.matrices import IDENTITY, Matrices, is_rigid
@@ -51,6 +52,7 @@ class Plan:
         self._bodies = Bodies(relations, matrices, styles)
         self._matrices = matrices
         self._curves = Curves(matrices, units.length_m, units.angle_rad)
+        self._directrices = Directrices(source.file, self._curves)
         self._styles = styles
         self._unit_m = units.length_m
         self._jobs: list[Job] = []
@@ -108,6 +110,21 @@ class Plan:
             self.shapes.append(mesh)
             pieces.append(Part(len(self.shapes) - 1, part.matrix, patches[patch or 0][1] or part.colour))
         return pieces
+
+    def swept_m(self, part: Part) -> float:
+        """How far its profile is swept, which the mesh of a stub or a bend does not tell. 0 if it is not."""
+        job = self._jobs[part.job] if part.job < len(self._jobs) else None
+        if job is None or job.stretch is not None:
+            return 0.0
+        solid, linear = job.source, part.matrix[:3, :3] * self._unit_m
+        with suppress(*MALFORMED):
+            if solid.is_a("IfcExtrudedAreaSolid"):
+                way = self._matrices.of(solid.Position)[:3, :3] @ solid.ExtrudedDirection[0]
+                return float(np.linalg.norm(linear @ way) / np.linalg.norm(way) * solid.Depth)
+            if any(map(solid.is_a, ("IfcSweptDiskSolid", *SWEEPS_OF_A_PROFILE))):
+                steps = np.diff(self._directrices.of(solid)[0], axis=0)
+                return float(np.linalg.norm(steps @ linear[:, : steps.shape[1]].T, axis=1).sum())
+        return 0.0
 
     def _stretched(self, mesh: Mesh, number: int) -> Mesh:
         stretch = self._jobs[number].stretch

@@ -23,15 +23,17 @@ RowNumbers = dict[tuple[str, str], tuple[int, ...]]
 _COLUMNS_OF_THEIR_OWN = {"GlobalId", "Name"}
 
 
-def read_properties(
-    source: Source, products: Sequence[Entity], relations: Relations, units: ProjectUnits
-) -> pa.Table:
-    rows = _Rows(source, relations, units)
-    numbers = [np.fromiter(chain(*rows.of_product(product).values()), np.int32) for product in products]
-    owners = np.repeat(np.arange(len(products), dtype=np.int32), [len(own) for own in numbers])
-    taken = pa.array(np.concatenate([np.empty(0, np.int32), *numbers]))
-    columns = [pa.array(column, pa.string()).take(taken) for column in zip(*rows.rows, strict=True)]
-    return pa.table([owners, *columns], schema=PROPERTIES) if columns else PROPERTIES.empty_table()
+class Properties:
+    def __init__(self, source: Source, relations: Relations, units: ProjectUnits) -> None:
+        self._rows = _Rows(source, relations, units)
+
+    def of(self, products: Sequence[Entity]) -> pa.Table:
+        numbers = [np.fromiter(chain(*self._rows.of_product(one).values()), np.int32) for one in products]
+        owners = np.repeat(np.arange(len(products), dtype=np.int32), [len(own) for own in numbers])
+        used, taken = np.unique(np.concatenate([np.empty(0, np.int32), *numbers]), return_inverse=True)
+        rows = map(self._rows.rows.__getitem__, used.tolist())
+        columns = [pa.array(column, pa.string()).take(taken) for column in zip(*rows, strict=True)]
+        return pa.table([owners, *columns], schema=PROPERTIES) if columns else PROPERTIES.empty_table()
 
 
 class _Rows:

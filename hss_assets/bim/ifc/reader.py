@@ -8,8 +8,9 @@ import pyarrow as pa
 
 from hss_assets.bim.ifc.geometry import read_geometry
 from hss_assets.bim.ifc.matrices import Matrices
+from hss_assets.bim.ifc.objects import read_data
 from hss_assets.bim.ifc.position import read_georeference
-from hss_assets.bim.ifc.properties import read_properties
+from hss_assets.bim.ifc.properties import Properties
 from hss_assets.bim.ifc.relations import Relations
 from hss_assets.bim.ifc.source import MALFORMED, Entity, Source, as_text, open_source
 from hss_assets.bim.ifc.units import ProjectUnits
@@ -41,9 +42,11 @@ def _read(source: Source, fast: bool) -> Model:
     matrices = Matrices(units.length_m)
     geometry = read_geometry(source, relations, matrices, units, fast=fast)
     products = geometry.products
-    properties = read_properties(source, products, relations, units)
+    properties = Properties(source, relations, units)
+    own = properties.of(products)
+    data = read_data(source, relations, matrices, units, geometry, properties)
     georeference, doubts = read_georeference(source.file, matrices, units.length_m)
-    notices = [*source.notices(), *geometry.notices, *doubts]
+    notices = [*source.notices(), *geometry.notices, *doubts, *relations.notices()]
     if products and not units.has_length:
         notices.append(Notice("placement", "names no unit of length, so its lengths were taken as metres."))
     columns = [
@@ -53,7 +56,7 @@ def _read(source: Source, fast: bool) -> Model:
         [relations.storey_of(product) for product in products],
     ]
     elements = pa.table(columns, schema=ELEMENTS)
-    return Model(elements, properties, geometry.meshes, georeference, tuple(notices), discipline_of(products))
+    return Model(elements, own, geometry.meshes, georeference, tuple(notices), discipline_of(products), data)
 
 
 def discipline_of(products: Sequence[Entity]) -> Discipline:

@@ -3,32 +3,42 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from hss_assets.bim.ifc.source import Entity, Source, as_text, instances
+from hss_assets.bim.ifc.source import Entity, Source, as_text, instances, label
+from hss_assets.bim.notices import Notice
+from hss_assets.wording import first_few
 
 
 class Relations:
     """Each table is keyed by the object's STEP id."""
 
     def __init__(self, source: Source) -> None:
-        self.definitions = _gather(source, "IfcRelDefinesByProperties", objects=4, target=5)
-        self.types = _gather(source, "IfcRelDefinesByType", objects=4, target=5)
-        self.materials = _gather(source, "IfcRelAssociatesMaterial", objects=4, target=5)
-        self.classifications = _gather(source, "IfcRelAssociatesClassification", objects=4, target=5)
-        self.groups = _gather(source, "IfcRelAssignsToGroup", objects=4, target=6)
-        self.openings = _gather(source, "IfcRelVoidsElement", objects=4, target=5)
+        self._source = source
+        self._faults: dict[str, dict[int, str]] = defaultdict(dict)
+        self.definitions = self._gather("IfcRelDefinesByProperties", objects=4, target=5)
+        self.types = self._gather("IfcRelDefinesByType", objects=4, target=5)
+        self.materials = self._gather("IfcRelAssociatesMaterial", objects=4, target=5)
+        self.classifications = self._gather("IfcRelAssociatesClassification", objects=4, target=5)
+        self.groups = self._gather("IfcRelAssignsToGroup", objects=4, target=6)
+        self.openings = self._gather("IfcRelVoidsElement", objects=4, target=5)
         self.material_sets: dict[int, list[Entity]] = defaultdict(list)
         for pset in source.file.by_type("IfcMaterialProperties"):
             with source.reading(pset):
                 if pset.Material:
                     self.material_sets[pset.Material.id()].append(pset)
-        self._wholes = _gather(source, "IfcRelAggregates", objects=5, target=4)
+        self.wholes = self._gather("IfcRelAggregates", objects=5, target=4)
+        nests = self._gather("IfcRelNests", objects=5, target=4)
+        self._parents = [self.wholes, nests]
+        self._owners = [self._gather("IfcRelConnectsPortToElement", objects=4, target=5), nests]
         self._holders = [
-            _gather(source, "IfcRelContainedInSpatialStructure", objects=4, target=5),
-            self._wholes,
-            _gather(source, "IfcRelNests", objects=5, target=4),
-            _gather(source, "IfcRelFillsElement", objects=5, target=4),
-            _gather(source, "IfcRelVoidsElement", objects=5, target=4),
+            self._gather("IfcRelContainedInSpatialStructure", objects=4, target=5),
+            self.wholes,
+            nests,
+            self._gather("IfcRelFillsElement", objects=5, target=4),
+            self._gather("IfcRelVoidsElement", objects=5, target=4),
         ]
+        self.circular = self._find_circles(self._parents)
+        """The objects that are their own ancestors."""
+        self._find_circles(self._holders)
 
     def type_of(self, product: Entity) -> Entity | None:
         return next(iter(self.types.get(product.id(), ())), None)
@@ -40,7 +50,18 @@ class Relations:
 
     def assemblies_of(self, product: Entity) -> list[Entity]:
         """The elements that it is a part of, the nearest first."""
-        return [whole for whole in _climb(product, [self._wholes]) if whole.is_a("IfcElement")]
+        return [whole for whole in _climb(product, [self.wholes]) if whole.is_a("IfcElement")]
+
+    def parent_of(self, product: Entity) -> Entity | None:
+        """What it is a part of, or is nested in."""
+        return next(_climb(product, self._parents), None)
+
+    def owner_of(self, port: Entity) -> Entity | None:
+        return next((owner for owner in _climb(port, self._owners) if not owner.is_a("IfcPort")), None)
+
+    def holders_of(self, product: Entity) -> list[Entity]:
+        """From its assembly, room or storey up to the project."""
+        return list(_climb(product, self._holders))
 
     def storey_of(self, product: Entity) -> str | None:
         """In a bridge, road or railway, the facility part takes the storey's place."""
@@ -52,16 +73,47 @@ class Relations:
                 part = as_text(holder.Name)
         return part
 
+    def blame(self, fault: str, record: Entity) -> None:
+        self._faults[fault][record.id()] = f"{record.is_a()} {record[2]!r} ({record[0]})"
 
-def _gather(source: Source, relation: str, objects: int, target: int) -> dict[int, list[Entity]]:
-    # By position, since attribute look-ups by name take four times as long.
-    table: dict[int, list[Entity]] = defaultdict(list)
-    for link in instances(source.file, relation):
-        with source.reading(link):
-            targets = _each(link[target])
-            for related in _each(link[objects]):
-                table[related.id()] += targets
-    return dict(table)
+    def blame_link(self, link: Entity) -> None:
+        self._faults["Relations with a missing end"][link.id()] = label(link)
+
+    def notices(self) -> list[Notice]:
+        return [
+            Notice("relations", f"{fault} ({len(named):,}): {first_few(list(named.values()))}")
+            for fault, named in self._faults.items()
+        ]
+
+    def _gather(self, relation: str, objects: int, target: int) -> dict[int, list[Entity]]:
+        # By position, since attribute look-ups by name take four times as long.
+        table: dict[int, list[Entity]] = defaultdict(list)
+        for link in instances(self._source.file, relation):
+            with self._source.reading(link):
+                ends = link[objects], link[target]
+                if ends[0] is None or ends[1] is None:
+                    self.blame_link(link)
+                targets = _each(ends[1])
+                for related in _each(ends[0]):
+                    table[related.id()] += targets
+        return dict(table)
+
+    def _find_circles(self, tables: list[dict[int, list[Entity]]]) -> set[int]:
+        above = {
+            key: holders[0].id() for table in reversed(tables) for key, holders in table.items() if holders
+        }
+        circular: set[int] = set()
+        walks: dict[int, int] = {}
+        for start in above:
+            key = start
+            while key in above and key not in walks:
+                walks[key], key = start, above[key]
+            while walks.get(key) == start and key not in circular:
+                circular.add(key)
+                with self._source.reading(record := self._source.file.by_id(key)):
+                    self.blame("Objects in a circle of parents", record)
+                key = above[key]
+        return circular
 
 
 def _each(value: Entity | tuple[Entity, ...] | None) -> tuple[Entity, ...]:

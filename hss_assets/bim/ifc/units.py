@@ -40,7 +40,7 @@ _SYMBOLS = {
 
 
 def size_in_si(unit: Entity) -> float:
-    """Of a unit of length or angle."""
+    """Of a unit of length, area, volume or angle."""
     factor, seen = 1.0, set()
     while unit.is_a("IfcConversionBasedUnit") and unit.id() not in seen:
         seen.add(unit.id())
@@ -48,7 +48,8 @@ def size_in_si(unit: Entity) -> float:
         unit = unit.ConversionFactor.UnitComponent
     if not factor > 0:
         raise ValueError("a unit has no size")
-    return factor * _PREFIXES.get((optional(unit, "Prefix") or ""), ("", 1.0))[1]
+    prefix = _PREFIXES.get((optional(unit, "Prefix") or ""), ("", 1.0))[1]
+    return factor * prefix ** {"SQUARE_METRE": 2, "CUBIC_METRE": 3}.get(optional(unit, "Name"), 1)
 
 
 def symbol(unit: Entity) -> str | None:
@@ -90,6 +91,13 @@ class ProjectUnits:
             return size_in_si(self._units["PLANEANGLEUNIT"])
         except (KeyError, *MALFORMED):
             return 1.0
+
+    def size_of(self, power: int) -> float | None:
+        """Of its unit of length, area or volume, in SI. None where the file leaves that open."""
+        try:
+            return size_in_si(self._units[("LENGTHUNIT", "AREAUNIT", "VOLUMEUNIT")[power - 1]])
+        except (KeyError, *MALFORMED):
+            return 1.0 if self.length_m == 1 else None
 
     def symbol_for(self, measure: str) -> str | None:
         """The unit of a measure or quantity class, such as IfcPositiveLengthMeasure or IfcQuantityArea."""

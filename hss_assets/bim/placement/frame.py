@@ -62,9 +62,16 @@ class Frame:
         return np.column_stack(self.system.to_lonlat(*self.to_map(points)))
 
     def to_ecef(self, points: np.ndarray, geoid_grid: Path | None) -> np.ndarray:
+        longitudes, latitudes, heights_m = self.to_geodetic(points, geoid_grid).T
+        return heights.to_ecef(longitudes, latitudes, heights_m, None)
+
+    def to_geodetic(self, points: np.ndarray, geoid_grid: Path | None) -> np.ndarray:
+        """Longitudes, latitudes and heights above the ellipsoid."""
         longitudes, latitudes = self.to_lonlat(points).T
         heights_m = self.position[2] + (points[:, 2] - self.pivot_m[2]) * self.scale[2]
-        return heights.to_ecef(longitudes, latitudes, heights_m, geoid_grid if self.above_sea_level else None)
+        if geoid_grid and self.above_sea_level:
+            heights_m = heights_m + heights.geoid_heights_m(geoid_grid, longitudes, latitudes)
+        return np.column_stack([longitudes, latitudes, heights_m])
 
     def height_m(self, point: Point) -> float:
         return self.position[2] + (point[2] - self.pivot_m[2]) * self.scale[2]

@@ -34,7 +34,10 @@ _TILESET_CHECKS = {
     "heights": "Heights above sea level were raised by a geoid grid.",
     "meshing": "Every element was read and meshed in full.",
 }
-_GEOPACKAGE_CHECKS = {"labels": "A plant model's objects and their labels match one another."}
+_GEOPACKAGE_CHECKS = {
+    "labels": "A plant model's objects and their labels match one another.",
+    "relations": "No relation is broken, as by a circle of parents or a room with no shape.",
+}
 _ARCHIVE_CHECKS = {"shrinkage": "The group has not lost more than 30 % of its elements in one change."}
 
 _BIM_JOB = Job(BimStage, "Convert one group of INBOX to its archive in OUTBOX.", RECIPE)
@@ -120,7 +123,7 @@ def _report_tileset(run: Run) -> Report:
 
 @_BIM_JOB.asset("bim/geopackage", {"geopackage", "sqlite"}, _GEOPACKAGE_CHECKS, path=_geopackage_file)
 def _report_geopackage(run: Run) -> Report:
-    """A footprint for each element, with its properties, quantities and materials."""
+    """A footprint for each element, with its properties; and the rooms, quantities and systems."""
     group, geopackage = run.once(_group), run.once(_geopackage)
     metadata = {
         "elements": group.elements,
@@ -144,7 +147,7 @@ def _report_geopackage(run: Run) -> Report:
     path=BimStage.archive,
 )
 def _report_archive(run: Run) -> Report:
-    """The zip in OUTBOX, and the same rows in the `elements` and `element_properties` views."""
+    """The zip in OUTBOX, and the same rows in `elements`, `objects` and the other views."""
     from hss_assets.bim.archive import build_archive, record_size
 
     group, tileset, geopackage = run.once(_group), run.once(_tileset), run.once(_geopackage)

@@ -1,0 +1,104 @@
+"""One name for each building of a group, whatever its disciplines call it."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+import numpy as np
+import shapely
+
+from hss_assets.bim.data.placed import PlacedModel
+from hss_assets.bim.data.tables import NOWHERE
+
+_MOSTLY = 0.5
+# Two wings or a plant room with one name are one building. Two houses from one template are not.
+_NEXT_DOOR_M = 5.0
+_MARGIN_M = 0.5
+
+
+@dataclass(frozen=True)
+class _Building:
+    model: PlacedModel
+    global_id: str | None
+    name: str | None
+    outline: shapely.Geometry | None
+    is_used: bool
+
+
+def unite_buildings(models: Sequence[PlacedModel]) -> tuple[list[np.ndarray], list[str | None]]:
+    """For each model, the number of each of its buildings; and their names. Earlier models give those."""
+    united: list[list[_Building]] = []
+    numbers = []
+    for model in models:
+        earlier = [list(known) for known in united]
+        own = []
+        for building in _buildings_of(model, has_company=len(models) > 1):
+            if (number := _match(building, earlier)) is None:
+                number = len(united)
+                united.append([])
+            united[number].append(building)
+            own.append(number)
+        numbers.append(np.array(own, np.int64))
+    return numbers, _names(united)
+
+
+def _buildings_of(model: PlacedModel, has_company: bool) -> Iterator[_Building]:
+    named = zip(model.texts("global_id", "buildings"), model.texts("name", "buildings"), strict=True)
+    for row, (global_id, name) in enumerate(named):
+        is_used = any((model.rows("building", of) == row).any() for of in ("objects", "storeys", "spaces"))
+        yield _Building(model, global_id, name, _outline(model, row) if has_company else None, is_used)
+
+
+def _outline(model: PlacedModel, row: int) -> shapely.Geometry | None:
+    own = (model.rows("building") == row) & model.is_drawn
+    # Its walls and slabs, where it has any, and not the pipe to the street.
+    shell = own & (model.data.objects["reach"].to_numpy() == NOWHERE)
+    is_services = model.model.summary.content.discipline == "services"
+    boxes = model.drawn_boxes[shell if shell.any() and not is_services else own, :, :2]
+    # The corners of a turned wall's box stand far outside the wall.
+    plan = boxes.mean(axis=1) if len(boxes) > 20 else boxes.reshape(-1, 2)
+    rooms = shapely.get_coordinates(model.outlines[model.rows("building", "spaces") == row])
+    corners = shapely.get_coordinates(shapely.convex_hull(shapely.multipoints(np.vstack([plan, rooms]))))
+    placed = model.place(np.column_stack([corners, np.zeros(len(corners))]))[:, :2]
+    if not (len(placed) and np.isfinite(placed).all()):
+        return None
+    return shapely.multipoints(placed).convex_hull.buffer(_MARGIN_M)
+
+
+def _match(building: _Building, earlier: list[list[_Building]]) -> int | None:
+    """None where several fit as well, as they do the services of a whole site."""
+    fits = [max(_fit(building, other) for other in known) for known in earlier]
+    best = max(fits, default=0)
+    return fits.index(best) if best and fits.count(best) == 1 else None
+
+
+def _fit(ours: _Building, theirs: _Building) -> int:
+    """0 for two buildings. Overlapping counts for more than a GlobalId, and that for more than a name."""
+    same_id = bool(ours.global_id) and ours.global_id == theirs.global_id
+    same_name = bool(ours.name) and (ours.name or "").casefold() == (theirs.name or "").casefold()
+    likeness = 2 * same_id + same_name
+    if ours.outline is None or theirs.outline is None:
+        return likeness
+    shared_m2 = ours.outline.intersection(theirs.outline).area
+    if shared_m2 > _MOSTLY * min(ours.outline.area, theirs.outline.area):
+        disciplines = {one.model.model.summary.content.discipline for one in (ours, theirs)}
+        are_rivals = disciplines == {"architecture"} and ours.name and theirs.name and not likeness
+        return 0 if are_rivals else 4 + likeness
+    is_named_otherwise = ours.name and theirs.name and not same_name
+    return 0 if is_named_otherwise or ours.outline.distance(theirs.outline) > _NEXT_DOOR_M else likeness
+
+
+def _names(united: list[list[_Building]]) -> list[str | None]:
+    """Distinct ones. Where a group has several buildings, one without a name takes its file's."""
+    is_used = [any(one.is_used for one in known) for known in united]
+    names: list[str | None] = []
+    seen: Counter[str] = Counter()
+    for known, counts in zip(united, is_used, strict=True):
+        name = next(filter(None, (one.name for one in known)), None)
+        if counts and sum(is_used) > 1:
+            name = name or PurePosixPath(known[0].model.file).stem
+            seen[name] += 1
+            name += f" ({seen[name]})" * (seen[name] > 1)
+        names.append(name)
+    return names

@@ -1,0 +1,236 @@
+"""The files of a group as one model: one set of buildings, levels and rooms, and every object in them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import shapely
+
+from hss_assets.bim.data.buildings import unite_buildings
+from hss_assets.bim.data.levels import Storey, name_levels
+from hss_assets.bim.data.placed import PlacedModel
+from hss_assets.bim.data.rooms import find_rooms
+from hss_assets.bim.data.tables import MEASURES, SOURCES, pick, take
+from hss_assets.bim.data.views import COLUMNS, WITH_FOOTPRINTS
+
+_AUTHORITY = ("architecture", "structure", "other", "services")
+_SAME_PLACE_M = 0.05
+_HEIGHT_DECIMALS = 4
+
+Columns = dict[str, Any]
+
+
+def schema_of(view: str, **more: pa.DataType) -> pa.Schema:
+    return pa.schema({name: pa.type_for_alias(kind) for name, kind in COLUMNS[view].items()} | more)
+
+
+class Federation:
+    """Buildings, storeys and rooms are numbered through all the models, the most authoritative first."""
+
+    def __init__(self, models: Sequence[PlacedModel]) -> None:
+        self._models = models = sorted(models, key=_authority)
+        numbers, names = unite_buildings(models)
+        self._buildings = dict(zip(models, numbers, strict=True))
+        self._building_names = pa.array(names, pa.string())
+        self._first_storeys = _firsts(models, "storeys")
+        self._first_rooms = _firsts(models, "spaces")
+        self._floors_m = {model: model.heights_m(model.data.storeys["z"].to_numpy()) for model in models}
+        storeys = [storey for model in models for storey in self._storeys_of(model)]
+        self._levels = pa.array(name_levels(storeys), pa.string())
+        self._rooms = dict(zip(models, find_rooms(models), strict=True))
+        self._room_ids = pa.array(
+            [one for model in models for one in model.texts("global_id", "spaces")], pa.string()
+        )
+        self._room_buildings = _joined([self._building_rows(model, "spaces") for model in models])
+        self._room_storeys = _joined([self._storey_rows(model, "spaces") for model in models])
+        self._repeated_rooms = _repeated(models, "spaces")
+        self._repeated_objects = _repeated(models, "objects")
+
+    def rows(self, view: str) -> Iterator[pa.Table]:
+        """A table for each model. Rooms and storeys have a `footprint` too, as WKB in EPSG:4326."""
+        build = {
+            "objects": self._objects,
+            "spaces": self._spaces,
+            "storeys": self._storeys,
+            "quantities": self._quantities,
+            "material_quantities": self._material_quantities,
+            "system_members": lambda model: self._links(model, "system_members", "system_id", "global_id"),
+            "connections": lambda model: self._links(model, "connections", "from_id", "to_id"),
+            "object_properties": self._object_properties,
+        }[view]
+        schema = schema_of(view, **({"footprint": pa.binary()} if view in WITH_FOOTPRINTS else {}))
+        for model in self._models:
+            columns = build(model)
+            if count := len(columns[schema.names[0]]) if columns else 0:
+                columns["source_file"] = pa.repeat(model.file, count)
+                yield pa.table([_array(columns[one.name], one.type) for one in schema], schema=schema)
+
+    def _objects(self, model: PlacedModel) -> Columns:
+        objects, rooms = model.data.objects, self._rooms[model]
+        buildings, storeys = self._building_rows(model, "objects"), self._storey_rows(model, "objects")
+        low, high = model.drawn_boxes[:, :, 2].T
+        # From the middle's height, which spares reprojecting two more points of each.
+        half_m = (high - low) / 2 * (model.frame.scale[2] if model.frame else 1)
+        return {
+            **_columns(objects),
+            **self._measures(model),
+            "parent_id": take(objects["global_id"], model.rows("parent")),
+            "building": take(
+                self._building_names, np.where(buildings < 0, pick(self._room_buildings, rooms), buildings)
+            ),
+            "storey_id": take(model.data.storeys["global_id"], model.rows("storey")),
+            "level": take(self._levels, np.where(storeys < 0, pick(self._room_storeys, rooms), storeys)),
+            "space_id": take(self._room_ids, rooms),
+            "space_source": take(
+                pa.array(["computed", "stated"]), np.sign(model.rows("space") + 1) - (rooms < 0)
+            ),
+            "feature_id": pa.array(pick(model.feature_ids, model.rows("element")), mask=~model.is_drawn),
+            "bottom_m": (model.centres[:, 2] - half_m).round(_HEIGHT_DECIMALS),
+            "top_m": (model.centres[:, 2] + half_m).round(_HEIGHT_DECIMALS),
+        }
+
+    def _spaces(self, model: PlacedModel) -> Columns:
+        spaces, storeys = model.data.spaces, model.data.storeys
+        columns = {
+            **_columns(spaces),
+            "parent_id": take(spaces["global_id"], model.rows("parent", "spaces")),
+            "building": take(self._building_names, self._building_rows(model, "spaces")),
+            "storey": take(storeys["name"], model.rows("storey", "spaces")),
+            "storey_id": take(storeys["global_id"], model.rows("storey", "spaces")),
+            "level": take(self._levels, self._storey_rows(model, "spaces")),
+            "bottom_m": model.room_centres[0, :, 2].round(_HEIGHT_DECIMALS),
+            "top_m": model.room_centres[1, :, 2].round(_HEIGHT_DECIMALS),
+            "footprint": _in_degrees(model, model.outlines),
+        }
+        kept = np.flatnonzero(~self._repeated_rooms[model])
+        return {name: values.take(kept) for name, values in columns.items()}
+
+    def _storeys(self, model: PlacedModel) -> Columns:
+        """Where a storey states no size it has that of its rooms, if each of those is known."""
+        storeys, spaces = model.data.storeys, model.data.spaces
+        holders = model.rows("storey", "spaces")
+        is_counted = (holders >= 0) & (model.rows("parent", "spaces") < 0) & ~self._repeated_rooms[model]
+        members = [np.flatnonzero(is_counted & (holders == row)) for row in range(len(storeys))]
+        sizes = {}
+        for name in MEASURES[1:]:
+            stated, of_rooms = storeys[name].to_numpy(), spaces[name].to_numpy()
+            sums = [of_rooms[rooms].sum() if len(rooms) else np.nan for rooms in members]
+            sizes[name] = np.where(np.isnan(stated), sums, stated)
+        united = np.array([shapely.union_all(model.outlines[rooms]) for rooms in members], object)
+        polygons, owners = shapely.get_parts(united, return_index=True)
+        outlines = np.full(len(storeys), None, object)
+        if len(polygons):
+            shapely.multipolygons(polygons, indices=owners, out=outlines)
+        return {
+            **_columns(storeys),
+            **sizes,
+            "building": take(self._building_names, self._building_rows(model, "storeys")),
+            "level": self._levels.slice(self._first_storeys[model], len(storeys)),
+            "bottom_m": self._floors_m[model].round(_HEIGHT_DECIMALS),
+            "footprint": _in_degrees(model, outlines),
+        }
+
+    def _quantities(self, model: PlacedModel) -> Columns:
+        has_data = model.model.summary.has_data
+        return {"global_id": model.data.objects["global_id"], **self._measures(model)} if has_data else {}
+
+    def _measures(self, model: PlacedModel) -> Columns:
+        is_repeated = self._repeated_objects[model]
+        rows = np.where(is_repeated, -1, np.arange(len(is_repeated)))
+        return {name: take(model.data.objects[name], rows) for name in (*MEASURES, *SOURCES)}
+
+    def _material_quantities(self, model: PlacedModel) -> Columns:
+        owners = model.rows("object", "materials")
+        materials = model.data.materials.append_column(
+            "global_id", model.data.objects["global_id"].take(owners)
+        )
+        return _columns(materials.filter(~self._repeated_objects[model][owners]))
+
+    def _links(self, model: PlacedModel, table: str, *key: str) -> Columns:
+        """Without those that an earlier file has."""
+
+        def keys(one: PlacedModel) -> Iterator[tuple[str | None, ...]]:
+            return zip(*(one.texts(column, table) for column in key), strict=True)
+
+        if not len(links := getattr(model.data, table)):
+            return {}
+        known = {link for earlier in self._models[: self._models.index(model)] for link in keys(earlier)}
+        return _columns(links.filter([link not in known for link in keys(model)]))
+
+    def _object_properties(self, model: PlacedModel) -> Columns:
+        """With those of the elements that have a row and nothing to draw, such as a zone."""
+        found = model.data.properties
+        elements = model.rows("element")
+        if len(undrawn := elements[(elements >= 0) & ~model.is_drawn]):
+            theirs = model.model.properties()
+            theirs = theirs.filter(np.isin(theirs["element"].to_numpy(), undrawn))
+            ids = model.model.elements()["global_id"].take(theirs["element"])
+            found = pa.concat_tables([found, theirs.set_column(0, "global_id", ids)])
+        return _columns(found)
+
+    def _building_rows(self, model: PlacedModel, of: str) -> np.ndarray:
+        return pick(self._buildings[model], model.rows("building", of))
+
+    def _storey_rows(self, model: PlacedModel, of: str) -> np.ndarray:
+        rows = model.rows("storey", of)
+        return np.where(rows < 0, -1, rows + self._first_storeys[model])
+
+    def _storeys_of(self, model: PlacedModel) -> Iterator[Storey]:
+        columns = (
+            self._building_rows(model, "storeys").tolist(),
+            model.texts("name", "storeys"),
+            model.data.storeys["elevation_m"].to_numpy().tolist(),
+            self._floors_m[model].tolist(),
+        )
+        return (Storey(model.file, *values) for values in zip(*columns, strict=True))
+
+
+def _authority(model: PlacedModel) -> tuple[bool, bool, int, int, str]:
+    """The model with the rooms is the architect's, who names the floors."""
+    summary = model.model.summary
+    discipline = summary.content.discipline
+    has_rooms = summary.rooms > 0 and discipline != "services"
+    return model.frame is None, not has_rooms, _AUTHORITY.index(discipline), -summary.elements, model.file
+
+
+def _repeated(models: Sequence[PlacedModel], table: str) -> dict[PlacedModel, np.ndarray]:
+    """Which rows an earlier file has too, by GlobalId and place. Templates repeat GlobalIds alone."""
+    repeated = {model: np.zeros(len(getattr(model.data, table)), bool) for model in models}
+    comparable = [model for model in models if model.model.summary.has_data]
+    ids = {model: model.texts("global_id", table) for model in comparable} if len(comparable) > 1 else {}
+    files = Counter(global_id for own in ids.values() for global_id in set(own) if global_id)
+    seen: dict[str | None, list[tuple[PlacedModel, np.ndarray]]] = defaultdict(list)
+    for model, own in ids.items():
+        centres = model.centres if table == "objects" else model.room_centres[0]
+        for row, global_id in enumerate(own):
+            if global_id and files[global_id] > 1:
+                repeated[model][row] = any(
+                    other is not model and not np.linalg.norm(centre - centres[row]) > _SAME_PLACE_M
+                    for other, centre in seen[global_id]
+                    if np.isnan(centres[row, 0]) or not np.isnan(centre[0])
+                )
+                seen[global_id].append((model, centres[row]))
+    return repeated
+
+
+def _firsts(models: Sequence[PlacedModel], table: str) -> dict[PlacedModel, int]:
+    counts = [len(getattr(model.data, table)) for model in models]
+    return dict(zip(models, np.cumsum([0, *counts]).tolist(), strict=False))
+
+
+def _joined(rows: list[np.ndarray]) -> np.ndarray:
+    return np.concatenate([np.empty(0, np.int64), *rows])
+
+
+def _in_degrees(model: PlacedModel, outlines: np.ndarray) -> np.ndarray:
+    return shapely.to_wkb(shapely.transform(outlines, model.frame.to_lonlat) if model.frame else outlines)
+
+
+def _columns(table: pa.Table) -> Columns:
+    return dict(zip(table.column_names, table.columns, strict=True))
+
+
+def _array(values: Any, kind: pa.DataType) -> pa.Array:
+    return pa.array(values, kind, from_pandas=True) if isinstance(values, np.ndarray) else values

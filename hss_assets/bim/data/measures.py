@@ -1,0 +1,183 @@
+"""Lengths, areas and volumes from triangles. What a mesh does not settle is NaN."""
+
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+import numpy as np
+import shapely
+
+from hss_assets.bim.data.winding import wind_alike
+from hss_assets.bim.footprints import placed_triangles
+from hss_assets.tiles.arrays import starts_of
+from hss_assets.tiles.meshes import Meshes
+
+_TRIANGLES_AT_ONCE = 100_000
+# What a closed surface may leak through its kernel's rounding, as a share of its area or volume.
+_GAP, _SKEW = 1e-4, 5e-3
+_THINNEST_M = 1e-6
+# The least that a flat sheet or straight bar fills of the prism around it.
+_FLAT, _STRAIGHT = 0.7, 0.4
+_UNITED_AT_MOST = 2_000
+
+
+class Form(IntEnum):
+    """Which length and area are meant."""
+
+    BODY = 0  # no length; the whole surface
+    BAR = 1  # along its axis; the whole surface
+    WALL = 2  # along its foot; one side
+    SHEET = 3  # no length; one side
+
+
+@dataclass(frozen=True)
+class _Moments:
+    """Integrals over surfaces. A closed one has no `gap`, and its `tensor` is its volume on each axis.
+
+    Unlike matching edges, this needs no sorting, and holds where a kernel leaves a vertex on an edge.
+    """
+
+    area: np.ndarray
+    gap: np.ndarray  # of the normal
+    tensor: np.ndarray  # of the position times the normal
+
+    def volumes(self) -> np.ndarray:
+        signed = np.einsum("nii->n", self.tensor) / 3
+        skew = np.abs(self.tensor - signed[:, None, None] * np.eye(3)).max(axis=(1, 2), initial=0)
+        volumes = np.abs(signed)
+        is_closed = (np.linalg.norm(self.gap, axis=1) <= _GAP * self.area) & (skew <= _SKEW * volumes)
+        return np.where(is_closed & (volumes > _THINNEST_M * self.area), volumes, np.nan)
+
+
+def measure(meshes: Meshes, forms: np.ndarray) -> np.ndarray:
+    """(features, 3): length, area and volume. The parts must have shapes and matrices."""
+    assert meshes.part_shapes is not None and meshes.part_matrices is not None
+    found = np.full((len(forms), 3), np.nan)
+    owners, linear = meshes.part_features, meshes.part_matrices[:, :3, :3]
+    if not len(owners):
+        return found
+    shapes = _shape_moments(meshes)
+    scales = np.abs(np.linalg.det(linear))
+    solids = shapes.volumes()[meshes.part_shapes] * scales
+    is_open = np.isnan(solids)
+    drawn = np.unique(owners)
+    found[drawn, 1] = np.bincount(owners, shapes.area[meshes.part_shapes] * scales ** (2 / 3))[drawn]
+    found[drawn, 2] = np.bincount(owners, np.nan_to_num(solids))[drawn]
+
+    # One solid may be several parts, one for each colour.
+    for rows, counts, corners in placed_triangles(_only(meshes, is_open), whole=True):
+        found[rows, 2] += _volumes(corners, counts)
+
+    squares = linear.transpose(0, 2, 1) @ linear
+    is_stretched = np.abs(squares - squares[:, :1, :1] * np.eye(3)).max(axis=(1, 2)) > 1e-6 * squares[:, 0, 0]
+    wanted = (forms != Form.BODY) | (np.bincount(owners, is_stretched, len(forms)) > 0)
+    parts = np.bincount(owners)
+    for rows, counts, corners in placed_triangles(_only(meshes, wanted[owners]), whole=True):
+        found[rows, :2] = _lengths_and_areas(corners, counts, forms[rows], found[rows, 2], parts[rows])
+    return found
+
+
+def area_vectors(corners: np.ndarray) -> np.ndarray:
+    return np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]) / 2
+
+
+def _only(meshes: Meshes, parts: np.ndarray) -> Meshes:
+    assert meshes.part_shapes is not None and meshes.part_matrices is not None
+    return replace(
+        meshes,
+        part_features=meshes.part_features[parts],
+        part_shapes=meshes.part_shapes[parts],
+        part_matrices=meshes.part_matrices[parts],
+    )
+
+
+def _shape_moments(meshes: Meshes) -> _Moments:
+    starts = meshes.shape_starts
+    cuts = np.unique(
+        [*np.searchsorted(starts, np.arange(0, starts[-1], _TRIANGLES_AT_ONCE)), len(starts) - 1]
+    )
+    batches = [
+        _moments(
+            meshes.positions.take(meshes.triangles[starts[first] : starts[end]], axis=0),
+            np.diff(starts[first : end + 1]),
+        )
+        for first, end in zip(cuts, cuts[1:], strict=False)
+    ]
+    return _Moments(*map(np.concatenate, zip(*(vars(batch).values() for batch in batches), strict=True)))
+
+
+def _moments(corners: np.ndarray, counts: np.ndarray) -> _Moments:
+    starts = starts_of(counts)[:-1]
+    a, b, c = np.ascontiguousarray(corners.transpose(1, 2, 0))
+    u, v = b - a, c - a
+    normals = np.array([u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]]) / 2
+    centres = a - np.repeat(a[:, starts], counts, axis=1) + (u + v) / 3
+    return _Moments(
+        np.add.reduceat(np.sqrt((normals * normals).sum(axis=0)), starts),
+        np.add.reduceat(normals, starts, axis=1).T,
+        np.add.reduceat(centres[:, None] * normals, starts, axis=2).transpose(2, 0, 1),
+    )
+
+
+def _volumes(corners: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    volumes = _moments(corners, counts).volumes()
+    if (doubtful := np.isnan(volumes)).any():
+        wound = wind_alike(corners[np.repeat(doubtful, counts)], counts[doubtful])
+        volumes[doubtful] = _moments(wound, counts[doubtful]).volumes()
+    return volumes
+
+
+def _lengths_and_areas(
+    corners: np.ndarray, counts: np.ndarray, forms: np.ndarray, volumes: np.ndarray, parts: np.ndarray
+) -> np.ndarray:
+    starts, owners = starts_of(counts)[:-1], np.repeat(np.arange(len(counts)), counts)
+    vectors = area_vectors(corners)
+    sizes = np.linalg.norm(vectors, axis=1)
+    normals = vectors / np.maximum(sizes, 1e-30)[:, None]
+    is_wall, is_bar, is_closed = forms == Form.WALL, forms == Form.BAR, ~np.isnan(volumes)
+
+    def total(values: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(values, starts)
+
+    def cosines(directions: np.ndarray) -> np.ndarray:
+        return np.abs(np.einsum("ni,ni->n", normals, directions[owners]))
+
+    def extent(directions: np.ndarray) -> np.ndarray:
+        along = np.einsum("nci,ni->nc", corners, directions[owners]).ravel()
+        return np.maximum.reduceat(along, 3 * starts) - np.minimum.reduceat(along, 3 * starts)
+
+    # A sheet faces the way that most of its surface does, and a bar runs the way that least does.
+    weights = np.where(is_wall[owners] & (np.abs(normals[:, 2]) > 0.7), 0, sizes)
+    spread, axes = np.linalg.eigh(total(np.einsum("n,ni,nj->nij", weights, normals, normals)))
+    # Mitres tilt those directions a little, so the largest face that is near settles them.
+    scores = weights * cosines(axes[:, :, 2]) ** 8
+    largest = np.flatnonzero(scores == np.maximum.reduceat(scores, starts)[owners])
+    facing = normals[largest[np.unique(owners[largest], return_index=True)[1]]]
+    along = np.where(is_wall[:, None], np.cross(facing, (0, 0, 1)), axes[:, :, 0])
+    along /= np.maximum(np.linalg.norm(along, axis=1, keepdims=True), 1e-30)
+
+    surface, lengths, thickness = total(sizes), extent(along), extent(facing)
+    side = total(sizes * cosines(facing)) / np.where(is_closed | (thickness > 0.001), 2, 1)
+    for row in np.flatnonzero((forms >= Form.WALL) & ((parts > 1) | ~is_closed)).tolist():
+        side[row] = _silhouette(corners[starts[row] : starts[row] + counts[row]], facing[row])
+    is_thin = thickness**2 < 0.05 * side
+    is_plane = total(sizes * (cosines(facing) > 0.999)) > 0.7 * surface
+    is_flat = (volumes > _FLAT * side * thickness) | (is_thin & is_plane)
+    is_straight = np.where(
+        is_closed,
+        volumes > _STRAIGHT * lengths * total(sizes * cosines(along)) / 2,
+        spread[:, 0] < 0.02 * surface,
+    )
+    # A folded or curved sheet that is one solid has as much above as below.
+    upper = total(sizes * (np.abs(normals[:, 2]) > 0.2)) / 2
+    is_cover = (forms == Form.SHEET) & is_closed & (parts == 1) & (upper > 0.35 * surface)
+    areas = np.select([forms < Form.WALL, is_flat, is_cover], [surface, side, upper], np.nan)
+    return np.column_stack([np.where((is_bar & is_straight) | (is_wall & is_flat), lengths, np.nan), areas])
+
+
+def _silhouette(corners: np.ndarray, facing: np.ndarray) -> float:
+    """Layers lie behind one another, and count once."""
+    seen = corners[np.abs(area_vectors(corners) @ facing) > 1e-7]
+    if not 0 < len(seen) <= _UNITED_AT_MOST:
+        return np.nan
+    plane = np.linalg.svd(facing[None])[2][1:]
+    return float(shapely.union_all(shapely.polygons((seen - seen[0, 0]) @ plane.T), grid_size=1e-5).area)

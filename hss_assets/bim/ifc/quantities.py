@@ -1,0 +1,155 @@
+"""The net quantities that a file states, in metres, and which of them each class has."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from hss_assets.bim.data.assemblies import Shares
+from hss_assets.bim.data.measures import Form
+from hss_assets.bim.ifc.materials import MaterialUse, flatten
+from hss_assets.bim.ifc.relations import Relations
+from hss_assets.bim.ifc.source import Entity, Source, as_text, optional
+from hss_assets.bim.ifc.units import ProjectUnits, size_in_si
+
+_FORMS = {
+    Form.WALL: ("IfcWall", "IfcCurtainWall"),
+    Form.SHEET: ("IfcSlab", "IfcRoof", "IfcCovering", "IfcPlate", "IfcRampFlight", "IfcPavement", "IfcCourse"),
+    Form.BAR: (
+        "IfcBeam", "IfcColumn", "IfcMember", "IfcPile", "IfcFlowSegment", "IfcReinforcingBar", "IfcTendon",
+        "IfcRail",
+    ),
+}  # fmt: skip
+# For length, area and volume, the best first.
+_LENGTHS, _VOLUMES = ("netlength", "length", "nominallength"), ("netvolume", "volume")
+_ONE_SIDE = (_LENGTHS, ("netsidearea", "netsidearealeft", "netarea", "area"), _VOLUMES)
+_ALL_SIDES = (_LENGTHS, ("netarea", "area", "netsurfacearea", "outersurfacearea"), _VOLUMES)
+_OF_ROOMS = ((), ("netfloorarea", "netarea", "area"), _VOLUMES)
+_POWERS = {
+    name: power
+    for names in (_ONE_SIDE, _ALL_SIDES, _OF_ROOMS)
+    for power, own in enumerate(names, 1)
+    for name in own
+}
+# Outside the standard's own sets, these may be gross, or in plan.
+_VAGUE = ("area", "volume")
+_QUANTITIES = {"IfcQuantityLength": 1, "IfcQuantityArea": 2, "IfcQuantityVolume": 3}
+# IFC2x3 has no quantity sets for services.
+_SEGMENT_SETS = ("Pset_FlowSegment", "Pset_CableSegmentType")
+
+_Stated = dict[str, tuple[float, bool]]
+"""By name: the value, and whether its unit is known."""
+
+
+def form_of(product: Entity) -> Form:
+    return next((form for form, kinds in _FORMS.items() if any(map(product.is_a, kinds))), Form.BODY)
+
+
+class Quantities:
+    def __init__(self, source: Source, relations: Relations, units: ProjectUnits) -> None:
+        self._reading = source.reading
+        self._relations = relations
+        self._units = units
+        self._sets: dict[int, tuple[bool, _Stated]] = {}
+        self._uses: dict[tuple[int, ...], list[MaterialUse]] = {}
+
+    def stated(self, product: Entity, form: Form | None, computed: Sequence[float]) -> list[float]:
+        """Length, area and volume, or NaN. A room or storey has no `form`."""
+        kind = self._relations.type_of(product)
+        shared = optional(kind, "HasPropertySets")
+        found: _Stated = {}
+        for sets in (shared if isinstance(shared, tuple) else (), self._definitions(product)):
+            for _, values in sorted(map(self._of_set, filter(None, sets)), key=lambda one: one[0]):
+                found |= values
+        if not found:
+            return [math.nan] * 3
+        wanted = _OF_ROOMS if form is None else _ONE_SIDE if form >= Form.WALL else _ALL_SIDES
+        best = [next((found[name] for name in names if name in found), (math.nan, True)) for names in wanted]
+        return [
+            value if has_unit else self._without_unit(value, power, measured)
+            for power, ((value, has_unit), measured) in enumerate(zip(best, computed, strict=True), 1)
+        ]
+
+    def shares(self, product: Entity) -> Shares:
+        uses = self._uses_of(product)
+        names = [as_text(optional(use.material, "Name")) for use in uses]
+        if len(set(names)) < 2:
+            return dict.fromkeys(filter(None, names), 1.0)
+        weights = _numbers([use.thickness if use.role == "Layer" else use.fraction for use in uses])
+        if uses[0].role == "Constituent" and not abs(weights.sum() - 1) < 0.02:
+            widths = dict(self._layer_widths(product))
+            weights = _numbers([widths.get(use.name) for use in uses])
+        shares: Shares = defaultdict(float)
+        for name, share in zip(names, (weights / (weights.sum() or math.nan)).tolist(), strict=True):
+            shares[name] += share
+        return dict(shares)
+
+    def thickness_m(self, product: Entity) -> float:
+        thicknesses = _numbers([use.thickness for use in self._uses_of(product)])
+        return float(thicknesses.sum() * self._units.length_m) or math.nan
+
+    def _definitions(self, product: Entity) -> Sequence[Entity]:
+        return self._relations.definitions.get(product.id(), ())
+
+    def _uses_of(self, product: Entity) -> list[MaterialUse]:
+        associations = {one.id(): one for one in self._relations.materials_of(product)}
+        key = tuple(associations)
+        if key not in self._uses:
+            uses = []
+            for association in associations.values():
+                with self._reading(association):
+                    uses += flatten(association)
+            self._uses[key] = [use for use in uses if use.role == "Layer"] or uses
+        return self._uses[key]
+
+    def _layer_widths(self, product: Entity) -> Iterator[tuple[str | None, float]]:
+        """Revit's Reference View gives layers as constituents, and their widths as quantities."""
+        for pset in self._definitions(product):
+            with self._reading(pset):
+                for layer in filter(None, optional(pset, "Quantities") or ()):
+                    for quantity in filter(None, optional(layer, "HasQuantities") or ()):
+                        if quantity[0] == "Width":
+                            yield as_text(layer[0]), quantity[3]
+
+    def _without_unit(self, value: float, power: int, computed: float) -> float:
+        """The file names no unit of area or volume. Its mesh tells metres from the unit of length."""
+        readings = (value, value * self._units.length_m**power)
+        return next((reading for reading in readings if 0.5 < reading / (computed or math.nan) < 2), math.nan)
+
+    def _of_set(self, pset: Entity) -> tuple[bool, _Stated]:
+        """Whether it is one of the standard's, and what it states."""
+        key = pset.id()
+        if key not in self._sets:
+            self._sets[key] = False, {}
+            with self._reading(pset):
+                title = as_text(pset[2]) or ""
+                is_standard = title.startswith("Qto_") or title.replace(" ", "").endswith("BaseQuantities")
+                if pset.is_a() == "IfcElementQuantity":
+                    self._sets[key] = is_standard, dict(self._read(pset[5], is_standard or not title))
+                elif (is_standard or title.startswith(_SEGMENT_SETS)) and pset.is_a() == "IfcPropertySet":
+                    self._sets[key] = False, dict(self._read(pset[4], is_standard))
+        return self._sets[key]
+
+    def _read(
+        self, members: Sequence[Entity] | None, is_standard: bool
+    ) -> Iterator[tuple[str, tuple[float, bool]]]:
+        for member in filter(None, members or ()):
+            name = str(member[0]).lower().replace(" ", "")
+            if not (power := _POWERS.get(name)) or (name in _VAGUE and not is_standard):
+                continue
+            with self._reading(member):
+                if _QUANTITIES.get(member.is_a()) == power:
+                    value, unit = member[3], member[2]
+                elif member.is_a() == "IfcPropertySingleValue" and member[2] is not None:
+                    value, unit = member[2][0], member[3]
+                else:
+                    continue
+                # Exporters write 0 for what they have not worked out.
+                if isinstance(value, int | float) and 0 < value < math.inf:
+                    size = size_in_si(unit) if unit else self._units.size_of(power)
+                    yield name, (value * (size or 1.0), size is not None)
+
+
+def _numbers(values: Sequence[object]) -> np.ndarray:
+    return np.array([one if isinstance(one, int | float) and one >= 0 else math.nan for one in values], float)

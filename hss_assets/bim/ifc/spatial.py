@@ -1,0 +1,131 @@
+"""A file's buildings, storeys and rooms, and which of them holds each object."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import shapely
+
+from hss_assets.bim.data.measures import Form, area_vectors, measure
+from hss_assets.bim.data.tables import BUILDINGS, SPACES, STOREYS, table_of
+from hss_assets.bim.footprints import close_cracks, placed_triangles
+from hss_assets.bim.ifc.matrices import Matrices
+from hss_assets.bim.ifc.quantities import Quantities
+from hss_assets.bim.ifc.relations import Relations
+from hss_assets.bim.ifc.source import Entity, Source, as_text, instances, optional
+from hss_assets.tiles.meshes import Meshes
+
+
+@dataclass(frozen=True)
+class _Shape:
+    footprint: bytes | None = None
+    area_m2: float = math.nan
+    low_z: float = math.nan
+    high_z: float = math.nan
+    faces: np.ndarray | None = None
+
+
+class Structure:
+    """In IFC4.3, a bridge, road or railway takes a building's place."""
+
+    def __init__(self, source: Source, relations: Relations, spaces: Sequence[Entity]) -> None:
+        facilities = {one.id(): one for one in instances(source.file, "IfcBuilding", "IfcFacility")}
+        self.buildings = [facilities[key] for key in sorted(facilities)]
+        self.storeys = sorted(source.file.by_type("IfcBuildingStorey"), key=lambda storey: storey.id())
+        self.spaces = spaces
+        self._source = source
+        self._relations = relations
+        self._rows = {
+            one.id(): (column, row)
+            for column, kind in enumerate((self.buildings, self.storeys, spaces))
+            for row, one in enumerate(kind)
+        }
+
+    def rows_of(self, product: Entity) -> list[int]:
+        """The nearest building, storey and room that hold it, or -1."""
+        rows = [-1, -1, -1]
+        for holder in reversed(self._relations.holders_of(product)):
+            if found := self._rows.get(holder.id()):
+                rows[found[0]] = found[1]
+        return rows
+
+    def building_table(self) -> pa.Table:
+        return table_of([(as_text(one[0]), _name(one)) for one in self.buildings], BUILDINGS)
+
+    def storey_table(self, matrices: Matrices, unit_m: float, quantities: Quantities) -> pa.Table:
+        def height_m(product: Entity) -> float:
+            with self._source.reading(product):
+                if placement := product.ObjectPlacement:
+                    return float(matrices.of(placement)[2, 3] * unit_m)
+            return math.nan
+
+        by_building = defaultdict(list)
+        for storey in self.storeys:
+            by_building[self.rows_of(storey)[0]].append(storey)
+        rows = {}
+        for building, storeys in by_building.items():
+            base_m = np.nan_to_num(height_m(self.buildings[building])) if building >= 0 else 0.0
+            placed = np.array([height_m(storey) for storey in storeys])
+            stated = np.array([_number(storey.Elevation) for storey in storeys]) * unit_m
+            # Some exporters put every storey at the building's origin, and its elements at their full height.
+            if np.ptp(placed) < 0.001 < np.ptp(stated):
+                placed = placed + stated
+            elevations = np.where(np.isnan(stated), placed - base_m, stated).round(6) + 0.0
+            heights = np.where(np.isnan(placed), base_m + stated, placed)
+            for storey, elevation, z in zip(storeys, elevations, heights, strict=True):
+                _, *sizes = quantities.stated(storey, None, [math.nan] * 3)
+                rows[storey.id()] = as_text(storey[0]), _name(storey), building, elevation, z, *sizes
+        return table_of([rows[key] for key in sorted(rows)], STOREYS)
+
+    def space_table(self, meshes: Meshes, quantities: Quantities) -> pa.Table:
+        volumes = measure(meshes, np.full(len(self.spaces), Form.BODY))[:, 2].tolist()
+        shapes = {
+            row: _shape(own)
+            for rows, counts, corners in placed_triangles(meshes, whole=True)
+            for row, own in zip(rows.tolist(), np.split(corners, np.cumsum(counts)[:-1]), strict=True)
+        }
+        rows = []
+        for row, space in enumerate(self.spaces):
+            shape = shapes.get(row, _Shape())
+            if shape.footprint is None:
+                self._relations.blame("Rooms with no shape", space)
+            computed = [math.nan, shape.area_m2, volumes[row]]
+            stated = quantities.stated(space, None, computed)
+            is_stated = ~np.isnan(stated)
+            values = np.where(is_stated, stated, computed)
+            building, storey, parent = self.rows_of(space)
+            names = map(as_text, (space[0], space[2], space.LongName))
+            sizes = (*values[1:], *sources_of(values, is_stated)[1:], shape.low_z, shape.high_z)
+            rows.append((*names, parent, building, storey, *sizes, shape.footprint, shape.faces))
+        return table_of(rows, SPACES)
+
+
+def sources_of(values: np.ndarray, is_stated: np.ndarray) -> np.ndarray:
+    return np.where(
+        np.isnan(values), np.array(None), np.where(is_stated, "stated", "computed").astype(object)
+    )
+
+
+def _shape(corners: np.ndarray) -> _Shape:
+    plan_m2 = area_vectors(corners)[:, 2]
+    lying = np.abs(plan_m2) > 1e-7
+    if not (lying.any() and np.isfinite(corners).all()):
+        return _Shape()
+    outline = shapely.union_all(shapely.polygons(corners[lying, :, :2]), grid_size=1e-6)
+    pieces = shapely.get_parts(close_cracks(outline))
+    footprint = shapely.multipolygons(pieces[~shapely.is_empty(pieces)]) if outline.area > 1e-4 else None
+    if footprint is None:
+        return _Shape()
+    heights = corners[:, :, 2]
+    return _Shape(footprint.wkb, outline.area, heights.min(), heights.max(), corners[lying].ravel())
+
+
+def _name(product: Entity) -> str | None:
+    return as_text(product[2] or optional(product, "LongName")) or None
+
+
+def _number(value: object) -> float:
+    return float(value) if isinstance(value, int | float) else math.nan
