@@ -33,7 +33,7 @@ def name_levels(storeys: Sequence[Storey]) -> list[str | None]:
         founders.append(min(near)[1] if near else number)
         if not near:
             known.append(number)
-    names = {}
+    names: dict[int, str | None] = {}
     for known in founded.values():
         names |= dict(zip(known, _distinct_names([storeys[number] for number in known]), strict=True))
     return [names[founder] for founder in founders]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from itertools import pairwise
 
 import numpy as np
 import shapely
@@ -13,7 +14,7 @@ from hss_assets.tiles.meshes import Meshes
 
 _TRIANGLES_AT_ONCE = 100_000
 # What a closed surface may leak through its kernel's rounding, as a share of its area or volume.
-_GAP, _SKEW = 1e-4, 5e-3
+_GAP, _DOUBT = 1e-4, 0.02
 _THINNEST_M = 1e-6
 # The least that a flat sheet or straight bar fills of the prism around it.
 _FLAT, _STRAIGHT = 0.7, 0.4
@@ -40,11 +41,22 @@ class _Moments:
     gap: np.ndarray  # of the normal
     tensor: np.ndarray  # of the position times the normal
 
+    size: np.ndarray  # along each axis
+
+    def estimates(self) -> np.ndarray:
+        return np.abs(np.einsum("nii->n", self.tensor) / 3)
+
+    def skews(self) -> np.ndarray:
+        mean = np.einsum("nii->n", self.tensor)[:, None, None] / 3 * np.eye(3)
+        return np.abs(self.tensor - mean).max(axis=(1, 2), initial=0)
+
+    def doubts(self) -> np.ndarray:
+        """About how far the estimates depend on how the holes would be closed."""
+        return self.skews() + (np.abs(self.gap) * self.size).sum(axis=1)
+
     def volumes(self) -> np.ndarray:
-        signed = np.einsum("nii->n", self.tensor) / 3
-        skew = np.abs(self.tensor - signed[:, None, None] * np.eye(3)).max(axis=(1, 2), initial=0)
-        volumes = np.abs(signed)
-        is_closed = (np.linalg.norm(self.gap, axis=1) <= _GAP * self.area) & (skew <= _SKEW * volumes)
+        volumes = self.estimates()
+        is_closed = (np.linalg.norm(self.gap, axis=1) <= _GAP * self.area) & (self.doubts() <= _DOUBT * volumes)
         return np.where(is_closed & (volumes > _THINNEST_M * self.area), volumes, np.nan)
 
 
@@ -57,15 +69,9 @@ def measure(meshes: Meshes, forms: np.ndarray) -> np.ndarray:
         return found
     shapes = _shape_moments(meshes)
     scales = np.abs(np.linalg.det(linear))
-    solids = shapes.volumes()[meshes.part_shapes] * scales
-    is_open = np.isnan(solids)
     drawn = np.unique(owners)
     found[drawn, 1] = np.bincount(owners, shapes.area[meshes.part_shapes] * scales ** (2 / 3))[drawn]
-    found[drawn, 2] = np.bincount(owners, np.nan_to_num(solids))[drawn]
-
-    # One solid may be several parts, one for each colour.
-    for rows, counts, corners in placed_triangles(_only(meshes, is_open), whole=True):
-        found[rows, 2] += _volumes(corners, counts)
+    found[drawn, 2] = _volumes(meshes, shapes, scales)[drawn]
 
     squares = linear.transpose(0, 2, 1) @ linear
     is_stretched = np.abs(squares - squares[:, :1, :1] * np.eye(3)).max(axis=(1, 2)) > 1e-6 * squares[:, 0, 0]
@@ -100,7 +106,7 @@ def _shape_moments(meshes: Meshes) -> _Moments:
             meshes.positions.take(meshes.triangles[starts[first] : starts[end]], axis=0),
             np.diff(starts[first : end + 1]),
         )
-        for first, end in zip(cuts, cuts[1:], strict=False)
+        for first, end in pairwise(cuts)
     ]
     return _Moments(*map(np.concatenate, zip(*(vars(batch).values() for batch in batches), strict=True)))
 
@@ -115,15 +121,39 @@ def _moments(corners: np.ndarray, counts: np.ndarray) -> _Moments:
         np.add.reduceat(np.sqrt((normals * normals).sum(axis=0)), starts),
         np.add.reduceat(normals, starts, axis=1).T,
         np.add.reduceat(centres[:, None] * normals, starts, axis=2).transpose(2, 0, 1),
+        (np.maximum.reduceat(centres, starts, axis=1) - np.minimum.reduceat(centres, starts, axis=1)).T,
     )
 
 
-def _volumes(corners: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    volumes = _moments(corners, counts).volumes()
-    if (doubtful := np.isnan(volumes)).any():
-        wound = wind_alike(corners[np.repeat(doubtful, counts)], counts[doubtful])
-        volumes[doubtful] = _moments(wound, counts[doubtful]).volumes()
-    return volumes
+def _volumes(meshes: Meshes, shapes: _Moments, scales: np.ndarray) -> np.ndarray:
+    """By feature, the sum of its solids. Each step is dearer, and gets only what the last has left open."""
+    assert meshes.part_shapes is not None and meshes.part_matrices is not None
+    owners, of_parts = meshes.part_features, meshes.part_shapes
+
+    def total(by_shape: np.ndarray) -> np.ndarray:
+        return np.bincount(owners, by_shape[of_parts] * scales)
+
+    solids = shapes.volumes()
+    closed = total(np.nan_to_num(solids))
+    # A crack in a door's handle does not take the door's volume away.
+    estimates = total(shapes.estimates())
+    is_sound = (total(shapes.doubts()) < _DOUBT * closed) & (estimates < 2 * closed)
+    volumes = np.where(is_sound, estimates, total(solids))
+
+    # One solid may be several parts, one for each colour.
+    is_open = np.isnan(solids[of_parts]) & np.isnan(volumes[owners])
+    gaps = np.zeros((len(volumes), 3))
+    turned = np.einsum("nij,nj->ni", meshes.part_matrices[is_open, :3, :3], shapes.gap[of_parts[is_open]])
+    np.add.at(gaps, owners[is_open], turned)
+    may_close = np.linalg.norm(gaps, axis=1) <= _GAP * np.bincount(owners, shapes.area[of_parts])
+    for rows, counts, corners in placed_triangles(_only(meshes, is_open & may_close[owners]), whole=True):
+        volumes[rows] = closed[rows] + _moments(corners, counts).volumes()
+
+    for shape in np.unique(of_parts[is_open & np.isnan(volumes[owners])]).tolist():
+        first, end = meshes.shape_starts[shape : shape + 2]
+        if (wound := wind_alike(meshes.positions[meshes.triangles[first:end]])) is not None:
+            [solids[shape]] = _moments(wound, np.array([len(wound)])).volumes()
+    return np.where(np.isnan(volumes), total(solids), volumes)
 
 
 def _lengths_and_areas(
@@ -156,7 +186,7 @@ def _lengths_and_areas(
     along /= np.maximum(np.linalg.norm(along, axis=1, keepdims=True), 1e-30)
 
     surface, lengths, thickness = total(sizes), extent(along), extent(facing)
-    side = total(sizes * cosines(facing)) / np.where(is_closed | (thickness > 0.001), 2, 1)
+    side = total(sizes * (cosines(facing) > 0.95)) / 2
     for row in np.flatnonzero((forms >= Form.WALL) & ((parts > 1) | ~is_closed)).tolist():
         side[row] = _silhouette(corners[starts[row] : starts[row] + counts[row]], facing[row])
     is_thin = thickness**2 < 0.05 * side

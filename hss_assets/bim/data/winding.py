@@ -3,16 +3,15 @@
 import numpy as np
 
 _WELD_M = 1e-5
-_TRIANGLES_AT_MOST = 20_000
+_TRIANGLES_AT_MOST = 5_000
 
 
-def wind_alike(corners: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """(n, 3, 3), in runs of `counts`. A run whose every edge joins two faces is turned to face outwards."""
-    wound = corners.copy()
-    for own in np.split(wound, np.cumsum(counts)[:-1]):
-        if 4 <= len(own) <= _TRIANGLES_AT_MOST and (turned := _faces_to_turn(own)) is not None:
-            own[turned] = own[turned, ::-1]
-    return wound
+def wind_alike(corners: np.ndarray) -> np.ndarray | None:
+    """(n, 3, 3), all facing out or all in. None unless they are one shell, whose every edge joins two."""
+    # Such a shell has an even number.
+    if len(corners) % 2 or len(corners) > _TRIANGLES_AT_MOST or (turned := _faces_to_turn(corners)) is None:
+        return None
+    return np.where(turned[:, None, None], corners[:, ::-1], corners)
 
 
 def _faces_to_turn(corners: np.ndarray) -> np.ndarray | None:

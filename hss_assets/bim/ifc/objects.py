@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from hss_assets.bim.data import tables
-from hss_assets.bim.data.assemblies import Takeoff, count_once
+from hss_assets.bim.data.assemblies import Shares, Takeoff, count_once
 from hss_assets.bim.data.measures import Form, measure
 from hss_assets.bim.data.tables import INSIDE, MOUNTED, NOWHERE, ModelData, pick, table_of
 from hss_assets.bim.ifc.bodies import is_air, is_void
@@ -47,7 +47,7 @@ def read_data(
     geometry: Geometry,
     properties: Properties,
 ) -> ModelData:
-    """The objects are the file's elements but for openings, and whatever else is drawn, such as its terrain."""
+    """The objects are its elements but for openings, and whatever else is drawn, such as the terrain."""
     element_rows = {product.id(): row for row, product in enumerate(geometry.products)}
     undrawn = [
         element
@@ -156,7 +156,7 @@ def _take_off(
     computed = pick(measure(geometry.meshes, by_element), elements, np.nan)
     computed[np.isin(elements, geometry.incomplete)] = np.nan
     stated = np.full_like(computed, np.nan)
-    shares = []
+    shares: list[Shares] = []
     for row, (product, kind, form) in enumerate(zip(objects, classes, forms, strict=True)):
         if not kind.is_matter or is_air(product, relations):
             computed[row] = np.nan

@@ -15,7 +15,9 @@ from hss_assets.bim.ifc.units import ProjectUnits, size_in_si
 
 _FORMS = {
     Form.WALL: ("IfcWall", "IfcCurtainWall"),
-    Form.SHEET: ("IfcSlab", "IfcRoof", "IfcCovering", "IfcPlate", "IfcRampFlight", "IfcPavement", "IfcCourse"),
+    Form.SHEET: (
+        "IfcSlab", "IfcRoof", "IfcCovering", "IfcPlate", "IfcRampFlight", "IfcPavement", "IfcCourse",
+    ),
     Form.BAR: (
         "IfcBeam", "IfcColumn", "IfcMember", "IfcPile", "IfcFlowSegment", "IfcReinforcingBar", "IfcTendon",
         "IfcRail",
@@ -37,6 +39,8 @@ _VAGUE = ("area", "volume")
 _QUANTITIES = {"IfcQuantityLength": 1, "IfcQuantityArea": 2, "IfcQuantityVolume": 3}
 # IFC2x3 has no quantity sets for services.
 _SEGMENT_SETS = ("Pset_FlowSegment", "Pset_CableSegmentType")
+# Revit writes some areas in millimetres times feet. No way of measuring differs from a mesh by so much.
+_WRONG_UNIT = 500
 
 _Stated = dict[str, tuple[float, bool]]
 """By name: the value, and whether its unit is known."""
@@ -67,7 +71,7 @@ class Quantities:
         wanted = _OF_ROOMS if form is None else _ONE_SIDE if form >= Form.WALL else _ALL_SIDES
         best = [next((found[name] for name in names if name in found), (math.nan, True)) for names in wanted]
         return [
-            value if has_unit else self._without_unit(value, power, measured)
+            _credible(value, measured) if has_unit else self._without_unit(value, power, measured)
             for power, ((value, has_unit), measured) in enumerate(zip(best, computed, strict=True), 1)
         ]
 
@@ -149,6 +153,10 @@ class Quantities:
                 if isinstance(value, int | float) and 0 < value < math.inf:
                     size = size_in_si(unit) if unit else self._units.size_of(power)
                     yield name, (value * (size or 1.0), size is not None)
+
+
+def _credible(stated: float, computed: float) -> float:
+    return math.nan if computed > 0 and not 1 / _WRONG_UNIT < stated / computed < _WRONG_UNIT else stated
 
 
 def _numbers(values: Sequence[object]) -> np.ndarray:
