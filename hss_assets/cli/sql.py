@@ -2,6 +2,8 @@
 
 import argparse
 from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
 from typing import Any
 
 from hss_assets.cli.arguments import Commands, add_command, require_data_folder
@@ -9,34 +11,68 @@ from hss_assets.cli.output import FORMATS, print_rows
 from hss_assets.errors import InputError
 from hss_assets.flows import all_views
 from hss_assets.settings import Settings
+from hss_assets.storage.atomic import replacing
+from hss_assets.storage.tables.quoting import sql_text
 from hss_assets.storage.tables.views import connect
+
+_BINARY = ("xlsx", "parquet")
 
 
 def register(commands: Commands) -> None:
     parser = add_command(commands, "sql", "query the tables with DuckDB; SHOW TABLES lists them", _sql)
     parser.add_argument("query", metavar="QUERY")
-    parser.add_argument("--format", choices=FORMATS, default="table")
+    parser.add_argument(
+        "--format", choices=(*FORMATS, *_BINARY), help="by default a table, or what FILE ends in"
+    )
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", type=Path, help="a .xlsx, .parquet, .csv or .json file to write"
+    )
 
 
 def _sql(options: argparse.Namespace, settings: Settings) -> int:
     import duckdb
 
     require_data_folder(settings)
-    views = all_views(settings)
-    if options.query.lower().rstrip("; \n").split() == ["show", "tables"]:
+    views, query, form = all_views(settings), options.query, _format_of(options)
+    if query.lower().rstrip("; \n").split() == ["show", "tables"]:
         # DuckDB's own answer would include the snapshots behind the views.
-        print_rows(["name"], sorted([v.name] for v in views if not v.name.startswith("_")), options.format)
-        return 0
+        names = sorted(sql_text(view.name) for view in views if not view.name.startswith("_"))
+        views, query = [], f"SELECT unnest([{', '.join(names)}]) AS name"
     try:
-        with connect(views, options.query) as connection:
-            result = connection.execute(options.query)
-            if result and result.description:
-                print_rows(
-                    _distinct([column[0] for column in result.description]), _rows(result), options.format
-                )
+        with connect(views, query) as connection:
+            if (result := connection.sql(query)) is None:
+                return 0
+            if options.output:
+                with replacing(options.output) as hidden:
+                    _write(result, hidden, form)
+            else:
+                print_rows(_distinct(result.columns), _rows(result), form)
     except duckdb.Error as error:
         raise InputError(str(error)) from error
     return 0
+
+
+def _format_of(options: argparse.Namespace) -> str:
+    if options.output is None:
+        if options.format in _BINARY:
+            raise InputError(f"Name the file to write, as in `-o rows.{options.format}`.")
+        return options.format or "table"
+    form = options.format or options.output.suffix.lower().removeprefix(".")
+    if form not in (*FORMATS, *_BINARY):
+        raise InputError(f"Let {options.output} end in .xlsx, .parquet, .csv or .json, or give --format.")
+    return form
+
+
+def _write(result: Any, file: Path, form: str) -> None:
+    if form == "parquet":
+        result.write_parquet(str(file), compression="zstd")
+    elif form == "xlsx":
+        from hss_assets.storage.tables.workbook import write_workbook
+
+        write_workbook(file, _distinct(result.columns), _rows(result))
+    else:
+        with file.open("w", encoding="utf-8", newline="") as stream, redirect_stdout(stream):
+            print_rows(_distinct(result.columns), _rows(result), form)
 
 
 def _distinct(names: list[str]) -> list[str]:

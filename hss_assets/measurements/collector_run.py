@@ -76,8 +76,6 @@ def deliveries_version(attempt: Attempt[CollectorStage]) -> str:
 
 def skipped_files(attempt: Attempt[CollectorStage]) -> list[str]:
     source = attempt.stage.source(attempt.partition)
-    if outage := attempt.observation.recipe.get("outage"):
-        return [outage]
     if source.collector.files:
         return []
     return [
@@ -136,6 +134,8 @@ def load(attempt: Attempt[CollectorStage]) -> Loaded:
 def refuse_faults(attempt: Attempt[CollectorStage]) -> None:
     """The good files are in. The partition still fails, so that the others are not overlooked."""
     outages, unreadable = attempt.once(fetch).faults, attempt.once(load).unreadable
+    if outage := attempt.observation.recipe.get("outage"):
+        raise OutageError(outage)
     if not outages:
         attempt.hold_unless_accepted(attempt.once(load).held)
     if faults := [*outages, *unreadable]:

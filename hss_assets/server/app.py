@@ -29,6 +29,7 @@ from hss_assets.server import (
 from hss_assets.server.access import PUBLIC, Gate, GuardedRoute, Policy, as_http_error, guarded_router
 from hss_assets.server.bodies import DiscardUnread
 from hss_assets.server.direct import ShortCut
+from hss_assets.server.explorer import routes as explorer
 from hss_assets.server.published import WFS
 from hss_assets.settings import Settings
 
@@ -40,6 +41,7 @@ ROUTERS = (
     site_energy,
     site_layers,
     site_status,
+    explorer,
     viewer,
     catalogue,
     city,

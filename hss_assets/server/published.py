@@ -1,7 +1,7 @@
 """What the routes of the publish flow share: the catalogue, our own address, and who may see what."""
 
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 from fastapi import HTTPException, Request
 
 from hss_assets.operations.settings import ServerSettings
-from hss_assets.publish.catalogue import Catalogue, Snapshot
+from hss_assets.publish.catalogue import Catalogue, Entry, Snapshot
 from hss_assets.publish.items import WFS_TYPE, Data, Datasource, Product, Publication, Service
 from hss_assets.publish.settings import data_root
 from hss_assets.server.access import caller_of
@@ -39,6 +39,24 @@ class Published:
                 paths = (data.item.path for p in products for data in catalogue.linked(Data, p.item))
                 return entry.item, tuple(self._data_root / path for path in dict.fromkeys(paths))
         return None
+
+    def sources_of(self, request: Request) -> dict[str, Entry[Datasource]]:
+        """The Datasources of the Publications that the caller may see."""
+        catalogue, caller = self.catalogue.read(), caller_of(request)
+        allowed = (entry.item for entry in catalogue.all(Publication) if caller.has_any(entry.item.roles))
+        return {entry.id: entry for item in allowed for entry in catalogue.linked(Datasource, item)}
+
+    def described(
+        self, request: Request, only: str | None = None
+    ) -> Iterator[tuple[str, tuple[Path, ...], str]]:
+        """Each of those that our own WFS describes, with its files and feature type."""
+        catalogue = self.catalogue.read()
+        for source_id, entry in self.sources_of(request).items():
+            info = entry.item.feature_info
+            if info and info.wfs_url.startswith(WFS) and only in (None, source_id):
+                name = unquote(urlsplit(info.wfs_url).path.removeprefix(WFS))
+                if found := self.wfs_named(catalogue, name):
+                    yield source_id, found[1], info.feature_type
 
     def base_url(self, request: Request) -> str:
         return self._public_url or str(request.base_url).rstrip("/")

@@ -1,23 +1,20 @@
 """What the map asks about published layers: their classes and ground, and a search across them."""
 
 import math
-from collections.abc import Iterator
 from contextlib import closing
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import unquote, urlsplit
 
 from fastapi import APIRouter, Query, Request
 
 from hss_assets.errors import OutageError
-from hss_assets.publish.items import Datasource, Publication
 from hss_assets.publish.layers import column_from
 from hss_assets.publish.wfs.protocol import WfsError
 from hss_assets.publish.wfs.sources import FeatureType, Sources
 from hss_assets.server import site_search
-from hss_assets.server.access import PER_PUBLICATION, caller_of, guarded_router
-from hss_assets.server.published import WFS, Published
+from hss_assets.server.access import PER_PUBLICATION, guarded_router
+from hss_assets.server.published import Published
 from hss_assets.settings import Settings
 from hss_assets.storage.tables.quoting import sql_name
 
@@ -31,21 +28,11 @@ def build_router(settings: Settings) -> APIRouter:
     published = Published(settings)
     router = guarded_router("wfs", PER_PUBLICATION, prefix="/api/v1/site", lifespan=published.lifespan)
 
-    def visible(request: Request) -> Iterator[tuple[str, tuple[Path, ...], str]]:
-        """Each Datasource of the caller's that our own WFS describes, with its files and feature type."""
-        catalogue, caller = published.catalogue.read(), caller_of(request)
-        allowed = (entry.item for entry in catalogue.all(Publication) if caller.has_any(entry.item.roles))
-        sources = {e.id: e.item.feature_info for item in allowed for e in catalogue.linked(Datasource, item)}
-        for source_id, info in sources.items():
-            name = unquote(urlsplit(info.wfs_url).path.removeprefix(WFS)) if info else ""
-            if info and info.wfs_url.startswith(WFS) and (found := published.wfs_named(catalogue, name)):
-                yield source_id, found[1], info.feature_type
-
     @router.get("/layers")
     def layers(request: Request) -> list[Json]:
         """For each Datasource, its classes and storeys, and points on the ground under its buildings."""
         found = []
-        for source_id, files, type_name in visible(request):
+        for source_id, files, type_name in published.described(request):
             # One broken layer must not take the others off the map.
             try:
                 versions = tuple(file.stat().st_ctime_ns for file in files)
@@ -62,7 +49,7 @@ def build_router(settings: Settings) -> APIRouter:
     ) -> list[Json]:
         """Features that have every word of `q` in their class, name, ids or properties, the best first."""
         hits = []
-        for source_id, files, type_name in visible(request) if q.strip() else ():
+        for source_id, files, type_name in published.described(request) if q.strip() else ():
             try:
                 with closing(Sources(files)) as sources:
                     found = site_search.search(sources.named(type_name), q, limit)
@@ -79,7 +66,11 @@ def _outline(files: tuple[Path, ...], versions: object, type_name: str) -> Json:
     with closing(Sources(files)) as sources:
         features = sources.named(type_name)
         values = {name: _values(features, name) for name in ("Class", "Storey")}
-        return {"values": values, "ground": _ground(features)}
+        return {
+            "values": values,
+            "ground": _ground(features),
+            "has_objects": sources.has_model_data(type_name),
+        }
 
 
 def _values(features: FeatureType, name: str) -> list[str]:

@@ -117,7 +117,7 @@ class BriskConnection(extensions.connection):
 class PatientConnection(BriskConnection):
     """For statements that may take long, as an index does. A second session asks whether it is at work."""
 
-    patience_seconds = 30
+    patience_seconds = 20
 
     def _is_at_work(self, session: int) -> bool:
         try:

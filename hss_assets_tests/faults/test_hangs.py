@@ -22,7 +22,7 @@ from hss_assets_tests.support.http import client_for
 from hss_assets_tests.support.servers import HOST, Sshd, running
 
 READINGS = (
-    "providerId,meterId,eventId,startAt,durationInMilliseconds,kwh\np,m,e,2024-01-01T00:00:00Z,3600000,3\n"
+    "providerId,meterId,eventId,startAt,duration,measurement.kwh\np,m,e,2024-01-01T00:00:00Z,3600000,3\n"
 )
 
 

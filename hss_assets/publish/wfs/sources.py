@@ -53,6 +53,12 @@ class Sources:
         known = ", ".join(feature_type.layer.name for feature_type in self.types)
         raise invalid("typeNames", f"There is no feature type {name}. There are: {known}.")
 
+    def has_model_data(self, name: str) -> bool:
+        """Whether the file of this feature type is a group's, with its objects and rooms."""
+        file = self.named(name).connection
+        tables = {each.layer.table for each in self.types if each.connection is file}
+        return tables >= {"features", "objects", "spaces", "storeys", "system_members", "object_properties"}
+
     def allow_time(self) -> None:
         """Start the clock anew. The time that a client takes to read an answer does not count."""
         self._deadline = time.monotonic() + LONGEST_QUERY_S

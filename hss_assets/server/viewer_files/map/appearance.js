@@ -1,33 +1,45 @@
 // Turns the filters, the colouring and the selection into each tileset's style.
 
 import { byId } from "../shared/dom.js";
-import { NO_VALUE, SELECTED } from "../shared/palette.js";
+import { GHOST, LIT, NO_VALUE, SELECTED } from "../shared/palette.js";
 import { Cesium } from "./cesium.js";
 import { scene } from "./scene.js";
-import { placeFloor, shade } from "./shading.js";
+import { filterIn, passes } from "./filters.js";
+import { linear, placeUniforms, shade } from "./shading.js";
 import { shownLayers, state, watch } from "./state.js";
 
 // CesiumJS takes pure white to mean no style.
 const OWN_COLOUR = "#fff";
-const GAMMA = 2.2;
-// A real building puts twenty faces in front of a stair.
-const SEEN_THROUGH_ALPHA = 0.04;
+// A real building puts twenty faces in front of a stair, so more would hide it.
+const GHOST_ALPHA = 0.12;
 
 const parsed = new Map();
 
 export const featureIdOf = (layer, feature) =>
   feature.getProperty(layer.featureInfo?.id_property ?? "FeatureID");
 
-export const passes = ({ only, names }, value) => names.has(String(value)) === only;
-
 export function startAppearance() {
-  watch(["layers", "hiddenLayers", "filters", "colouring", "selection", "seeThrough"], () => {
-    for (const layer of state.layers ?? []) {
-      if (layer.tileset) dress(layer);
-    }
-    scene.requestRender();
-  });
-  scene.preRender.addEventListener(() => shownLayers().forEach(({ tileset }) => placeFloor(tileset)));
+  watch(
+    [
+      "layers",
+      "hiddenLayers",
+      "filters",
+      "colouring",
+      "selection",
+      "seeThrough",
+      "parts",
+      "roomLayers",
+      "storeys",
+    ],
+    () => {
+      for (const layer of state.layers ?? []) {
+        if (layer.tileset) dress(layer);
+      }
+      scene.requestRender();
+    },
+  );
+  scene.preRender.addEventListener(() => shownLayers().forEach(placeUniforms));
+  watch(["section", "selectedSphere"], () => scene.requestRender());
   scene.postRender.addEventListener(() => {
     const isLoading = !state.layers || shownLayers().some(({ tileset }) => !tileset.tilesLoaded);
     byId("map").setAttribute("aria-busy", isLoading);
@@ -36,38 +48,50 @@ export function startAppearance() {
 
 function dress(layer) {
   const { tileset } = layer;
-  const { colouring, selection, filters } = state;
-  const holdsSelection = selection?.layer === layer.key;
-  const isSelected = (feature) =>
-    holdsSelection && String(featureIdOf(layer, feature)) === selection.featureId;
-  const alpha = selection && state.seeThrough ? SEEN_THROUGH_ALPHA : 1;
-  const colourOf = (feature) => (colouring ? (colouring.colourOf(layer, feature) ?? NO_VALUE) : OWN_COLOUR);
+  const { colouring, selection, parts } = state;
+  const own = (part) => (part?.layer === layer.key ? part : null);
+  const [isolated, lit, hidden] = [own(parts.isolated), own(parts.lit), parts.hidden.filter(own)];
+  const filters = Object.keys(state.filters).map((name) => [name, filterIn(name, layer.key)]);
+  const selected = own(selection)?.featureId;
+  const isGhost =
+    (own(selection) && state.seeThrough === "all") ||
+    (lit && !own(parts.plan)) ||
+    state.roomLayers.has(layer.key);
+  const selectedColour = colouring?.selected ?? SELECTED;
 
   const style = new Cesium.Cesium3DTileStyle();
   // Tiles with no features are styled with none.
   style.show = {
-    evaluate: (feature) =>
-      !feature ||
-      isSelected(feature) ||
-      Object.entries(filters).every(([name, filter]) => passes(filter, feature.getProperty(name))),
+    evaluate(feature) {
+      const id = feature && featureIdOf(layer, feature);
+      if (!feature || String(id) === selected) return true;
+      return (
+        (!isolated || isolated.has(id)) &&
+        !hidden.some((part) => part.has(id)) &&
+        filters.every(([name, filter]) => passes(filter, feature.getProperty(name)))
+      );
+    },
   };
   style.color = {
-    evaluateColor: (feature, result) =>
-      feature && isSelected(feature)
-        ? colour(colouring?.selected ?? SELECTED, 1, result)
-        : colour(feature ? colourOf(feature) : OWN_COLOUR, alpha, result),
+    evaluateColor(feature, result) {
+      const id = feature && featureIdOf(layer, feature);
+      if (feature && String(id) === selected) return colour(selectedColour, 1, result);
+      if (feature && lit?.has(id)) return colour(LIT, 1, result);
+      if (isGhost) return colour(GHOST, GHOST_ALPHA, result);
+      return colour(
+        feature && colouring ? (colouring.colourOf(layer, feature) ?? NO_VALUE) : OWN_COLOUR,
+        1,
+        result,
+      );
+    },
   };
   tileset.colorBlendMode = Cesium.Cesium3DTileColorBlendMode.REPLACE;
   tileset.show = !state.hiddenLayers.has(layer.key);
   tileset.style = style;
-  shade(tileset, Boolean(colouring?.banded));
+  shade(tileset, Boolean(colouring?.banded), selectedColour);
 }
 
 function colour(css, alpha, result) {
-  if (!parsed.has(css)) {
-    // CesiumJS takes a style's colour to be linear, and would show it paler than the legend does.
-    const { red, green, blue } = Cesium.Color.fromCssColorString(css);
-    parsed.set(css, new Cesium.Color(red ** GAMMA, green ** GAMMA, blue ** GAMMA));
-  }
+  if (!parsed.has(css)) parsed.set(css, linear(css));
   return Cesium.Color.fromAlpha(parsed.get(css), alpha, result);
 }

@@ -1,6 +1,8 @@
 import { byId } from "../shared/dom.js";
 import { Cesium } from "./cesium.js";
-import { clustersOf, isPositionUnknown, sphereAround } from "./extent.js";
+import { clustersOf, isPositionUnknown, sphereAround, sphereOfBox } from "./extent.js";
+import { showProblem } from "./message.js";
+import { ask, factsOf, scopeOf } from "./model.js";
 import { camera, canvas, scene } from "./scene.js";
 import { layerOf, shownLayers } from "./state.js";
 import { getFeature } from "./wfs.js";
@@ -12,7 +14,9 @@ const HEADING = toRadians(20);
 const FROM_THE_SIDE = { pitch: toRadians(-30), nearestM: 8 };
 // Or the camera would stop inside the neighbour of a small building.
 const OVER_THE_ROOFS = { pitch: toRadians(-55), nearestM: 70 };
-const BOTTOM_PANEL_SHARE = 0.44;
+const FROM_ABOVE = { pitch: toRadians(-89.9), nearestM: 8 };
+const BOTTOM_PANEL_SHARE = 0.46;
+const CLEARANCE_PX = 50;
 
 const flightSeconds = () => (matchMedia("(prefers-reduced-motion: reduce)").matches ? 0 : 1.2);
 
@@ -28,21 +32,73 @@ export function flyHome(seconds = flightSeconds()) {
 
 export const flyToLayer = (layer) => flyTo(layer.tileset.boundingSphere, HEADING, 1.15);
 
-export async function flyToFeature(selection) {
+/** Around an element, a room or a building; null if it is not drawn. */
+export async function sphereOf(selection) {
   const layer = layerOf(selection.layer);
+  if (!layer?.tileset) return null;
+  if (!selection.featureId) return sphereOfBox(await ask(layer, "extent", scopeOf(selection)));
+  const [feature, facts] = await Promise.all([
+    getFeature(layer, selection.featureId),
+    factsOf(layer, selection),
+  ]);
+  return feature && !layer.tileset.isDestroyed() ? sphereAround(layer, feature, facts) : null;
+}
+
+export async function flyToSelection(selection) {
   // The selection's panel reports a failure.
-  const feature = await getFeature(layer, selection.featureId).catch(() => null);
-  if (!feature || !layer.tileset || layer.tileset.isDestroyed()) return;
-  const approach = Number.isFinite(feature.properties.ground_height) ? OVER_THE_ROOFS : FROM_THE_SIDE;
-  flyTo(sphereAround(layer, feature), camera.heading, 2.4, approach);
+  const sphere = await sphereOf(selection).catch(() => null);
+  const isCity = layerOf(selection.layer)?.ground.length > 0;
+  if (sphere)
+    flyTo(sphere, camera.heading, selection.spaceId ? 1.8 : 2.4, isCity ? OVER_THE_ROOFS : FROM_THE_SIDE);
+}
+
+export async function flyToPart(part, { fromAbove = false } = {}) {
+  try {
+    const box = await ask(layerOf(part.layer), "extent", part.scope);
+    const floor = box?.floor_m ?? box?.bottom_m;
+    showProblem("flight", null);
+    if (box && fromAbove) flyTo(sphereOfBox({ ...box, bottom_m: floor, top_m: floor }), 0, 1.15, FROM_ABOVE);
+    else if (box) flyTo(sphereOfBox(box), camera.heading, 1.3);
+  } catch (error) {
+    showProblem("flight", error, () => flyToPart(part, { fromAbove }));
+  }
+}
+
+/** Slides the view if the selection's panel would cover the point that was just picked. */
+export function keepInSight(point, { x, y }) {
+  const { right, bottom } = coveredShares();
+  const [width, height] = [canvas.clientWidth * (1 - right), canvas.clientHeight * (1 - bottom)];
+  const aside = right && x > width - CLEARANCE_PX ? x - 0.6 * width : 0;
+  const below = bottom && y > height - CLEARANCE_PX ? y - 0.6 * height : 0;
+  if (!aside && !below) return;
+  const depth = Cartesian3.dot(
+    Cartesian3.subtract(point, camera.positionWC, new Cartesian3()),
+    camera.directionWC,
+  );
+  const metresPerPixel = (2 * depth * Math.tan(camera.frustum.fovy / 2)) / canvas.clientHeight;
+  const destination = camera.positionWC.clone();
+  for (const [axis, pixels] of [
+    [camera.rightWC, aside],
+    [camera.upWC, -below],
+  ]) {
+    Cartesian3.add(
+      destination,
+      Cartesian3.multiplyByScalar(axis, pixels * metresPerPixel, new Cartesian3()),
+      destination,
+    );
+  }
+  const { heading, pitch, roll } = camera;
+  camera.flyTo({ destination, orientation: { heading, pitch, roll }, duration: flightSeconds() / 3 });
 }
 
 /** `margin` 1 fits the sphere to the map's width. */
 function flyTo(sphere, heading, margin, { pitch, nearestM } = FROM_THE_SIDE, duration = flightSeconds()) {
   const { fovy, aspectRatio } = camera.frustum;
-  const halfAngle = Math.min(Math.atan(Math.tan(fovy / 2) * aspectRatio), 0.75 * fovy);
-  const range = Math.max(nearestM, (margin * sphere.radius) / Math.sin(halfAngle));
   const covered = coveredShares();
+  const across = Math.atan(Math.tan(fovy / 2) * aspectRatio * (1 - covered.right));
+  // From the side, a building is much wider than it is high.
+  const halfAngle = Math.min(across, (pitch === FROM_ABOVE.pitch ? 0.5 : 0.75) * fovy * (1 - covered.bottom));
+  const range = Math.max(nearestM, (margin * sphere.radius) / Math.sin(halfAngle));
   const aside = range * Math.tan(fovy / 2) * aspectRatio * covered.right;
   const below = range * Math.tan(fovy / 2) * covered.bottom;
   const frame = Cesium.Transforms.eastNorthUpToFixedFrame(sphere.center);

@@ -2,10 +2,10 @@
 // meanings, and perhaps a `note` and a colour for what is `selected`.
 
 import { getJson } from "../shared/api.js";
-import { number } from "../shared/format.js";
 import { DEPTH, HEAT, NO_VALUE, SELECTED_IN_HEAT, categoryColour } from "../shared/palette.js";
 import { periodParameters } from "../shared/period.js";
 import { featureIdOf } from "./appearance.js";
+import { binLegend, binOf, binned } from "./bins.js";
 import { chosenPeriod } from "./meters.js";
 import { BY_LEVEL, HEIGHT_BREAKS_M } from "./shading.js";
 import { state } from "./state.js";
@@ -71,16 +71,13 @@ async function byEnergy(unit, valueOf) {
   const keyOf = (...parts) => JSON.stringify(parts);
   const values = new Map(
     things
-      .filter((thing) => valueOf(thing) !== null)
+      .filter((thing) => ["building", "element"].includes(thing.kind) && valueOf(thing) !== null)
       .map((thing) => [
         thing.group_name === null ? keyOf(thing.id) : keyOf(thing.group_name, thing.feature_id),
         valueOf(thing),
       ]),
   );
-  const breaks = quantiles([...values.values()]);
-  const colours = [...breaks, null].map(
-    (_, bin) => HEAT[Math.round((bin * (HEAT.length - 1)) / (breaks.length || 1))],
-  );
+  const bins = binned([...values.values()], HEAT, unit);
   return {
     selected: SELECTED_IN_HEAT,
     colourOf(layer, feature) {
@@ -88,40 +85,11 @@ async function byEnergy(unit, valueOf) {
         values.get(keyOf(feature.getProperty("GlobalId"))) ??
         values.get(keyOf(layer.group, featureIdOf(layer, feature))) ??
         values.get(keyOf(layer.group, null));
-      return value === undefined ? null : colours[binOf(value, breaks)];
+      return value === undefined ? null : bins.colourOf(value);
     },
-    legend: [
-      ...(breaks.length
-        ? binLegend(breaks, colours, unit)
-        : [...new Set(values.values())].map((value) => [colours[0], `${number(value)} ${unit}`])),
-      [NO_VALUE, "No figure"],
-    ],
+    legend: bins.legend,
     note: values.size
       ? "Imported in the period, over all carriers."
       : "Nothing on the map has a figure for this period.",
   };
-}
-
-/** Round numbers that share the values out among the colours: energy spans too many powers of ten for equal steps. */
-function quantiles(values) {
-  const sorted = [...new Set(values)].sort((a, b) => a - b);
-  const at = (bin) => sorted[Math.floor((bin * sorted.length) / HEAT.length)];
-  const cuts = sorted.length > 1 ? HEAT.slice(1).map((_, bin) => Number(at(bin + 1).toPrecision(2))) : [];
-  const inside = [...new Set(cuts)].filter((cut) => cut > sorted[0]);
-  return inside.length || sorted.length < 2 ? inside : [sorted.at(-1)];
-}
-
-const binOf = (value, breaks) => breaks.filter((limit) => value >= limit).length;
-
-function binLegend(breaks, colours, unit) {
-  const texts = breaks.map((limit) => number(limit, 4));
-  return colours.map((colour, bin) => {
-    if (bin === 0) return [colour, `Under ${texts[0]} ${unit}`];
-    return [
-      colour,
-      bin === texts.length
-        ? `${texts[bin - 1]} ${unit} or more`
-        : `${texts[bin - 1]} to ${texts[bin]} ${unit}`,
-    ];
-  });
 }

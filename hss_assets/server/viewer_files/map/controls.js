@@ -2,11 +2,13 @@
 
 import { byId } from "../shared/dom.js";
 import { featureIdOf } from "./appearance.js";
-import { flyHome, middleOfMap, orbit, pan, zoom } from "./camera.js";
+import { flyHome, keepInSight, middleOfMap, orbit, pan, zoom } from "./camera.js";
 import { Cesium } from "./cesium.js";
-import { closeDetails } from "./details.js";
-import { canvas, scene } from "./scene.js";
-import { shownLayers, update } from "./state.js";
+import { measureTo } from "./measure.js";
+import { camera, canvas, scene } from "./scene.js";
+import { deselect, pick } from "./selecting.js";
+import { throughGhosts } from "./shading.js";
+import { shownLayers, state, update } from "./state.js";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
 
@@ -45,19 +47,36 @@ export function startControls() {
     else KEYS[event.key]();
   });
   document.addEventListener("keydown", (event) => {
-    if (event.key === "Escape" && !event.defaultPrevented && !document.querySelector(":popover-open, :modal"))
-      closeDetails();
+    if (
+      event.key === "Escape" &&
+      !event.defaultPrevented &&
+      !document.querySelector(":popover-open, :modal")
+    ) {
+      if (state.measure) update({ measure: null });
+      else deselect();
+    }
   });
 }
 
 function selectAt(position) {
+  const point = scene.pickPosition(position);
+  if (state.measure) return point && measureTo(point);
+  const selection = throughGhosts(() => selectionAt(position)) ?? selectionAt(position);
+  if (!selection) return deselect();
+  pick(selection);
+  return keepInSight(
+    point ?? scene.globe.pick(camera.getPickRay(position), scene) ?? camera.positionWC,
+    position,
+  );
+}
+
+function selectionAt(position) {
   const feature = scene.pick(position);
+  if (feature?.id?.spaceId) return feature.id;
   const layer = shownLayers().find(({ tileset }) => tileset === feature?.primitive);
-  if (!layer || !feature.getPropertyIds) return closeDetails();
+  if (!layer || !feature.getPropertyIds) return null;
   const tileValues = Object.fromEntries(
     feature.getPropertyIds().map((name) => [name, feature.getProperty(name)]),
   );
-  update({
-    selection: { layer: layer.key, featureId: String(featureIdOf(layer, feature) ?? ""), tileValues },
-  });
+  return { layer: layer.key, featureId: String(featureIdOf(layer, feature) ?? ""), tileValues };
 }

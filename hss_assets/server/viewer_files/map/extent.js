@@ -37,18 +37,32 @@ export function heightsOf(tileset) {
   return { bottom: middle - half, top: middle + half };
 }
 
-/** A sphere around a WFS feature. Its footprint has no heights, so a model's element may be at any. */
-export function sphereAround(layer, { geometry, properties }) {
+/** A sphere around a WFS feature. Where neither it nor its `facts` have heights, it may be at any. */
+export function sphereAround(layer, { geometry, properties }, facts) {
   const numbers = (geometry?.geometries ?? [geometry]).flatMap((part) => part?.coordinates ?? []);
   const positions = pairs(numbers);
-  if (!positions.length) return layer.tileset.boundingSphere;
+  if (!positions.length) return null;
   const { ground_height: ground, max_height: height } = properties;
-  const { bottom, top } = Number.isFinite(ground)
-    ? { bottom: ground, top: ground + height }
-    : heightsOf(layer.tileset);
-  const at = (level) =>
-    positions.map(([longitude, latitude]) => Cartesian3.fromDegrees(longitude, latitude, level));
-  return Cesium.BoundingSphere.fromPoints([...at(bottom), ...at(top)]);
+  if (Number.isFinite(facts?.bottom_m)) return sphereBetween(positions, facts.bottom_m, facts.top_m);
+  if (Number.isFinite(ground)) return sphereBetween(positions, ground, ground + height);
+  return sphereBetween(positions, ...Object.values(heightsOf(layer.tileset)));
 }
+
+export const sphereOfBox = (box) =>
+  box &&
+  sphereBetween(
+    [box.west, box.east].flatMap((longitude) =>
+      [box.south, box.north].map((latitude) => [longitude, latitude]),
+    ),
+    box.bottom_m,
+    box.top_m,
+  );
+
+const sphereBetween = (positions, ...heights) =>
+  Cesium.BoundingSphere.fromPoints(
+    heights.flatMap((height) =>
+      positions.map(([longitude, latitude]) => Cartesian3.fromDegrees(longitude, latitude, height)),
+    ),
+  );
 
 const pairs = (nested) => (typeof nested[0] === "number" ? [nested] : nested.flatMap(pairs));

@@ -1,7 +1,8 @@
-import { byId, fill, h, note } from "../shared/dom.js";
+import { action, byId, fill, h, note } from "../shared/dom.js";
 import { age } from "../shared/format.js";
 import { flyToLayer } from "./camera.js";
 import { isPositionUnknown } from "./extent.js";
+import { downloadFile } from "./model.js";
 import { state, toggled, update, watch } from "./state.js";
 
 const AGE_EVERY_MS = 60_000;
@@ -52,6 +53,18 @@ const entry = (layer) =>
         age(layer.updatedAt),
       ),
     ),
+    layer.isPublishedHere &&
+      h(
+        "div",
+        { class: "downloads" },
+        Object.entries({ archive: "Archive", ...(layer.featureInfo && { geopackage: "GeoPackage" }) }).map(
+          ([kind, name]) =>
+            action(name, () => downloadFile(layer, kind), {
+              class: "link",
+              "aria-label": `${name} of ${layer.title}`,
+            }),
+        ),
+      ),
     isPositionUnknown(layer) &&
       h("p", { class: "problem" }, "Position unknown. To place it, set its origin in group.toml."),
     layer.credits.map((credit) => note(credit)),

@@ -24,7 +24,8 @@ export async function refreshLayers() {
       const drawn =
         old?.tileset && old.version === layer.version && !old.error ? old : await load(layer, old);
       const { tileset, error } = drawn;
-      return { ...layer, tileset, error, values: outline?.values ?? {}, ground: outline?.ground ?? [] };
+      const { values = {}, ground = [], has_objects: hasObjects = false } = outline ?? {};
+      return { ...layer, tileset, error, values, ground, hasObjects };
     }),
   );
   for (const { tileset } of before) {
@@ -33,7 +34,7 @@ export async function refreshLayers() {
   // Without the outlines there is no ground, so they are asked for again.
   listed = outlines && JSON.stringify(publications);
   update({ layers });
-  learn(Object.keys(state.values), (name) => layers.flatMap((layer) => layer.values[name] ?? []));
+  for (const layer of layers) learn(layer.key, Object.keys(state.values), (name) => layer.values[name] ?? []);
 }
 
 /** One layer for each Datasource, however many Publications have it. */
@@ -54,6 +55,7 @@ function describe(publications) {
         updatedAt: publication.published_at ?? publication.updated_at,
         version: `${source.url} ${publication.version}`,
         group: source.made_for ?? source.title,
+        isPublishedHere: Boolean(source.made_for),
         url: nearby(source.url),
         featureInfo: source.feature_info && {
           ...source.feature_info,
@@ -88,7 +90,7 @@ async function load(layer, old) {
       environmentMapOptions: { enabled: false },
       showCreditsOnScreen: true,
     });
-    tileset.tileLoad.addEventListener(learnFromTile);
+    tileset.tileLoad.addEventListener((tile) => learnFromTile(tile, layer.key));
     tileset.tileFailed.addEventListener(() => reportGap(tileset));
     return { tileset: scene.primitives.add(tileset) };
   } catch (error) {
@@ -107,19 +109,21 @@ function reportGap(tileset) {
 }
 
 /** The server knows only the layers that its own WFS describes. */
-function learnFromTile({ content }) {
+function learnFromTile({ content }, key) {
   const features = Array.from({ length: content.featuresLength }, (_, index) => content.getFeature(index));
   const names = Object.keys(state.values).filter((name) => features[0]?.hasProperty(name));
   const found = new Map(names.map((name) => [name, features.map((feature) => feature.getProperty(name))]));
   // Not now: this is called in the middle of a frame.
-  setTimeout(() => learn(names, (name) => found.get(name)));
+  setTimeout(() => learn(key, names, (name) => found.get(name)));
 }
 
-function learn(names, valuesOf) {
+function learn(key, names, valuesOf) {
+  const joined = (known, name) =>
+    [...new Set([...known, ...valuesOf(name).filter(Boolean).map(String)])].sort(inOrder);
   const values = { ...state.values };
-  for (const name of names) {
-    const all = new Set([...values[name], ...valuesOf(name).filter(Boolean).map(String)]);
-    values[name] = [...all].sort(inOrder);
-  }
-  if (names.some((name) => values[name].length > state.values[name].length)) update({ values });
+  for (const name of names) values[name] = joined(values[name], name);
+  const before = state.storeys.get(key) ?? [];
+  const own = names.includes("Storey") ? joined(before, "Storey") : before;
+  if (own.length > before.length || names.some((name) => values[name].length > state.values[name].length))
+    update({ values, storeys: new Map(state.storeys).set(key, own) });
 }

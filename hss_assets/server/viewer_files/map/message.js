@@ -11,7 +11,7 @@ const DRAWN_FLOWS = ["bim", "city", "publish"];
 
 const UNBUILT = ["failed", "held", "withdrawn"];
 
-const backdropProblems = new Map();
+const problems = new Map();
 
 export function startMessage() {
   let status;
@@ -44,18 +44,23 @@ export function showConnection(error) {
   const isSignedOut = error?.status === 401;
   if (isSignedOut) requireSignIn();
   if (isSignedOut && !state.layers) say(note("Sign in to see the site."));
-  const text =
-    error && !isSignedOut ? `${error.message} Trying again.` : [...backdropProblems.values()].join(" ");
-  if (byId("offline").textContent !== text) fill(byId("offline"), text);
-  byId("offline").hidden = !text;
+  const lines =
+    error && !isSignedOut
+      ? [problem({ message: `${error.message} Trying again.` })]
+      : [...problems.values()].map((each) => problem(...each));
+  if (byId("offline").textContent !== h("div", {}, lines).textContent) fill(byId("offline"), lines);
+  byId("offline").hidden = !lines.length;
+}
+
+/** With no `error`, the problem of that name is over. */
+export function showProblem(name, error, retry) {
+  if (error) problems.set(name, [error, retry]);
+  if (error || problems.delete(name)) showConnection(null);
 }
 
 /** `name` is "terrain" or "imagery". With no `url`, the problem is over. */
-export function showBackdropProblem(name, url) {
-  if (url) backdropProblems.set(name, `The ${name} at ${url} cannot be loaded.`);
-  else backdropProblems.delete(name);
-  showConnection(null);
-}
+export const showBackdropProblem = (name, url) =>
+  showProblem(name, url && { message: `The ${name} at ${url} cannot be loaded.` });
 
 function say(content) {
   const message = byId("message");

@@ -34,14 +34,14 @@ export function sharedPeriodPicker() {
   return holder;
 }
 
-/** The usage of the first of `things` that has meters, or null. Each is `{building}` or `{element}`. */
+/** The usage of the first of `things` that has meters, or null. Each has one id, such as `building`, and a `title`. */
 export async function usageOf(things) {
   if (!state.meters) return null;
   const period = chosenPeriod();
   const step = stepFor(period);
-  for (const thing of things) {
+  for (const { title, ...thing } of things) {
     const usage = await getJson("api/v1/site/usage", { ...thing, ...periodParameters(period), by: step });
-    if (usage.meters.length) return { ...usage, thing, step, period };
+    if (usage.meters.length) return { ...usage, title, step, period };
   }
   return null;
 }

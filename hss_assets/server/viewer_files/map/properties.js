@@ -15,6 +15,15 @@ const FIGURES = [
   ["number_of_storeys", "Storeys", ""],
 ];
 
+const UNITS = [
+  [/area/, "m²"],
+  [/volume/, "m³"],
+  [/height$/, "m"],
+];
+
+/** Of a column of a city's building. */
+const unitOf = (column) => UNITS.find(([pattern]) => pattern.test(column))?.[1];
+
 export const isBuilding = (values) => "footprint_area" in values;
 
 export function buildingFigures(values) {
@@ -51,7 +60,11 @@ export function propertyTables(values) {
     ([, value]) => value !== null && value !== "",
   );
   return [
-    table("General", own, !isBuilding(values)),
+    table(
+      "General",
+      own.map(([name, value]) => [name, value, isBuilding(values) && unitOf(name)]),
+      !isBuilding(values),
+    ),
     [...sets].map(([title, rows]) => table(title, rows, true)),
   ];
 }

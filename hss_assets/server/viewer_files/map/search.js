@@ -2,8 +2,8 @@
 
 import { getJson } from "../shared/api.js";
 import { byId, fill, h, loading, note, problem } from "../shared/dom.js";
-import { flyToFeature } from "./camera.js";
-import { state, update, watch } from "./state.js";
+import { reveal } from "./selecting.js";
+import { state, watch } from "./state.js";
 
 const PAUSE_MS = 200;
 const LIMITS = [20, 200];
@@ -104,13 +104,8 @@ function activate(index) {
 }
 
 function choose(hit) {
-  const selection = { layer: hit.layer.key, featureId: String(hit.feature_id) };
-  const hiddenLayers = new Set([...state.hiddenLayers].filter((key) => key !== hit.layer.key));
-  // An element is likely to be behind a wall; a city's building is not.
-  update({ selection, hiddenLayers, seeThrough: hit.class !== "Building" });
-  byId("details").focus();
   close();
-  flyToFeature(selection);
+  reveal({ layer: hit.layer.key, featureId: String(hit.feature_id) }, { isInside: hit.class !== "Building" });
 }
 
 function open(content) {

@@ -6,14 +6,37 @@ export const state = {
   hiddenLayers: new Set(),
   /** The values that each tile property is known to have. */
   values: { Class: [], Storey: [], TabulaType: [] },
-  /** With `only`, the names are shown and all else is hidden. */
-  filters: { Class: { only: false, names: new Set() }, Storey: { only: false, names: new Set() } },
+  /** Each layer's own storeys, by its key. */
+  storeys: new Map(),
+  /** By tile property, the values to show `only`, and those to `hide`. */
+  filters: { Class: { only: new Set(), hide: new Set() }, Storey: { only: new Set(), hide: new Set() } },
+  /** A part is a `layer`'s key, a `scope` in it, and a `label`. */
+  hiddenParts: [],
+  isolated: null,
+  /** The system that is lit up. */
+  lit: null,
+  /** The level that is seen from above. */
+  plan: null,
+  /** Those four as the server has resolved them. */
+  parts: { hidden: [], isolated: null, lit: null, plan: null },
+  /** The `layer`, the metres `at` which it is cut from its middle, and a `heading` for an upright cut. */
+  section: null,
+  /** Null while nothing is measured; else up to two points, as longitude, latitude and height. */
+  measure: null,
+  exploreBy: "place",
+  /** What the rooms are coloured by; empty while they are not shown. */
+  roomsBy: "",
   colourBy: "",
   /** Made from `colourBy`; null for the models' own colours. */
   colouring: null,
-  /** The `layer`'s key and the `featureId`. */
+  /** The `layer`'s key, and a `featureId`, a room's `spaceId`, or the `objectId` of what is not drawn. */
   selection: null,
-  seeThrough: false,
+  /** Around the selected element, once that is known. */
+  selectedSphere: null,
+  /** "window" opens what stands in front of the selection, and "all" makes its whole model pale. */
+  seeThrough: "",
+  /** The keys of the layers whose rooms are drawn as volumes. */
+  roomLayers: new Set(),
   /** The answer of /api/v1/site/meters, or null with no readings or no right to them. */
   meters: null,
   /** The days that were asked for, if any. */

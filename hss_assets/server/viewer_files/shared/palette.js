@@ -17,6 +17,8 @@ const GOLDEN_ANGLE = 137.5;
 export const HEAT = ["#fbe9a6", "#f6bf63", "#e98a45", "#c8503c", "#84263a"];
 export const DEPTH = ["#d9eec2", "#92cdb2", "#4ba6b8", "#2f74a8", "#283f83"];
 export const NO_VALUE = "#cdd1d4";
+export const GHOST = "#8a99a6";
+export const LIT = "#ffb000";
 export const SELECTED = "#ff2e88";
 export const SELECTED_IN_HEAT = "#19d3f3";
 

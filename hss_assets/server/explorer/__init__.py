@@ -1,0 +1,1 @@
+"""What the map asks of a published model, answered from its GeoPackage."""
