@@ -1,7 +1,7 @@
 """`hss convert` is timed, as a whole process, on a generated plant of 50 GLB files in which half the parts
 share meshes, and on a fifth of those files. For the cost of each further file, the time of one file alone is
 taken off both. The size of the first view is the writer's own upper bound, which a test compares with what
-CesiumJS loads.
+CesiumJS loads. The look-ups are those that a tree of the model makes in the GeoPackage's `objects`.
 
 The labels are in one generated MDB2 file in the ACE format. A fresh process reads and joins them, and
 `mdb-export` prints the same four tables. Each is the best of three.
@@ -10,11 +10,15 @@ The labels are in one generated MDB2 file in the ACE format. A fresh process rea
 import argparse
 import json
 import shutil
+import sqlite3
 import struct
 import sys
 import tempfile
 import zipfile
+from contextlib import closing
+from functools import partial
 from pathlib import Path
+from timeit import timeit
 
 import numpy as np
 from harness import HSS, ROOT, measure, report
@@ -38,6 +42,15 @@ KINDS = {
     ),
     "Bolt": ([(0, 0), (1, 0), (1, 0.2), (0.5, 0.2), (0.5, 1), (0, 1)], 0.4, (0.05, 0.15), (0.01, 0.03)),
 }
+LOOK_UPS = (
+    "SELECT * FROM objects WHERE feature_id = 20000",
+    "SELECT * FROM objects WHERE global_id = 'Block_101/Bolt 1-7'",
+    "SELECT DISTINCT building FROM objects",
+    "SELECT level, count(*) FROM objects WHERE building IS NULL GROUP BY level",
+    "SELECT * FROM objects WHERE building IS NULL AND level IS NULL AND space_id IS NULL LIMIT 200",
+    "SELECT class, count(*) FROM objects GROUP BY class",
+    "SELECT feature_id FROM objects WHERE source_file = 'Block_101.glb'",
+)
 SCHEMA = {
     "linkage": {"linkage_index": "Long", "moniker": "Text", "file_name": "Memo"},
     "labels": dict.fromkeys(
@@ -142,6 +155,18 @@ def write_labels(path: Path, count: int) -> None:
     database.save(unfinished).rename(path)
 
 
+def time_look_ups(archive: Path, parts: int) -> float:
+    """The seconds that the slowest takes."""
+    with zipfile.ZipFile(archive) as opened, tempfile.TemporaryDirectory() as folder:
+        with closing(sqlite3.connect(opened.extract(f"{archive.stem}.gpkg", folder))) as database:
+            assert database.execute("SELECT count(feature_id) FROM objects").fetchone() == (parts,)
+            return max(timeit(partial(_fetch, database, query), number=1) for query in LOOK_UPS)
+
+
+def _fetch(database: sqlite3.Connection, query: str) -> None:
+    assert database.execute(query).fetchall(), query
+
+
 def measure_plant(work: Path, scale: float) -> list[Row]:
     files = max(round(FILES * scale), 3)
     few = max(files // 5, 2)
@@ -158,6 +183,7 @@ def measure_plant(work: Path, scale: float) -> list[Row]:
     growth = (full.cpu_seconds - one.cpu_seconds) / (files - 1)
     growth /= (small.cpu_seconds - one.cpu_seconds) / (few - 1)
     first = tileset["first_view_bytes"] / 1e6
+    look_up = time_look_ups(work / f"plant-{files}.zip", files * PARTS_PER_FILE)
     size = f"{files * PARTS_PER_FILE:,} parts, {tileset['triangles']:,} triangles"
     return [
         (size, f"{full.seconds:.1f} s ({full.cpu_seconds:.0f} CPU s)", "", None),
@@ -167,6 +193,7 @@ def measure_plant(work: Path, scale: float) -> list[Row]:
         ("tiles", f"{tileset['tiles']:,}, {tileset['size_bytes'] / 1e6:.0f} MB", "", None),
         ("first view, at most", f"{first:.2f} MB", "under 5 MB", first < 5),
         ("largest tile", f"{largest:.2f} MB", "at most 4 MB", largest <= 4),
+        ("slowest look-up in `objects`", f"{look_up * 1000:.0f} ms", "", None),
     ]
 
 

@@ -236,7 +236,8 @@ def _store(model: Model, folder: Path, expects_geometry: bool) -> None:
 
 def _room_boxes_m(data: ModelData) -> np.ndarray:
     west, south, east, north = shapely.bounds(shapely.from_wkb(data.spaces["footprint"].to_numpy())).T
-    low, high = (data.spaces[name].to_numpy() for name in ("low_z", "high_z"))
+    low = data.spaces["low_z"].to_numpy()
+    high = np.fmax(low, data.spaces["high_z"].to_numpy())
     return np.array([[west, south, low], [east, north, high]]).transpose(0, 2, 1)[:, ~np.isnan(west)]
 
 

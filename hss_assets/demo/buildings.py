@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from hss_assets.demo.ifc import Building, Material, Point
+from hss_assets.demo.office_interior import furnish
 
 RENDER = Material("Lime render", (0.90, 0.87, 0.80))
 BRICK = Material("Brick", (0.62, 0.33, 0.25))
@@ -37,12 +38,11 @@ def office() -> Building:
     fillings: dict[_Opening, Any] = {}
     floor = building.shape(building.box((0, 0, 0), (length, depth, 0.3), CONCRETE))
     column = building.shape(building.cylinder((0, 0, 0.3), (0, 0, height), 0.2, CONCRETE))
-    room = building.shape(building.box((_WALL, _WALL, 0.3), (length - 0.6, depth - 0.6, height - 0.3), None))
-    for level, name in enumerate(["Ground floor", "First floor", "Second floor"]):
+    storeys = ["Ground floor", "First floor", "Second floor"]
+    for level, name in enumerate(storeys):
         building.storey(name, level * height)
         slab = {"Pset_SlabCommon": {"LoadBearing": True, "FireRating": "REI 90"}}
         building.add("IfcSlab", f"{name} slab", floor, material=CONCRETE, properties=slab)
-        building.add("IfcSpace", f"{name} office", room)
         long: list[_Opening] = [("IfcWindow", 1.2 + 3.6 * bay, 1.1, 2.4, 1.8) for bay in range(8)]
         short: list[_Opening] = [("IfcWindow", 1.9 + 3.6 * bay, 1.1, 2.4, 1.8) for bay in range(3)]
         entrance: list[_Opening] = [*long[:3], ("IfcDoor", 12.0, 0.3, 6.0, 2.6), *long[5:]]
@@ -84,6 +84,7 @@ def office() -> Building:
     building.add(
         "IfcUnitaryEquipment", "Air handling unit", unit, (23, 6, 0.4), material=STEEL, properties=air
     )
+    furnish(building, storeys)
     return building
 
 

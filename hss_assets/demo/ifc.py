@@ -60,6 +60,7 @@ class Building:
         self._relate("parts", project, site)
         self._relate("parts", site, self._building)
         self._storey: Any = None
+        self._storeys: dict[str, Any] = {}
 
     def storey(self, name: str, elevation: float) -> None:
         """Elements added from now on belong to this storey, and are placed relative to it."""
@@ -68,6 +69,11 @@ class Building:
             "IfcBuildingStorey", name, ObjectPlacement=placement, Elevation=float(elevation)
         )
         self._relate("parts", self._building, self._storey)
+        self._storeys[name] = self._storey
+
+    def enter(self, storey: str) -> None:
+        """Go back to a storey, to add more."""
+        self._storey = self._storeys[storey]
 
     def box(self, corner: Point, size: Point, material: Material | None) -> Any:
         x, y, z = size
@@ -114,9 +120,9 @@ class Building:
         properties: Properties | None = None,
         cuts: Any = None,
     ) -> Any:
-        """An element of the current storey; or, with `cuts`, an opening in that element."""
+        """An element of the current storey, with a shape or none; or, with `cuts`, an opening in that one."""
         new = self.file.create_entity
-        if ("product", shape) not in self._shared:
+        if shape and ("product", shape) not in self._shared:
             source = new("IfcRepresentationMap", self._axes(), shape)
             item = new(
                 "IfcMappedItem",
@@ -127,7 +133,7 @@ class Building:
             self._shared["product", shape] = new("IfcProductDefinitionShape", None, None, [body])
         placement = self._placement(at, turn_degrees, self._storey.ObjectPlacement)
         element = self._rooted(
-            kind, name, ObjectPlacement=placement, Representation=self._shared["product", shape]
+            kind, name, ObjectPlacement=placement, Representation=self._shared.get(("product", shape))
         )
         if cuts:
             self._rooted(
@@ -143,10 +149,28 @@ class Building:
             self._relate("properties", self._property_set(set_name, values), element)
         return element
 
+    def connect(self, source: Any, sink: Any) -> None:
+        """Through a new port on each."""
+        name = f"{source.Name} to {sink.Name}"
+        ports = []
+        for element, direction in ((source, "SOURCE"), (sink, "SINK")):
+            ports.append(
+                self._rooted("IfcDistributionPort", f"{name}, {direction.lower()}", FlowDirection=direction)
+            )
+            self._relate("ports", element, ports[-1])
+        self._rooted("IfcRelConnectsPorts", name, RelatingPort=ports[0], RelatedPort=ports[1])
+
+    def system(self, kind: str, name: str, purpose: str, members: Sequence[Any]) -> None:
+        system = self._rooted(kind, name, PredefinedType=purpose)
+        for member in members:
+            self._relate("members", system, member)
+
     def write(self, path: Path) -> None:
         relations = {
             "parts": ("IfcRelAggregates", "RelatingObject", "RelatedObjects"),
             "contents": ("IfcRelContainedInSpatialStructure", "RelatingStructure", "RelatedElements"),
+            "ports": ("IfcRelNests", "RelatingObject", "RelatedObjects"),
+            "members": ("IfcRelAssignsToGroup", "RelatingGroup", "RelatedObjects"),
             "material": ("IfcRelAssociatesMaterial", "RelatingMaterial", "RelatedObjects"),
             "properties": ("IfcRelDefinesByProperties", "RelatingPropertyDefinition", "RelatedObjects"),
         }

@@ -13,6 +13,7 @@ import pytest
 
 from hss_assets.bim.ifc.reader import read_ifc
 from hss_assets_tests.bim.archives import converted
+from hss_assets_tests.bim.ifcopenshell_data import compare_data, rooms_by_ifcopenshell
 from hss_assets_tests.bim.measures import area, box, by_ifcopenshell, corners_of, parts_of
 from hss_assets_tests.geo.formulas import east_north_up, from_utm, from_web_mercator
 from hss_assets_tests.support import needs
@@ -40,9 +41,18 @@ FILES = [
     "Duplex_A_georeferenced",
     "example_project_location",
 ]
+ARCHITECTURE, ELECTRICS, HEATING = (
+    "buildingSMART-Anwenderhandbuch_AC13-V8",
+    "Elektro_080729",
+    "Heizung_080729",
+)
+TWINS = [ARCHITECTURE, ELECTRICS, HEATING, "AP14-Two-Building", "KIT-EDC_A", "KIT-EDC_B"]
+WALLS = "SELECT round(sum(volume_m3), 3) FROM objects WHERE class LIKE 'IfcWall%'"
 
 
 def path_of(name):
+    if name in TWINS:
+        return needs.shared(f"data/twin/{name}.{'Ifc' if name in (ELECTRICS, HEATING) else 'ifc'}")
     return needs.shared(f"data/ifc/{name}.ifc")
 
 
@@ -162,3 +172,53 @@ def test_reading_placements_along_a_curve_prints_nothing(capfd):
     read_ifc(needs.shared(f"data/ifc/{RAILWAY}.ifc"))
     os.write(1, b"a result")
     assert tuple(capfd.readouterr()) == ("a result", "")
+
+
+@pytest.mark.parametrize("name", [*FILES, *TWINS])
+def test_the_data_is_what_ifcopenshell_finds(name):
+    compare_data(model_of(name).data, ifcopenshell.open(path_of(name)))
+
+
+def test_the_objects_of_every_small_case_are_those_that_ifcopenshell_finds():
+    files = sorted(needs.shared("data/ids").rglob("*.ifc"))
+    assert len(files) > 200
+    for path in files:
+        compare_data(read_ifc(path).data, ifcopenshell.open(path))
+
+
+def test_the_rooms_and_walls_of_the_house_and_the_duplex(tmp_path):
+    house, duplex = (converted(path_of(name), tmp_path) for name in (HOUSE, DUPLEX))
+    assert house.sql("SELECT count(*), round(sum(area_m2), 2) FROM spaces") == [(7, 173.34)]
+    assert house.sql(WALLS) == [(54.481,)]
+    assert duplex.sql("SELECT (SELECT count(*) FROM spaces), count(space_id) FROM objects") == [(21, 61)]
+
+
+def test_two_buildings_each_have_a_storey_of_one_name(tmp_path):
+    archive = converted(path_of("AP14-Two-Building"), tmp_path)
+    assert archive.sql("SELECT building, level, count(*) FROM objects GROUP BY 1, 2") == [
+        ("Part 1", "Geschoss", 6),
+        ("Part 2", "Geschoss", 6),
+    ]
+
+
+def test_three_disciplines_are_one_building(tmp_path):
+    (tmp_path / "group").mkdir()
+    for name in (ARCHITECTURE, ELECTRICS, HEATING):
+        shutil.copy(path_of(name), tmp_path / "group")
+    sql = converted(tmp_path / "group", tmp_path).sql
+    electrics, heating = (f"source_file LIKE '{name}%'" for name in (ELECTRICS, HEATING))
+    assert sql(WALLS) == [(174.602,)]
+    assert sql(f"SELECT count(*), count(*) - count(feature_id) FROM objects WHERE {electrics}") == [(334, 64)]
+    assert sql(f"SELECT count(DISTINCT system_id) FROM system_members WHERE {electrics}") == [(12,)]
+    assert sql(f"SELECT count(*) FROM connections WHERE {heating}") == [(167,)]
+    assert sql(
+        "SELECT system, round(sum(length_m), 2) FROM system_members JOIN quantities q USING (global_id) "
+        f"WHERE q.{heating} AND length_source = 'stated' GROUP BY 1"
+    ) == [("1_RL  Rücklauf", 110.38), ("2_VL  Vorlauf", 123.08)]
+    assert sql("SELECT level, count(*) FROM storeys GROUP BY building, level ORDER BY min(elevation_m)") == [
+        (level, 3) for level in ("Kellergeschoss", "Erdgeschoss", "Obergeschoss", "Dachgeschoss")
+    ]
+    found = dict(sql(f"SELECT global_id, space_id FROM objects WHERE {electrics} OR {heating}"))
+    expected = rooms_by_ifcopenshell(path_of(ARCHITECTURE), path_of(ELECTRICS))
+    assert len(expected) > 100
+    assert {global_id: found[global_id] for global_id in expected} == expected

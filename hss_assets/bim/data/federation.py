@@ -1,22 +1,22 @@
 """The files of a group as one model: one set of buildings, levels and rooms, and every object in them."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import shapely
 
 from hss_assets.bim.data.buildings import unite_buildings
 from hss_assets.bim.data.levels import Storey, name_levels
 from hss_assets.bim.data.placed import PlacedModel
+from hss_assets.bim.data.repeats import original_rooms, repeated_objects
 from hss_assets.bim.data.rooms import find_rooms
 from hss_assets.bim.data.tables import MEASURES, SOURCES, pick, take
 from hss_assets.bim.data.views import COLUMNS, WITH_FOOTPRINTS
 
 _AUTHORITY = ("architecture", "structure", "other", "services")
-_SAME_PLACE_M = 0.05
 _HEIGHT_DECIMALS = 4
 
 Columns = dict[str, Any]
@@ -35,18 +35,26 @@ class Federation:
         self._buildings = dict(zip(models, numbers, strict=True))
         self._building_names = pa.array(names, pa.string())
         self._first_storeys = _firsts(models, "storeys")
-        self._first_rooms = _firsts(models, "spaces")
         self._floors_m = {model: model.heights_m(model.data.storeys["z"].to_numpy()) for model in models}
         storeys = [storey for model in models for storey in self._storeys_of(model)]
         self._levels = pa.array(name_levels(storeys), pa.string())
-        self._rooms = dict(zip(models, find_rooms(models), strict=True))
+        originals = original_rooms(models)
+        self._rooms = {
+            model: pick(originals, own) for model, own in zip(models, find_rooms(models), strict=True)
+        }
         self._room_ids = pa.array(
             [one for model in models for one in model.texts("global_id", "spaces")], pa.string()
         )
         self._room_buildings = _joined([self._building_rows(model, "spaces") for model in models])
         self._room_storeys = _joined([self._storey_rows(model, "spaces") for model in models])
-        self._repeated_rooms = _repeated(models, "spaces")
-        self._repeated_objects = _repeated(models, "objects")
+        self._repeated_objects = repeated_objects(models)
+        self._repeated_rooms, self._original_ids = {}, {}
+        for model, first in _firsts(models, "spaces").items():
+            own = originals[first : first + len(model.data.spaces)]
+            self._repeated_rooms[model] = own != first + np.arange(len(own))
+            self._original_ids[model] = self._room_ids.take(own)
+        self._system_members = self._links("system_members", "system_id", "global_id")
+        self._connections = self._links("connections", "from_id", "to_id")
 
     def rows(self, view: str) -> Iterator[pa.Table]:
         """A table for each model. Rooms and storeys have a `footprint` too, as WKB in EPSG:4326."""
@@ -56,15 +64,15 @@ class Federation:
             "storeys": self._storeys,
             "quantities": self._quantities,
             "material_quantities": self._material_quantities,
-            "system_members": lambda model: self._links(model, "system_members", "system_id", "global_id"),
-            "connections": lambda model: self._links(model, "connections", "from_id", "to_id"),
+            "system_members": self._system_members.__getitem__,
+            "connections": self._connections.__getitem__,
             "object_properties": self._object_properties,
         }[view]
         schema = schema_of(view, **({"footprint": pa.binary()} if view in WITH_FOOTPRINTS else {}))
         for model in self._models:
             columns = build(model)
             if count := len(columns[schema.names[0]]) if columns else 0:
-                columns["source_file"] = pa.repeat(model.file, count)
+                columns = columns | {"source_file": pa.repeat(model.file, count)}
                 yield pa.table([_array(columns[one.name], one.type) for one in schema], schema=schema)
 
     def _objects(self, model: PlacedModel) -> Columns:
@@ -148,20 +156,28 @@ class Federation:
         )
         return _columns(materials.filter(~self._repeated_objects[model][owners]))
 
-    def _links(self, model: PlacedModel, table: str, *key: str) -> Columns:
+    def _links(self, view: str, *key: str) -> dict[PlacedModel, Columns]:
         """Without those that an earlier file has."""
+        known: set[tuple[str | None, ...]] = set()
+        found = {}
+        for model in self._models:
+            links = self._with_original_rooms(model, getattr(model.data, view))
+            keys = list(zip(*(links[column].to_pylist() for column in key), strict=True))
+            found[model] = _columns(links.filter(np.array([one not in known for one in keys], bool)))
+            known.update(keys)
+        return found
 
-        def keys(one: PlacedModel) -> Iterator[tuple[str | None, ...]]:
-            return zip(*(one.texts(column, table) for column in key), strict=True)
-
-        if not len(links := getattr(model.data, table)):
-            return {}
-        known = {link for earlier in self._models[: self._models.index(model)] for link in keys(earlier)}
-        return _columns(links.filter([link not in known for link in keys(model)]))
+    def _with_original_rooms(self, model: PlacedModel, rows: pa.Table) -> pa.Table:
+        """What is said of a repeated room is said of its original."""
+        if "global_id" not in rows.column_names or not self._repeated_rooms[model].any():
+            return rows
+        rooms = pc.index_in(rows["global_id"], model.data.spaces["global_id"].combine_chunks())
+        ids = pc.coalesce(self._original_ids[model].take(rooms), rows["global_id"])
+        return rows.set_column(rows.column_names.index("global_id"), "global_id", ids)
 
     def _object_properties(self, model: PlacedModel) -> Columns:
         """With those of the elements that have a row and nothing to draw, such as a zone."""
-        found = model.data.properties
+        found = self._with_original_rooms(model, model.data.properties)
         elements = model.rows("element")
         if len(undrawn := elements[(elements >= 0) & ~model.is_drawn]):
             theirs = model.model.properties()
@@ -193,26 +209,6 @@ def _authority(model: PlacedModel) -> tuple[bool, bool, int, int, str]:
     discipline = summary.content.discipline
     has_rooms = summary.rooms > 0 and discipline != "services"
     return model.frame is None, not has_rooms, _AUTHORITY.index(discipline), -summary.elements, model.file
-
-
-def _repeated(models: Sequence[PlacedModel], table: str) -> dict[PlacedModel, np.ndarray]:
-    """Which rows an earlier file has too, by GlobalId and place. Templates repeat GlobalIds alone."""
-    repeated = {model: np.zeros(len(getattr(model.data, table)), bool) for model in models}
-    comparable = [model for model in models if model.model.summary.has_data]
-    ids = {model: model.texts("global_id", table) for model in comparable} if len(comparable) > 1 else {}
-    files = Counter(global_id for own in ids.values() for global_id in set(own) if global_id)
-    seen: dict[str | None, list[tuple[PlacedModel, np.ndarray]]] = defaultdict(list)
-    for model, own in ids.items():
-        centres = model.centres if table == "objects" else model.room_centres[0]
-        for row, global_id in enumerate(own):
-            if global_id and files[global_id] > 1:
-                repeated[model][row] = any(
-                    other is not model and not np.linalg.norm(centre - centres[row]) > _SAME_PLACE_M
-                    for other, centre in seen[global_id]
-                    if np.isnan(centres[row, 0]) or not np.isnan(centre[0])
-                )
-                seen[global_id].append((model, centres[row]))
-    return repeated
 
 
 def _firsts(models: Sequence[PlacedModel], table: str) -> dict[PlacedModel, int]:

@@ -42,7 +42,8 @@ def name_levels(storeys: Sequence[Storey]) -> list[str | None]:
 def _rank(storey: Storey, level: Storey) -> tuple[bool, float] | None:
     """None if they are two floors. The storeys of one file are, unless they have one name too."""
     apart, has_its_name = storey.distance_m(level), storey.name == level.name
-    is_near = apart < _SAME_FLOOR_M or (math.isnan(apart) and has_its_name)
+    is_stated_alike = has_its_name and not abs(storey.elevation_m - level.elevation_m) > _SAME_FLOOR_M
+    is_near = apart < _SAME_FLOOR_M or (is_stated_alike and (storey.file != level.file or math.isnan(apart)))
     if not is_near or (storey.file == level.file and not has_its_name):
         return None
     return not has_its_name, 0.0 if math.isnan(apart) else apart

@@ -41,9 +41,9 @@ class PlacedModel:
             placed[known] = found
         return placed
 
-    def heights_m(self, z: np.ndarray, plan: np.ndarray | None = None) -> np.ndarray:
-        """Above the ellipsoid, at these points in plan or else in the model's middle."""
-        at = np.tile(self.model.summary.centre_m[:2], (len(z), 1)) if plan is None else plan
+    def heights_m(self, z: np.ndarray) -> np.ndarray:
+        """Above the ellipsoid, in the model's middle."""
+        at = np.tile(self.model.summary.centre_m[:2], (len(z), 1))
         return self.place(np.column_stack([at, z]))[:, 2]
 
     def rows(self, table: str, of: str = "objects") -> np.ndarray:
@@ -80,6 +80,9 @@ class PlacedModel:
     def outlines(self) -> np.ndarray:
         """Of its rooms, in model coordinates."""
         return shapely.from_wkb(self.data.spaces["footprint"].to_numpy())
+
+    def placed_outlines(self) -> np.ndarray:
+        return shapely.transform(self.outlines, lambda plan: self.place(np.insert(plan, 2, 0, axis=1))[:, :2])
 
     @cached_property
     def room_centres(self) -> np.ndarray:

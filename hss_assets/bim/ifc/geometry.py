@@ -11,7 +11,7 @@ from hss_assets.bim.ifc.jobs import Mesh
 from hss_assets.bim.ifc.matrices import Matrices
 from hss_assets.bim.ifc.plan import Part, Plan
 from hss_assets.bim.ifc.relations import Relations
-from hss_assets.bim.ifc.source import MALFORMED, Entity, Source
+from hss_assets.bim.ifc.source import MALFORMED, Entity, Source, describe
 from hss_assets.bim.ifc.styles import Colour, Styles
 from hss_assets.bim.ifc.units import ProjectUnits
 from hss_assets.bim.notices import Notice
@@ -77,7 +77,7 @@ def read_geometry(
     notices = [
         Notice(
             "meshing",
-            f"{counted(len(products), 'element')} {fault}: {first_few(list(map(_label, products)))}",
+            f"{counted(len(products), 'element')} {fault}: {first_few(list(map(describe, products)))}",
         )
         for fault, products in faults.items()
     ]
@@ -104,10 +104,6 @@ def read_geometry(
         spaces,
         _assemble(whole_rooms, plan.shapes, units.length_m),
     )
-
-
-def _label(product: Entity) -> str:
-    return f"{product.is_a()} {product[2]!r} ({product[0]})"
 
 
 def _assemble(drawn: list[list[Part]], shapes: list[Mesh | None], unit_m: float) -> Meshes:

@@ -96,7 +96,7 @@ def read_data(
         pa.table(arrays, schema=tables.OBJECTS),
         structure.building_table(),
         structure.storey_table(matrices, units.length_m, quantities),
-        structure.space_table(geometry.space_meshes, quantities),
+        structure.space_table(geometry.space_meshes, matrices, units, quantities),
         table_of(materials, tables.MATERIALS),
         read_system_members(source, relations, [*objects, *geometry.spaces]),
         read_connections(source, relations),

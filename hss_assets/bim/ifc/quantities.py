@@ -42,6 +42,8 @@ _SEGMENT_SETS = ("Pset_FlowSegment", "Pset_CableSegmentType")
 # Revit writes some areas in millimetres times feet. No way of measuring differs from a mesh by so much.
 _WRONG_UNIT = 500
 
+_Materials = tuple[list[MaterialUse], list[str | None]]
+"""With their names."""
 _Stated = dict[str, tuple[float, bool]]
 """By name: the value, and whether its unit is known."""
 
@@ -56,16 +58,12 @@ class Quantities:
         self._relations = relations
         self._units = units
         self._sets: dict[int, tuple[bool, _Stated]] = {}
-        self._uses: dict[tuple[int, ...], list[MaterialUse]] = {}
+        self._types: dict[int, _Stated] = {}
+        self._uses: dict[tuple[int, ...], _Materials] = {}
 
     def stated(self, product: Entity, form: Form | None, computed: Sequence[float]) -> list[float]:
         """Length, area and volume, or NaN. A room or storey has no `form`."""
-        kind = self._relations.type_of(product)
-        shared = optional(kind, "HasPropertySets")
-        found: _Stated = {}
-        for sets in (shared if isinstance(shared, tuple) else (), self._definitions(product)):
-            for _, values in sorted(map(self._of_set, filter(None, sets)), key=lambda one: one[0]):
-                found |= values
+        found = self._of_type(self._relations.type_of(product)) | self._of_sets(self._definitions(product))
         if not found:
             return [math.nan] * 3
         wanted = _OF_ROOMS if form is None else _ONE_SIDE if form >= Form.WALL else _ALL_SIDES
@@ -76,27 +74,28 @@ class Quantities:
         ]
 
     def shares(self, product: Entity) -> Shares:
-        uses = self._uses_of(product)
-        names = [as_text(optional(use.material, "Name")) for use in uses]
+        uses, names = self._materials_of(product)
         if len(set(names)) < 2:
             return dict.fromkeys(filter(None, names), 1.0)
         weights = _numbers([use.thickness if use.role == "Layer" else use.fraction for use in uses])
         if uses[0].role == "Constituent" and not abs(weights.sum() - 1) < 0.02:
-            widths = dict(self._layer_widths(product))
-            weights = _numbers([widths.get(use.name) for use in uses])
+            widths = list(self._layer_widths(product))
+            is_in_order = [name for name, _ in widths] == [use.name for use in uses]
+            by_name = [dict(widths).get(use.name) for use in uses]
+            weights = _numbers([width for _, width in widths] if is_in_order else by_name)
         shares: Shares = defaultdict(float)
         for name, share in zip(names, (weights / (weights.sum() or math.nan)).tolist(), strict=True):
             shares[name] += share
         return dict(shares)
 
     def thickness_m(self, product: Entity) -> float:
-        thicknesses = _numbers([use.thickness for use in self._uses_of(product)])
+        thicknesses = _numbers([use.thickness for use in self._materials_of(product)[0]])
         return float(thicknesses.sum() * self._units.length_m) or math.nan
 
     def _definitions(self, product: Entity) -> Sequence[Entity]:
         return self._relations.definitions.get(product.id(), ())
 
-    def _uses_of(self, product: Entity) -> list[MaterialUse]:
+    def _materials_of(self, product: Entity) -> _Materials:
         associations = {one.id(): one for one in self._relations.materials_of(product)}
         key = tuple(associations)
         if key not in self._uses:
@@ -104,14 +103,15 @@ class Quantities:
             for association in associations.values():
                 with self._reading(association):
                     uses += flatten(association)
-            self._uses[key] = [use for use in uses if use.role == "Layer"] or uses
+            uses = [use for use in uses if use.role == "Layer"] or uses
+            self._uses[key] = uses, [as_text(optional(use.material, "Name")) for use in uses]
         return self._uses[key]
 
     def _layer_widths(self, product: Entity) -> Iterator[tuple[str | None, float]]:
         """Revit's Reference View gives layers as constituents, and their widths as quantities."""
-        for pset in self._definitions(product):
+        for pset in filter(lambda one: one.is_a() == "IfcElementQuantity", self._definitions(product)):
             with self._reading(pset):
-                for layer in filter(None, optional(pset, "Quantities") or ()):
+                for layer in filter(None, pset[5] or ()):
                     for quantity in filter(None, optional(layer, "HasQuantities") or ()):
                         if quantity[0] == "Width":
                             yield as_text(layer[0]), quantity[3]
@@ -120,6 +120,19 @@ class Quantities:
         """The file names no unit of area or volume. Its mesh tells metres from the unit of length."""
         readings = (value, value * self._units.length_m**power)
         return next((reading for reading in readings if 0.5 < reading / (computed or math.nan) < 2), math.nan)
+
+    def _of_type(self, kind: Entity | None) -> _Stated:
+        if kind is None:
+            return {}
+        if (key := kind.id()) not in self._types:
+            self._types[key] = {}
+            with self._reading(kind):
+                self._types[key] = self._of_sets(list(filter(None, kind.HasPropertySets or ())))
+        return self._types[key]
+
+    def _of_sets(self, sets: Sequence[Entity]) -> _Stated:
+        standard_last = sorted(map(self._of_set, sets), key=lambda one: one[0])
+        return {name: value for _, values in standard_last for name, value in values.items()}
 
     def _of_set(self, pset: Entity) -> tuple[bool, _Stated]:
         """Whether it is one of the standard's, and what it states."""

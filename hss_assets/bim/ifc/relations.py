@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from hss_assets.bim.ifc.source import Entity, Source, as_text, instances, label
+from hss_assets.bim.ifc.source import Entity, Source, as_text, describe, instances, label
 from hss_assets.bim.notices import Notice
 from hss_assets.wording import first_few
 
@@ -38,7 +38,8 @@ class Relations:
         ]
         self.circular = self._find_circles(self._parents)
         """The objects that are their own ancestors."""
-        self._find_circles(self._holders)
+        self._in_circles = self._find_circles(self._holders)
+        self._chains: dict[int, list[Entity]] = {}
 
     def type_of(self, product: Entity) -> Entity | None:
         return next(iter(self.types.get(product.id(), ())), None)
@@ -61,12 +62,18 @@ class Relations:
 
     def holders_of(self, product: Entity) -> list[Entity]:
         """From its assembly, room or storey up to the project."""
-        return list(_climb(product, self._holders))
+        key = product.id()
+        nearest = next((table[key][0] for table in self._holders if table.get(key)), None)
+        if nearest is None:
+            return []
+        if (above := nearest.id()) not in self._chains:
+            self._chains[above] = [nearest, *_climb(nearest, self._holders)]
+        return self._chains[above] if key not in self._in_circles else list(_climb(product, self._holders))
 
     def storey_of(self, product: Entity) -> str | None:
         """In a bridge, road or railway, the facility part takes the storey's place."""
         part = None
-        for holder in _climb(product, self._holders):
+        for holder in self.holders_of(product):
             if holder.is_a("IfcBuildingStorey"):
                 return as_text(holder.Name or holder.LongName)
             if part is None and holder.is_a("IfcFacilityPart"):
@@ -74,7 +81,8 @@ class Relations:
         return part
 
     def blame(self, fault: str, record: Entity) -> None:
-        self._faults[fault][record.id()] = f"{record.is_a()} {record[2]!r} ({record[0]})"
+        is_named = record.is_a("IfcRoot")
+        self._faults[fault][record.id()] = describe(record) if is_named else label(record)
 
     def blame_link(self, link: Entity) -> None:
         self._faults["Relations with a missing end"][link.id()] = label(link)
@@ -110,8 +118,7 @@ class Relations:
                 walks[key], key = start, above[key]
             while walks.get(key) == start and key not in circular:
                 circular.add(key)
-                with self._source.reading(record := self._source.file.by_id(key)):
-                    self.blame("Objects in a circle of parents", record)
+                self.blame("Objects in a circle of parents", self._source.file.by_id(key))
                 key = above[key]
         return circular
 

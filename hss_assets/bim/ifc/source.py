@@ -74,6 +74,11 @@ def label(record: Entity) -> str:
     return f"#{record.id()}={record.is_a().upper()}" if hasattr(record, "is_a") else repr(record)[:40]
 
 
+def describe(product: Entity) -> str:
+    """As a viewer finds it in the model."""
+    return f"{product.is_a()} {product[2]!r} ({product[0]})"
+
+
 def as_text(value: Any) -> str | None:
     """Exporters also write a number or a typed value where a plain name belongs."""
     if value is None or isinstance(value, str):

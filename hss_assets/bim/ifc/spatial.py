@@ -3,29 +3,19 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import shapely
 
-from hss_assets.bim.data.measures import Form, area_vectors, measure
+from hss_assets.bim.data.measures import Form, measure
 from hss_assets.bim.data.tables import BUILDINGS, SPACES, STOREYS, table_of
-from hss_assets.bim.footprints import close_cracks, placed_triangles
 from hss_assets.bim.ifc.matrices import Matrices
 from hss_assets.bim.ifc.quantities import Quantities
 from hss_assets.bim.ifc.relations import Relations
+from hss_assets.bim.ifc.room_shapes import from_plan, shapes_of
 from hss_assets.bim.ifc.source import Entity, Source, as_text, instances, optional
+from hss_assets.bim.ifc.units import ProjectUnits
 from hss_assets.tiles.meshes import Meshes
-
-
-@dataclass(frozen=True)
-class _Shape:
-    footprint: bytes | None = None
-    area_m2: float = math.nan
-    low_z: float = math.nan
-    high_z: float = math.nan
-    faces: np.ndarray | None = None
 
 
 class Structure:
@@ -80,16 +70,14 @@ class Structure:
                 rows[storey.id()] = as_text(storey[0]), _name(storey), building, elevation, z, *sizes
         return table_of([rows[key] for key in sorted(rows)], STOREYS)
 
-    def space_table(self, meshes: Meshes, quantities: Quantities) -> pa.Table:
+    def space_table(
+        self, meshes: Meshes, matrices: Matrices, units: ProjectUnits, quantities: Quantities
+    ) -> pa.Table:
         volumes = measure(meshes, np.full(len(self.spaces), Form.BODY))[:, 2].tolist()
-        shapes = {
-            row: _shape(own)
-            for rows, counts, corners in placed_triangles(meshes, whole=True)
-            for row, own in zip(rows.tolist(), np.split(corners, np.cumsum(counts)[:-1]), strict=True)
-        }
+        shapes = shapes_of(meshes)
         rows = []
         for row, space in enumerate(self.spaces):
-            shape = shapes.get(row, _Shape())
+            shape = shapes.get(row) or from_plan(space, matrices, units)
             if shape.footprint is None:
                 self._relations.blame("Rooms with no shape", space)
             computed = [math.nan, shape.area_m2, volumes[row]]
@@ -107,20 +95,6 @@ def sources_of(values: np.ndarray, is_stated: np.ndarray) -> np.ndarray:
     return np.where(
         np.isnan(values), np.array(None), np.where(is_stated, "stated", "computed").astype(object)
     )
-
-
-def _shape(corners: np.ndarray) -> _Shape:
-    plan_m2 = area_vectors(corners)[:, 2]
-    lying = np.abs(plan_m2) > 1e-7
-    if not (lying.any() and np.isfinite(corners).all()):
-        return _Shape()
-    outline = shapely.union_all(shapely.polygons(corners[lying, :, :2]), grid_size=1e-6)
-    pieces = shapely.get_parts(close_cracks(outline))
-    footprint = shapely.multipolygons(pieces[~shapely.is_empty(pieces)]) if outline.area > 1e-4 else None
-    if footprint is None:
-        return _Shape()
-    heights = corners[:, :, 2]
-    return _Shape(footprint.wkb, outline.area, heights.min(), heights.max(), corners[lying].ravel())
 
 
 def _name(product: Entity) -> str | None:

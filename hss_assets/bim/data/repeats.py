@@ -1,0 +1,68 @@
+"""Rooms and objects that several files of a group hold, and that must count once."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import shapely
+
+from hss_assets.bim.data.placed import PlacedModel
+from hss_assets.bim.data.tables import MEASURES
+
+_SAME_PLACE_M = 0.05
+_SAME_FLOOR_M = 0.5
+_SAME_OUTLINE = 0.85
+
+
+def repeated_objects(models: Sequence[PlacedModel]) -> dict[PlacedModel, np.ndarray]:
+    """Whether an earlier file has each one too, by GlobalId and place. Templates repeat GlobalIds alone."""
+    repeated = {model: np.zeros(len(model.data.objects), bool) for model in models}
+    comparable = [model for model in models if model.model.summary.has_data]
+    ids = {model: model.texts("global_id", "objects") for model in comparable} if len(comparable) > 1 else {}
+    files = Counter(global_id for own in ids.values() for global_id in set(own) if global_id)
+    seen: dict[str | None, list[tuple[PlacedModel, np.ndarray]]] = defaultdict(list)
+    for model, own in ids.items():
+        has_size = np.any([model.data.objects[name].is_valid() for name in MEASURES], axis=0)
+        for row, global_id in enumerate(own):
+            if global_id and files[global_id] > 1 and has_size[row]:
+                centre = model.centres[row]
+                # One of them may have no place.
+                repeated[model][row] = any(
+                    other is not model and not math.dist(centre, theirs) > _SAME_PLACE_M
+                    for other, theirs in seen[global_id]
+                )
+                seen[global_id].append((model, centre))
+    return repeated
+
+
+def original_rooms(models: Sequence[PlacedModel]) -> np.ndarray:
+    """For each room, numbered through all the models, the first that is the same room.
+
+    That is one in the same place and an earlier file, with its GlobalId or copied into a services model.
+    """
+    files = np.repeat(np.arange(len(models)), [len(model.data.spaces) for model in models])
+    originals = np.arange(len(files))
+    if len(set(files)) < 2:
+        return originals
+    ids = [global_id for model in models for global_id in model.texts("global_id", "spaces")]
+    floors = np.concatenate([model.room_centres[0, :, 2] for model in models])
+    outlines = shapely.make_valid(np.concatenate([model.placed_outlines() for model in models]))
+    later, earlier = shapely.STRtree(outlines).query(outlines)
+    may_be = (files[earlier] < files[later]) & (np.abs(floors[later] - floors[earlier]) < _SAME_FLOOR_M)
+    later, earlier = later[may_be], earlier[may_be]
+    shared = shapely.area(shapely.intersection(outlines[later], outlines[earlier]))
+    alike = shared > _SAME_OUTLINE * np.maximum(*shapely.area([outlines[later], outlines[earlier]]))
+    for room, other in sorted(zip(later[alike].tolist(), earlier[alike].tolist(), strict=True)):
+        is_copy = (
+            ids[room] == ids[other] or models[files[room]].model.summary.content.discipline == "services"
+        )
+        if is_copy and originals[room] == room:
+            originals[room] = originals[other]
+
+    firsts: dict[str | None, int] = {}
+    for room in np.argsort(np.isnan(floors), kind="stable").tolist():
+        first = firsts.setdefault(ids[room], room)
+        if np.isnan(floors[room]) and ids[room] and files[first] != files[room]:
+            originals[room] = originals[first]
+    return originals
