@@ -157,10 +157,13 @@ def write_labels(path: Path, count: int) -> None:
 
 def time_look_ups(archive: Path, parts: int) -> float:
     """The seconds that the slowest takes."""
-    with zipfile.ZipFile(archive) as opened, tempfile.TemporaryDirectory() as folder:
-        with closing(sqlite3.connect(opened.extract(f"{archive.stem}.gpkg", folder))) as database:
-            assert database.execute("SELECT count(feature_id) FROM objects").fetchone() == (parts,)
-            return max(timeit(partial(_fetch, database, query), number=1) for query in LOOK_UPS)
+    with (
+        zipfile.ZipFile(archive) as opened,
+        tempfile.TemporaryDirectory() as folder,
+        closing(sqlite3.connect(opened.extract(f"{archive.stem}.gpkg", folder))) as database,
+    ):
+        assert database.execute("SELECT count(feature_id) FROM objects").fetchone() == (parts,)
+        return max(timeit(partial(_fetch, database, query), number=1) for query in LOOK_UPS)
 
 
 def _fetch(database: sqlite3.Connection, query: str) -> None:
