@@ -65,10 +65,13 @@ node_modules/installed: package.json
 	@if command -v npm >/dev/null; then npm install --silent --no-package-lock --no-audit --no-fund && touch $@; \
 	else echo "npm is missing, so the browser tests will skip." >&2; fi
 
+# The sharp that it asks for downloads its library in a script; a later one is whole in its package.
 .tools/validator/node_modules:
 	@mkdir -p .tools/validator
+	@echo '{"overrides": {"sharp": "0.33.5"}}' > .tools/validator/package.json
 	@if command -v npm >/dev/null; then \
-	npm install --silent --prefix .tools/validator --no-package-lock --no-audit --no-fund 3d-tiles-validator@0.6.1; fi
+	npm install --silent --prefix .tools/validator --no-package-lock --no-audit --no-fund --ignore-scripts \
+	3d-tiles-validator@0.6.1; fi
 
 # From conda-forge, each in a folder of its own.
 conda = @if command -v micromamba >/dev/null; then micromamba create -q -y -p "$(CURDIR)/.tools/$(1)" -c conda-forge $(2); \

@@ -27,7 +27,7 @@ application = QgsApplication([], False)
 application.initQgis()
 url, picture = sys.argv[1:]
 tiles = QgsTiledSceneLayer(f"url={url}/files/office/tileset.json", "tiles", "cesiumtiles")
-features = QgsVectorLayer(f"url='{url}/ogc/wfs/office' typename='hss:features' version='auto'", "wfs", "WFS")
+features = QgsVectorLayer(f"url='{url}/ogc/wfs/office' typename='features' version='auto'", "wfs", "WFS")
 view = QgsMapSettings()
 view.setDestinationCrs(QgsCoordinateReferenceSystem("EPSG:25832"))
 view.setExtent(QgsRectangle(512990, 5402970, 513060, 5403040))

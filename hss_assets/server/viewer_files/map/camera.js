@@ -11,7 +11,7 @@ const { BoundingSphere, Cartesian2, Cartesian3, HeadingPitchRange, Matrix4 } = C
 const { toDegrees, toRadians } = Cesium.Math;
 
 const HEADING = toRadians(20);
-const FROM_THE_SIDE = { pitch: toRadians(-30), nearestM: 8 };
+const FROM_THE_SIDE = { pitch: toRadians(-30), nearestM: 12 };
 // Or the camera would stop inside the neighbour of a small building.
 const OVER_THE_ROOFS = { pitch: toRadians(-55), nearestM: 70 };
 const FROM_ABOVE = { pitch: toRadians(-89.9), nearestM: 8 };

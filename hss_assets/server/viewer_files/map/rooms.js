@@ -16,6 +16,7 @@ const { Cartesian3, Color } = Cesium;
 
 // Above a floor's finish, and clear of the ceiling.
 const LIFT_M = 0.08;
+const INK = "#1c2a33";
 const MOST_LABELS = 300;
 
 export function startRooms() {
@@ -44,10 +45,14 @@ export function startRooms() {
         rooms.map((room) => ({ ...room, layer: asked[index].key })),
       );
       const rooms = all.filter((room) => (roomsBy && isShown(room)) || isSelected(room));
+      // A room that was chosen by name may lie behind others, which are then mere outlines.
+      const isRevealed = state.seeThrough && rooms.some(isSelected);
       const colouring = roomsBy && (await (own?.make ?? byProperty)(rooms));
       if (turn !== latest) return null;
       fill(list, choices(answers, roomsBy));
-      const colours = rooms.map((room) => (isSelected(room) ? SELECTED : colouring.colourOf(room)));
+      const colours = rooms.map((room) =>
+        isSelected(room) ? SELECTED : !isRevealed && colouring.colourOf(room),
+      );
       const look = JSON.stringify([
         asked.map((layer) => layer.version),
         rooms.map((room) => room.global_id),
@@ -71,7 +76,17 @@ export function startRooms() {
     });
   fill(list, choices([], ""));
   watch(
-    ["roomsBy", "layers", "hiddenLayers", "hiddenParts", "isolated", "plan", "filters", "selection"],
+    [
+      "roomsBy",
+      "layers",
+      "hiddenLayers",
+      "hiddenParts",
+      "isolated",
+      "plan",
+      "filters",
+      "selection",
+      "seeThrough",
+    ],
     refresh,
   );
   watch(["meters", "period"], () => ROOM_COLOURS.get(state.roomsBy)?.usesMeters && refresh());
@@ -128,13 +143,8 @@ function draw(shapes, rooms, colours) {
   const pieces = rooms.flatMap((room, index) =>
     room.polygons.map((rings) => ({ room, rings, colour: colours[index] })),
   );
-  for (const [Geometry, colourOf] of pieces.length
-    ? [
-        [Cesium.PolygonGeometry, (piece) => piece.colour],
-        [Cesium.PolygonOutlineGeometry, () => "#1c2a33"],
-      ]
-    : []) {
-    const instances = pieces.map(
+  const add = (Geometry, own, colourOf) => {
+    const geometryInstances = own.map(
       (piece) =>
         new Cesium.GeometryInstance({
           id: { layer: piece.room.layer, spaceId: piece.room.global_id },
@@ -145,8 +155,14 @@ function draw(shapes, rooms, colours) {
         }),
     );
     const appearance = new Cesium.PerInstanceColorAppearance({ flat: true, translucent: false });
-    shapes.add(new Cesium.Primitive({ geometryInstances: instances, appearance, asynchronous: false }));
-  }
+    if (own.length) shapes.add(new Cesium.Primitive({ geometryInstances, appearance, asynchronous: false }));
+  };
+  add(
+    Cesium.PolygonGeometry,
+    pieces.filter(({ colour }) => colour),
+    ({ colour }) => colour,
+  );
+  add(Cesium.PolygonOutlineGeometry, pieces, () => INK);
   const flat = rooms.filter(isFlat);
   if (flat.length && flat.length <= MOST_LABELS) {
     const labels = shapes.add(new Cesium.LabelCollection());
@@ -174,7 +190,7 @@ const labelOf = (room) => ({
   position: Cartesian3.fromDegrees(...room.middle, room.bottom_m + LIFT_M),
   text: [room.label, room.area_m2 !== null && `${number(room.area_m2)} m²`].filter(Boolean).join("\n"),
   font: "12px sans-serif",
-  fillColor: Color.fromCssColorString("#1c2a33"),
+  fillColor: Color.fromCssColorString(INK),
   showBackground: true,
   backgroundColor: Color.WHITE.withAlpha(0.75),
   backgroundPadding: new Cesium.Cartesian2(4, 2),

@@ -32,6 +32,8 @@ scene.fog.renderable = false;
 scene.globe.baseColor = Cesium.Color.fromCssColorString(GROUND);
 scene.globe.showGroundAtmosphere = false;
 scene.screenSpaceCameraController.minimumZoomDistance = 0.3;
+// The made-up ground is coarse until its tiles have loaded, and would push the camera off a far site.
+scene.screenSpaceCameraController.enableCollisionDetection = Boolean(config.terrain_url);
 camera.frustum.near = 0.1;
 
 /** A remote desktop often draws in software, where smooth edges would cost seconds a frame. */

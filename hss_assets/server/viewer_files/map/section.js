@@ -31,11 +31,12 @@ export function startSection() {
   });
 }
 
-/** The model nearest to the line of sight; a city only if there is none. */
+/** The model nearest to the line of sight; a city only if none is near. */
 function inView() {
   const off = ({ tileset: { boundingSphere: sphere }, ground }) => {
     const toIt = Cesium.Cartesian3.subtract(sphere.center, camera.positionWC, new Cesium.Cartesian3());
-    return Cesium.Cartesian3.angleBetween(toIt, camera.directionWC) + (ground.length ? Math.PI : 0);
+    const angle = Cesium.Cartesian3.angleBetween(toIt, camera.directionWC);
+    return Cesium.Cartesian3.magnitude(toIt) * (0.1 + angle) * (ground.length ? 100 : 1);
   };
   return shownLayers().sort((a, b) => off(a) - off(b))[0];
 }

@@ -101,7 +101,11 @@ export function placeUniforms(layer) {
   const { tileset } = layer;
   const { cut, under } = cutsOf(layer);
   const sphere =
-    state.seeThrough === "window" && state.selection?.layer === layer.key && state.selectedSphere;
+    state.seeThrough === "window" &&
+    !state.lit &&
+    !state.roomLayers.has(layer.key) &&
+    state.selection?.layer === layer.key &&
+    state.selectedSphere;
   const uniforms = {
     u_floor: inEye(planeAt(tileset, heightsOf(tileset).bottom)),
     u_cut: inEye(cut),
