@@ -84,7 +84,7 @@ def skipped_files(attempt: Attempt[CollectorStage]) -> list[str]:
         f"{printable(entry.path)} was skipped: it does not end in {', '.join(SUFFIXES)}. "
         "Save it as CSV, or set the collector's `files`."
         for entry in attempt.listing.entries
-        if not source.wants(entry.path)
+        if not entry.path.lower().removesuffix(".gz").endswith(SUFFIXES)
     ]
 
 
@@ -99,8 +99,8 @@ def load(attempt: Attempt[CollectorStage]) -> Loaded:
     for path, delivery in latest.items():
         reading = done.readings[delivery.id]
         if reading.error:
-            # A text file with no header is somebody's notes.
-            is_data = reading.is_table or not path.lower().endswith(".txt")
+            # A text file with no header is somebody's notes, and so is XML with no readings.
+            is_data = reading.is_table or not path.lower().endswith((".txt", ".xml"))
             if path in present and is_data:
                 unreadable.append(f"{path} cannot be read: {reading.error}")
             elif path in present or delivery.id in just_read:

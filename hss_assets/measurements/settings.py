@@ -7,14 +7,19 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from hss_assets.errors import InputError
 from hss_assets.measurements.model.durations import calendar_step, duration_ms
 from hss_assets.measurements.model.fields import DIRECTIONS
 from hss_assets.measurements.model.templates import placeholders
+from hss_assets.reconcile.listing import list_names
 from hss_assets.settings import Group, Section, Settings
 from hss_assets.storage.stores.access import S3Settings
+from hss_assets.storage.workbooks import tables_named
 
 HTTP_COLLECTOR = "http"
 INFER = "infer"
+SITE_TABLES = ("carbon_intensity", "buildings", "shares", "tariffs")
+"""They lie beside the collectors' folders."""
 
 
 def checked_zone(name: str) -> str:
@@ -120,6 +125,7 @@ class Collector(SeriesSettings):
     decimal: Literal[".", ","] | None = None
     missing: Patterns = ()
     records: str | None = None
+    sheets: Patterns = ()
     function: str | None = Field(None, pattern=r"^.+:\w+$")
 
     time_zone: Zone | None = None
@@ -148,6 +154,16 @@ class Collector(SeriesSettings):
         if self.ngsi and self.duration in (None, INFER) and not all(v.cumulative for v in self.values):
             raise ValueError("notifications arrive one by one, so give the `duration` that each covers")
         return self
+
+    @property
+    def is_mapped(self) -> bool:
+        return bool(self.values or self.start or self.end)
+
+    def unmapped(self) -> "Collector":
+        """What of its settings holds for a file in a format that needs none."""
+        names = ("on_replace", "duplicates", "encoding", "sheets", "time_zone", "date_order")
+        constants = [name for name in ("provider", "location") if not placeholders(getattr(self, name) or "")]
+        return Collector(**{name: getattr(self, name) for name in (*names, *constants)})
 
     def transform(self) -> dict[str, Any]:
         """The settings that decide which rows a delivery gives, as opposed to where it comes from."""
@@ -178,6 +194,8 @@ class MeasurementsSettings(Section):
         default_factory=dict
     )
     """kWh per m³, by carrier."""
+    weather_meter: str | None = None
+    currency: Annotated[str, Field(pattern="^[A-Za-z]{3}$"), AfterValidator(str.upper)] | None = None
     collectors: dict[str, Collector] = Field(default_factory=dict)
     carbon: Carbon = Carbon()
 
@@ -195,5 +213,13 @@ def carbon_file(settings: Settings) -> Path | None:
     config = settings.section(MeasurementsSettings)
     if config.carbon.table:
         return settings.path(config.carbon.table)
-    default = settings.path(config.folder) / "carbon_intensity.csv"
-    return default if default.exists() else None
+    return site_table(settings, "carbon_intensity")
+
+
+def site_table(settings: Settings, stem: str) -> Path | None:
+    """One of `SITE_TABLES`, as CSV or as a workbook."""
+    folder = settings.path(settings.section(MeasurementsSettings).folder)
+    names = tables_named(stem, list_names(folder, folders=False))
+    if len(names) > 1:
+        raise InputError(f"{folder} has both {' and '.join(names)}. Keep one.")
+    return folder / names[0] if names else None

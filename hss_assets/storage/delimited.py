@@ -14,6 +14,7 @@ import polars as pl
 
 from hss_assets.errors import InputError
 from hss_assets.storage.blocks import MAX_COLUMNS, Block, Rejection, text_schema
+from hss_assets.storage.workbooks import is_workbook, read_sheets
 from hss_assets.text import open_text
 from hss_assets.wording import counted
 
@@ -105,9 +106,7 @@ def read_whole(
 ) -> Block:
     """A table that is good as a whole or not at all. Its cells are trimmed, and null where empty."""
     try:
-        with open_text(file.open("rb"), errors=errors) as stream:
-            text = next_text(stream, -1)
-        shape = Head.find(text, missing_in, mend).shape()
+        text, shape = _find_table(file, missing_in, mend, errors)
         shape = replace(shape, least_fields=least_fields(shape.header))
         block, _ = split(shape.data_of(text) + "\n", shape.lines_above_data + 1, shape)
     except UnicodeDecodeError as cause:
@@ -119,6 +118,28 @@ def read_whole(
             f"{name}, line {line}: {reason} A value that holds {shape.separator!r} needs quotes."
         )
     return replace(block, cells=block.cells.select(pl.all().str.strip_chars().replace("", None)))
+
+
+def _find_table(file: Path, missing_in: Missing, mend: str, errors: str) -> tuple[str, Shape]:
+    """Of a workbook, the one sheet that has the columns."""
+    with file.open("rb") as stream:
+        if not is_workbook(stream):
+            text = next_text(open_text(stream, errors=errors), -1)
+            return text, Head.find(text, missing_in, mend).shape()
+        sheets = read_sheets(stream)
+    found, refusal = {}, NoHeader("it is empty.")
+    for title, text in sorted(sheets.items(), key=lambda sheet: len(sheet[1])):
+        try:
+            found[title] = text, Head.find(text, missing_in, mend, ",").shape()
+        except NoHeader as error:
+            refusal = error
+    if len(found) > 1:
+        raise InputError(
+            f"its sheets {' and '.join(found)} each have the columns. Keep one, or hide the rest."
+        )
+    if not found:
+        raise refusal
+    return found.popitem()[1]
 
 
 def next_text(stream: TextIO, size: int) -> str:

@@ -11,6 +11,8 @@ METER_SUPPLEMENTAL = "meter:"
 REGISTER = "register_"
 """A measure named so is the reading of a counter at the row's start."""
 
+CURRENCY = SUPPLEMENTAL + "currency"
+
 UNMAPPED = "unmapped"
 """The cells of a line that no setting names. They tell two lines for one period from one that is repeated."""
 

@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TextIO
 
-from hss_assets.errors import InputError
 from hss_assets.measurements.reading.headers import kind_of, missing_columns, spells_out_series
 from hss_assets.measurements.reading.last_line import is_cut_short
 from hss_assets.measurements.settings import Collector
 from hss_assets.storage.blocks import Block, Rejection
-from hss_assets.storage.delimited import Head, NoHeader, Shape, next_text, split
+from hss_assets.storage.delimited import Head, Shape, next_text, split
 
 BLOCK_CHARS = 8 << 20
 _DESCRIPTION_LINES = 5
@@ -18,12 +17,21 @@ _LINES_COMPARED = 50
 _FIGURE = re.compile(r"^\s*[-+.]?\d|\d\d")
 
 
-def read_delimited(stream: TextIO, collector: Collector) -> Iterator[Block]:
-    """Yield at least one block, so that a file with only a header still has its columns."""
+def first_text(stream: TextIO, collector: Collector) -> str:
+    return next_text(stream, _block_chars(collector))
+
+
+def read_delimited(text: str, stream: TextIO, collector: Collector) -> Iterator[Block]:
+    """`text` is the stream's `first_text`. There is at least one block, so a bare header has its columns."""
+    return _blocks(text, stream, _find_shape(text, collector), _block_chars(collector))
+
+
+def _block_chars(collector: Collector) -> int:
     # In a wide table each cell becomes a row.
-    size = BLOCK_CHARS // 4 if collector.values else BLOCK_CHARS
-    text = next_text(stream, size)
-    shape = _find_shape(text, collector)
+    return BLOCK_CHARS // 4 if collector.values else BLOCK_CHARS
+
+
+def _blocks(text: str, stream: TextIO, shape: Shape, size: int) -> Iterator[Block]:
     text, first_line = shape.data_of(text), shape.lines_above_data + 1
     while True:
         if text and not text.endswith("\n"):
@@ -37,22 +45,14 @@ def read_delimited(stream: TextIO, collector: Collector) -> Iterator[Block]:
 
 
 def _find_shape(text: str, collector: Collector) -> Shape:
-    mend = "Add the column, or map this export's columns in the collector's settings."
-    try:
-        head = Head.find(
-            text,
-            lambda header: missing_columns(header, collector),
-            mend,
-            collector.separator,
-            collector.header_line,
-        )
-    except NoHeader:
-        if text[:8].upper() == "100,NEM1":
-            raise InputError(
-                "it is an Australian NEM12 or NEM13 file, which is not a table. "
-                "Give the collector a `function` that turns its records into rows."
-            ) from None
-        raise
+    mend = "Add the column, or map this export's columns: `hss collector try` proposes the settings."
+    head = Head.find(
+        text,
+        lambda header: missing_columns(header, collector),
+        mend,
+        collector.separator,
+        collector.header_line,
+    )
     header, below, described = head.header, head.below, 0
     while described < min(_DESCRIPTION_LINES, len(below)) and _describes_columns(header, below[described]):
         described += 1

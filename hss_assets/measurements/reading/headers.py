@@ -31,7 +31,8 @@ _SPELLINGS = {
     "parentid": "parent",
     "parentmeterid": "parent",
 }
-BUILT_IN = ("column", "nth", "file", "collector")
+SHEET = "sheet"
+BUILT_IN = ("column", "nth", "file", "collector", SHEET)
 _MEASURE = re.compile(r"measurements?\s*\.\s*(.+)", re.IGNORECASE | re.DOTALL)
 _MEASURE_IN_WORDS = re.compile(r"measurements?[\s_:-]+(.+)", re.IGNORECASE | re.DOTALL)
 
@@ -71,7 +72,7 @@ def find_column(header: Sequence[str], name: str) -> int | None:
 def kind_of(header: Sequence[str], collector: Collector) -> Kind:
     fields = standard_columns(header)
     timed = {"start", "end", "duration"} & fields.keys() or measure_columns(header)
-    if collector.values or collector.start or collector.end:
+    if collector.is_mapped:
         described = {"meter", "purpose"} <= fields.keys() and bool(
             _missing_for_measurements(header, collector)
         )
@@ -142,7 +143,7 @@ def _missing_for_measurements(header: Sequence[str], collector: Collector) -> li
     if not collector.ngsi:
         missing += [value.column for value in collector.values if value not in found]
     fields = {*standard_columns(header), *(field for field in STANDARD if getattr(collector, field, None))}
-    mapped = bool(collector.values or collector.start or collector.end)
+    mapped = collector.is_mapped
     if not mapped:
         missing += [STANDARD[field] for field in ("provider", "meter", "event") if field not in fields]
     if "start" not in fields and not collector.end:

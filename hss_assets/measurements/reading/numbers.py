@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from hss_assets.measurements.model.currencies import SIGN
 from hss_assets.measurements.reading.spellings import TwoWays, spread
 
 _NO_VALUE = ("nan", "na", "n/a", "#n/a", "#nv", "null", "none", "-", "--", "–", "—", "unavailable", "unknown")
-_CURRENCY = r"\s*(?:[A-Z]{0,2}\p{Sc}|EUR|USD|GBP|CHF|[SNDd]?[Kk]r\.?|SEK|NOK|DKK|PLN|zł|CZK|Kč|AUD|CAD)\s*"
+_CURRENCY = rf"\s*(?:{SIGN})\s*"
 _CREDIT = r"^(?:\((.*[0-9].*)\)|(.*[0-9])\s?(?:-|CR))$"
 """As accountants write it: in brackets, or with its sign behind it."""
 _SPACERS = r"\s'’"

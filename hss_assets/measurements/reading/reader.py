@@ -1,10 +1,7 @@
 """Reads deliveries: small ones many at a time, and a large one block by block in bounded memory."""
 
-import gzip
-import io
 import tempfile
 import time
-import zlib
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -19,18 +16,18 @@ import polars as pl
 from hss_assets.errors import InputError
 from hss_assets.measurements.model.fields import Kind
 from hss_assets.measurements.prefetch import prefetch
-from hss_assets.measurements.reading.delimited import read_delimited
+from hss_assets.measurements.reading.documents import read_document, unpacked
+from hss_assets.measurements.reading.exports.standard_rows import ExportBlock
 from hss_assets.measurements.reading.headers import kind_of
 from hss_assets.measurements.reading.layout import Layout, lay_out, path_values
 from hss_assets.measurements.reading.outcome import Outcome
 from hss_assets.measurements.reading.plugins import Function, call_function
-from hss_assets.measurements.reading.records import read_json, read_json_lines, read_records
+from hss_assets.measurements.reading.records import read_records
 from hss_assets.measurements.reading.rows import RowMaker, make_meters
 from hss_assets.measurements.settings import Collector
 from hss_assets.storage.blocks import Block
 from hss_assets.storage.delimited import NoHeader
 from hss_assets.storage.full_disk import full_disk
-from hss_assets.text import open_text
 
 BATCH_CELLS = 1_500_000
 ROWS_IN_MEMORY = 1_000_000
@@ -65,11 +62,14 @@ class Reader:
 
     def read(self, documents: Iterable[Document]) -> Iterator[Batch]:
         waiting: dict[tuple[tuple[str, ...], bool], dict[int, Block]] = defaultdict(dict)
-        cells = 0
+        cells, exports = 0, []
         for document in documents:
             try:
                 with closing(self._blocks(document)) as blocks:
                     first, *more = islice(blocks, 2)
+                    if isinstance(first, ExportBlock) and self._collector.is_mapped:
+                        exports.append(document)
+                        continue
                     self._begin(document, first)
                     if more:
                         with closing(prefetch(chain([first], more, blocks))) as coming:
@@ -94,39 +94,21 @@ class Reader:
                     "It gave no row: it has none, or none with a value that passes the filters."
                 )
             outcome.warnings = list(dict.fromkeys(outcome.warnings + self._maker.warnings(delivery)))
+        if exports:
+            unmapped = Reader(self._name, self._collector.unmapped(), None, self._scratch)
+            yield from unmapped.read(exports)
+            self.outcomes.update(unmapped.outcomes)
 
     def _blocks(self, document: Document) -> Generator[Block, None, None]:
-        name = document.path.lower()
-        try:
-            with document.open() as kept:
-                stream: io.BufferedReader = io.BufferedReader(kept)  # type: ignore[arg-type]
-                if stream.peek(2)[:2] == b"\x1f\x8b":
-                    stream = io.BufferedReader(gzip.GzipFile(fileobj=stream))
-                if self._function:
-                    yield from read_records(call_function(self._function, stream, document.path))
-                    return
-                if stream.peek(4)[:4] in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-                    raise InputError("it is a workbook or a zip archive. Save it as CSV.")
-                text = open_text(stream, self._collector.encoding)
-                if name.removesuffix(".gz").endswith(".json"):
-                    yield from read_json(text, self._collector)
-                elif name.removesuffix(".gz").endswith((".jsonl", ".ndjson")):
-                    yield from read_json_lines(text)
-                else:
-                    yield from read_delimited(text, self._collector)
-        except UnicodeDecodeError as cause:
-            near = cause.object[max(cause.start - 20, 0) : cause.end + 10].decode("ascii", "replace")
-            raise InputError(
-                f"it is not {cause.encoding.upper()} text, near {near!r}. Save it as CSV UTF-8, or set the "
-                'collector\'s `encoding` (Excel in Western Europe and the Americas uses "cp1252").'
-            ) from cause
-        except (gzip.BadGzipFile, EOFError, zlib.error) as cause:
-            raise InputError(f"its gzip data is cut short or damaged ({cause}).") from cause
+        with unpacked(document.open) as stream:
+            if self._function:
+                yield from read_records(call_function(self._function, stream, document.path))
+            else:
+                yield from read_document(stream, document.path, self._name, self._collector)
 
     def _begin(self, document: Document, first: Block) -> None:
         outcome = self.outcomes[document.id]
         outcome.kind = kind_of(first.header, self._collector)
-        outcome.warnings += first.warnings
         self._maker.received_ms[document.id] = document.received_ms
         if outcome.kind == "measurements":
             self._paths[document.id] = path_values(self._name, self._collector, document.path)
@@ -151,7 +133,7 @@ class Reader:
             line=np.concatenate([block.lines for block in blocks.values()]),
         )
         for delivery, block in blocks.items():
-            self.outcomes[delivery].warnings += layout.warnings
+            self.outcomes[delivery].warnings += (*block.warnings, *layout.warnings)
             self.outcomes[delivery].open_line = block.open_line
         return layout, layout.pick(cells if filled.all() else cells.filter(filled))
 

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from hss_assets.measurements.model.currencies import SIGN
 from hss_assets.measurements.model.durations import duration_ms
 from hss_assets.measurements.model.fields import (
+    CURRENCY,
     DAY_MS,
     DIRECTIONS,
     EARLIEST_MS,
@@ -86,6 +88,7 @@ class RowMaker:
             for name in ("start", "end")
             if name in rows
         }
+        rows = _with_currency(rows, numbers)
         self._decimal.hear(rows, numbers.values())
         self._order.hear(rows, (stamp.readings for stamp in timestamps.values()))
         return Parsed(rows, numbers, timestamps)
@@ -221,6 +224,19 @@ class RowMaker:
                 rows.select(pl.col("delivery").filter(condition))["delivery"].value_counts().rows()
             ):
                 self._warnings[delivery][message] += count
+
+
+def _with_currency(rows: pl.DataFrame, numbers: dict[str, TwoWays]) -> pl.DataFrame:
+    """The sign beside a cost is kept, so that two currencies are never added."""
+    signs = [
+        number.text.str.extract(SIGN, 0)
+        for name, number in numbers.items()
+        if name.startswith(MEASURE + "cost") and number.second is not None
+    ]
+    if not any(sign.count() for sign in signs):
+        return rows
+    stated = [CURRENCY] if CURRENCY in rows else []
+    return rows.with_columns(pl.coalesce(*stated, *signs).alias(CURRENCY))
 
 
 def make_meters(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:

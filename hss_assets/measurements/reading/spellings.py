@@ -38,6 +38,8 @@ class Ambiguity:
     given: str | None
     may_mix: bool
     """Whether a value that fits only the other convention is still beyond doubt."""
+    mend: str | None = None
+    """What to do about a doubt, in a table that has no settings."""
     _evidence: dict[int, _Evidence] = field(default_factory=lambda: defaultdict(_Evidence))
 
     def hear(self, rows: pl.DataFrame, columns: Iterable[TwoWays]) -> None:
@@ -81,6 +83,7 @@ class Ambiguity:
         """Why the delivery cannot be read without a guess."""
         counts, examples = self._evidence[delivery].counts, self._evidence[delivery].examples
         choices = " or ".join(f'`{self.setting} = "{option}"`' for option in self.options)
+        mend = self.mend or f"set {choices}"
         shown = self._shown(delivery)
         if self.given:
             if shown is None or self.options[shown] == self.given or self.given not in self.options:
@@ -94,13 +97,12 @@ class Ambiguity:
             if counts[kind] >= min(turned + bool(self.may_mix and shown and counts["custom"]), _BEYOND_TYPOS):
                 return None
             doubtful = examples.get("custom") or examples["doubt"]
-            return (
-                f"{doubtful} reads two ways, and {examples[kind]} may be a slip. Mend it, or set {choices}."
-            )
+            return f"{doubtful} reads two ways, and {examples[kind]} may be a slip. Mend it, or {mend}."
         if counts["first"] and (counts["doubt"] or counts["custom"] or not self.may_mix):
-            return f"it mixes {examples['first']} with {examples['second']}. Mend one, or set {choices}."
+            return f"it mixes {examples['first']} with {examples['second']}. Mend one, or {mend}."
         if counts["doubt"]:
-            return f"{examples['doubt']} reads two ways, and no other row settles it. Set {choices}."
+            doubt = f"{examples['doubt']} reads two ways, and no other row settles it."
+            return f"{doubt} {mend[0].upper()}{mend[1:]}."
         return None
 
     def answer(self, rows: pl.DataFrame, column: TwoWays) -> pl.Series:

@@ -63,7 +63,10 @@ def read_timestamps(text: pl.Series, collector: Collector, is_end: bool = False)
     if template := collector.end if is_end else collector.start:
         text = _half_of_range(text, template, is_end)
     if collector.time_format:
-        return _by_format(text, collector.time_format)
+        found = _by_format(text, collector.time_format)
+        # A workbook's date cells come in ISO 8601, whichever way they are shown.
+        if found.readings.first.count() or not text.str.contains("^[0-9]{4}-[01][0-9]-[0-3][0-9]").any():
+            return found
     zoned = re.search(_ZONED_ISO, str(text.head(100).drop_nulls().first())) is not None
     known = text.str.contains(_ZONED_ISO if zoned else _LOCAL_ISO).fill_null(False)
     iso = _by_iso(text if known.all() else text.set(~known, None), zoned)

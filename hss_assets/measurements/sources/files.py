@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 from hss_assets import progress
 from hss_assets.errors import InputError, OutageError
 from hss_assets.measurements.model.templates import match_pattern
-from hss_assets.measurements.settings import Bucket, Collector, MeasurementsSettings, carbon_file
+from hss_assets.measurements.settings import SITE_TABLES, Bucket, Collector, MeasurementsSettings
 from hss_assets.measurements.sources.collectors import is_gone
 from hss_assets.measurements.sources.deliveries import Arrival, Deliveries, Delivery
 from hss_assets.reconcile.content_hashes import ensure_unmoved
@@ -22,8 +22,9 @@ from hss_assets.reconcile.listing import Entry, Listing, list_bucket, list_folde
 from hss_assets.settings import Settings
 from hss_assets.storage.names import printable, slug
 from hss_assets.storage.stores.access import S3Connector
+from hss_assets.storage.workbooks import TABLE_SUFFIXES, WORKBOOK_SUFFIXES, tables_named
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson")
+SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".xml", *WORKBOOK_SUFFIXES)
 _THREADS = 8
 _FILES_PER_COMMIT = 1000
 
@@ -60,7 +61,8 @@ class Source:
         if self.collector.files:
             names = (path, path.rpartition("/")[2])
             return any(match_pattern(p, name) is not None for p in self.collector.files for name in names)
-        return path.lower().removesuffix(".gz").endswith(SUFFIXES)
+        is_table = self.folder == self.root and any(tables_named(stem, [path]) for stem in SITE_TABLES)
+        return path.lower().removesuffix(".gz").endswith(SUFFIXES) and not is_table
 
     def listing(self, last_run_at: float = 0) -> Listing:
         """Every file, wanted or not. A bucket is asked again after `scan_seconds`, or after a run."""
@@ -171,8 +173,11 @@ def loose_files(settings: Settings) -> list[Path]:
     root = settings.path(config.folder)
     if any(c.folder and settings.path(c.folder) == root for c in config.collectors.values()):
         return []
-    names = [n for n in list_names(root, folders=False) if n.lower().removesuffix(".gz").endswith(".csv")]
-    return [root / name for name in names if root / name != carbon_file(settings)]
+    names = list_names(root, folders=False)
+    own = {root / name for stem in SITE_TABLES for name in tables_named(stem, names)}
+    own.add(settings.path(config.carbon.table or "."))
+    tables = [name for name in names if name.lower().removesuffix(".gz").endswith((*TABLE_SUFFIXES, ".xml"))]
+    return [root / name for name in tables if root / name not in own]
 
 
 def _prefix(bucket: Bucket) -> str:

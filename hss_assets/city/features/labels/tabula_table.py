@@ -5,8 +5,8 @@ from pathlib import Path
 import polars as pl
 
 from hss_assets.city.features.inputs import DEMO
-from hss_assets.city.features.labels.csv_tables import read_table
 from hss_assets.errors import InputError
+from hss_assets.storage.user_tables import read_table
 
 _COMPLEXITY = {"simple": 0, "regular": 1, "standard": 1, "complex": 2}
 CODES = {

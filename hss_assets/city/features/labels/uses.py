@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from hss_assets.city.features.labels.csv_tables import read_table
+from hss_assets.storage.user_tables import read_table
 
 # The AdV numbers building functions by kind, so a class holds from its code up to the next one listed.
 _ALKIS_FROM = {

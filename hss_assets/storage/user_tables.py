@@ -1,4 +1,4 @@
-"""The columns that we need of a user's CSV file, however a spreadsheet saved it."""
+"""The columns that we need of a user's CSV file or workbook, however a spreadsheet saved it."""
 
 import re
 from collections.abc import Sequence
