@@ -37,6 +37,10 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]], widest: i
         print("  ".join(cells).rstrip())
 
 
+def printable_line(text: str) -> str:
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
 def _one_line(text: str, widest: int | None) -> str:
     """Control characters would reach the terminal as commands."""
     if not text.isprintable():

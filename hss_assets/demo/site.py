@@ -4,7 +4,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from hss_assets.demo import buildings, city, meters, typology
+from hss_assets.demo import buildings, city, history, meters, typology
 from hss_assets.settings import SETTINGS_FILE
 
 _SETTINGS = """\
@@ -14,6 +14,10 @@ _SETTINGS = """\
 # Measure and publish every building. Without this, hss waits until a region is asked for.
 compute_all = true
 
+[measurements]
+# The meter that has the outside temperature, by which years are compared.
+weather_meter = "outside"
+
 [measurements.carbon.carriers]
 # Grams of CO2e for each kWh.
 gas = 202
@@ -21,7 +25,7 @@ gas = 202
 
 
 def write_demo(data: Path) -> None:
-    for part in (buildings, city, meters, typology):
+    for part in (buildings, city, meters, history, typology):
         part.write(data)
     (data / SETTINGS_FILE).write_text(_SETTINGS, encoding="utf-8")
 

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,13 +13,15 @@ from hss_assets.errors import InputError
 from hss_assets.measurements.model.fields import MEASURE, METER_SUPPLEMENTAL, SERIES, SUPPLEMENTAL
 from hss_assets.measurements.reading.outcome import Outcome
 from hss_assets.measurements.reading.reader import Document
-from hss_assets.measurements.sources.collectors import declared_transform
+from hss_assets.measurements.settings import Collector
+from hss_assets.measurements.sources.collectors import Transform, declared_transform
 from hss_assets.measurements.store.deduplicate import decide_alone, unsettled_lines
 from hss_assets.measurements.store.edits import OVERWRITTEN, Fate
 from hss_assets.measurements.store.meters import COLUMNS
 from hss_assets.measurements.store.schema import ID
 from hss_assets.measurements.views import shown_names
 from hss_assets.settings import Settings
+from hss_assets.storage.delimited import NoHeader
 
 
 @dataclass(frozen=True)
@@ -47,10 +49,21 @@ def try_document(
     path: str,
     opener: Callable[[], BinaryIO],
     most_rows: int | None = None,
+    changed: Collector | None = None,
+) -> DryRun:
+    """By the collector's settings, or by those `changed` for this once."""
+    transform = declared_transform(settings, collector)
+    return try_transform(
+        replace(transform, collector=changed or transform.collector), collector, path, opener, most_rows
+    )
+
+
+def try_transform(
+    transform: Transform, collector: str, path: str, opener: Callable[[], BinaryIO], most_rows: int | None
 ) -> DryRun:
     """Past `most_rows`, rows are still checked and counted, but not held."""
     good, bad, held = [], [pl.DataFrame(schema={"line": pl.Int64, "reason": pl.String, "raw": pl.String})], 0
-    complete, transform = True, declared_transform(settings, collector)
+    complete = True
     with tempfile.TemporaryDirectory() as scratch:
         reader = transform.reader(collector, Path(scratch))
         for kind, rows in reader.read([Document(0, path, opener)]):
@@ -63,7 +76,7 @@ def try_document(
             held += rows.height
     outcome = reader.outcomes[0]
     if outcome.error:
-        raise InputError(outcome.error)
+        raise (InputError if outcome.is_table else NoHeader)(outcome.error)
     if not good:
         return DryRun(outcome, pl.DataFrame(), pl.concat(bad).sort("line"), 0, complete)
     rows = pl.concat(good, how="diagonal").sort("line", maintain_order=True)

@@ -33,8 +33,12 @@ GRAPH: dict[str, dict[str, tuple[str, ...]]] = {
     },
     "measurements_usage": {"measurements/usage": ("measurements/table", "measurements/meters")},
     "site": {
-        "site/meter_links": ("measurements/meters", "measurements/usage", "city/database", "bim/geopackage")
+        "site/meter_links": ("measurements/meters", "measurements/usage", "city/database", "bim/geopackage"),
+        "site/buildings": ("site/meter_links", "city/features"),
     },
+    "energy": {"energy/building_years": ("measurements/usage", "site/buildings")},
+    "energy_heat": {"energy/heat_demand": ("city/features",)},
+    "energy_report": {"energy/report": ("energy/building_years", "energy/heat_demand")},
 }
 """Each stage's assets, with those that they are made from. What is needed comes before what needs it."""
 

@@ -1,19 +1,19 @@
 """Links each meter to at most one building and one element, and says which claims lead nowhere."""
 
-import re
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
-from hss_assets.site.meters import Meter, read_meters
+from hss_assets.site.estate import Building, Estate, Record, Shares
+from hss_assets.site.meters import Key, Meter, read_meters
+from hss_assets.site.positions import place_of
 from hss_assets.site.table import KINDS, Kind, Link
-from hss_assets.site.targets import LonLat, Target, buildings_at, find_buildings, find_elements
+from hss_assets.site.targets import LonLat, Target, buildings_at, find_elements
 from hss_assets.storage.tables.views import View, connect
 
 _UNKNOWN = {
-    "building": "is neither the object id of an imported building nor the name of a group",
+    "building": "is neither in buildings.csv, nor the object id of an imported building, nor a group's name",
     "element": "is the GlobalId of no element in any group (letter case counts)",
 }
-_DEGREES = re.compile(r"([NESW]?)\s*([+-]?\d+(?:[.,]\d*)?)\s*°?\s*([NESW]?)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -21,30 +21,81 @@ class Linked:
     meters: int
     links: list[Link]
     dead_ends: list[str]
+    buildings: list[Building]
+    faults: list[str]
+    """Of the list of buildings, and of the shares."""
 
 
-def link_meters(views: Iterable[View]) -> Linked:
-    with connect(views, "meters series buildings elements") as connection:
-        meters = read_meters(connection)
-        named = {k: {m.target_id for meter in meters for m in meter.mentions if m.kind == k} for k in KINDS}
+def link_meters(
+    views: Iterable[View], listed: Sequence[Record] = (), shares: Sequence[Record] = ()
+) -> Linked:
+    """`listed` has the rows of `buildings.csv`, and `shares` those of `shares.csv`."""
+    views = list(views)
+    with connect(views, "meters series measurements buildings elements spaces _floor_areas") as connection:
+        meters, others = read_meters(connection)
+        everyone = [*meters, *others]
+        named = {k: {m.target_id for meter in everyone for m in meter.mentions if m.kind == k} for k in KINDS}
+        estate = Estate(connection, listed, named["building"] | {row["building"] for row in shares})
         known: dict[Kind, dict[str, list[Target]]] = {
-            "building": find_buildings(connection, named["building"]),
+            "building": {name: estate.targets(name) for name in named["building"]},
             "element": find_elements(connection, named["element"]),
         }
-        housed = buildings_at(connection, sorted({place for meter in meters if (place := _place(meter))}))
-    links: list[Link] = []
-    dead_ends: list[str] = []
+        housed = buildings_at(connection, sorted({place for meter in everyone if (place := _place(meter))}))
+        links: list[Link] = []
+        dead_ends: list[str] = []
+        for meter in meters:
+            for kind in KINDS:
+                targets, source = _targets(meter, kind, known[kind], housed, dead_ends)
+                links += [
+                    Link(*meter.key, meter.location, kind, t.target_id, source, *_where(t), meter.above)
+                    for t in targets
+                ]
+        _allot(estate, everyone, estate.shares(shares, everyone), known["building"], housed)
+        buildings = estate.buildings(has_rooms=any(view.name == "spaces" for view in views))
+    return Linked(
+        len({m.key for m in meters}), links, list(dict.fromkeys(dead_ends)), buildings, estate.faults
+    )
+
+
+def _where(target: Target) -> tuple[str | None, str | None, int | None]:
+    return target.country, target.group_name, target.feature_id
+
+
+def _targets(
+    meter: Meter,
+    kind: Kind,
+    known: Mapping[str, list[Target]],
+    housed: Mapping[LonLat, Target],
+    dead_ends: list[str],
+) -> tuple[list[Target], str]:
+    place = _place(meter)
+    targets, source = _by_name(meter, kind, known, place and housed.get(place), dead_ends)
+    if kind == "building" and not targets and meter.position:
+        return _by_position(meter, housed, dead_ends), "position"
+    return targets, source
+
+
+def _allot(
+    estate: Estate,
+    meters: Sequence[Meter],
+    stated: Mapping[Key, Shares],
+    known: Mapping[str, list[Target]],
+    housed: Mapping[LonLat, Target],
+) -> None:
+    """A sub-meter that names no building is in that of the meter above it."""
+    own: dict[Meter, Shares] = {}
     for meter in meters:
-        place = _place(meter)
-        for kind in KINDS:
-            targets, source = _by_name(meter, kind, known[kind], place and housed.get(place), dead_ends)
-            if kind == "building" and not targets and meter.position:
-                targets, source = _by_position(meter, housed, dead_ends), "position"
-            links += [
-                Link(*meter.key, meter.location, kind, linked_by=source, above=meter.above, **asdict(target))
-                for target in targets
-            ]
-    return Linked(len({meter.key for meter in meters}), links, list(dict.fromkeys(dead_ends)))
+        names = [mention.target_id for mention in meter.mentions if mention.kind == "building"]
+        if meter.key in stated:
+            own[meter] = stated[meter.key]
+        elif targets := _targets(meter, "building", known, housed, [])[0]:
+            own[meter] = {estate.building_of(targets[0]): 1}
+        elif names:
+            own[meter] = {estate.unlisted(names[0]): 1}
+    by_key = {meter.key: shares for meter, shares in own.items()}
+    for meter in meters:
+        inherited = next((by_key[key] for key in (meter.key, *meter.above) if key in by_key), {None: 1.0})
+        estate.allot(meter, own.get(meter, inherited))
 
 
 def _by_name(
@@ -53,10 +104,10 @@ def _by_name(
     chosen: tuple[list[Target], str] = [], ""
     for mention in (mention for mention in meter.mentions if mention.kind == kind):
         claim, targets = f"{meter} names {kind}:{mention.target_id}", known.get(mention.target_id, [])
-        if around and around in targets:
+        if around and around in targets and len(targets) > 1:
             targets = [around]
         if not targets:
-            dead_ends.append(f"{claim}, which {_UNKNOWN[kind]}. Correct the id, or add the model.")
+            dead_ends.append(f"{claim}, which {_UNKNOWN[kind]}. Correct the id, or add it.")
         elif kind == "building" and len(targets) > 1:
             namesakes = " and ".join(f"{t.target_id} ({t.country or 'a group'})" for t in targets)
             dead_ends.append(f"{claim}, which fits {namesakes}. Give the meter a longitude and latitude.")
@@ -81,18 +132,4 @@ def _by_position(meter: Meter, housed: Mapping[LonLat, Target], dead_ends: list[
 
 
 def _place(meter: Meter) -> LonLat | None:
-    if not meter.position:
-        return None
-    longitude, latitude = _degrees(meter.position[0], "E", "W"), _degrees(meter.position[1], "N", "S")
-    if longitude is None or latitude is None or abs(longitude) > 180 or abs(latitude) > 90:
-        return None
-    return longitude, latitude
-
-
-def _degrees(text: str, ahead: str, behind: str) -> float | None:
-    """Such as `-9.17`, `9,17°` or `9.17 W`."""
-    found = _DEGREES.fullmatch(text.replace("\N{MINUS SIGN}", "-"))
-    if not found or (side := (found[1] + found[3]).upper()) not in ("", ahead, behind):
-        return None
-    degrees = float(found[2].replace(",", "."))
-    return -abs(degrees) if side == behind else degrees
+    return place_of(*meter.position) if meter.position else None

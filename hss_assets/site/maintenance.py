@@ -1,5 +1,8 @@
-"""The site flow's one store."""
+"""The site flow's stores."""
 
 from hss_assets.operations.stores import Store
 
-STORES = (Store.table("meter links", "derived/site/meter_links", 1),)
+STORES = (
+    Store.table("meter links", "derived/site/meter_links", 1),
+    Store.table("the site's buildings", "derived/site/buildings", 1),
+)

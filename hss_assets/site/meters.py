@@ -13,7 +13,10 @@ from hss_assets.storage.tables.views import Connection
 Key = tuple[str, str]
 """A provider and a meter id."""
 
-_REPORTING = "SELECT DISTINCT provider_id, meter_id, location FROM series WHERE has_energy"
+_REPORTING = "SELECT provider_id, meter_id, location, bool_or(has_energy) FROM series GROUP BY ALL"
+_BUILDING_NAMES = (
+    "SELECT provider_id, meter_id, arg_max(building_name, start_at) FROM measurements GROUP BY ALL"
+)
 _NOT_SUPPLEMENTAL = {"provider_id", "meter_id", "purpose", "location", "parent", "collector", "source_file"}
 _NAMED = re.compile(rf"\s*({'|'.join(KINDS)})\s*:\s*(\S.*?)\s*", re.IGNORECASE | re.DOTALL)
 _ID_COLUMNS: dict[str, Kind] = {name: kind for kind in KINDS for name in (kind, f"{kind}id")}
@@ -41,26 +44,32 @@ class Meter:
     position: tuple[str, str] | None
     """The longitude and latitude as they were written."""
     above: tuple[Key, ...]
+    building_name: str | None = None
+    """What its readings or its record call its building."""
 
     def __str__(self) -> str:
         return f"Meter {self.key[1]} ({self.key[0]})"
 
 
-def read_meters(connection: Connection) -> list[Meter]:
-    """Those that report, under the names that their usage has, and those that only have a record."""
+def read_meters(connection: Connection) -> tuple[list[Meter], list[Meter]]:
+    """Those that report energy, under the names that their usage has, and those that only have a record.
+
+    Then the rest, such as a thermometer, or gas that has no calorific value yet.
+    """
     records = {
         (r["provider_id"], r["meter_id"]): r
         for r in connection.sql("FROM meters").to_arrow_table().to_pylist()
     }
-    reporting = connection.sql(_REPORTING).fetchall()
-    names = sorted({row[:2] for row in reporting})
+    series = connection.sql(_REPORTING).fetchall()
+    names = sorted({row[:2] for row in series})
     hierarchy = Hierarchy({key: record["parent"] for key, record in records.items()}, names)
     reports_as: dict[Key, list[Key]] = defaultdict(list)
     for key in names:
         reports_as[hierarchy.identity(key)].append(key)
-    silent = [(*key, record["location"]) for key, record in records.items() if key not in reports_as]
-    meters = []
-    for provider, meter_id, location in sorted([*reporting, *silent], key=str):
+    has_names = "building_name" in connection.sql("FROM measurements").columns
+    called = {row[:2]: row[2] for row in connection.sql(_BUILDING_NAMES).fetchall()} if has_names else {}
+
+    def described(provider: str, meter_id: str, location: str | None) -> Meter:
         key = (provider, meter_id)
         record = records.get(hierarchy.identity(key), {})
         values = _supplemental(record)
@@ -68,8 +77,16 @@ def read_meters(connection: Connection) -> list[Meter]:
         by_path = [*_in_path(location, "location")] or _in_path(record.get("location"), "location")
         mentions = (*by_path, *_in_values(values))
         above = tuple(name for ancestor in hierarchy.above(key) for name in reports_as[ancestor])
-        meters.append(Meter(key, location, mentions, _position(values), above))
-    return meters
+        name = called.get(key) or values.get("buildingname")
+        return Meter(key, location, mentions, _position(values), above, name and str(name))
+
+    reporting = {row[:3] for row in series if row[3]}
+    heard = {hierarchy.identity(row[:2]) for row in reporting}
+    linked = reporting | {(*key, record["location"]) for key, record in records.items() if key not in heard}
+    rest = {row[:3] for row in series} - linked
+    return [described(*row) for row in sorted(linked, key=str)], [
+        described(*r) for r in sorted(rest, key=str)
+    ]
 
 
 def _supplemental(record: Mapping[str, Any]) -> dict[str, str]:

@@ -1,19 +1,21 @@
 """The flow's one partition. Its inputs are other flows' tables, watched without opening them."""
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
 from hss_assets.reconcile.ledger import Ledger
+from hss_assets.reconcile.listing import Listing
 from hss_assets.reconcile.stage import Observation, Stage, fingerprint
 from hss_assets.reconcile.survey import Status, survey
 from hss_assets.settings import Settings
-from hss_assets.site.table import links_folder
-from hss_assets.storage.tables.delta import latest_commit
+from hss_assets.site.table import buildings_folder, links_folder
+from hss_assets.storage.tables.delta import latest_commit, newest_file
 
 SITE = "site"
-RECIPE = 3
+RECIPE = 4
 """Raise it when the same tables give other links."""
 
 _REST_SECONDS = 30
@@ -24,6 +26,8 @@ class SiteStage(Stage):
     name = SITE
     awaits: ClassVar[tuple[type[Stage], ...]]
     """The stages that bring buildings. `flows.py` names them, since flows do not import each other."""
+    users_tables: ClassVar[Callable[[Settings], Listing]]
+    """The list of buildings and the shares."""
 
     def partitions(self) -> list[str]:
         has_input = _stamp(_meter_index(self.settings)) or links_folder(self.settings).exists()
@@ -35,9 +39,10 @@ class SiteStage(Stage):
             settings.derived / "measurements" / "usage",
             settings.derived / "lake" / "elements",
             *sorted((settings.kept / "city").glob("*/buildings")),
+            *sorted((settings.derived / "city_features").glob("*/buildings")),
         ]
         token = fingerprint(_stamp(_meter_index(settings)), [latest_commit(table) for table in tables])
-        observation = Observation(token=token, recipe={"recipe": RECIPE})
+        observation = Observation(SiteStage.users_tables(settings), {"recipe": RECIPE}, token=token)
         last = Ledger(settings, self.name, partition).last()
         if last and last.fingerprint == observation.fingerprint:
             return observation
@@ -54,10 +59,8 @@ class SiteStage(Stage):
         return _REST_SECONDS
 
     def output_state(self, partition: str) -> Any:
-        folder = links_folder(self.settings)
-        # The older files are retired, and may be cleared away.
-        live = max(folder.glob("*.parquet"), key=lambda file: _stamp(file) or 0, default=None)
-        return [latest_commit(folder), live and live.name]
+        folders = links_folder(self.settings), buildings_folder(self.settings)
+        return [(latest_commit(folder), newest_file(folder)) for folder in folders]
 
 
 def _is_coming(status: Status) -> bool:

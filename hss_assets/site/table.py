@@ -1,9 +1,9 @@
-"""The table of links, and the `meter_links` and `building_energy` views."""
+"""The tables of links and of buildings, and their views."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from hss_assets.settings import Settings
 from hss_assets.storage.tables.delta import Table
@@ -34,6 +34,13 @@ _BUILDING_ENERGY = """
     )
     SELECT monthly.*, floor_area_m2, energy_kwh / floor_area_m2 AS kwh_per_m2
     FROM monthly LEFT JOIN _floor_areas USING (country, object_id)
+"""
+_SITE_BUILDINGS = """
+    SELECT * EXCLUDE (shared_by, meters) FROM _estate WHERE building IS NOT NULL AND len(shared_by) = 0
+"""
+_METER_SHARES = """
+    SELECT meter.provider_id, meter.meter_id, meter.location, building, meter.share
+    FROM (SELECT building, unnest(meters) AS meter FROM _estate WHERE building IS NOT NULL)
 """
 _FLOOR_AREAS = """
     SELECT country, object_id, arg_min(area_total_floor, lod) AS floor_area_m2
@@ -83,9 +90,48 @@ def store_links(settings: Settings, links: Sequence[Link]) -> None:
         writer.vacuum()
 
 
+def buildings_folder(settings: Settings) -> Path:
+    return settings.derived / "site" / "buildings"
+
+
+def buildings_table(settings: Settings) -> Table:
+    import pyarrow as pa
+
+    meter = dict.fromkeys(("provider_id", "meter_id"), pa.string())
+    allotted = meter | {"location": pa.string(), "share": pa.float64(), "above": pa.list_(pa.struct(meter))}
+    columns = {
+        **dict.fromkeys(("building", "name", "use", "place"), pa.string()),
+        "floor_area_m2": pa.float64(),
+        **dict.fromkeys(("floor_area_source", "country", "object_id", "group_name"), pa.string()),
+        "is_listed": pa.bool_(),
+        "shared_by": pa.list_(pa.string()),
+        "meters": pa.list_(pa.struct(allotted)),
+    }
+    return Table(buildings_folder(settings), pa.schema(columns))
+
+
+def store_buildings(settings: Settings, rows: list[dict[str, Any]]) -> None:
+    """Every year's figures follow this table, so it is left alone when nothing in it changed."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    table = buildings_table(settings)
+    new = pa.Table.from_pylist(rows, table.schema)
+    with table.writer() as writer:
+        files = list(map(Path, writer.delta.file_uris()))
+        stored = [row for file in files if file.exists() for row in pq.ParquetFile(file).read().to_pylist()]
+        if stored != new.to_pylist():
+            writer.overwrite(new)
+            writer.vacuum()
+
+
 def views(settings: Settings) -> list[View]:
     tables = {"_site_links": links_table(settings)}
+    estate = {"_estate": buildings_table(settings)}
     return [
+        View("site_buildings", _SITE_BUILDINGS, estate),
+        View("meter_shares", _METER_SHARES, estate),
+        View("_allotted", "FROM _estate", estate),
         View("meter_links", "SELECT * EXCLUDE (above) FROM _site_links", tables),
         View("_floor_areas", _FLOOR_AREAS, uses=("building_features",)),
         View("building_energy", _BUILDING_ENERGY, tables, uses=("usage_hourly", "_floor_areas")),

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hss_assets.storage.tables.views import Connection
 
@@ -24,6 +24,8 @@ class Target:
     country: str | None = None
     group_name: str | None = None
     feature_id: int | None = None
+    building: str | None = field(default=None, compare=False)
+    """Its id in the list of buildings, if that is how it was found."""
 
 
 def find_buildings(connection: Connection, ids: Collection[str]) -> dict[str, list[Target]]:

@@ -22,7 +22,7 @@ MAX_LINE_CHARS = 1 << 20
 _HEAD_LINES = 200
 _LINES_BELOW = 20
 _LINES_PER_RECORD = 50
-_SEPARATORS = ",;\t|"
+SEPARATORS = ",;\t|"
 
 Header = tuple[str, ...]
 Missing = Callable[[Header], list[str]]
@@ -66,15 +66,17 @@ class Head:
         candidates = range(_HEAD_LINES) if line is None else [max(line - 1, 0)]
         nearest: tuple[list[str], Header, int] | None = None
         for at in (at for at in candidates if at < len(lines) and lines[at].strip()):
-            for separator in separators or sorted(_SEPARATORS, key=lines[at].count, reverse=True):
-                fields, line_count = _record(lines, at, separator)
+            for separator in separators or sorted(SEPARATORS, key=lines[at].count, reverse=True):
+                fields, line_count = record_at(lines, at, separator)
                 if not fields or (len(fields) < 2 and nearest):
                     continue
                 header = tuple("" if line == 0 else " ".join(name.split()) for name in fields)
                 if not (missing := missing_in(header)):
                     end = 0 if line == 0 else at + line_count
                     below = range(end, len(lines))[:_LINES_BELOW]
-                    return cls(header, separator, end, [_record(lines, n, separator)[0] or [] for n in below])
+                    return cls(
+                        header, separator, end, [record_at(lines, n, separator)[0] or [] for n in below]
+                    )
                 if not nearest or (len(missing), -len(header)) < (len(nearest[0]), -len(nearest[1])):
                     nearest = (missing, header, at + 1)
         if not nearest:
@@ -165,7 +167,7 @@ def _refuse_long(line: str) -> str:
     return line
 
 
-def _record(lines: Sequence[str], at: int, separator: str) -> tuple[list[str] | None, int]:
+def record_at(lines: Sequence[str], at: int, separator: str) -> tuple[list[str] | None, int]:
     """The fields of the record that starts on a line, and how many lines it takes."""
     if '"' not in lines[at]:
         return lines[at].split(separator), 1
@@ -237,7 +239,7 @@ def _read_mixed_rows(
     for at in np.flatnonzero(~regular).tolist():
         if at < resume or not lines[at].strip(f" \t\xa0{shape.separator}"):
             continue
-        fields, line_count = _record(lines, at, shape.separator)
+        fields, line_count = record_at(lines, at, shape.separator)
         if fields is None or (line_count > 1 and not shape.least_fields <= len(fields) <= width):
             malformed.append(Rejection(first_line + at, "A quote is not closed properly.", lines[at]))
         elif not shape.least_fields <= len(fields) <= width:

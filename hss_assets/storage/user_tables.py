@@ -19,6 +19,8 @@ class CsvTable:
     points_expected: bool
     rows: pl.DataFrame
     """Trimmed text, null where empty, and each row's `line`."""
+    absent: frozenset[str]
+    """The optional columns that the file lacks."""
 
     def refuse(self, bad: pl.Expr, column: str, mend: str) -> None:
         found = self.rows.filter(bad).select(LINE, column)
@@ -71,9 +73,9 @@ def read_table(file: Path, name: str, required: Sequence[str], optional: Sequenc
     }
     rows = block.cells.select(pl.Series(LINE, block.lines), **sources)
     is_header = pl.col(required[0]).eq_missing(block.header[header.index(wanted[required[0]])])
-    return CsvTable(
-        name, block.points_expected, rows.filter(~is_header, pl.any_horizontal(pl.col(wanted).is_not_null()))
-    )
+    rows = rows.filter(~is_header, pl.any_horizontal(pl.col(wanted).is_not_null()))
+    absent = frozenset(column for column, folded in wanted.items() if folded not in header)
+    return CsvTable(name, block.points_expected, rows, absent)
 
 
 def _folded(name: str) -> str:

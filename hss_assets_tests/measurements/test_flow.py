@@ -70,7 +70,7 @@ def test_the_checks_report_what_they_find(site, history_on_disk):
     )
     deliver(site, "c/meters.csv", meter("m", provider="ACME", parent="nobody"))
     deliver(site, "c/r.csv", *(row(f"2024-01-10T1{n}", 0, "r", register_kwh=90 - n) for n in (1, 2)))
-    site.write("measurements/c/book.xlsx", "")
+    site.write("measurements/c/scan.pdf", "")
     assert set(site.sync("measurements").values()) == {None}
     with open_instance(site.settings) as instance:
         events = [
@@ -80,7 +80,7 @@ def test_the_checks_report_what_they_find(site, history_on_disk):
         ]
     found = {(check := e.dagster_event.event_specific_data).check_name: check.description for e in events}
     expected = {
-        "files_known": "book.xlsx",
+        "files_known": "scan.pdf",
         "rows_accepted": "1 of 7 rows (14.3%)",
         "nothing_assumed": "time_zone",
         "providers_agree": "ACME",

@@ -105,8 +105,7 @@ def test_dsmr_reader(site):
     assert kwh(site, "dsmr", carrier="gas") == approx(sum(float(line[5]) for line in data) * 9.769)
 
 
-def test_nem12_is_refused_unless_a_function_reads_it(site):
-    assert "NEM12" in Read(export("nem12").read_bytes()).error
+def test_a_function_reads_nem12(site):
     total = sum(float(value) for line in lines("nem12") if line[0] == "300" for value in line[2:290])
     assert kwh(site, "nem12", direction="import") + kwh(site, "nem12", direction="export") == approx(total)
 

@@ -1,15 +1,27 @@
-"""The site flow's asset."""
+"""The site flow's assets."""
+
+from dataclasses import asdict
 
 from hss_assets.defs.specs import Job, Report, Rows
 from hss_assets.flows import all_views
 from hss_assets.reconcile.attempt import Attempt
 from hss_assets.reconcile.stage import fingerprint
-from hss_assets.site.linking import link_meters
+from hss_assets.site.linking import Linked, link_meters
 from hss_assets.site.stage import RECIPE, SiteStage
-from hss_assets.site.table import KINDS, store_links
+from hss_assets.site.table import KINDS, store_buildings, store_links
 
 _SITE_JOB = Job(SiteStage, "Links meters to buildings and elements.", RECIPE)
 JOBS = [_SITE_JOB]
+
+
+def _link(attempt: Attempt[SiteStage]) -> Linked:
+    from hss_assets.measurements.estate.buildings import read_buildings
+    from hss_assets.measurements.estate.shares import read_shares
+
+    settings = attempt.settings
+    return link_meters(
+        all_views(settings), read_buildings(settings).to_dicts(), read_shares(settings).to_dicts()
+    )
 
 
 @_SITE_JOB.asset(
@@ -20,7 +32,7 @@ JOBS = [_SITE_JOB]
 )
 def _meter_links(attempt: Attempt[SiteStage]) -> Report:
     """Each meter's building and element, from its location, its supplemental values or its position."""
-    linked = link_meters(all_views(attempt.settings))
+    linked = attempt.once(_link)
     store_links(attempt.settings, linked.links)
     metadata = {
         "meters": linked.meters,
@@ -31,3 +43,21 @@ def _meter_links(attempt: Attempt[SiteStage]) -> Report:
         },
     }
     return Report(fingerprint(linked.links), metadata, {"links_lead_somewhere": linked.dead_ends})
+
+
+@_SITE_JOB.asset(
+    "site/buildings",
+    {"duckdb", "deltalake"},
+    {"lists_lead_somewhere": "The meters and models that buildings.csv and shares.csv name are found."},
+    rows=Rows("site_buildings", None),
+)
+def _buildings(attempt: Attempt[SiteStage]) -> Report:
+    """The buildings that are listed or metered, each with its floor area and its shares of meters."""
+    linked = attempt.once(_link)
+    rows = list(map(asdict, linked.buildings))
+    store_buildings(attempt.settings, rows)
+    metadata = {
+        "listed": sum(building.is_listed for building in linked.buildings),
+        "with a floor area": sum(bool(building.floor_area_m2) for building in linked.buildings),
+    }
+    return Report(fingerprint(rows), metadata, {"lists_lead_somewhere": linked.faults})

@@ -48,6 +48,8 @@ _STAMP = r"""(?x)^
     )?$"""
 _COMPACT = r"^((?:19|20)[0-9]{2})([01][0-9])([0-3][0-9])"
 _UNTIL = "(?i:[-–—~]|to|until|till|bis|tot|au|à)"
+_MIDNIGHT_BEFORE_A_TIME = r"(?i)[\sT](?:0?0:00(?::00(?:\.0+)?)?|12:00(?::00)?\s?am)(\s+[0-9]{1,2}:[0-9]{2})"
+"""Databases write a day as its midnight, and the time of day in another column."""
 _SPREADSHEET_DAY_OF_1970 = 25_569
 
 
@@ -61,6 +63,8 @@ class Timestamps:
 
 def read_timestamps(text: pl.Series, collector: Collector, is_end: bool = False) -> Timestamps:
     if template := collector.end if is_end else collector.start:
+        if re.search(r"\}\s+\S", template):
+            text = text.str.replace(_MIDNIGHT_BEFORE_A_TIME, "$1")
         text = _half_of_range(text, template, is_end)
     if collector.time_format:
         found = _by_format(text, collector.time_format)

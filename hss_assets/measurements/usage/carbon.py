@@ -63,6 +63,15 @@ def factors(intensities: Intensities, countries: Iterable[str], years: range) ->
     return found
 
 
+def source_of(settings: Settings, intensities: Intensities, country: str, year: int) -> str:
+    """Where the value comes from that `factors` gives."""
+    key, file = country_key(country), carbon_file(settings)
+    if not file or key in map(country_key, settings.section(MeasurementsSettings).carbon.countries):
+        return f"the setting measurements.carbon.countries, for {key}"
+    latest = max(known for known in intensities[key] if known <= year)
+    return f"{file.name}, for {key}" + ("" if latest == ANY_YEAR else f" in {latest}")
+
+
 @cache
 def country_key(name: str) -> str:
     """One key for `uk`, `GB`, `GBR` and `United Kingdom`. A name that is no country is its own key."""

@@ -24,7 +24,7 @@ def carbon_total(
         lacks.append(f"the time for which a meter has no readings: {first_few(meters)}")
     return {
         "carbon_kg": float(f"{sum(known):.12g}") if known else None,
-        "lacks": [*lacks, *_unread(settings)],
+        "lacks": [*lacks, *unread(settings)],
     }
 
 
@@ -40,7 +40,7 @@ def _unconverted(total: Mapping[str, Any]) -> Iterator[str]:
         yield f"{m3:,.1f} m³ of {carrier} with no calorific value (set measurements.calorific_values.{key})"
 
 
-def _unread(settings: Settings) -> Iterator[str]:
+def unread(settings: Settings) -> Iterator[str]:
     """These have no time or meter to go by, so they are named whatever was asked."""
     import pyarrow.parquet as pq
 

@@ -13,7 +13,7 @@ from hss_assets.measurements.model.carriers import UNKNOWN, carrier_named
 from hss_assets.measurements.model.fields import DEFAULT_CARRIER, DEFAULT_DIRECTION, SERIES
 from hss_assets.measurements.settings import MeasurementsSettings
 from hss_assets.measurements.store.meters import COLUMNS, current_meters, parents_of
-from hss_assets.measurements.usage.carbon import factors, load_intensities
+from hss_assets.measurements.usage.carbon import factors, load_intensities, source_of
 from hss_assets.meter_hierarchy import Hierarchy
 from hss_assets.settings import Settings
 from hss_assets.storage.tables.quoting import sql_text
@@ -93,23 +93,27 @@ class Catalogue:
         types = dict.fromkeys(Series._fields, str) | {"series": int, "kwh_per_m3": float}
         register(self._connection, name, types, self.series)
 
-    def register_factors(self, name: str) -> None:
-        """`series`, `year` and `kg_per_kwh`. Only what is imported has a factor."""
+    def register_factors(self, name: str, margin_years: int = 0) -> None:
+        """`series`, `year`, `kg_per_kwh` and its `source`. Only what is imported has a factor."""
         config = self._settings.section(MeasurementsSettings).carbon
+        years = range(self._years.start - margin_years, self._years.stop + margin_years)
         by_carrier = {carrier_named(carrier): grams for carrier, grams in config.carriers.items()}
         by_country = defaultdict(list)
         rows = []
         for series in (series for series in self.series if series.direction == DEFAULT_DIRECTION):
             if series.carrier in by_carrier:
-                rows += [(series.series, year, by_carrier[series.carrier] / 1000) for year in self._years]
+                source = "the setting measurements.carbon.carriers"
+                rows += [(series.series, year, by_carrier[series.carrier] / 1000, source) for year in years]
             elif series.carrier == DEFAULT_CARRIER:
                 country = dict(location_levels(series.location)).get("country") or config.country
                 by_country[country].append(series.series)
-        for country, year, grams in factors(
-            load_intensities(self._settings), filter(None, by_country), self._years
-        ):
-            rows += [(number, year, grams / 1000) for number in by_country[country]]
-        register(self._connection, name, {"series": int, "year": int, "kg_per_kwh": float}, rows)
+        intensities = load_intensities(self._settings)
+        for country, year, grams in factors(intensities, filter(None, by_country), years):
+            source = source_of(self._settings, intensities, country, year)
+            rows += [(number, year, grams / 1000, source) for number in by_country[country]]
+        register(
+            self._connection, name, {"series": int, "year": int, "kg_per_kwh": float, "source": str}, rows
+        )
 
     def register_nesting(
         self, name: str, chosen: Sequence[Series], group: Callable[[Series], Hashable]

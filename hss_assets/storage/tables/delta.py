@@ -89,6 +89,9 @@ class Writer:
         """Put `rows` in place of those whose columns have one of the given values."""
         self._write(rows, mode="overwrite", predicate=_predicate(where), **options)
 
+    def overwrite(self, rows: Any) -> None:
+        self._write(rows, mode="overwrite")
+
     def delete(self, where: Mapping[str, Sequence[str | int]]) -> None:
         self.delta.delete(_predicate(where))
 
@@ -237,6 +240,15 @@ def latest_commit(path: Path) -> tuple[str, int] | None:
         return (name, (log / name).stat().st_mtime_ns) if name else None
     except FileNotFoundError:
         return None
+
+
+def newest_file(folder: Path) -> str | None:
+    """Of a table or partition that is written whole. Older files are retired, and may be cleared away."""
+    stamps = {}
+    for file in folder.glob("*.parquet"):
+        with suppress(FileNotFoundError):
+            stamps[file.name] = file.stat().st_mtime_ns
+    return max(stamps, key=stamps.__getitem__, default=None)
 
 
 def _predicate(where: Mapping[str, Iterable[str | int]]) -> str:

@@ -1,0 +1,1 @@
+"""Energy answers: each building's year, its heat need, and the annual report."""

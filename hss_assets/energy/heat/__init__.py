@@ -1,0 +1,1 @@
+"""The heat that buildings need under standard use, by TABULA's seasonal method."""

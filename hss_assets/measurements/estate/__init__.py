@@ -1,0 +1,1 @@
+"""The tables beside the collectors' folders: the site's buildings, shared meters and tariffs."""
