@@ -99,11 +99,13 @@ def _try(options: argparse.Namespace, settings: Settings) -> int:
         config = settings.section(MeasurementsSettings)
         folder = settings.path(config.collector(options.name).folder or Path(config.folder, options.name))
         _tell(
-            f"Wrote these settings to {settings.data / SETTINGS_FILE}. `hss sync` reads the files in {folder}."
+            f"Wrote these settings to {settings.data / SETTINGS_FILE}. "
+            f"`hss sync` reads the files in {folder}."
         )
     elif proposal.settings:
         _tell(
-            f"These settings are only proposed. If the totals are right, --write puts them in {SETTINGS_FILE}."
+            "These settings are only proposed. "
+            f"If the totals are right, --write puts them in {SETTINGS_FILE}."
         )
     elif options.write:
         _tell("It needs no further settings, so nothing was written.")
@@ -168,7 +170,8 @@ def _summarise(dry_run: "DryRun") -> None:
         _tell(f"Warning: {warning}")
     if not dry_run.complete:
         _tell(
-            f"{dry_run.outcome.rows:,} good rows and {dry_run.outcome.rejected:,} bad in all. In its first part:"
+            f"{dry_run.outcome.rows:,} good rows and {dry_run.outcome.rejected:,} bad in all. "
+            "In its first part:"
         )
     if dry_run.outcome.kind == "measurements" and dry_run.rows.height:
         _tell_totals(dry_run)

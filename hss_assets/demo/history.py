@@ -1,4 +1,4 @@
-"""Two made-up years around the demo's detailed month, with their weather, tariffs and a school with no model."""
+"""Two made-up years around the demo's detailed month, with weather, tariffs and a school with no model."""
 
 import math
 import random
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from datetime import date, timedelta
 from pathlib import Path
 
-from hss_assets.demo.meters import HOMES, about, home_meter, save
+from hss_assets.demo.meters import HOMES, SITE, about, home_meter, save
 
 _FIRST_DAY, _DAYS = date(2024, 1, 1), 731
 _DETAILED_MONTH = (2025, 4)
@@ -19,7 +19,7 @@ _WITH_GAS = {
     "DEMO_north_06": 41,
 }
 """kWh for each degree day."""
-_SCHOOL = "country:de/site:demo/area:school/building:school"
+_SCHOOL = f"{SITE}/area:school/building:school"
 _STUCK_VALVE = (date(2025, 8, 9), date(2025, 8, 10))
 _BUILDINGS = (
     "office,Office,office,1080,",
@@ -56,7 +56,7 @@ def _meters() -> Iterator[str]:
     yield f"demo,school,mains,{_SCHOOL},"
     yield f"demo,school-gas,heating,{_SCHOOL},gas"
     for building in _WITH_GAS:
-        yield f"demo,{home_meter(building)}-gas,heating,country:de/site:demo/area:homes/building:{building},gas"
+        yield f"demo,{home_meter(building)}-gas,heating,{SITE}/area:homes/building:{building},gas"
 
 
 def _weather(noise: random.Random) -> Iterator[tuple[date, float]]:

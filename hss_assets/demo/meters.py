@@ -9,9 +9,9 @@ from pathlib import Path
 _START = datetime(2025, 4, 1, tzinfo=UTC)
 _DAYS = 30
 _SUMMER_TIME = timedelta(hours=2)
-_SITE = "country:de/site:demo"
-_OFFICE = f"{_SITE}/area:office/building:office"
-_PUMP_HOUSE = f"{_SITE}/area:pump-house/building:pump-station"
+SITE = "country:de/site:demo"
+_OFFICE = f"{SITE}/area:office/building:office"
+_PUMP_HOUSE = f"{SITE}/area:pump-house/building:pump-station"
 _PUMPS = {
     "P-101": "06bPPV4GnG6Rv$HYLushGG",
     "P-102": "0h3F5mZBrOCvJHB5kbuHxQ",
@@ -54,7 +54,7 @@ def _meters() -> Iterator[str]:
     for name, element in _PUMPS.items():
         yield f"demo,{name},pumping,{_PUMP_HOUSE}/element:{element},,,pump-house"
     for building in HOMES:
-        yield f"demo,{home_meter(building)},household,{_SITE}/area:homes/building:{building},,,"
+        yield f"demo,{home_meter(building)},household,{SITE}/area:homes/building:{building},,,"
 
 
 def _hourly(

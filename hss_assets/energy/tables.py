@@ -22,13 +22,14 @@ _COLUMNS = {
     "month": "building year month carrier energy_kwh cost currency carbon_kg coverage",
     "site": "year carrier direction energy_kwh cost currency carbon_kg coverage is_whole unassigned_kwh "
     "weather_adjusted_change expected_kwh fit_cv_rmse fit_r2 kwh_without_cost kwh_without_factor",
-    "meter": "provider_id meter_id building year carrier direction energy_kwh cost currency carbon_kg coverage "
-    "weather_adjusted_change expected_kwh fit_cv_rmse fit_r2 fit_periods heating_below_c cooling_above_c "
+    "meter": "provider_id meter_id building year carrier direction energy_kwh cost currency carbon_kg "
+    "coverage weather_adjusted_change expected_kwh fit_cv_rmse fit_r2 fit_periods heating_below_c "
+    "cooling_above_c "
     "baseload_kw baseload_change baseload_trend_kw",
     "day": "provider_id meter_id building year day carrier energy_kwh expected_kwh celsius",
     "note": "year topic note",
 }
-_OTHERS = "kind time_zone heating_degree_days known_carbon_kg known_costs"
+_OTHERS = "kind has_readings time_zone heating_degree_days known_carbon_kg known_costs"
 _TEXTS = "building name carrier currency floor_area_source use country object_id group_name direction "
 _TEXTS += "provider_id meter_id topic note kind time_zone"
 
@@ -59,7 +60,7 @@ def years_table(settings: Settings) -> Table:
     kinds = {
         **dict.fromkeys(_TEXTS.split(), pa.string()),
         **dict.fromkeys(("year", "month", "fit_periods"), pa.int32()),
-        **dict.fromkeys(("is_whole", "is_shared", "lacks_share"), pa.bool_()),
+        **dict.fromkeys(("is_whole", "is_shared", "lacks_share", "has_readings"), pa.bool_()),
         "day": pa.date32(),
         "known_costs": pa.list_(pa.struct({"currency": pa.string(), "cost": pa.float64()})),
     }
@@ -105,12 +106,11 @@ def views(settings: Settings) -> list[View]:
         columns = ", ".join(f'"{column}"' for column in _COLUMNS[kind].split())
         return View(name, f"SELECT {columns} FROM _years WHERE kind = '{kind}' AND {condition}", years)
 
-    has_figures = "(coverage > 0 OR energy_kwh IS NOT NULL OR cost IS NOT NULL)"
     needs = "reference_area_m2, heat_need_kwh_per_m2"
     return [
-        of_kind("building_years", "building", f"building IS NOT NULL AND {has_figures}"),
+        of_kind("building_years", "building", "building IS NOT NULL AND has_readings"),
         of_kind("building_months", "month", "building IS NOT NULL"),
-        of_kind("site_years", "site", has_figures),
+        of_kind("site_years", "site", "has_readings"),
         of_kind("meter_years", "meter"),
         of_kind("unusual_days", "day"),
         of_kind("energy_notes", "note"),

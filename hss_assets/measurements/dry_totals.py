@@ -15,7 +15,7 @@ _FLOW = ("meter_id", "carrier", "direction")
 
 
 def totals_of(rows: pl.DataFrame, summed: str) -> pl.DataFrame:
-    """For each meter, carrier and direction: `energy_kwh`, `volume_m3`, and the measures that `summed` matches."""
+    """By meter, carrier and direction: energy, volume, and the measures that `summed` matches."""
     special = registers.special_steps(registers.thinned(registers.readings_in(rows.lazy())))
     whole, reach = (
         Part(0, 2 * LATEST_MS),

@@ -47,7 +47,17 @@ def link_meters(
             for kind in KINDS:
                 targets, source = _targets(meter, kind, known[kind], housed, dead_ends)
                 links += [
-                    Link(*meter.key, meter.location, kind, t.target_id, source, *_where(t), meter.above)
+                    Link(
+                        *meter.key,
+                        meter.location,
+                        kind,
+                        t.target_id,
+                        source,
+                        t.country,
+                        t.group_name,
+                        t.feature_id,
+                        meter.above,
+                    )
                     for t in targets
                 ]
         _allot(estate, everyone, estate.shares(shares, everyone), known["building"], housed)
@@ -55,10 +65,6 @@ def link_meters(
     return Linked(
         len({m.key for m in meters}), links, list(dict.fromkeys(dead_ends)), buildings, estate.faults
     )
-
-
-def _where(target: Target) -> tuple[str | None, str | None, int | None]:
-    return target.country, target.group_name, target.feature_id
 
 
 def _targets(
@@ -92,9 +98,10 @@ def _allot(
             own[meter] = {estate.building_of(targets[0]): 1}
         elif names:
             own[meter] = {estate.unlisted(names[0]): 1}
+    nobody: Shares = {None: 1.0}
     by_key = {meter.key: shares for meter, shares in own.items()}
     for meter in meters:
-        inherited = next((by_key[key] for key in (meter.key, *meter.above) if key in by_key), {None: 1.0})
+        inherited = next((by_key[key] for key in (meter.key, *meter.above) if key in by_key), nobody)
         estate.allot(meter, own.get(meter, inherited))
 
 

@@ -89,7 +89,8 @@ def main() -> None:
     except PasswordError:
         answer = {"error": "it is a workbook with a password. Save it without one."}
     except CalamineError as cause:
-        answer = {"error": f"it is damaged, half copied or no workbook ({cause}). Copy or save it again."}
+        mend = "Copy it again. Delete any stray cell far from the table."
+        answer = {"error": f"it is damaged, too large or no workbook ({cause}). {mend}"}
     json.dump(answer, sys.stdout)
 
 

@@ -56,7 +56,9 @@ class _Moments:
 
     def volumes(self) -> np.ndarray:
         volumes = self.estimates()
-        is_closed = (np.linalg.norm(self.gap, axis=1) <= _GAP * self.area) & (self.doubts() <= _DOUBT * volumes)
+        is_closed = (np.linalg.norm(self.gap, axis=1) <= _GAP * self.area) & (
+            self.doubts() <= _DOUBT * volumes
+        )
         return np.where(is_closed & (volumes > _THINNEST_M * self.area), volumes, np.nan)
 
 

@@ -31,7 +31,7 @@ _YEAR_CHECKS = {
     rows=Rows("building_years", "year::VARCHAR"),
 )
 def _building_years(attempt: Attempt[YearStage]) -> Report:
-    """Each building's energy, cost and carbon in one local year, and its change with the weather taken out."""
+    """Each building's energy, cost and carbon in one local year, and its weather-adjusted change."""
     from hss_assets.energy.years.build import build_year
     from hss_assets.measurements.estate.tariffs import read_tariffs
     from hss_assets.measurements.usage.energy_views import energy_views
@@ -56,7 +56,7 @@ def _building_years(attempt: Attempt[YearStage]) -> Report:
     rows=Rows("heat_demand", "country"),
 )
 def _heat_demand(attempt: Attempt[HeatStage]) -> Report:
-    """The heat that each TABULA type and each typed building needs under standard use, as built and refurbished."""
+    """What TABULA's types and the typed buildings need under standard use, as built and refurbished."""
     from hss_assets.energy.heat.demand import heat_demand
 
     settings, country = attempt.settings, attempt.partition

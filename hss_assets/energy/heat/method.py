@@ -52,7 +52,7 @@ class Types:
         return Types(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def resized(self, roof: np.ndarray, wall: np.ndarray, ground: np.ndarray, floor: np.ndarray) -> "Types":
-        """With a building's own areas. Its `wall` includes windows and doors, and `floor` is measured outside."""
+        """With a building's own areas. `wall` includes windows and doors, and `floor` is gross."""
         areas = np.zeros_like(self.areas)
         for names, own in ((ROOFS, roof), (FLOORS, ground), ((*WALLS, *WINDOWS, "Door_1"), wall)):
             places = [ELEMENTS.index(name) for name in names]

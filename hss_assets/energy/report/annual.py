@@ -19,14 +19,16 @@ _ABOUT = (
     "is_shared",
 )
 _TABULA = (
-    "Heat needs follow the seasonal method and the building types of the table in tabula/. TABULA's own tables "
+    "Heat needs follow the seasonal method and the building types of the table in tabula/. "
+    "TABULA's own tables "
     "are by the IEE Projects TABULA + EPISCOPE (www.episcope.eu); types coded DEMO are made up."
 )
 _REFURBISHMENTS = """
     SELECT coalesce(any_value(name), object_id) AS name, object_id, code, age_is_guessed, heat_need_kwh,
         heat_need_kwh_per_m2, usual_saving_kwh, advanced_saving_kwh, any_value(kwh) AS metered_heat_kwh
     FROM refurbishments JOIN (
-        SELECT country, object_id, string_agg(name, ', ' ORDER BY name) AS name FROM site_buildings GROUP BY ALL
+        SELECT country, object_id, string_agg(name, ', ' ORDER BY name) AS name
+        FROM site_buildings GROUP BY ALL
     ) USING (country, object_id) LEFT JOIN (FROM _metered_heat WHERE year = ?) USING (country, object_id)
     WHERE heat_need_kwh IS NOT NULL
     GROUP BY object_id, code, age_is_guessed, heat_need_kwh, heat_need_kwh_per_m2, usual_saving_kwh,
@@ -152,7 +154,7 @@ def read_annual(views: Iterable[View], year: int, title: str, lacks: Sequence[st
         _line([row for row in site if row["direction"] == IMPORT], year),
         [row for row in site if row["direction"] != IMPORT and row["year"] == year and row["energy_kwh"]],
         lines,
-        _like_for_like([(b, b.before and b.before.energy_kwh) for b in real if b.change is not None]),
+        _like_for_like([(b, b.before.energy_kwh) for b in real if b.before and b.change is not None]),
         _like_for_like([(b, b.expected_kwh) for b in real if b.weather_adjusted_change is not None]),
         {row["year"]: days_below for row in stored if (days_below := row["heating_degree_days"]) is not None},
         months,

@@ -12,6 +12,7 @@ def render(annual: Annual, form: str) -> bytes:
     if annual.total is None:
         years = f"They are there for {first_few(list(map(str, annual.years)), 20)}. " if annual.years else ""
         raise InputError(
-            f"There are no figures for {annual.year}. {years}`hss sync` works them out from the meters' readings."
+            f"There are no figures for {annual.year}. "
+            f"{years}`hss sync` works them out from the meters' readings."
         )
     return render_workbook(annual) if form == "xlsx" else render_page(annual).encode()

@@ -1,4 +1,4 @@
-"""The report as a workbook: the same figures unrounded, and every row of the tables that the page cuts short."""
+"""The report as a workbook: its figures unrounded, and all rows of the tables that the page cuts short."""
 
 import io
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,4 @@
-"""Each meter's local days, summed from its hours. Arrays have a row for each meter and a column for each day."""
+"""Each meter's local days, summed from its hours. An array is by meter and day."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -55,8 +55,9 @@ def read_days(connection: Connection, calendar: Calendar, meters: Sequence[Meter
 
     found = _arrays(
         connection,
-        f"""SELECT series, day, sum(kwh * share) AS kwh, sum(covered_ms * share) FILTER (kwh IS NOT NULL) AS ms,
-            sum(bare_m3 * share) AS m3, count(kwh_from_m3) AS converted, min({_KW}) AS least, max({_KW}) AS most
+        f"""SELECT series, day, sum(kwh * share) AS kwh, sum(bare_m3 * share) AS m3,
+            sum(covered_ms * share) FILTER (kwh IS NOT NULL) AS ms, count(kwh_from_m3) AS converted,
+            min({_KW}) AS least, max({_KW}) AS most
         FROM _hours JOIN _calendar USING (period_start) GROUP BY 1, 2""",
     )
     numbers, series = np.unique(found["series"], return_inverse=True)
@@ -139,10 +140,12 @@ def _billed(
 ) -> tuple[dict[int, dict[str, np.ndarray]], np.ndarray]:
     found = _arrays(
         connection,
-        f"""SELECT meter, currency, day, sum(cost * share) AS cost, sum(least(billed_ms, {HOUR_MS}) * share) AS ms
+        f"""SELECT meter, currency, day, sum(cost * share) AS cost,
+            sum(least(billed_ms, {HOUR_MS}) * share) AS ms
         FROM (
             SELECT meter, currency, period_start, sum(cost) AS cost, sum(billed_ms) AS billed_ms
-            FROM _billed_hours JOIN _members USING (series) WHERE {in_time} AND currency IS NOT NULL GROUP BY ALL
+            FROM _billed_hours JOIN _members USING (series)
+            WHERE {in_time} AND currency IS NOT NULL GROUP BY ALL
         ) JOIN _calendar USING (period_start) GROUP BY 1, 2, 3""",
     )
     billed: dict[int, dict[str, np.ndarray]] = defaultdict(dict)
@@ -161,7 +164,8 @@ def _celsius(connection: Connection, calendar: Calendar, in_time: str) -> np.nda
     found = _arrays(
         connection,
         f"""SELECT day, sum(celsius * covered_ms * share) / sum(covered_ms * share) AS celsius,
-            epoch_ms(max(period_start)) - epoch_ms(min(period_start)) + {HOUR_MS} AS span_ms, count(*) AS hours
+            epoch_ms(max(period_start)) - epoch_ms(min(period_start)) + {HOUR_MS} AS span_ms,
+            count(*) AS hours
         FROM _outside_hours JOIN _calendar USING (period_start)
         WHERE {in_time} AND celsius BETWEEN {_PLAUSIBLE_CELSIUS[0]} AND {_PLAUSIBLE_CELSIUS[1]} GROUP BY 1""",
     )

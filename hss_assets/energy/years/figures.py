@@ -79,7 +79,7 @@ class Year:
             lacks_share = (building, carrier) in sharing
             if not (amount.any() or lacks_share or any(supply.is_in_use for _, supply in members)):
                 continue
-            row = {"kind": "building", "building": building, "carrier": carrier}
+            row: Row = {"kind": "building", "building": building, "carrier": carrier}
             row |= {name: about.get(name) for name in _ABOUT_BUILDING}
             row |= self._totals(amount, members, [meter for _, meter in own])
             row["is_whole"] &= not lacks_share
@@ -87,7 +87,9 @@ class Year:
             if row["is_whole"] and row["floor_area_m2"]:
                 row["kwh_per_m2"] = row["energy_kwh"] / row["floor_area_m2"]
             rows += [row, *self._month_rows(building, carrier, amount, members)]
-        return rows
+        # Beside a carrier that has readings, one that lacks them must show.
+        read = {row["building"] for row in rows if row.get("has_readings")}
+        return [row | {"has_readings": row["building"] in read} for row in rows]
 
     def _month_rows(
         self, building: str | None, carrier: str, amount: np.ndarray, members: Weighted
@@ -156,10 +158,11 @@ class Year:
     def _totals(self, amount: np.ndarray, members: Weighted, meters: Sequence[Meter]) -> Row:
         coverages = [self.coverages[supply] for _, supply in members if supply.is_in_use] or [0.0]
         row = self._values(amount.sum(axis=1).tolist(), meters[0].direction if meters else IMPORT)
-        if not (max(coverages) or row["energy_kwh"]) or not any(
-            self.days.coverage[meter.place, self.calendar.now].any() for meter in meters
-        ):
+        places, now = [meter.place for meter in meters], self.calendar.now
+        has_energy = bool(self.days.coverage[places, now].any() or row["energy_kwh"])
+        if not has_energy:
             row |= dict.fromkeys(("energy_kwh", "carbon_kg"))
+        row["has_readings"] = bool(has_energy or row["known_costs"] or self.days.bare_m3[places, now].any())
         is_taken_off = any(weight < 0 for weight, _ in members)
         is_sound = row["energy_kwh"] is not None and not (is_taken_off and row["energy_kwh"] < -TRACE)
         row |= {"coverage": np.mean(coverages), "is_whole": is_sound and min(coverages) >= WHOLE}

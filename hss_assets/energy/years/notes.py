@@ -79,7 +79,8 @@ def _gaps(year: Year) -> Iterator[Note]:
     )
     yield from _listed(
         "missing",
-        "These volumes are in no figure: {}. Give each a carrier, and set measurements.calorific_values for it.",
+        "These volumes are in no figure: {}. "
+        "Give each a carrier, and set measurements.calorific_values for it.",
         (
             f"{m3:,.0f} m³ of {meter.carrier} at {meter}"
             for meter, m3 in bare.items()
@@ -97,7 +98,8 @@ def _gaps(year: Year) -> Iterator[Note]:
     )
     yield from _listed(
         "assumed",
-        "These sub-meters are in no total, since a meter above them counts what their energy is made from: {}.",
+        "These sub-meters are in no total, since a meter above them counts what their energy is made "
+        "from: {}.",
         (str(meter) for meter in meters if meter.is_converted and meter.carrier != "water"),
     )
 
@@ -119,7 +121,8 @@ def _of_buildings(year: Year) -> Iterator[Note]:
     )
     yield from _listed(
         "missing",
-        "No meter says which building this energy is for, so it is only in the site's totals: {}. Give such a "
+        "No meter says which building this energy is for, so it is only in the site's totals: {}. "
+        "Give such a "
         "meter the location building:<id>, or shares in shares.csv.",
         (
             f"{row['energy_kwh']:,.0f} kWh of {row['carrier']}"
@@ -129,12 +132,14 @@ def _of_buildings(year: Year) -> Iterator[Note]:
     )
     yield from _listed(
         "missing",
-        "These have a part of a shared meter that nobody has stated, so it is shown apart: {}. State it in shares.csv.",
+        "These have a part of a shared meter that nobody has stated, so it is shown apart: {}. "
+        "State it in shares.csv.",
         named(lambda row: row["lacks_share"]),
     )
     yield from _listed(
         "missing",
-        "Sub-meters in other buildings count more than the main meter does here: {}. Check their `parent` and units.",
+        "Sub-meters in other buildings count more than the main meter does here: {}. "
+        "Check their `parent` and units.",
         named(lambda row: (row["energy_kwh"] or 0) < -0.5 and not row["is_whole"], "energy_kwh"),
         "sub_meters_add_up",
     )
@@ -145,7 +150,8 @@ def _of_buildings(year: Year) -> Iterator[Note]:
     )
     yield from _listed(
         "missing",
-        "These have costs in several currencies, which are not added: {}. If a bill or a tariff names none, set "
+        "These have costs in several currencies, which are not added: {}. "
+        "If a bill or a tariff names none, set "
         "measurements.currency.",
         named(lambda row: len(row["known_costs"]) > 1),
         "one_currency_each",
@@ -192,7 +198,10 @@ def _of_weather(year: Year, meter: str | None) -> Iterator[Note]:
         )
         return
     if not is_known.any():
-        text = f"The weather meter {meter} has no outside temperature as `celsius` or `fahrenheit` in {calendar.year}."
+        text = (
+            f"The weather meter {meter} has no outside temperature as `celsius` or `fahrenheit` in "
+            f"{calendar.year}."
+        )
         yield Note("missing", text, "weather_is_known")
         return
     shares = {

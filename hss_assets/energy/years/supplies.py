@@ -23,7 +23,7 @@ class Supply:
     is_in_use: bool
     """In this year, as far as anyone has said."""
     weights: dict[str | None, float]
-    """The part of it that each building has. One from whose main meter it is taken off has a negative part."""
+    """Each building's part of it, which is negative where it is taken off that one's main meter."""
     is_main: bool
 
     @property

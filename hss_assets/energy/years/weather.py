@@ -57,7 +57,7 @@ def compare(supply: Supply, calendar: Calendar, days: Days) -> Comparison | None
 
 
 def combined(parts: Sequence[tuple[float, Comparison | None]]) -> dict[str, Any]:
-    """The figures of supplies with these weights. The change is left out where their fits are poor together."""
+    """Of supplies with these weights. The change is left out where their fits are poor together."""
     known = [(weight, comparison) for weight, comparison in parts if comparison]
     if not known or len(known) < len(parts):
         return {}

@@ -54,7 +54,8 @@ def read_tariffs(settings: Settings) -> pl.DataFrame:
     table = HandTable(file, _COLUMNS, ["unit_rate"])
     table.refuse_other(
         lambda name: re.search("rate|price|charge|fee$|^valid|^from", name),
-        "A tariff has one unit_rate and one standing_charge. Give a line for each event that has its own rate.",
+        "A tariff has one unit_rate and one standing_charge. "
+        "Give a line for each event that has its own rate.",
     )
     usual = settings.section(MeasurementsSettings).currency
     (rate_sign, rate_factor, _), (charge_sign, charge_factor, period) = (

@@ -22,6 +22,7 @@ def _table(measure: str, factors: dict[str, float]) -> dict[str, Unit]:
 
 
 _KWH_PER_THERM = 29.3071
+_KWH_PER_KBTU = 0.29307107
 _M3_PER_CUBIC_FOOT = 0.3048**3
 
 # WHR, WTT, KWT and MTQ are the UN/CEFACT codes that FIWARE entities carry.
@@ -38,9 +39,10 @@ _UNITS = {
             "mj": 1 / 3.6,
             "gj": 1000 / 3.6,
             "therm therms thm": _KWH_PER_THERM,
-            "btu": _KWH_PER_THERM / 1e5,
-            "kbtu": _KWH_PER_THERM / 100,
-            "mmbtu dth dekatherm dekatherms": _KWH_PER_THERM * 10,
+            "btu": _KWH_PER_KBTU / 1000,
+            "kbtu": _KWH_PER_KBTU,
+            "mmbtu": _KWH_PER_KBTU * 1000,
+            "dth dekatherm dekatherms": _KWH_PER_THERM * 10,
         },
     ),
     **_table("watts", {"watts watt w wtt": 1, "kw kwt kilowatts": 1e3, "mw": 1e6, "gw": 1e9}),

@@ -78,7 +78,10 @@ def propose(trial: Trial, answers: Answers) -> Proposal:
     try:
         sample = read_sample(trial.opener, trial.path, collector)
     except WrongEncoding:
-        text = "It is not UTF-8 text. Which encoding has it? Excel in Western Europe and the Americas uses cp1252."
+        text = (
+            "It is not UTF-8 text. "
+            "Which encoding has it? Excel in Western Europe and the Americas uses cp1252."
+        )
         return Proposal({}, None, [Question("encoding", text, "cp1252")], [])
     timing = find_timing(sample, answers)
     settings, remarks = _mapping(sample, timing, trial, answers)
@@ -100,7 +103,8 @@ def propose(trial: Trial, answers: Answers) -> Proposal:
     dry_run = _tried(trial, settings, answers)
     if dry_run and dry_run.rejected["reason"].str.contains("the clocks went forward").any():
         text = (
-            f"It has readings in the hour that the clocks of {trial.collector(settings).time_zone} skip. Are its "
+            f"It has readings in the hour that the clocks of {trial.collector(settings).time_zone} "
+            "skip. Are its "
             "times in UTC, or on winter time all year? Etc/GMT-1 is an hour ahead of UTC."
         )
         answers.ask(Question("time_zone", text, "UTC"))

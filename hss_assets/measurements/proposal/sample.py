@@ -1,4 +1,4 @@
-"""The table in a file whose columns nobody has named yet: where its data begin, and what each column holds."""
+"""The table in a file whose columns nobody has named yet: where its data begin, and its columns."""
 
 import io
 import re
@@ -26,8 +26,10 @@ from hss_assets.text import open_text
 _MOST_CHARS = 16 << 20
 _HEAD_LINES = 250
 _MOSTLY = 0.8
+_MOST_ROWS_OF_UNITS = 1
 _DAY = re.compile(
-    r"\d{4}[-/.]\d\d?\b|\d\d?[-/.]\d\d?[-/.]\d\d|\d\d?[-/.]\d{4}\b|[^\W\d]{3}[ ,.-]+\d\d|\d[ .-]+[^\W\d]{3,9}[ .-]+\d\d"
+    r"\d{4}[-/.]\d\d?\b|\d\d?[-/.]\d\d?[-/.]\d\d|\d\d?[-/.]\d{4}\b|[^\W\d]{3}[ ,.-]+\d\d|\d[ "
+    r".-]+[^\W\d]{3,9}[ .-]+\d\d"
     r"|^(?:19|20)\d\d(?:[01]\d[0-3]\d.{0,9})?$|^1\d{9}(?:\d{3})?$|^[34]\d{4}(?:[.,]\d+)?$"
 )
 _FIGURE = re.compile(r"[^\w\s]?\s?-?[\d.,' ]*\d\S{0,3}")
@@ -174,7 +176,10 @@ def _header(rows: list[list[str]], first: int) -> int | None:
     most = max(counts.values(), default=0)
     named = [at for at, count in counts.items() if count >= max(0.7 * most, 1) and len(rows[at]) > 1]
     is_units = re.compile(r"[\[(]?(|[kMG]?Wh?|m[3³]|°?[CF]|[-%€£$]|therms?)[\])]?", re.IGNORECASE).fullmatch
-    return next((at for at in reversed(named) if not all(map(is_units, rows[at][1:]))), None)
+    titled = [
+        at for at in named if not all(map(is_units, rows[at][1:])) and at >= named[-1] - _MOST_ROWS_OF_UNITS
+    ]
+    return max(titled or named, default=None)
 
 
 def _sample(block: Block, below: list[list[str]], title: str, header_line: int) -> Sample:

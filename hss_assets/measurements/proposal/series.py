@@ -76,10 +76,10 @@ def splits_of(columns: Sequence[Column]) -> tuple[list[Split], list[Column]]:
     fuels = next((c for c in kinds if all(map(words.carrier_in, c.distinct))), None)
     by_direction: dict[str | None, dict[str, dict[str, list[str]]]] = {None: {}}
     if flows:
-        patterns = defaultdict(list)
+        patterns: dict[str | None, list[str]] = defaultdict(list)
         for text in flows.distinct:
-            direction, word = words.direction_in(text) or ("import", "")
-            patterns[direction].append(f"*{word}*" if word and word in text.casefold() else text)
+            said, word = words.direction_in(text) or ("import", "")
+            patterns[said].append(f"*{word}*" if word and word in text.casefold() else text)
         by_direction = {
             name: {"where": {flows.name: list(dict.fromkeys(own))}} for name, own in patterns.items()
         }

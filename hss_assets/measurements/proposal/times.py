@@ -233,7 +233,7 @@ def _wide(day: Stamp, columns: Sequence[Column], answers: Answers) -> Timing | N
 
 
 def zone_shown(stamp: Stamp) -> str | None:
-    """Europe's zones change their clocks at one instant, so the hour that is left out or repeated tells them apart."""
+    """Europe's clocks all change at one instant, so the hour that is skipped or repeated tells the zone."""
     ms = stamp.ms.drop_nulls()
     counts = dict(ms.filter(ms % HOUR_MS == 0).value_counts().rows())
     shown = set()

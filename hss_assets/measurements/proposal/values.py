@@ -209,7 +209,7 @@ def _counts_up(column: Column, meters: pl.Series) -> bool:
     if len(steps) + 1 < _LEAST_READINGS or not rises:
         return is_named and bool((rows["value"] > 0).all())
     is_far_along = rows["value"].median() > 20 * steps.abs().median()  # type: ignore[operator]
-    return falls <= rises / 30 and (is_named or rises >= 12 or (is_far_along and rises >= 5))
+    return bool(falls <= rises / 30 and (is_named or rises >= 12 or (is_far_along and rises >= 5)))
 
 
 def _without_repeats(values: list[Found]) -> list[Found]:
@@ -243,7 +243,7 @@ def _is_sum(value: Found, parts: Sequence[Found]) -> bool:
         return False
     if len(parts) == 1 and not words.TOTAL.search(value.column.words):
         return False
-    total = pl.select(pl.sum_horizontal(part.column.numbers for part in parts)).to_series()  # type: ignore[misc]
+    total = pl.select(pl.sum_horizontal(part.column.numbers for part in parts)).to_series()
     return bool(((own - total).abs() <= 0.01 * own.abs() + 0.002).mean() >= _AGREES)  # type: ignore[operator]
 
 

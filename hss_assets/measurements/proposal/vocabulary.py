@@ -25,11 +25,13 @@ EXPORT = _any(
     "immess* vertid* sold sent_out to_grid out ausspeis*"
 )
 GENERATION = _any(
-    "produc* produk* prodott* generat* erzeug* opwek* opgewekt yield ertrag solar pv photovolt* fotovolt* wind "
+    "produc* produk* prodott* generat* erzeug* opwek* opgewekt yield ertrag solar pv photovolt* "
+    "fotovolt* wind "
     "hydro* wasserkraft"
 )
 IMPORT = _any(
-    "import* consum* consom* offtake afname *verbrauch *verbruik *bezug usage used delivered levering preliev* "
+    "import* consum* consom* offtake afname *verbrauch *verbruik *bezug usage used delivered levering "
+    "preliev* "
     "prelevat* soutir* forbruk* forbrug* load from_grid bought purchased"
 )
 INVERTER = _any("inverter wechselrichter omvormer onduleur sunny solar* pv")
@@ -54,7 +56,8 @@ METER_IDS = (
         "mpan* mprn* mpr mpxn ean* nmi pod cups prm pdl icp esiid malo* zahlpunkt* metering_point usage_point"
     ),
     _any(
-        "meter meterid zahler zahlernummer meternummer compteur contador contatore serial* msn device sensor entity"
+        "meter meterid zahler zahlernummer meternummer compteur contador contatore serial* msn device "
+        "sensor entity"
     ),
 )
 NO_ID = _any("type* art status typ unit* read* reading* quality")

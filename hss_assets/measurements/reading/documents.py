@@ -121,7 +121,8 @@ def _read_workbook(sheets: dict[str, str], name: str, collector: Collector) -> I
         longest = max(refusals, key=lambda title: len(sheets[title]))
         raise NoHeader(f"in its sheet {longest}, {refusals[longest]}")
     skipped = tuple(
-        f"Its sheet {title} lacks the columns, and was skipped. Name those to read in the collector's `sheets`."
+        f"Its sheet {title} lacks the columns, and was skipped. "
+        "Name those to read in the collector's `sheets`."
         for title in refusals
         if sheets[title].count("\n") > _LINES_OF_A_NOTE
     )

@@ -1,4 +1,4 @@
-"""The views that the energy flow works from: hours by their series' number, which is quicker than by names."""
+"""The views that the energy flow works from: hours by their series' number, since names are slower."""
 
 import re
 from collections import defaultdict
@@ -102,7 +102,8 @@ def _billed(settings: Settings, connection: Connection) -> str:
     spans, choices = [], []
     if costs:
         stated = sql_name(CURRENCY) if CURRENCY in stored else "NULL::VARCHAR"
-        query = f"""SELECT provider_id, meter_id, event_id, {stated}, epoch_ms(min(start_at)), epoch_ms(max(end_at))
+        query = f"""SELECT provider_id, meter_id, event_id, {stated},
+                epoch_ms(min(start_at)), epoch_ms(max(end_at))
             FROM _rows WHERE kind = 'measurements' AND state = 'current'
                 AND coalesce({", ".join(costs)}) IS NOT NULL GROUP BY 1, 2, 3, 4"""
         spans = [
@@ -116,7 +117,8 @@ def _billed(settings: Settings, connection: Connection) -> str:
     return f"""
         WITH amounts AS (
             SELECT series, target, month, period_start, rank, any_value(named) AS named,
-                if(rank = 2, sum(sum * factor), arg_min(sum * factor, name)) AS cost, max(weight_ms) AS billed_ms
+                if(rank = 2, sum(sum * factor), arg_min(sum * factor, name)) AS cost,
+                max(weight_ms) AS billed_ms
             FROM _usage JOIN _costs USING (series, name) WHERE kind = 'measures'
             GROUP BY series, target, month, period_start, rank HAVING bool_or(is_supply)
             QUALIFY rank = min(rank) OVER (PARTITION BY series, target, period_start)

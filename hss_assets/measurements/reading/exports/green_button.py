@@ -196,8 +196,8 @@ def _rows(entries: dict[str, list[_Entry]]) -> Iterator[Found]:
         for (meter, _), (_, kind, _) in channels.items()
         if _is_amount(kind)
     }
-    for (meter, _), (point, kind, readings) in channels.items():
-        yield from _channel(meter, point, kind, readings, {flow for own, flow in counted if own == meter})
+    for (meter, _), (point, fields, readings) in channels.items():
+        yield from _channel(meter, point, fields, readings, {flow for own, flow in counted if own == meter})
     priced = {
         meter for (meter, _), (*_, readings) in channels.items() if any(_number(r.cost) for r in readings)
     }

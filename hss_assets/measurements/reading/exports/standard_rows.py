@@ -43,7 +43,10 @@ def export_blocks(
         for row in rows:
             if not row.cells.keys() <= names.keys():
                 names |= dict.fromkeys(row.cells)
-        columns = [[provider] * len(rows), *([row.cells.get(name) for row in rows] for name in names)]
+        columns: list[Sequence[str | None]] = [
+            [provider] * len(rows),
+            *([row.cells.get(name) for row in rows] for name in names),
+        ]
         texts = {row.line: row.raw for row in rows}
 
         def raw(lines: Sequence[int], texts: dict[int, str] = texts) -> list[str]:
