@@ -19,6 +19,7 @@ NAMES = (
     "city",
     "city_features",
     "measurements",
+    "energy",
     "ngsi",
     "viewer",
     "idle",

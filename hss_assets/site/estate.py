@@ -9,17 +9,13 @@ from typing import Any
 
 from hss_assets.site.meters import Key, Meter
 from hss_assets.site.positions import place_of
+from hss_assets.site.rooms import room_areas
 from hss_assets.site.targets import Target, buildings_at, find_buildings
 from hss_assets.storage.tables.views import Connection
 
 Record = Mapping[str, Any]
 Shares = dict[str | None, float]
 """By building. None stands for no building."""
-
-_ROOMS = """
-    SELECT group_name, sum(area_m2) FROM spaces GROUP BY 1
-    HAVING sum(area_m2) > 0 AND count(area_m2) = count(*)"""
-"""The sum of some rooms is no floor area."""
 
 
 @dataclass
@@ -114,9 +110,9 @@ class Estate:
             if building and (shown := self._buildings[building]).name is None:
                 shown.name = meter.building_name if len(shares) == 1 else None
 
-    def buildings(self, has_rooms: bool) -> list[Building]:
+    def buildings(self) -> list[Building]:
         """A stated area wins over that of a model's rooms, and that over the city model's estimate."""
-        rooms = dict(self._connection.sql(_ROOMS).fetchall()) if has_rooms else {}
+        rooms = room_areas(self._connection, {one.group_name for one in self._buildings.values()})
         ids = [building.object_id for building in self._buildings.values() if building.object_id]
         query = (
             "SELECT country, object_id, floor_area_m2 FROM _floor_areas WHERE object_id IN (SELECT unnest(?))"

@@ -30,7 +30,6 @@ def link_meters(
     views: Iterable[View], listed: Sequence[Record] = (), shares: Sequence[Record] = ()
 ) -> Linked:
     """`listed` has the rows of `buildings.csv`, and `shares` those of `shares.csv`."""
-    views = list(views)
     with connect(views, "meters series measurements buildings elements spaces _floor_areas") as connection:
         meters, others = read_meters(connection)
         everyone = [*meters, *others]
@@ -61,7 +60,7 @@ def link_meters(
                     for t in targets
                 ]
         _allot(estate, everyone, estate.shares(shares, everyone), known["building"], housed)
-        buildings = estate.buildings(has_rooms=any(view.name == "spaces" for view in views))
+        buildings = estate.buildings()
     return Linked(
         len({m.key for m in meters}), links, list(dict.fromkeys(dead_ends)), buildings, estate.faults
     )

@@ -37,7 +37,7 @@ class SiteStage(Stage):
         settings = self.settings
         tables = [
             settings.derived / "measurements" / "usage",
-            settings.derived / "lake" / "elements",
+            *(settings.derived / "lake" / name for name in ("elements", "objects")),
             *sorted((settings.kept / "city").glob("*/buildings")),
             *sorted((settings.derived / "city_features").glob("*/buildings")),
         ]

@@ -219,6 +219,17 @@ LAYOUTS = {
         {IN: 9},
         (at("2024-01-13"), at("2024-01-16")),
     ),
+    "a unit with a space in it, and days as a spreadsheet counts them": (
+        "Date,Time,Consumption (k Wh)\n" + hours(lambda t, _, v: f"{45291 + t.day},{t:%R},{v}"),
+        {IN: 60},
+        DAY,
+    ),
+    "units in the cells, and a fuel that is not known": (
+        "Date,Fuel,Used\n"
+        + hours(lambda t, _, v: f"{t:%F},Gas,{v} MWh\n{t:%F},Pellets,1 MWh", 3, minutes=1440),
+        {GAS: 6000, ("pellets", "import"): 3000},
+        (at("2024-01-13"), at("2024-01-16")),
+    ),
     "readings by hand": (
         "Datum;Zählerstand Strom (kWh)\n03.01.2024;10450\n02.02.2024;10700\n04.03.2024;11000\n",
         {IN: 550},

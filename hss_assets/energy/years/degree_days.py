@@ -60,9 +60,10 @@ def fit(kwh: np.ndarray, celsius: np.ndarray, weekdays: np.ndarray, bills: np.nd
     if count - len(members) < _LEAST_SPARE_PERIODS or not members.any(axis=1).all() or kwh.mean() <= 0:
         return None
     # With each kind of day's mean taken out, one or two slopes are all that is left to solve for.
-    means = members @ table / members.sum(axis=1)[:, None]
+    means = np.einsum("kd,dc->kc", members, table) / members.sum(axis=1)[:, None]
     centred = table - means[kinds]
-    products = (centred * weights[:, None]).T @ centred
+    # Not by BLAS, whose threads cost ten times the work of so small a product on a busy machine.
+    products = np.einsum("da,db->ab", centred * weights[:, None], centred)
     floor = 1e-12 * weights.sum() * kwh.mean() ** 2
     choices = [
         (columns, slopes, max(squares, 0), len(members) + 2 * len(columns))

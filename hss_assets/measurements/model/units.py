@@ -60,6 +60,7 @@ _UNITS = {
     ),
 }
 _MILLI = {"mW": Unit("watts", 1e-3), "mWh": Unit("kwh", 1e-6)}
+_SPACED_UNIT = re.compile(r"(?<![^\W_])(?:[kMG][ _-]?)?[Ww](?:[ _·⋅-]?h)?(?![^\W_])")
 _NEUTRAL = ("energy", "power", "volume", "active", "consumption", "usage", "used", "value")
 """Words in a measure's name that leave its meaning to its unit."""
 UNIT_MEASURES = ("kwh", "watts", "m3")
@@ -75,8 +76,14 @@ def find_unit(text: str) -> Unit | None:
     return next(filter(None, (_MILLI.get(part) or _UNITS.get(part.casefold()) for part in parts)), None)
 
 
+def with_units_joined(name: str) -> str:
+    """`k Wh` is not Wh, and `kW h` is not kW."""
+    return _SPACED_UNIT.sub(lambda found: re.sub(r"[\W_]", "", found[0]), name)
+
+
 def unit_in_header(name: str) -> Unit | None:
     """The one unit that a column's name mentions, as in `Energy (Wh)` or `Import T1 kWh`."""
+    name = with_units_joined(name)
     words = re.findall(r"(?:[^\W_]|/)+", name)
     # A lone W may be a phase or a compass point, unless it is in brackets or comes last.
     words = [w for w in words if len(w) > 1 or re.search(rf"[(\[]{w}[)\]]|[\s_]{w}$", name)]

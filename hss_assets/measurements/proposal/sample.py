@@ -11,6 +11,7 @@ from typing import BinaryIO
 import polars as pl
 
 from hss_assets.errors import InputError
+from hss_assets.measurements.model.units import find_unit
 from hss_assets.measurements.proposal.vocabulary import words_of
 from hss_assets.measurements.reading.documents import chosen_sheets, is_json, read_document, unpacked
 from hss_assets.measurements.reading.headers import find_column
@@ -32,7 +33,8 @@ _DAY = re.compile(
     r".-]+[^\W\d]{3,9}[ .-]+\d\d"
     r"|^(?:19|20)\d\d(?:[01]\d[0-3]\d.{0,9})?$|^1\d{9}(?:\d{3})?$|^[34]\d{4}(?:[.,]\d+)?$"
 )
-_FIGURE = re.compile(r"[^\w\s]?\s?-?[\d.,' ]*\d\S{0,3}")
+_WITH_UNIT = r"^(-?[0-9][0-9.,]*) ?(\p{L}{1,6}[3³]?)$"
+_FIGURE = re.compile(r"[^\w\s]?\s?-?[\d.,' ]*\d ?\S{0,6}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -194,6 +196,8 @@ def _sample(block: Block, below: list[list[str]], title: str, header_line: int) 
     for at, (name, text) in enumerate(zip(block.header, cells, strict=True)):
         is_plain = name and find_column(block.header, name) == at and not re.search("[{}]", name)
         units = [row[at] for row in below[-1:] if at < len(row)]
+        if (own := text.str.extract(_WITH_UNIT, 2).drop_nulls().unique()).len() == 1 and find_unit(own[0]):
+            units, text = own.to_list(), text.str.replace(_WITH_UNIT, "$1")
         described = " ".join([name, *(unit if "[" in unit else f"[{unit}]" for unit in units if unit)])
         columns.append(
             Column(name if is_plain else f"#{at + 1}", name, described, text, block.points_expected)

@@ -52,7 +52,11 @@ def meter_column(columns: Sequence[Column], times: Sequence[pl.Series]) -> Colum
         c for c in texts if words.NAMES.search(c.words) and _combinations([*times, c.text]) > 1.2 * alone
     ]
     # A line's own id tells every line apart, and is no meter.
-    return min(others, key=lambda column: (len(column.distinct), "name" not in column.words), default=None)
+    return min(
+        others,
+        key=lambda column: (len(column.distinct), column.words == "id", "name" not in column.words),
+        default=None,
+    )
 
 
 def _combinations(columns: Sequence[pl.Series]) -> int:
@@ -73,7 +77,9 @@ def splits_of(columns: Sequence[Column]) -> tuple[list[Split], list[Column]]:
     flows = flows or next(
         (c for c in kinds if any((words.direction_in(t) or "i")[0] == "export" for t in c.distinct)), None
     )
-    fuels = next((c for c in kinds if all(map(words.carrier_in, c.distinct))), None)
+    fuels = next(
+        (c for c in kinds if 2 * sum(map(bool, map(words.carrier_in, c.distinct))) >= len(c.distinct)), None
+    )
     by_direction: dict[str | None, dict[str, dict[str, list[str]]]] = {None: {}}
     if flows:
         patterns: dict[str | None, list[str]] = defaultdict(list)
@@ -87,12 +93,12 @@ def splits_of(columns: Sequence[Column]) -> tuple[list[Split], list[Column]]:
             others = [p for name, own in patterns.items() if name != "import" for p in dict.fromkeys(own)]
             by_direction["import"] = {"unless": {flows.name: others}}
     by_carrier: dict[str | None, list[str]] = {None: []}
-    if fuels and all(map(known_carrier, fuels.distinct)):
+    if fuels and all(known_carrier(text) == words.carrier_in(text) for text in fuels.distinct):
         by_carrier = {f"{{{fuels.name}}}": []}
     elif fuels:
         by_carrier = defaultdict(list)
         for text in fuels.distinct:
-            by_carrier[words.carrier_in(text)].append(text)
+            by_carrier[words.carrier_in(text) or text].append(text)
     splits = []
     for carrier, texts in by_carrier.items():
         for direction, filters in by_direction.items():

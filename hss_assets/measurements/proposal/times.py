@@ -97,6 +97,10 @@ def _stamps(columns: Sequence[Column], order: str | None) -> list[Stamp]:
         if times := times_in(first, order):
             stamps = [stamp for stamp in stamps if stamp is not day]
             stamps.append(Stamp(f"{day.template} {{{clock.name}}}", [clock, *day.columns], times, True, text))
+        elif words.TIME.search(clock.words):
+            raise InputError(
+                f"{text.drop_nulls()[0]} is no date and time. Set `start` and `time_format` by hand."
+            )
     return stamps
 
 
@@ -219,7 +223,12 @@ def _wide(day: Stamp, columns: Sequence[Column], answers: Answers) -> Timing | N
     if "{time}" in shape:
         clocks = [re.search(r"(\d+):(\d\d)", column.title) for column in slots]
         minutes = [int(clock[1]) * 60 + int(clock[2]) for clock in clocks if clock]
-        step = min(after - before for before, after in pairwise(minutes) if after > before)
+        steps = [(after - before) % 1440 for before, after in pairwise(minutes)]
+        step = max(set(steps), key=steps.count)
+        if not step or sum(steps) > 1440 + 60:
+            raise InputError(
+                "the times at the head of its columns do not run through one day. Put them in order."
+            )
         is_end = "{to}" not in shape and (minutes[0] == step or answers.get("stamp") == "end")
         settings = {"end" if is_end else "start": f"{date} {{time}}", "duration": f"{step}min"}
         # The pattern must not take another column, such as the day's total.

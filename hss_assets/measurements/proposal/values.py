@@ -9,7 +9,13 @@ import polars as pl
 from hss_assets.errors import InputError
 from hss_assets.measurements.model.carriers import GAS, carrier_named
 from hss_assets.measurements.model.currencies import money_in
-from hss_assets.measurements.model.units import THERM, UNIT_NAMES, find_unit, unit_in_header
+from hss_assets.measurements.model.units import (
+    THERM,
+    UNIT_NAMES,
+    find_unit,
+    unit_in_header,
+    with_units_joined,
+)
 from hss_assets.measurements.proposal import vocabulary as words
 from hss_assets.measurements.proposal.questions import Answers, Question
 from hss_assets.measurements.proposal.sample import Column
@@ -108,7 +114,7 @@ def find_values(
 
 
 def _unit_in(text: str) -> str | None:
-    unit = unit_in_header(text)
+    unit, text = unit_in_header(text), with_units_joined(text)
     return next((word for word in re.findall(r"[^\W_]+", text) if unit and find_unit(word) == unit), None)
 
 

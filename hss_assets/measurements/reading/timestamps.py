@@ -186,14 +186,18 @@ def _offset_ms() -> pl.Expr:
 
 def _counted_ms() -> tuple[pl.Expr, pl.Expr]:
     """A bare number: a spreadsheet's days since 1900, or seconds or milliseconds since 1970."""
-    text = pl.col("text")
+    clock = r"^([0-9]{5}) ([0-9]{1,2}):([0-5][0-9])(?::00)?$"
+    text = pl.col("text").str.replace(clock, "$1")
+    hour, minute = (pl.col("text").str.extract(clock, part).cast(pl.Int64).fill_null(0) for part in (2, 3))
     digits = pl.when(text.str.contains("^[0-9]+(?:[.,][0-9]+)?$")).then(text.str.replace(",", "."))
     number = digits.cast(pl.Float64, strict=False)
     # From 1970000000 on, ten digits may as well be an hour, such as 2023051215.
     is_seconds, is_ms = number.is_between(1e8, 1.97e9), number.is_between(1e12, 4.1e12)
     ms = (
         pl.when(number.is_between(30_000, 73_000))
-        .then(((number - _SPREADSHEET_DAY_OF_1970) * 86_400).round() * 1000)
+        .then(
+            ((number - _SPREADSHEET_DAY_OF_1970) * 86_400).round() * 1000 + hour * HOUR_MS + minute * 60_000
+        )
         .when(is_seconds)
         .then(number * 1000)
         .when(is_ms)

@@ -75,7 +75,7 @@ def _lacks_for_months(header: Sequence[str]) -> list[str]:
 
 class _Sheet:
     def __init__(self, block: Block) -> None:
-        cell = pl.all().str.strip_chars()
+        cell = pl.all().str.strip_chars().str.replace(r"^([0-9]+)\.0$", "$1")
         cells = block.cells.select(pl.when((cell != "") & ~cell.str.contains(_NO_VALUE)).then(cell))
         is_header = pl.all_horizontal(pl.nth(i).eq_missing(n) for i, n in enumerate(block.header) if n)
         filled = cells.select(pl.any_horizontal(pl.all().is_not_null()) & ~is_header).to_series()
