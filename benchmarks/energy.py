@@ -87,7 +87,10 @@ def annual_report(folder: Path, scale: float) -> list[Result]:
         )
         rounds.append([figures, *reports])
     figures, page, workbook = map(median, zip(*rounds, strict=True))
-    query = "select sum(cost) as cost, count(weather_adjusted_change) as fits from building_years where year = 2024"
+    query = (
+        "select sum(cost) as cost, count(weather_adjusted_change) as fits from building_years where "
+        "year = 2024"
+    )
     (found,) = json.loads(measure([*hss, "sql", query, "--format", "json"]).output)
     if found["fits"] != count or abs(found["cost"] / (0.25 * expected) - 1) > 1e-6:
         raise SystemExit(f"The figures are wrong: {found}, for {expected} kWh.")

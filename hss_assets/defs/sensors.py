@@ -45,7 +45,7 @@ _PATIENCE_SECONDS = 4
 _POLL_SECONDS = 0.1
 # The daemon goes round every 5 s, and each tick costs it a fiftieth of a core. Flows that gather their input
 # in batches sit out a round or two.
-_INTERVAL_SECONDS = {"measurements": 8, "ngsi": 8, "site": 13}
+_INTERVAL_SECONDS = {"measurements": 8, "ngsi": 8, "site": 13, "energy": 13}
 _MOST_NAMED = 10
 
 

@@ -22,7 +22,7 @@ _WITH_GAS = {
 _SCHOOL = f"{SITE}/area:school/building:school"
 _STUCK_VALVE = (date(2025, 8, 9), date(2025, 8, 10))
 _BUILDINGS = (
-    "office,Office,office,1080,",
+    "office,Office,office,,",
     "pump-station,Pump house,industry,160,",
     "school,Primary school,education,1900,",
     "linden-1,Lindenstraße 1,shop and flats,,DEMO_south_01",

@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field
 
+from hss_assets.energy.folders import years_folder
 from hss_assets.flows import all_views
 from hss_assets.measurements.settings import MeasurementsSettings
 from hss_assets.measurements.store.index import usage_folder
@@ -21,13 +22,18 @@ from hss_assets.measurements.usage.series import Catalogue, Series, location_lev
 from hss_assets.reconcile.stage import fingerprint
 from hss_assets.server.access import READER, guarded_router
 from hss_assets.settings import Settings
-from hss_assets.site.table import KINDS, links_folder
+from hss_assets.site.table import KINDS, buildings_folder, links_folder
 from hss_assets.storage.tables.delta import latest_commit
 from hss_assets.storage.tables.views import View, connect
 
 Json = dict[str, Any]
 
 _SPAN = "SELECT epoch(min(period_start)), epoch(max(period_start)) FROM _usage WHERE kind = 'energy'"
+_AREAS = """
+    SELECT target, sum(floor_area_m2) FROM (
+        SELECT unnest(list_distinct([building, object_id, group_name])) AS target, floor_area_m2
+        FROM site_buildings
+    ) GROUP BY 1 HAVING count(floor_area_m2) = count(*)"""
 
 
 class Period(BaseModel):
@@ -73,6 +79,14 @@ def build_router(settings: Settings) -> APIRouter:
     def links() -> dict[str, dict[str, list[Json]]]:
         return read_links(latest_commit(links_folder(settings)))
 
+    @lru_cache(maxsize=1)
+    def read_areas(version: object) -> dict[str, float]:
+        with connect(all_views(settings, "site"), "site_buildings") as connection:
+            return dict(connection.sql(_AREAS).fetchall())
+
+    def areas() -> dict[str, float]:
+        return read_areas(latest_commit(buildings_folder(settings)))
+
     @router.get("/meters")
     def meters() -> Json:
         """The days that have readings, and the levels of the meters' locations."""
@@ -85,9 +99,13 @@ def build_router(settings: Settings) -> APIRouter:
         locations = sorted({each.location or "" for each in series})
         # The map asks this on opening, so the first click finds the links already read.
         links()
+        areas()
         return {
             "version": fingerprint(
-                [latest_commit(t) for t in (usage_folder(current), links_folder(current))]
+                [
+                    latest_commit(t)
+                    for t in (usage_folder(current), links_folder(current), years_folder(current))
+                ]
             ),
             "time_zone": zone.key,
             "first_day": first,
@@ -104,18 +122,14 @@ def build_router(settings: Settings) -> APIRouter:
         report = _answer(settings.reload(), own, query, query.by) if own else Report("", [], [], [])
         return {
             "meters": [{"provider_id": p, "meter_id": m, "linked_by": by} for (p, m), by in shown.items()],
+            "floor_area_m2": areas().get(target or "") if kind == "building" else None,
             **report.as_json(),
         }
 
     @router.get("/energy")
     def energy(period: Annotated[Period, Query()]) -> list[Json]:
         """The energy that each linked building and element imported, over all carriers."""
-        current, things = settings.reload(), []
-        with connect(all_views(current), "meter_links _floor_areas") as connection:
-            query = "SELECT object_id, floor_area_m2 FROM _floor_areas f SEMI JOIN meter_links l"
-            areas = dict(
-                connection.sql(f"{query} ON l.country = f.country AND target_id = object_id").fetchall()
-            )
+        current, known, things = settings.reload(), areas(), []
         for kind, targets in links().items():
             totals: dict[str, float] = defaultdict(float)
             every = [link for own in targets.values() for link in own]
@@ -126,7 +140,7 @@ def build_router(settings: Settings) -> APIRouter:
                 places = {(link["group_name"], link["feature_id"]) for link in targets[target]}
                 things += [
                     {"kind": kind, "id": target, "group_name": group, "feature_id": feature}
-                    | {"energy_kwh": kwh, "floor_area_m2": None if group else areas.get(target)}
+                    | {"energy_kwh": kwh, "floor_area_m2": known.get(target) if kind == "building" else None}
                     for group, feature in places
                 ]
         return things

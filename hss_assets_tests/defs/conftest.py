@@ -1,6 +1,6 @@
 import pytest
 
-from hss_assets.demo.site import write_demo
+from hss_assets_tests.support.demo import write_short_demo
 from hss_assets_tests.support.site import Site
 
 
@@ -8,6 +8,6 @@ from hss_assets_tests.support.site import Site
 def demo(tmp_path_factory):
     """The demo site, built."""
     site = Site(tmp_path_factory.mktemp("demo") / "data")
-    write_demo(site.data)
+    write_short_demo(site.data)
     assert not any(site.sync().values())
     return site

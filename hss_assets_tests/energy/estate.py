@@ -5,6 +5,7 @@ import random
 from datetime import UTC, date, datetime, timedelta
 
 from hss_assets.defs.assets import energy, site
+from hss_assets.notebook import Site
 from hss_assets.reconcile.attempt import begin
 from hss_assets_tests.measurements.collecting import collect
 
@@ -91,6 +92,4 @@ def work_out(place, *, reads=True):
 
 
 def rows(place, query):
-    from hss_assets.notebook import Site
-
     return Site(place.settings).sql(query).to_dicts()

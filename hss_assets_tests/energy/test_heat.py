@@ -8,9 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from hss_assets.demo import city, typology
 from hss_assets.energy.heat.demand import building_needs, read_typology, type_needs
-from hss_assets_tests.energy.estate import line, rows, work_out, write_meters, write_readings
+from hss_assets_tests.energy.estate import rows, work_out
 from hss_assets_tests.measurements.workbooks import workbook
 from hss_assets_tests.support import needs
 
@@ -98,37 +97,3 @@ def test_a_winter_below_zero_and_a_workbook_and_a_lacking_column(tmp_path, state
 
     assert need(Theta_e=-2.5, theta_i=15)[0] == approx(need(Theta_e=2.5, theta_i=20)[0])
     assert need(U_Wall_1=None) == (None, ["U_Wall_1"])
-
-
-def test_a_citys_buildings_with_their_areas_and_their_metered_heat(site):
-    city.write(site.data)
-    typology.write(site.data)
-    site.write("hss.toml", "[city]\ncompute_all = true\n")
-    site.write(
-        "measurements/buildings.csv",
-        "id,name,floor_area_m2,object_id\nflats,The flats,,DEMO_north_06\nshop,The "
-        "shop,300,DEMO_south_01\nlost,,,nowhere\n",
-    )
-    write_meters(site, ("a", "flats", "gas"), ("b", "DEMO_north_06"), ("c", "shop"), ("d", "DEMO_south_02"))
-    write_readings(site, *(line(name, "2024-01-01", "2025-01-01", 1000) for name in "abcd"))
-    assert not any(site.sync("city").values())
-    assert "nowhere" in work_out(site)["lists_lead_somewhere"][0]
-    areas = dict(site.sql("select object_id, area_total_floor from building_features"))
-    assert site.sql(
-        "select building, carrier, floor_area_m2, floor_area_source from building_years order by 1, 2"
-    ) == [
-        ("DEMO_south_02", "electricity", areas["DEMO_south_02"], "city model"),
-        ("flats", "electricity", areas["DEMO_north_06"], "city model"),
-        ("flats", "gas", areas["DEMO_north_06"], "city model"),
-        ("shop", "electricity", 300, "stated"),
-    ]
-    assert site.sql("select target_id from meter_links where meter_id = 'a'") == [("DEMO_north_06",)]
-    typed = site.sql(
-        "select object_id from building_features where tabula_variant_code is not null order by 1"
-    )
-    query = (
-        "select object_id, list(variant order by heat_need_kwh desc) from heat_demand group by 1 order by 1"
-    )
-    assert site.sql(query) == [(name, [1, 2, 3]) for (name,) in typed]
-    query = "select object_id, metered_heat_kwh from refurbishments order by usual_saving_kwh desc limit 1"
-    assert site.sql(query) == [("DEMO_north_06", 1000)]

@@ -24,7 +24,6 @@ from hss_assets.city.readers.import_options import Box
 from hss_assets.city.readers.parse_cache import ParseCache
 from hss_assets.cli.doctor import diagnose
 from hss_assets.cli.main import main
-from hss_assets.demo.site import add_demo
 from hss_assets.errors import HssError
 from hss_assets.flows import all_stores, all_views
 from hss_assets.measurements.http_deliveries import receive
@@ -51,6 +50,7 @@ from hss_assets.storage.stores.store import FolderStore
 from hss_assets.storage.tables.delta import tidy_table
 from hss_assets_tests.ngsi.samples import entity, rule, spool, write_rules
 from hss_assets_tests.operations.helpers import DAY, READING, age, contents, tidy
+from hss_assets_tests.support.demo import write_short_demo
 from hss_assets_tests.support.site import Site
 from hss_assets_tests.support.waiting import until
 
@@ -68,7 +68,7 @@ VIEWS = {
 @pytest.fixture(scope="module")
 def lived(tmp_path_factory):
     site = Site(tmp_path_factory.mktemp("lived") / "data")
-    add_demo(site.data)
+    write_short_demo(site.data)
     shutil.rmtree(site.data / "inbox/office")
     site.write("hss.toml", "[city]\ncompute_all = true\n[ngsi.files.out]\nfolder = 'sink'")
     write_rules(site, rule())

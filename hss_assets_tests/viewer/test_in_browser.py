@@ -9,13 +9,13 @@ import pytest
 import uvicorn
 from playwright.sync_api import expect
 
-from hss_assets.demo.site import write_demo
 from hss_assets.server import viewer
 from hss_assets.server.app import build_app
 from hss_assets_tests.bim.ifc_files import Ifc, box_model
 from hss_assets_tests.site.places import lonlat
 from hss_assets_tests.support import needs
 from hss_assets_tests.support.browser import chromium
+from hss_assets_tests.support.demo import write_short_demo
 from hss_assets_tests.support.http import serving
 from hss_assets_tests.support.site import Site
 from hss_assets_tests.support.waiting import until
@@ -41,7 +41,7 @@ MARKUP = "<script>window.ran=1</script><img src=x onerror=window.ran=1>"
 def demo(tmp_path_factory):
     site = Site(tmp_path_factory.mktemp("demo"))
     site.variables["HSS_PUBLISH_INITIAL_ROLES"] = "staff"
-    write_demo(site.data)
+    write_short_demo(site.data)
     assert not any(site.sync().values())
     return site
 

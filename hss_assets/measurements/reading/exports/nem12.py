@@ -67,7 +67,10 @@ def _records(lines: Iterable[str], separator: str, title_lines: int) -> Iterator
                 channel = None
                 channel = _checked(nem_reader.parse_200_row(fields))
                 if channel.nmi_suffix[0].upper() in "EB" and not find_unit(channel.uom):
-                    yield f"The unit {channel.uom} on line {number} is not known, so its channel is in no total."
+                    yield (
+                        f"The unit {channel.uom} on line {number} is not known, so its channel is in "
+                        "no total."
+                    )
             elif kind == "300":
                 texts = _values(channel, fields)
                 record = nem_reader.parse_300_row(fields, channel.interval_length, channel.uom, "")  # type: ignore[union-attr]

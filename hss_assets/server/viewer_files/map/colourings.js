@@ -9,6 +9,7 @@ import { binLegend, binOf, binned } from "./bins.js";
 import { chosenPeriod } from "./meters.js";
 import { BY_LEVEL, HEIGHT_BREAKS_M } from "./shading.js";
 import { state } from "./state.js";
+import { byChange, byHeatNeed, byYearlyEnergy } from "./yearly_colourings.js";
 
 const TABULA_TYPES = {
   SFH: "Single-family house",
@@ -40,6 +41,9 @@ export const COLOURINGS = new Map([
         byEnergy("kWh/m²", (thing) => (thing.floor_area_m2 ? thing.energy_kwh / thing.floor_area_m2 : null)),
     },
   ],
+  ["yearly-energy", { title: "A year's kWh/m²", usesMeters: true, make: byYearlyEnergy }],
+  ["change", { title: "Change on last year", usesMeters: true, make: byChange }],
+  ["heat-need", { title: "Heat need", make: byHeatNeed }],
 ]);
 
 export const tabulaName = (type) =>

@@ -46,7 +46,9 @@ export async function usageOf(things) {
   return null;
 }
 
-export function usageChart({ meters, rows, totals, step, period, time_zone: timeZone }, floorArea) {
+export function usageChart(usage, modelledArea) {
+  const { meters, rows, totals, step, period, time_zone: timeZone } = usage;
+  const floorArea = usage.floor_area_m2 ?? modelledArea;
   const names = note(
     `${meters.length > 1 ? "Meters" : "Meter"}: ${meters.map((meter) => meter.meter_id).join(", ")}`,
   );

@@ -38,3 +38,10 @@ const WHOLE = 0.995;
 export const isPartial = (coverage) => coverage < WHOLE;
 
 export const percent = (share) => `${number(100 * share, share > 0 && share < 0.01 ? 1 : 0)} %`;
+
+/** Such as "+4.5 %" for 0.045. */
+export function change(share) {
+  if (share === null) return "–";
+  const digits = { minimumFractionDigits: 1, maximumFractionDigits: 1, signDisplay: "exceptZero" };
+  return `${(100 * share).toLocaleString(undefined, digits).replace("-", "−")} %`;
+}

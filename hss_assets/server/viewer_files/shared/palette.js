@@ -16,6 +16,7 @@ const GOLDEN_ANGLE = 137.5;
 
 export const HEAT = ["#fbe9a6", "#f6bf63", "#e98a45", "#c8503c", "#84263a"];
 export const DEPTH = ["#d9eec2", "#92cdb2", "#4ba6b8", "#2f74a8", "#283f83"];
+export const CHANGE = ["#2166ac", "#7fb6d9", "#f4efdc", "#f0a07a", "#b2182b"];
 export const NO_VALUE = "#cdd1d4";
 export const GHOST = "#8a99a6";
 export const LIT = "#ffb000";

@@ -6,6 +6,7 @@ import { openPage } from "../shared/page.js";
 import { periodParameters } from "../shared/period.js";
 import { requireSignIn } from "../shared/sign_in.js";
 import { currentStatus, isUnderWay } from "../shared/status.js";
+import { hideBuildings, refreshBuildings } from "./buildings.js";
 import { openQuestion } from "./question.js";
 import { report } from "./report.js";
 
@@ -39,6 +40,7 @@ async function look() {
   if (!meters.last_day) {
     [question, version] = [null, null];
     byId("question").hidden = true;
+    hideBuildings();
     say("answer", emptyCard(status, rows));
     return say("pending", null);
   }
@@ -46,7 +48,7 @@ async function look() {
     [version, kept] = [seen, {}];
     question ??= openQuestion(draw);
     question.follow(meters);
-    await draw();
+    await Promise.all([draw(), refreshBuildings()]);
   }
   return say("pending", pending(rows));
 }
@@ -56,6 +58,7 @@ function fail(error) {
   if (error.status === 401 || error.status === 403) {
     [question, version] = [null, null];
     byId("question").hidden = true;
+    hideBuildings();
     say("answer", error.status === 401 ? note("Sign in to see the site's usage.") : problem(error));
   } else {
     const message = `${error.message} ${question ? "These figures may be out of date. " : ""}Trying again.`;
