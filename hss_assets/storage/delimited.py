@@ -14,6 +14,7 @@ import polars as pl
 
 from hss_assets.errors import InputError
 from hss_assets.storage.blocks import MAX_COLUMNS, Block, Rejection, text_schema
+from hss_assets.storage.workbooks import is_workbook, read_sheets
 from hss_assets.text import open_text
 from hss_assets.wording import counted
 
@@ -21,7 +22,7 @@ MAX_LINE_CHARS = 1 << 20
 _HEAD_LINES = 200
 _LINES_BELOW = 20
 _LINES_PER_RECORD = 50
-_SEPARATORS = ",;\t|"
+SEPARATORS = ",;\t|"
 
 Header = tuple[str, ...]
 Missing = Callable[[Header], list[str]]
@@ -65,15 +66,17 @@ class Head:
         candidates = range(_HEAD_LINES) if line is None else [max(line - 1, 0)]
         nearest: tuple[list[str], Header, int] | None = None
         for at in (at for at in candidates if at < len(lines) and lines[at].strip()):
-            for separator in separators or sorted(_SEPARATORS, key=lines[at].count, reverse=True):
-                fields, line_count = _record(lines, at, separator)
+            for separator in separators or sorted(SEPARATORS, key=lines[at].count, reverse=True):
+                fields, line_count = record_at(lines, at, separator)
                 if not fields or (len(fields) < 2 and nearest):
                     continue
                 header = tuple("" if line == 0 else " ".join(name.split()) for name in fields)
                 if not (missing := missing_in(header)):
                     end = 0 if line == 0 else at + line_count
                     below = range(end, len(lines))[:_LINES_BELOW]
-                    return cls(header, separator, end, [_record(lines, n, separator)[0] or [] for n in below])
+                    return cls(
+                        header, separator, end, [record_at(lines, n, separator)[0] or [] for n in below]
+                    )
                 if not nearest or (len(missing), -len(header)) < (len(nearest[0]), -len(nearest[1])):
                     nearest = (missing, header, at + 1)
         if not nearest:
@@ -105,9 +108,7 @@ def read_whole(
 ) -> Block:
     """A table that is good as a whole or not at all. Its cells are trimmed, and null where empty."""
     try:
-        with open_text(file.open("rb"), errors=errors) as stream:
-            text = next_text(stream, -1)
-        shape = Head.find(text, missing_in, mend).shape()
+        text, shape = _find_table(file, missing_in, mend, errors)
         shape = replace(shape, least_fields=least_fields(shape.header))
         block, _ = split(shape.data_of(text) + "\n", shape.lines_above_data + 1, shape)
     except UnicodeDecodeError as cause:
@@ -119,6 +120,28 @@ def read_whole(
             f"{name}, line {line}: {reason} A value that holds {shape.separator!r} needs quotes."
         )
     return replace(block, cells=block.cells.select(pl.all().str.strip_chars().replace("", None)))
+
+
+def _find_table(file: Path, missing_in: Missing, mend: str, errors: str) -> tuple[str, Shape]:
+    """Of a workbook, the one sheet that has the columns."""
+    with file.open("rb") as stream:
+        if not is_workbook(stream):
+            text = next_text(open_text(stream, errors=errors), -1)
+            return text, Head.find(text, missing_in, mend).shape()
+        sheets = read_sheets(stream)
+    found, refusal = {}, NoHeader("it is empty.")
+    for title, text in sorted(sheets.items(), key=lambda sheet: len(sheet[1])):
+        try:
+            found[title] = text, Head.find(text, missing_in, mend, ",").shape()
+        except NoHeader as error:
+            refusal = error
+    if len(found) > 1:
+        raise InputError(
+            f"its sheets {' and '.join(found)} each have the columns. Keep one, or hide the rest."
+        )
+    if not found:
+        raise refusal
+    return found.popitem()[1]
 
 
 def next_text(stream: TextIO, size: int) -> str:
@@ -144,7 +167,7 @@ def _refuse_long(line: str) -> str:
     return line
 
 
-def _record(lines: Sequence[str], at: int, separator: str) -> tuple[list[str] | None, int]:
+def record_at(lines: Sequence[str], at: int, separator: str) -> tuple[list[str] | None, int]:
     """The fields of the record that starts on a line, and how many lines it takes."""
     if '"' not in lines[at]:
         return lines[at].split(separator), 1
@@ -216,7 +239,7 @@ def _read_mixed_rows(
     for at in np.flatnonzero(~regular).tolist():
         if at < resume or not lines[at].strip(f" \t\xa0{shape.separator}"):
             continue
-        fields, line_count = _record(lines, at, shape.separator)
+        fields, line_count = record_at(lines, at, shape.separator)
         if fields is None or (line_count > 1 and not shape.least_fields <= len(fields) <= width):
             malformed.append(Rejection(first_line + at, "A quote is not closed properly.", lines[at]))
         elif not shape.least_fields <= len(fields) <= width:

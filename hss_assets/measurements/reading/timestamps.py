@@ -48,6 +48,8 @@ _STAMP = r"""(?x)^
     )?$"""
 _COMPACT = r"^((?:19|20)[0-9]{2})([01][0-9])([0-3][0-9])"
 _UNTIL = "(?i:[-–—~]|to|until|till|bis|tot|au|à)"
+_MIDNIGHT_BEFORE_A_TIME = r"(?i)[\sT](?:0?0:00(?::00(?:\.0+)?)?|12:00(?::00)?\s?am)(\s+[0-9]{1,2}:[0-9]{2})"
+"""Databases write a day as its midnight, and the time of day in another column."""
 _SPREADSHEET_DAY_OF_1970 = 25_569
 
 
@@ -61,9 +63,14 @@ class Timestamps:
 
 def read_timestamps(text: pl.Series, collector: Collector, is_end: bool = False) -> Timestamps:
     if template := collector.end if is_end else collector.start:
+        if re.search(r"\}\s+\S", template):
+            text = text.str.replace(_MIDNIGHT_BEFORE_A_TIME, "$1")
         text = _half_of_range(text, template, is_end)
     if collector.time_format:
-        return _by_format(text, collector.time_format)
+        found = _by_format(text, collector.time_format)
+        # A workbook's date cells come in ISO 8601, whichever way they are shown.
+        if found.readings.first.count() or not text.str.contains("^[0-9]{4}-[01][0-9]-[0-3][0-9]").any():
+            return found
     zoned = re.search(_ZONED_ISO, str(text.head(100).drop_nulls().first())) is not None
     known = text.str.contains(_ZONED_ISO if zoned else _LOCAL_ISO).fill_null(False)
     iso = _by_iso(text if known.all() else text.set(~known, None), zoned)
@@ -179,14 +186,18 @@ def _offset_ms() -> pl.Expr:
 
 def _counted_ms() -> tuple[pl.Expr, pl.Expr]:
     """A bare number: a spreadsheet's days since 1900, or seconds or milliseconds since 1970."""
-    text = pl.col("text")
+    clock = r"^([0-9]{5}) ([0-9]{1,2}):([0-5][0-9])(?::00)?$"
+    text = pl.col("text").str.replace(clock, "$1")
+    hour, minute = (pl.col("text").str.extract(clock, part).cast(pl.Int64).fill_null(0) for part in (2, 3))
     digits = pl.when(text.str.contains("^[0-9]+(?:[.,][0-9]+)?$")).then(text.str.replace(",", "."))
     number = digits.cast(pl.Float64, strict=False)
     # From 1970000000 on, ten digits may as well be an hour, such as 2023051215.
     is_seconds, is_ms = number.is_between(1e8, 1.97e9), number.is_between(1e12, 4.1e12)
     ms = (
         pl.when(number.is_between(30_000, 73_000))
-        .then(((number - _SPREADSHEET_DAY_OF_1970) * 86_400).round() * 1000)
+        .then(
+            ((number - _SPREADSHEET_DAY_OF_1970) * 86_400).round() * 1000 + hour * HOUR_MS + minute * 60_000
+        )
         .when(is_seconds)
         .then(number * 1000)
         .when(is_ms)
