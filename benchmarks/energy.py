@@ -126,9 +126,13 @@ def heat(folder: Path, scale: float) -> list[Result]:
     codes = read_typology(file, file.name).rows.filter(variant=1)["code"]
     ground, table = noise.uniform(50, 400, count), features_table(settings, "germany")
     columns = {
-        **{"object_id": [f"b{n}" for n in range(count)], "country": ["germany"] * count},
-        **{"is_shown": [True] * count, "tabula_variant_code": noise.choice(codes, count)},
-        **{"footprint_area": ground, "area_total_roof": 1.3 * ground, "area_total_floor": 2.5 * ground},
+        "object_id": [f"b{n}" for n in range(count)],
+        "country": ["germany"] * count,
+        "is_shown": [True] * count,
+        "tabula_variant_code": noise.choice(codes, count),
+        "footprint_area": ground,
+        "area_total_roof": 1.3 * ground,
+        "area_total_floor": 2.5 * ground,
         "area_total_wall": 28 * ground**0.5,
     }
     with table.writer() as writer:

@@ -48,7 +48,7 @@ class Site:
 
         rows, shapes = self._read(self._select(view))
         frame = rows.to_pandas()
-        if view == "elements":
+        if view in ("elements", "spaces", "storeys"):
             return gpd.GeoDataFrame(frame).set_geometry(
                 gpd.GeoSeries.from_wkt(frame["footprint"], crs=_WGS84).rename("footprint")
             )

@@ -40,13 +40,16 @@ def _sql(options: argparse.Namespace, settings: Settings) -> int:
         views, query = [], f"SELECT unnest([{', '.join(names)}]) AS name"
     try:
         with connect(views, query) as connection:
-            if (result := connection.sql(query)) is None:
-                return 0
-            if options.output:
+            if form == "parquet":
                 with replacing(options.output) as hidden:
-                    _write(result, hidden, form)
-            else:
-                print_rows(_distinct(result.columns), _rows(result), form)
+                    _write_parquet(connection.sql(query), hidden)
+            elif (result := connection.execute(query)) and result.description:
+                columns = _distinct([column[0] for column in result.description])
+                if options.output:
+                    with replacing(options.output) as hidden:
+                        _write(columns, _rows(result), hidden, form)
+                else:
+                    print_rows(columns, _rows(result), form)
     except duckdb.Error as error:
         raise InputError(str(error)) from error
     return 0
@@ -63,16 +66,20 @@ def _format_of(options: argparse.Namespace) -> str:
     return form
 
 
-def _write(result: Any, file: Path, form: str) -> None:
-    if form == "parquet":
-        result.write_parquet(str(file), compression="zstd")
-    elif form == "xlsx":
+def _write_parquet(relation: Any, file: Path) -> None:
+    if relation is None:
+        raise InputError("That statement gives no rows to write.")
+    relation.write_parquet(str(file), compression="zstd")
+
+
+def _write(columns: list[str], rows: Iterator[Sequence[Any]], file: Path, form: str) -> None:
+    if form == "xlsx":
         from hss_assets.storage.tables.workbook import write_workbook
 
-        write_workbook(file, _distinct(result.columns), _rows(result))
+        write_workbook(file, columns, rows)
     else:
         with file.open("w", encoding="utf-8", newline="") as stream, redirect_stdout(stream):
-            print_rows(_distinct(result.columns), _rows(result), form)
+            print_rows(columns, rows, form)
 
 
 def _distinct(names: list[str]) -> list[str]:

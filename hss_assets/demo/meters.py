@@ -48,6 +48,8 @@ def _meters() -> Iterator[str]:
     yield f"demo,office,mains,{_OFFICE},,,"
     yield f"demo,office-air,ventilation,{_OFFICE}/element:{_AIR_HANDLER},,,office"
     yield f"demo,office-lights,lighting,{_OFFICE},,,office"
+    yield f"demo,office-kitchen,catering,{_OFFICE}/storey:Ground floor/room:0.05,,,office"
+    yield f"demo,office-heat-pump,heating,{_OFFICE}/system:Heating,,,office"
     yield f"demo,office-solar,solar,{_OFFICE},,generation,"
     yield f"demo,office-gas,heating,{_OFFICE},gas,,"
     yield f"demo,pump-house,mains,{_PUMP_HOUSE},,,"
@@ -77,6 +79,8 @@ def _office(local: datetime, noise: random.Random) -> dict[str, float]:
         "office": air + lights + about(5500 if is_open else 1700, noise),
         "office-air": air,
         "office-lights": lights,
+        "office-kitchen": 1400 if is_open and local.hour in (8, 12, 13) else 120,
+        "office-heat-pump": (2500 if is_open else 700) * warmth,
         "office-solar": about(4000 * sun, noise),
         "office-gas": about((16_000 if is_open else 4000) * warmth, noise),
     }

@@ -29,6 +29,12 @@ from hss_assets.storage.tables.views import View, connect
 Json = dict[str, Any]
 
 _SPAN = "SELECT epoch(min(period_start)), epoch(max(period_start)) FROM _usage WHERE kind = 'energy'"
+_LINKS = """
+    SELECT l.*, area_m2, ids FROM meter_links l
+    LEFT JOIN _place_areas a ON a.group_name = l.group_name AND a.global_id = target_id
+    LEFT JOIN (SELECT group_name, level_id, list(global_id) AS ids FROM _levels GROUP BY ALL) v
+        ON v.group_name = l.group_name AND level_id = target_id
+    ORDER BY ALL"""
 _AREAS = """
     SELECT target, sum(floor_area_m2) FROM (
         SELECT unnest(list_distinct([building, object_id, group_name])) AS target, floor_area_m2
@@ -46,6 +52,9 @@ class Period(BaseModel):
 class ThingQuery(Period):
     building: str | None = Field(None, description="An object id, or the name of a group.")
     element: str | None = Field(None, description="A GlobalId.")
+    space: str | None = Field(None, description="A room's GlobalId.")
+    storey: str | None = Field(None, description="The GlobalId of any storey of the level.")
+    system: str | None = Field(None, description="A GlobalId.")
     by: Literal["hour", "day", "month", "year"] = "day"
 
 
@@ -71,8 +80,8 @@ def build_router(settings: Settings) -> APIRouter:
     @lru_cache(maxsize=1)
     def read_links(version: object) -> dict[str, dict[str, list[Json]]]:
         links: dict[str, dict[str, list[Json]]] = {kind: defaultdict(list) for kind in KINDS}
-        with connect(all_views(settings), "meter_links") as connection:
-            for link in connection.sql("FROM meter_links ORDER BY ALL").to_arrow_table().to_pylist():
+        with connect(all_views(settings), "meter_links _place_areas") as connection:
+            for link in connection.sql(_LINKS).to_arrow_table().to_pylist():
                 links[link["kind"]][link["target_id"]].append(link)
         return links
 
@@ -86,6 +95,9 @@ def build_router(settings: Settings) -> APIRouter:
 
     def areas() -> dict[str, float]:
         return read_areas(latest_commit(buildings_folder(settings)))
+
+    def area_of(kind: str, target: str, own: Sequence[Json]) -> float | None:
+        return areas().get(target) if kind == "building" else next((link["area_m2"] for link in own), None)
 
     @router.get("/meters")
     def meters() -> Json:
@@ -115,21 +127,26 @@ def build_router(settings: Settings) -> APIRouter:
 
     @router.get("/usage")
     def usage(query: Annotated[ThingQuery, Query()]) -> Json:
-        """The meters of one building or element, and their energy over time. Sub-meters count once."""
-        kind, target = ("element", query.element) if query.element else ("building", query.building)
-        own = links()[kind].get(target or "", [])
+        """The meters of one thing, and their energy over time. Sub-meters count once."""
+        kind = next((kind for kind in reversed(KINDS) if getattr(query, kind)), "building")
+        target = getattr(query, kind) or ""
+        own = links()[kind].get(target, [])
+        if kind == "storey":
+            own = [
+                link for level in links()[kind].values() for link in level if target in (link["ids"] or ())
+            ]
         shown = {(link["provider_id"], link["meter_id"]): link["linked_by"] for link in own}
         report = _answer(settings.reload(), own, query, query.by) if own else Report("", [], [], [])
         return {
             "meters": [{"provider_id": p, "meter_id": m, "linked_by": by} for (p, m), by in shown.items()],
-            "floor_area_m2": areas().get(target or "") if kind == "building" else None,
+            "floor_area_m2": area_of(kind, target, own),
             **report.as_json(),
         }
 
     @router.get("/energy")
     def energy(period: Annotated[Period, Query()]) -> list[Json]:
-        """The energy that each linked building and element imported, over all carriers."""
-        current, known, things = settings.reload(), areas(), []
+        """The energy that each linked thing imported, over all carriers."""
+        current, things = settings.reload(), []
         for kind, targets in links().items():
             totals: dict[str, float] = defaultdict(float)
             every = [link for own in targets.values() for link in own]
@@ -140,7 +157,7 @@ def build_router(settings: Settings) -> APIRouter:
                 places = {(link["group_name"], link["feature_id"]) for link in targets[target]}
                 things += [
                     {"kind": kind, "id": target, "group_name": group, "feature_id": feature}
-                    | {"energy_kwh": kwh, "floor_area_m2": known.get(target) if kind == "building" else None}
+                    | {"energy_kwh": kwh, "floor_area_m2": area_of(kind, target, targets[target])}
                     for group, feature in places
                 ]
         return things

@@ -74,6 +74,10 @@ class Estate:
         self._buildings.setdefault(target.target_id, _with_models(Building(target.target_id), [target]))
         return target.target_id
 
+    def group_of(self, target: Target) -> str | None:
+        listed = self._buildings[target.building] if target.building else None
+        return target.group_name or (listed.group_name if listed else None)
+
     def unlisted(self, name: str) -> str:
         """A building that is only a name, which still has its figures."""
         known = self._unlisted.setdefault(as_typed(name), name)

@@ -1,12 +1,13 @@
-"""Links each meter to at most one building and one element, and says which claims lead nowhere."""
+"""Links each meter to a building, an element and places in a model, and says which claims lead nowhere."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from hss_assets.site.estate import Building, Estate, Record, Shares
 from hss_assets.site.meters import Key, Meter, read_meters
+from hss_assets.site.places import Places
 from hss_assets.site.positions import place_of
-from hss_assets.site.table import KINDS, Kind, Link
+from hss_assets.site.table import THINGS, Kind, Link
 from hss_assets.site.targets import LonLat, Target, buildings_at, find_elements
 from hss_assets.storage.tables.views import View, connect
 
@@ -30,10 +31,13 @@ def link_meters(
     views: Iterable[View], listed: Sequence[Record] = (), shares: Sequence[Record] = ()
 ) -> Linked:
     """`listed` has the rows of `buildings.csv`, and `shares` those of `shares.csv`."""
-    with connect(views, "meters series measurements buildings elements spaces _floor_areas") as connection:
+    used = "meters series measurements buildings elements spaces storeys system_members _levels _floor_areas"
+    with connect(views, used) as connection:
         meters, others = read_meters(connection)
         everyone = [*meters, *others]
-        named = {k: {m.target_id for meter in everyone for m in meter.mentions if m.kind == k} for k in KINDS}
+        named = {
+            k: {m.target_id for meter in everyone for m in meter.mentions if m.kind == k} for k in THINGS
+        }
         estate = Estate(connection, listed, named["building"] | {row["building"] for row in shares})
         known: dict[Kind, dict[str, list[Target]]] = {
             "building": {name: estate.targets(name) for name in named["building"]},
@@ -42,8 +46,11 @@ def link_meters(
         housed = buildings_at(connection, sorted({place for meter in everyone if (place := _place(meter))}))
         links: list[Link] = []
         dead_ends: list[str] = []
+        places = Places(connection, meters)
         for meter in meters:
-            for kind in KINDS:
+            groups = _groups_of(meter, estate, known["building"], housed)
+            links += places.links(meter, groups, dead_ends)
+            for kind in THINGS:
                 targets, source = _targets(meter, kind, known[kind], housed, dead_ends)
                 links += [
                     Link(
@@ -78,6 +85,16 @@ def _targets(
     if kind == "building" and not targets and meter.position:
         return _by_position(meter, housed, dead_ends), "position"
     return targets, source
+
+
+def _groups_of(
+    meter: Meter, estate: Estate, known: Mapping[str, list[Target]], housed: Mapping[LonLat, Target]
+) -> set[str] | None:
+    """The models of its building; None if it says nothing of one."""
+    if not (meter.position or any(mention.kind == "building" for mention in meter.mentions)):
+        return None
+    targets = _targets(meter, "building", known, housed, [])[0]
+    return {group for target in targets if (group := estate.group_of(target))}
 
 
 def _allot(

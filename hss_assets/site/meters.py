@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hss_assets.meter_hierarchy import Hierarchy
-from hss_assets.site.table import KINDS, Kind
+from hss_assets.site.table import KINDS, THINGS, Kind
 from hss_assets.storage.tables.views import Connection
 
 Key = tuple[str, str]
@@ -18,8 +18,16 @@ _BUILDING_NAMES = (
     "SELECT provider_id, meter_id, arg_max(building_name, start_at) FROM measurements GROUP BY ALL"
 )
 _NOT_SUPPLEMENTAL = {"provider_id", "meter_id", "purpose", "location", "parent", "collector", "source_file"}
-_NAMED = re.compile(rf"\s*({'|'.join(KINDS)})\s*:\s*(\S.*?)\s*", re.IGNORECASE | re.DOTALL)
-_ID_COLUMNS: dict[str, Kind] = {name: kind for kind in KINDS for name in (kind, f"{kind}id")}
+_WORDS: dict[str, Kind] = {
+    **{kind: kind for kind in KINDS},
+    "room": "space",
+    "floor": "storey",
+    "level": "storey",
+    "circuit": "system",
+    "zone": "system",
+}
+_NAMED = re.compile(rf"\s*({'|'.join(_WORDS)})\s*:\s*(\S.*?)\s*", re.IGNORECASE | re.DOTALL)
+_ID_COLUMNS: dict[str, Kind] = {name: kind for word, kind in _WORDS.items() for name in (word, f"{word}id")}
 _LONGITUDE, _LATITUDE = (
     re.compile(rf"(gps|geo|wgs84|meter|location|position)*({names})(gps|wgs84|decimal|deg|degrees|dd)*")
     for names in ("longitude|lon|lng|long", "latitude|lat")
@@ -74,7 +82,8 @@ def read_meters(connection: Connection) -> tuple[list[Meter], list[Meter]]:
         record = records.get(hierarchy.identity(key), {})
         values = _supplemental(record)
         # Readings often carry a coarse location, such as the country, and leave the rest to the record.
-        by_path = [*_in_path(location, "location")] or _in_path(record.get("location"), "location")
+        own, recorded = ([*_in_path(path, "location")] for path in (location, record.get("location")))
+        by_path = own if any(mention.kind in THINGS for mention in own) else [*own, *recorded]
         mentions = (*by_path, *_in_values(values))
         above = tuple(name for ancestor in hierarchy.above(key) for name in reports_as[ancestor])
         name = called.get(key) or values.get("buildingname")

@@ -9,32 +9,69 @@ from hss_assets.settings import Settings
 from hss_assets.storage.tables.delta import Table
 from hss_assets.storage.tables.views import View
 
-Kind = Literal["building", "element"]
-KINDS: tuple[Kind, ...] = ("building", "element")
+Kind = Literal["building", "element", "storey", "space", "system"]
+THINGS: tuple[Kind, ...] = ("building", "element")
+PLACES: tuple[Kind, ...] = ("storey", "space", "system")
+KINDS = (*THINGS, *PLACES)
 
-_BUILDING_ENERGY = """
+_MONTHLY = """
     WITH linked AS (
-        SELECT l.country, l.target_id, l.above, u.provider_id, u.meter_id, u.period_start, u.carrier,
-            u.energy_kwh, u.carbon_kg
+        SELECT l.country, l.group_name, l.target_id, l.above, u.provider_id, u.meter_id, u.period_start,
+            u.carrier, u.energy_kwh, u.carbon_kg
         FROM usage_hourly u JOIN _site_links l ON l.provider_id = u.provider_id AND l.meter_id = u.meter_id
             AND l.location IS NOT DISTINCT FROM u.location
-        WHERE l.kind = 'building' AND u.direction = 'import' AND u.energy_kwh IS NOT NULL
+        WHERE l.kind = '{kind}' AND u.direction = 'import' AND u.energy_kwh IS NOT NULL
     ), counted_above AS (
         SELECT sub.provider_id, sub.meter_id, main.target_id, main.carrier, main.period_start
         FROM (
             SELECT DISTINCT provider_id, meter_id, target_id, unnest(above) AS main_meter
-            FROM _site_links WHERE kind = 'building'
+            FROM _site_links WHERE kind = '{kind}'
         ) sub JOIN linked main ON main.target_id = sub.target_id
             AND main.provider_id = sub.main_meter.provider_id AND main.meter_id = sub.main_meter.meter_id
-    ), monthly AS (
-        SELECT country, target_id AS object_id, date_trunc('month', period_start) AS month, carrier,
-            sum(energy_kwh) AS energy_kwh, sum(carbon_kg) AS carbon_kg
-        FROM linked ANTI JOIN counted_above USING (provider_id, meter_id, target_id, carrier, period_start)
-        GROUP BY ALL
     )
-    SELECT monthly.*, floor_area_m2, energy_kwh / floor_area_m2 AS kwh_per_m2
-    FROM monthly LEFT JOIN _floor_areas USING (country, object_id)
+    SELECT {keys}, date_trunc('month', period_start) AS month, carrier,
+        sum(energy_kwh) AS energy_kwh, sum(carbon_kg) AS carbon_kg
+    FROM linked ANTI JOIN counted_above USING (provider_id, meter_id, target_id, carrier, period_start)
+    GROUP BY ALL
 """
+_BUILDING_ENERGY = f"""
+    SELECT monthly.*, floor_area_m2, energy_kwh / floor_area_m2 AS kwh_per_m2
+    FROM ({_MONTHLY.format(kind="building", keys="country, target_id AS object_id")}) monthly
+    LEFT JOIN _floor_areas USING (country, object_id)
+"""
+# A level goes by the id of the storey with the largest area, which is the architect's.
+_LEVELS = """
+    SELECT DISTINCT group_name, global_id,
+        first(global_id) OVER level AS level_id, first(area_m2) OVER level AS area_m2
+    FROM storeys WINDOW level AS (
+        PARTITION BY group_name, building, coalesce(level, global_id)
+        ORDER BY area_m2 DESC NULLS LAST, global_id)
+"""
+# A storey whose meters are all those of rooms has the area of those rooms.
+_PLACE_AREAS = """
+    WITH rooms AS (
+        SELECT provider_id, meter_id, location, l.group_name, target_id AS room, max(area_m2) AS area_m2
+        FROM _site_links l JOIN spaces s ON s.group_name = l.group_name AND global_id = target_id
+        WHERE kind = 'space' GROUP BY ALL
+    ), of_storeys AS (
+        SELECT DISTINCT l.group_name, target_id, room,
+            coalesce(r.area_m2, if(room IS NULL, v.area_m2, NULL)) AS area_m2
+        FROM _site_links l JOIN _levels v ON v.group_name = l.group_name AND global_id = target_id
+        LEFT JOIN rooms r ON r.provider_id = l.provider_id AND r.meter_id = l.meter_id
+            AND r.location IS NOT DISTINCT FROM l.location
+        WHERE kind = 'storey'
+    )
+    SELECT DISTINCT group_name, room AS global_id, nullif(area_m2, 0) AS area_m2 FROM rooms
+    UNION ALL SELECT group_name, target_id, nullif(CASE
+        WHEN bool_or(room IS NULL) THEN max(area_m2) FILTER (room IS NULL)
+        WHEN count(area_m2) = count(*) THEN sum(area_m2) END, 0)
+    FROM of_storeys GROUP BY 1, 2
+"""
+_PLACE_ENERGY = {
+    "room_energy": ("space", "spaces", "global_id", "name, long_name, building, level"),
+    "storey_energy": ("storey", "storeys", "global_id", "building, level"),
+    "system_energy": ("system", "system_members", "system_id", "system"),
+}
 _SITE_BUILDINGS = """
     SELECT * EXCLUDE (shared_by, meters) FROM _estate WHERE building IS NOT NULL AND len(shared_by) = 0
 """
@@ -135,4 +172,20 @@ def views(settings: Settings) -> list[View]:
         View("meter_links", "SELECT * EXCLUDE (above) FROM _site_links", tables),
         View("_floor_areas", _FLOOR_AREAS, uses=("building_features",)),
         View("building_energy", _BUILDING_ENERGY, tables, uses=("usage_hourly", "_floor_areas")),
+        View("_levels", _LEVELS, uses=("storeys",)),
+        View("_place_areas", _PLACE_AREAS, tables, uses=("spaces", "_levels")),
+        *(
+            View(name, _place_energy(*how), tables, uses=("usage_hourly", "_place_areas", how[1]))
+            for name, how in _PLACE_ENERGY.items()
+        ),
     ]
+
+
+def _place_energy(kind: str, view: str, key: str, names: str) -> str:
+    named = f"SELECT DISTINCT ON (group_name, {key}) group_name, {key}, {names} FROM {view}"
+    sql = f"""SELECT named.*, month, carrier, energy_kwh, carbon_kg FROM ({named}) named
+        JOIN ({_MONTHLY.format(kind=kind, keys=f"group_name, target_id AS {key}")})
+        USING (group_name, {key})"""
+    with_area = f"""SELECT *, energy_kwh / area_m2 AS kwh_per_m2
+        FROM ({sql}) LEFT JOIN _place_areas USING (group_name, global_id)"""
+    return sql if kind == "system" else with_area

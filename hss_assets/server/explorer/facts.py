@@ -6,7 +6,7 @@ import shapely
 
 from hss_assets.publish.wfs.shapes import decode
 from hss_assets.server.explorer.scopes import Json, Scope, records
-from hss_assets.server.explorer.tree import ROOM_LABEL
+from hss_assets.server.explorer.tree import ROOM_LABEL, SYSTEM_LABEL
 
 _MOST_LISTED = 200
 _OBJECT_LABEL = "coalesce(nullif(name, ''), class, global_id) AS label, global_id, feature_id"
@@ -84,7 +84,7 @@ def _room(model: sqlite3.Connection, global_id: str) -> Json | None:
 
 def _systems(model: sqlite3.Connection, global_id: str | None) -> list[Json]:
     """The smallest first, since a circuit says more than the whole installation."""
-    query = """SELECT DISTINCT system_id, coalesce(nullif(system, ''), system_id) AS label, system_class,
+    query = f"""SELECT DISTINCT system_id, {SYSTEM_LABEL} AS label, system_class,
             (SELECT count(*) FROM system_members other WHERE other.system_id = own.system_id) AS members
         FROM system_members own WHERE global_id = ? ORDER BY members"""
     return records(model, query, [global_id])

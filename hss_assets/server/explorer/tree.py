@@ -40,7 +40,7 @@ def children(model: sqlite3.Connection, scope: Scope, steps: Sequence[Step], off
 def _groups(model: sqlite3.Connection, scope: Scope, step: Step) -> list[Json]:
     test, values = scope.condition()
     if step == "system":
-        query = f"""SELECT system_id, coalesce(nullif(system, ''), system_id), count(*) FROM system_members
+        query = f"""SELECT system_id, {SYSTEM_LABEL}, count(*) FROM system_members
             WHERE {"1" if not scope.given else f"global_id IN (SELECT global_id FROM objects WHERE {test})"}
             GROUP BY 1 ORDER BY 2"""
         return [_node(step, *row) for row in model.execute(query, values)]
@@ -75,6 +75,8 @@ def _places(model: sqlite3.Connection, scope: Scope, step: Step) -> dict[str | N
     return found
 
 
+SYSTEM_LABEL = """coalesce(nullif(trim(
+    coalesce(system, '') || ' ' || iif(description IS system, '', coalesce(description, ''))), ''), system_id)"""
 ROOM_LABEL = """coalesce(nullif(trim(
     coalesce(name, '') || ' ' || iif(long_name IS name, '', coalesce(long_name, ''))), ''), global_id)"""
 
