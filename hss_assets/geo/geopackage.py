@@ -3,7 +3,8 @@
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,6 +14,9 @@ from hss_assets.errors import OutageError
 GEOMETRY_COLUMN = "geom"
 # GDAL 3.6, which Debian 12 and many QGIS installations have, rejects 1.4.
 _VERSION = "1.3"
+# GDAL opens the file anew for each layer, which takes longer than SQLite does over so many rows.
+_SMALL_TABLE_ROWS = 2_000
+_SQL_TYPES = {pa.string(): "TEXT", pa.int64(): "INTEGER", pa.float64(): "REAL"}
 
 Index = str | tuple[str, ...]
 """A column, or several."""
@@ -36,11 +40,19 @@ def write_geopackage(path: Path, layers: Sequence[Layer]) -> None:
     from pyogrio.errors import DataLayerError, DataSourceError
 
     try:
+        small = []
         for layer in layers:
-            _write_layer(path, layer)
+            rows, is_small = _peek(layer) if path.exists() else (layer.rows, False)
+            if is_small:
+                small.append(replace(layer, rows=rows))
+            else:
+                _write_layer(path, replace(layer, rows=rows))
         with closing(sqlite3.connect(path)) as database:
             database.execute("PRAGMA journal_mode = OFF")
             database.execute("PRAGMA synchronous = OFF")
+            with database:
+                for layer in small:
+                    _insert_table(database, layer)
             for layer in layers:
                 for index in layer.indexed:
                     columns = (index,) if isinstance(index, str) else index
@@ -48,6 +60,35 @@ def write_geopackage(path: Path, layers: Sequence[Layer]) -> None:
                     database.execute(f'CREATE INDEX "{name}" ON "{layer.name}" ("{listed}")')
     except (DataLayerError, DataSourceError, sqlite3.OperationalError) as error:
         raise OutageError(f"{path} could not be written: {error}. Check the free space.") from error
+
+
+def _peek(layer: Layer) -> tuple[Iterable[pa.Table], bool]:
+    """Its rows, and whether they make a small table of plain values."""
+    if layer.geometry_type or "fid" in layer.schema.names or not set(layer.schema.types) <= _SQL_TYPES.keys():
+        return layer.rows, False
+    rest, seen, count = iter(layer.rows), [], 0
+    for table in rest:
+        seen.append(table)
+        if (count := count + len(table)) > _SMALL_TABLE_ROWS:
+            return chain(seen, rest), False
+    return seen, True
+
+
+def _insert_table(database: sqlite3.Connection, layer: Layer) -> None:
+    names = [f'"{name}"' for name in layer.schema.names]
+    columns = ", ".join(f'"{column.name}" {_SQL_TYPES[column.type]}' for column in layer.schema)
+    database.execute(
+        f'CREATE TABLE "{layer.name}" (fid INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, {columns})'
+    )
+    database.execute(
+        "INSERT INTO gpkg_contents (table_name, data_type, identifier, description, srs_id) "
+        "VALUES (?, 'attributes', ?, ?, 0)",
+        (layer.name, layer.name, layer.description),
+    )
+    insert = f'INSERT INTO "{layer.name}" ({", ".join(names)}) VALUES ({", ".join("?" * len(names))})'
+    for table in layer.rows:
+        values = table.select(layer.schema.names).cast(layer.schema).to_pydict().values()
+        database.executemany(insert, zip(*values, strict=True))
 
 
 def _write_layer(path: Path, layer: Layer) -> None:

@@ -22,11 +22,9 @@ def flatten(association: Entity | None) -> list[MaterialUse]:
             return [MaterialUse(association, "Material")]
         case "IfcMaterialLayer" | "IfcMaterialLayerWithOffsets":
             name = optional(association, "Name")
-            return [MaterialUse(association.Material, "Layer", name, association.LayerThickness)]
+            return [MaterialUse(association[0], "Layer", name, association[1])]
         case "IfcMaterialConstituent":
-            return [
-                MaterialUse(association.Material, "Constituent", association.Name, None, association.Fraction)
-            ]
+            return [MaterialUse(association[2], "Constituent", association[0], None, association[3])]
         case "IfcMaterialProfile" | "IfcMaterialProfileWithOffsets":
             name = getattr(association.Profile, "ProfileName", None) or association.Name
             return [MaterialUse(association.Material, "Profile", name)]

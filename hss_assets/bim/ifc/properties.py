@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hss_assets.bim.ifc.materials import MaterialUse, flatten, name_of_set
+from hss_assets.bim.ifc.materials import MaterialUse, name_of_set
 from hss_assets.bim.ifc.relations import Relations
 from hss_assets.bim.ifc.source import MALFORMED, Entity, Source, as_text, label, optional
 from hss_assets.bim.ifc.units import ProjectUnits, symbol
@@ -135,7 +135,7 @@ class _Rows:
             uses: list[MaterialUse] = []
             for association in distinct.values():
                 with self._reading(association):
-                    uses += flatten(association)
+                    uses += self._relations.uses_of(association)
                     if name := as_text(name_of_set(association)):
                         values.append(("Set", name, None))
             for position, use in enumerate(uses, 1):

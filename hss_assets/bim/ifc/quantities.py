@@ -3,14 +3,15 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from hss_assets.bim.data.assemblies import Shares
 from hss_assets.bim.data.measures import Form
-from hss_assets.bim.ifc.materials import MaterialUse, flatten
+from hss_assets.bim.ifc.materials import MaterialUse
 from hss_assets.bim.ifc.relations import Relations
-from hss_assets.bim.ifc.source import Entity, Source, as_text, optional
+from hss_assets.bim.ifc.source import MALFORMED, Entity, Source, as_text, optional
 from hss_assets.bim.ifc.units import ProjectUnits, size_in_si
 
 _FORMS = {
@@ -102,9 +103,9 @@ class Quantities:
             uses = []
             for association in associations.values():
                 with self._reading(association):
-                    uses += flatten(association)
+                    uses += self._relations.uses_of(association)
             uses = [use for use in uses if use.role == "Layer"] or uses
-            self._uses[key] = uses, [as_text(optional(use.material, "Name")) for use in uses]
+            self._uses[key] = uses, [_name(use.material) for use in uses]
         return self._uses[key]
 
     def _layer_widths(self, product: Entity) -> Iterator[tuple[str | None, float]]:
@@ -166,6 +167,12 @@ class Quantities:
                 if isinstance(value, int | float) and 0 < value < math.inf:
                     size = size_in_si(unit) if unit else self._units.size_of(power)
                     yield name, (value * (size or 1.0), size is not None)
+
+
+def _name(material: Entity | None) -> str | None:
+    with suppress(*MALFORMED):
+        return as_text(material[0]) if material and material.is_a() == "IfcMaterial" else None
+    return None
 
 
 def _credible(stated: float, computed: float) -> float:

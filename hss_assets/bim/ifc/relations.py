@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from hss_assets.bim.ifc.materials import MaterialUse, flatten
 from hss_assets.bim.ifc.source import Entity, Source, as_text, describe, instances, label
 from hss_assets.bim.notices import Notice
 from hss_assets.wording import first_few
@@ -20,6 +21,7 @@ class Relations:
         self.classifications = self._gather("IfcRelAssociatesClassification", objects=4, target=5)
         self.groups = self._gather("IfcRelAssignsToGroup", objects=4, target=6)
         self.openings = self._gather("IfcRelVoidsElement", objects=4, target=5)
+        self._uses: dict[int, list[MaterialUse]] = {}
         self.material_sets: dict[int, list[Entity]] = defaultdict(list)
         for pset in source.file.by_type("IfcMaterialProperties"):
             with source.reading(pset):
@@ -48,6 +50,11 @@ class Relations:
         """Its own material associations, or else its type's."""
         kind = self.type_of(product)
         return self.materials.get(product.id()) or (self.materials.get(kind.id(), []) if kind else [])
+
+    def uses_of(self, association: Entity) -> list[MaterialUse]:
+        if (key := association.id()) not in self._uses:
+            self._uses[key] = flatten(association)
+        return self._uses[key]
 
     def assemblies_of(self, product: Entity) -> list[Entity]:
         """The elements that it is a part of, the nearest first."""

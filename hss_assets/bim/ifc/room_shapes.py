@@ -67,9 +67,18 @@ def _from_body(corners: np.ndarray, plan_m2: np.ndarray) -> RoomShape:
         math.isclose(np.abs(plan_m2[side]).sum(), outline.area, rel_tol=1e-6) for side in (floor, ~floor)
     )
     if not is_convex:
-        outline = shapely.union_all(triangles, grid_size=_GRID_M)
-    footprint = _footprint(outline if is_convex else close_cracks(outline))
+        outline = _united(triangles, floor[lying], np.abs(plan_m2[lying]))
+    footprint = _footprint(outline)
     return RoomShape(footprint, outline.area, heights.min(), heights.max(), corners[lying].ravel())
+
+
+def _united(triangles: np.ndarray, is_floor: np.ndarray, plan_m2: np.ndarray) -> shapely.Geometry:
+    """A level floor that is as large as all the rest is the whole outline, and is far quicker to unite."""
+    if math.isclose(2 * plan_m2[is_floor].sum(), plan_m2.sum(), rel_tol=1e-6):
+        with suppress(shapely.GEOSException):
+            if (floor := shapely.coverage_union_all(triangles[is_floor])).is_valid:
+                return floor
+    return close_cracks(shapely.union_all(triangles, grid_size=_GRID_M))
 
 
 def _footprint(outline: shapely.Geometry) -> bytes:
