@@ -33,7 +33,9 @@ CPU_SECONDS_PER_MB = 60
 
 _SUMMARY = "summary.json"
 _FILES = (_SUMMARY, "elements.arrow", "properties.arrow", "boxes.npy", "meshes.npz", "textures.json")
-_DATA_FILES = tuple(f"data-{table}.arrow" for table in TABLES)
+# One stream after another, since each file must be flushed.
+_DATA = "data.arrows"
+_COMPRESSED = pa.ipc.IpcWriteOptions(compression="lz4")
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,8 @@ class CachedModel:
     def data(self) -> ModelData:
         if not self.summary.has_data:
             return data_of_elements(self.elements())
-        return ModelData(*(_read_table(self.folder / name) for name in _DATA_FILES))
+        with pa.OSFile(str(self.folder / _DATA)) as file:
+            return ModelData(*(pa.ipc.open_stream(file).read_all() for _ in TABLES))
 
     def meshes(self) -> Meshes:
         with np.load(self.folder / "meshes.npz") as stored:
@@ -152,7 +155,7 @@ def _summary(folder: Path) -> Summary:
 
 def _is_whole(folder: Path) -> bool:
     try:
-        files = _FILES + _DATA_FILES * _summary(folder).has_data
+        files = _FILES + (_DATA,) * _summary(folder).has_data
     except (FileNotFoundError, ValidationError):
         return False
     return all((folder / name).is_file() for name in files)
@@ -224,8 +227,7 @@ def _store(model: Model, folder: Path, expects_geometry: bool) -> None:
         model.properties if is_sorted else model.properties.sort_by("element"), folder / "properties.arrow"
     )
     if model.data:
-        for table, name in zip(TABLES, _DATA_FILES, strict=True):
-            _write_table(getattr(model.data, table), folder / name)
+        _write_data(model.data, folder / _DATA)
     arrays: dict[str, Any] = {name: a for name, a in vars(meshes).items() if isinstance(a, np.ndarray)}
     np.savez(folder / "meshes.npz", **arrays)
     (folder / "textures.json").write_bytes(_textures_json().dump_json(list(meshes.textures)))
@@ -246,8 +248,15 @@ def _textures_json() -> TypeAdapter[list[Texture]]:
 
 
 def _write_table(table: pa.Table, file: Path) -> None:
-    with pa.ipc.new_file(file, table.schema, options=pa.ipc.IpcWriteOptions(compression="lz4")) as writer:
+    with pa.ipc.new_file(file, table.schema, options=_COMPRESSED) as writer:
         writer.write_table(table)
+
+
+def _write_data(data: ModelData, path: Path) -> None:
+    with pa.OSFile(str(path), "wb") as file:
+        for table in (getattr(data, name) for name in TABLES):
+            with pa.ipc.new_stream(file, table.schema, options=_COMPRESSED) as writer:
+                writer.write_table(table)
 
 
 def _read_table(file: Path) -> pa.Table:

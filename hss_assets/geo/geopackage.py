@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -14,6 +14,7 @@ from hss_assets.errors import OutageError
 GEOMETRY_COLUMN = "geom"
 # GDAL 3.6, which Debian 12 and many QGIS installations have, rejects 1.4.
 _VERSION = "1.3"
+_SYNCHRONOUS = "OGR_SQLITE_SYNCHRONOUS"
 # GDAL opens the file anew for each layer, which takes longer than SQLite does over so many rows.
 _SMALL_TABLE_ROWS = 2_000
 _SQL_TYPES = {pa.string(): "TEXT", pa.int64(): "INTEGER", pa.float64(): "REAL"}
@@ -46,7 +47,8 @@ def write_geopackage(path: Path, layers: Sequence[Layer]) -> None:
             if is_small:
                 small.append(replace(layer, rows=rows))
             else:
-                _write_layer(path, replace(layer, rows=rows))
+                with _unsynchronised():
+                    _write_layer(path, replace(layer, rows=rows))
         with closing(sqlite3.connect(path)) as database:
             database.execute("PRAGMA journal_mode = OFF")
             database.execute("PRAGMA synchronous = OFF")
@@ -60,6 +62,19 @@ def write_geopackage(path: Path, layers: Sequence[Layer]) -> None:
                     database.execute(f'CREATE INDEX "{name}" ON "{layer.name}" ("{listed}")')
     except (DataLayerError, DataSourceError, sqlite3.OperationalError) as error:
         raise OutageError(f"{path} could not be written: {error}. Check the free space.") from error
+
+
+@contextmanager
+def _unsynchronised() -> Iterator[None]:
+    """Nothing uses the file before it is whole, so GDAL need not wait for the disk at each of its commits."""
+    from pyogrio import get_gdal_config_option, set_gdal_config_options
+
+    before = get_gdal_config_option(_SYNCHRONOUS)
+    set_gdal_config_options({_SYNCHRONOUS: False})
+    try:
+        yield
+    finally:
+        set_gdal_config_options({_SYNCHRONOUS: before})
 
 
 def _peek(layer: Layer) -> tuple[Iterable[pa.Table], bool]:
