@@ -1,5 +1,6 @@
 """Models as read, kept by the content of their files, so that only a changed file is tessellated again."""
 
+import gc
 import os
 import shutil
 import signal
@@ -183,6 +184,8 @@ def _cpu_seconds_for(file: Path) -> float:
 
 def _read_one(task: _Task) -> Path:
     do_without_pandas()
+    # A reader keeps most of the objects that it makes, so frequent collections only cost time.
+    gc.set_threshold(100_000)
     made = task.scratch / "model"
     made.mkdir(parents=True)
     # What a kernel leaves behind when it crashes is then removed with the run's own folder.
