@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 import shapely
 
-from hss_assets.bim.data.federation import schema_of
+from hss_assets.bim.federation.rows import schema_of
 from hss_assets.bim.group import Group, Member
 from hss_assets.geo.geopackage import GEOMETRY_COLUMN, Index, Layer, write_geopackage
 from hss_assets.storage.atomic import flush_to_disk

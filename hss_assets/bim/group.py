@@ -14,10 +14,10 @@ import pyarrow as pa
 import shapely
 
 from hss_assets.bim import settings
-from hss_assets.bim.data.federation import Federation
-from hss_assets.bim.data.placed import PlacedModel
 from hss_assets.bim.duplicates import find_duplicates
 from hss_assets.bim.feature_ids import REGISTER, assign_feature_ids
+from hss_assets.bim.federation.placed import PlacedModel
+from hss_assets.bim.federation.rows import Federation
 from hss_assets.bim.formats import (
     BINZ,
     FORMATS,

@@ -1,1 +1,1 @@
-"""A model as data: objects, rooms, storeys, quantities and systems, measured and joined across a group."""
+"""One model as data: the tables of its objects and rooms, and how their quantities are measured."""

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 import shapely
 
-from hss_assets.bim.data.placed import PlacedModel
 from hss_assets.bim.data.tables import MEASURES
+from hss_assets.bim.federation.placed import PlacedModel
 
 _SAME_PLACE_M = 0.05
 _SAME_FLOOR_M = 0.5

@@ -8,13 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import shapely
 
-from hss_assets.bim.data.buildings import unite_buildings
-from hss_assets.bim.data.levels import Storey, name_levels
-from hss_assets.bim.data.placed import PlacedModel
-from hss_assets.bim.data.repeats import original_rooms, repeated_objects
-from hss_assets.bim.data.rooms import find_rooms
 from hss_assets.bim.data.tables import MEASURES, SOURCES, pick, take
 from hss_assets.bim.data.views import COLUMNS, WITH_FOOTPRINTS
+from hss_assets.bim.federation.buildings import unite_buildings
+from hss_assets.bim.federation.levels import Storey, name_levels
+from hss_assets.bim.federation.placed import PlacedModel
+from hss_assets.bim.federation.repeats import original_rooms, repeated_objects
+from hss_assets.bim.federation.rooms import find_rooms
 
 _AUTHORITY = ("architecture", "structure", "other", "services")
 _HEIGHT_DECIMALS = 4

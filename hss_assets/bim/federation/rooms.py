@@ -6,8 +6,8 @@ import numpy as np
 import shapely
 
 from hss_assets.bim.data.measures import area_vectors
-from hss_assets.bim.data.placed import PlacedModel
 from hss_assets.bim.data.tables import MOUNTED, NOWHERE, pick
+from hss_assets.bim.federation.placed import PlacedModel
 
 _POINTS_AT_ONCE = 20_000
 _TOLERANCE_M = 0.001

@@ -8,8 +8,8 @@ from pathlib import PurePosixPath
 import numpy as np
 import shapely
 
-from hss_assets.bim.data.placed import PlacedModel
 from hss_assets.bim.data.tables import NOWHERE
+from hss_assets.bim.federation.placed import PlacedModel
 
 _MOSTLY = 0.5
 # Two wings or a plant room with one name are one building. Two houses from one template are not.
