@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
     from hss_assets.bim.group import Group
 
+_KEYS = {"global_id", "source_file"}
 _OF_DRAWN_OBJECTS = """
     UNION ALL SELECT group_name, global_id, unnest(properties, recursive := true), source_file
     FROM _bim_elements SEMI JOIN _bim_objects USING (group_name, feature_id)"""
@@ -27,7 +28,13 @@ _OF_DRAWN_OBJECTS = """
 def views(settings: Settings, elements: Table) -> Iterator[View]:
     objects = {"_bim_objects": _table(settings)}
     for name, own in COLUMNS.items():
-        columns = ", ".join(f'"{column}"' for column in (*own, *["footprint"] * (name in WITH_FOOTPRINTS)))
+        # Or a join of `objects` and `quantities` would have them twice.
+        shown = [
+            column
+            for column in own
+            if name != "objects" or column not in COLUMNS["quantities"].keys() - _KEYS
+        ]
+        columns = ", ".join(f'"{column}"' for column in (*shown, *["footprint"] * (name in WITH_FOOTPRINTS)))
         sql = f"SELECT group_name, {columns} FROM _bim_objects WHERE view_name = '{name}'"
         if name == "object_properties":
             yield View(name, sql + _OF_DRAWN_OBJECTS, objects | {"_bim_elements": elements})

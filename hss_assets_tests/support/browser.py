@@ -35,7 +35,9 @@ def chromium():
 
     program = needs.program("chromium")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=_FLAGS)
+        browser = playwright.chromium.launch(
+            executable_path=program, args=_FLAGS, ignore_default_args=["--disable-back-forward-cache"]
+        )
         try:
             yield browser
         finally:

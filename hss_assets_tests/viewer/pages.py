@@ -1,5 +1,6 @@
 """The viewer in a browser, driven as a person would."""
 
+import csv
 import io
 import re
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from playwright.sync_api import expect
 from hss_assets_tests.site.places import lonlat
 from hss_assets_tests.support.waiting import until
 
-PATIENCE_MS = 180_000
+PATIENCE_MS = 40_000
 expect.set_options(timeout=PATIENCE_MS)
 
 
@@ -44,7 +45,7 @@ def drawn(page):
     expect(page.locator("#map")).to_have_attribute("aria-busy", "false")
 
 
-def look_down_on(page, easting, northing):
+def look_down_on(page, easting, northing, more=""):
     """Through the address bar, which also clears the selection, the colouring and the filters."""
     longitude, latitude = lonlat(easting, northing)
     page.evaluate(
@@ -53,7 +54,7 @@ def look_down_on(page, easting, northing):
             addEventListener("hashchange", () => resolve(), { once: true });
             location.hash = hash;
         })""",
-        f"view={longitude},{latitude},330,0,-90",
+        f"view={longitude},{latitude},330,0,-90{more}",
     )
     drawn(page)
 
@@ -71,12 +72,24 @@ def click_middle(page):
 
 
 def colour_in_middle(page):
+    box = page.locator("#map").bounding_box()
+    return colour_at(page, box["width"] / 2, box["height"] / 2)
+
+
+def downloaded(page, button):
+    """The rows of the CSV file that it gives."""
+    with page.expect_download() as download:
+        button.click()
+    return list(csv.DictReader(download.value.path().read_text().splitlines()))
+
+
+def colour_at(page, x, y):
     # With the focus, the map has a cross there.
     page.locator("#map").blur()
     drawn(page)
     box = page.locator("#map").bounding_box()
-    middle = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2, "width": 1, "height": 1}
-    return Image.open(io.BytesIO(page.screenshot(clip=middle))).convert("RGB").getpixel((0, 0))
+    pixel = {"x": box["x"] + x, "y": box["y"] + y, "width": 1, "height": 1}
+    return Image.open(io.BytesIO(page.screenshot(clip=pixel))).convert("RGB").getpixel((0, 0))
 
 
 def legend_colour_nearest(page, colour):

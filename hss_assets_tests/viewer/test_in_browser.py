@@ -1,6 +1,5 @@
 """The demo site in Chromium. Drawing in software is slow, so these share one site, browser and map."""
 
-import csv
 import re
 import socket
 import threading
@@ -22,7 +21,9 @@ from hss_assets_tests.support.waiting import until
 from hss_assets_tests.viewer.backdrop import IMAGERY_COLOUR, TERRAIN_HEIGHT_M, backdrop
 from hss_assets_tests.viewer.pages import (
     click_middle,
+    colour_at,
     colour_in_middle,
+    downloaded,
     drawn,
     legend_colour_nearest,
     look_down_on,
@@ -33,6 +34,23 @@ from hss_assets_tests.viewer.pages import (
 from hss_assets_tests.viewer.provider import provider
 
 PUMP, FLATS, OFFICE_ROOF = (513047.6, 5402995.0), (513137, 5403025), (513024.5, 5403002)
+KITCHEN, HEAT_PUMP = (513012.5, 5403003.5), (513025.8, 5403006.2)
+SELECTED_AT = """async (largest) => {
+    const [{ scene, camera }, { state }] = await Promise.all(
+        ["scene", "state"].map((name) => import(`/viewer/map/${name}.js`)));
+    const sphere = state.selectedSphere;
+    if (!(sphere?.radius < largest && camera.distanceToBoundingSphere(sphere) < 15)) return null;
+    const { x, y } = scene.cartesianToCanvasCoordinates(sphere.center);
+    return [x, y];
+}"""
+PICKED_ALPHA = """async ([x, y]) => (await import("/viewer/map/scene.js")).scene.pick({ x, y }).color.alpha"""
+PIXEL_OVER_FLOOR = """async ([longitude, latitude, metres]) => {
+    const [{ Cesium }, { scene }, { layerOf }, { heightsOf }] = await Promise.all(
+        ["cesium", "scene", "state", "extent"].map((name) => import(`/viewer/map/${name}.js`)));
+    const height = heightsOf(layerOf("office").tileset).bottom + metres;
+    const { x, y } = scene.cartesianToCanvasCoordinates(Cesium.Cartesian3.fromDegrees(longitude, latitude, height));
+    return [x, y];
+}"""
 LAYERS = ["city-germany-lod2", "office", "pump-station"]
 MARKUP = "<script>window.ran=1</script><img src=x onerror=window.ran=1>"
 
@@ -76,7 +94,8 @@ def realm():
 def guarded_url(demo, realm):
     site = Site(demo.data)
     site.variables |= {
-        "HSS_SERVER_TOKENS": '{a = {roles = ["staff"]}, b = {roles = ["guest"]}}',
+        "HSS_SERVER_TOKENS": '{a = {roles = ["staff"]}, b = {roles = ["guest"]}, c = {roles = ["hss-reader"]}}',
+        "HSS_SERVER_TOKENS_C_SECRET": "the-secret-of-a-reader",
         "HSS_SERVER_TOKENS_A_SECRET": "the-secret-of-the-staff",
         "HSS_SERVER_TOKENS_B_SECRET": "the-secret-of-a-guest",
         "HSS_SERVER_OIDC_ISSUER": realm.url,
@@ -213,6 +232,116 @@ def test_hiding_a_class_or_isolating_a_storey_uncovers_what_is_below(page):
     page.locator("#map").press("Enter")
     expect(page.locator("#details h2")).to_have_text("First floor slab")
     expect(page).to_have_url(re.compile("hide-class=IfcRoof&only-storey=First"))
+    look_down_on(page, *FLATS, "&only-storey=First floor @ office")
+    click_middle(page)
+    expect(page.locator(".key-figures")).to_contain_text("Footprint264 m²")
+    expect(value_of(page, "ground_height")).to_contain_text(" m")
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def open_in_tree(page, *names):
+    for name in names:
+        if button(page, f"Open {name}").get_attribute("aria-expanded") == "false":
+            button(page, f"Open {name}").click()
+
+
+def name_in_middle(page):
+    page.keyboard.press("Escape")
+    drawn(page)
+    click_middle(page)
+    return page.locator("#details h2")
+
+
+def test_the_tree_hides_and_isolates_and_the_link_and_the_table_follow(page, demo):
+    look_down_on(page, *OFFICE_ROOF)
+    open_in_tree(page, "office", "Office")
+    page.get_by_label("Show Roof", exact=True).uncheck()
+    expect(page).to_have_url(re.compile("hide="))
+    expect(name_in_middle(page)).to_have_text("Second floor slab")
+    button(page, "Isolate First floor").click()
+    rows = downloaded(page, button(page, "CSV of what is shown of office"))
+    on_level = demo.sql("SELECT global_id FROM objects WHERE level = 'First floor' ORDER BY 1")
+    assert sorted((row["global_id"],) for row in rows) == on_level
+    expect(page).to_have_url(re.compile("only="))
+    look_down_on(page, *OFFICE_ROOF, "&" + page.url.partition("&")[2])
+    expect(name_in_middle(page)).to_have_text("First floor slab")
+    for tree, node in (("class", "IfcOutlet"), ("system", "Heating"), ("file", "office.ifc")):
+        page.get_by_label("Explore").select_option(tree)
+        open_in_tree(page, "office")
+        expect(button(page, f"Zoom to {node}")).to_be_visible()
+    with page.expect_download() as download:
+        button(page, "Archive of office").click()
+    assert download.value.path().read_bytes() == (demo.data / "outbox/office.zip").read_bytes()
+
+
+def test_a_plan_shows_rooms_in_the_legends_colours_and_a_click_gives_area_contents_and_energy(page, demo):
+    look_down_on(page, *OFFICE_ROOF)
+    open_in_tree(page, "office", "Office")
+    button(page, "Plan of Ground floor").click()
+    expect(page.locator("#rooms .legend")).to_contain_text("Plant room")
+    expect(page).to_have_url(re.compile("plan=.*rooms=name"))
+    look_down_on(page, *KITCHEN, "&" + page.url.partition("&")[2])
+    assert legend_colour_nearest(page, colour_in_middle(page)) == "Kitchen"
+    page.get_by_label("Rooms").select_option(label="PubliclyAccessible")
+    expect(page.locator("#rooms .legend li")).to_have_count(2)
+    expect(name_in_middle(page)).to_have_text("0.05 Kitchen")
+    expect(page.locator(".key-figures")).to_contain_text("Area36 m²")
+    expect(page.locator("#contents")).to_contain_text("Radiator 1")
+    per_area = kwh(demo, "SELECT sum(kwh_per_m2) FROM room_energy WHERE name = '0.05'")
+    expect(value_of(page, "Imported per floor area")).to_have_text(f"{per_area}/m²")
+
+
+def test_a_search_hit_is_seen_in_its_solid_building_and_a_click_lights_up_its_system(page):
+    look_down_on(page, *FLATS)
+    page.get_by_role("combobox", name="Search").fill("2 radiator")
+    page.keyboard.press("Enter")
+    expect(page.locator("#details h2")).to_have_text("Radiator 2")
+    # It hangs on the far wall, 0.6 m above the ground, and the camera frames it and not the building.
+    until(lambda: page.evaluate(SELECTED_AT, 1.5), "the flight")
+    x, y = page.evaluate(SELECTED_AT, 1.5)
+    red, green, blue = colour_at(page, x, y)
+    assert red > 2 * green and blue > green
+    box = page.locator("#map").bounding_box()
+    assert page.evaluate(PICKED_ALPHA, [x, y - 100]) == 1
+    page.mouse.click(box["x"] + x, box["y"] + y)
+    expect(page.locator("#lit-card")).to_contain_text("Heating")
+    expect(value_of(page, "Electricity imported")).to_contain_text("kWh")
+    rows = downloaded(page, button(page, "CSV of Heating"))
+    assert {"Heat pump", "Heating pipe 1", "Radiator 3"} <= {row["name"] for row in rows}
+    look_down_on(page, *HEAT_PUMP, "&lit=" + page.url.partition("&lit=")[2])
+    red, green, blue = colour_in_middle(page)
+    assert red > green > blue + 20
+
+
+def test_a_section_uncovers_a_floor_and_a_distance_is_measured_on_it(page):
+    look_down_on(page, *OFFICE_ROOF)
+    button(page, "Cut a section").click()
+    page.get_by_label("Position of the section").fill("5")
+    expect(name_in_middle(page)).to_have_text("First floor slab")
+    page.keyboard.press("Escape")
+    button(page, "Measure a distance").click()
+    box = page.locator("#map").bounding_box()
+    for easting in (513021, 513028):
+        x, y = page.evaluate(PIXEL_OVER_FLOOR, [*lonlat(easting, OFFICE_ROOF[1]), 3.8])
+        page.mouse.click(box["x"] + x, box["y"] + y)
+        drawn(page)
+    length = float(page.locator("#measure-card strong").text_content().removesuffix(" m"))
+    assert length == pytest.approx(7, abs=0.15)
+    expect(page).to_have_url(re.compile("section=office&cut=5&measure="))
+
+
+def test_the_panel_never_covers_what_was_just_picked(page):
+    look_down_on(page, *OFFICE_ROOF)
+    box = page.locator("#map").bounding_box()
+    x, y = page.evaluate(PIXEL_OVER_FLOOR, [*lonlat(*OFFICE_ROOF), 11])
+    page.mouse.click(box["x"] + x + 20, box["y"] + y)
+    expect(page.locator("#details")).to_be_visible()
+    drawn(page)
+    x, _ = page.evaluate(PIXEL_OVER_FLOOR, [*lonlat(*OFFICE_ROOF), 11])
+    assert 0 < x + 20 < page.locator("#details").bounding_box()["x"] - box["x"]
 
 
 def test_a_dropped_model_and_its_next_version_arrive_and_markup_stays_text(page, demo):
@@ -241,12 +370,70 @@ def test_the_usage_page_charts_by_a_dimension_and_exports_it(browser, url, demo)
         pumping = kwh(demo, used.format("energy_kwh") + " AND purpose = 'pumping'")
         expect(value_of(page, "pumping")).to_have_text(pumping)
         expect(value_of(page, "Whole site")).to_have_text(kwh(demo, used.format("counted_kwh")))
-        expect(page.locator(".chart .line")).to_have_count(5)
-        with page.expect_download() as download:
-            page.get_by_text("Export CSV").click()
-        rows = csv.DictReader(download.value.path().read_text().splitlines())
+        expect(page.locator(".chart .line")).to_have_count(7)
+        rows = downloaded(page, page.get_by_text("Export CSV"))
+        shown = page.locator("#answer table :is(tbody, tfoot) tr").evaluate_all(
+            "rows => rows.map((row) => [row.cells[0].textContent, row.cells[1].textContent])"
+        )
+        assert [[row["purpose"], as_shown(float(row["energy_kwh"]))] for row in rows] == shown
+        *parts, total = (float(row["counted_kwh"]) for row in rows)
+        assert sum(parts) == pytest.approx(total)
+
+        page.route("**/*format=csv*", lambda route: route.abort(), times=1)
+        page.get_by_text("Figures per day").click()
+        rows = downloaded(page, page.locator("#exports").get_by_text("Try again"))
         days = [float(row["energy_kwh"]) for row in rows if row["purpose"] == "pumping"]
-    assert (len(days), as_shown(sum(days))) == (30, pumping)
+        assert (len(days), as_shown(sum(days))) == (30, pumping)
+
+        page.get_by_label("First day").fill("2025-05-10")
+        expect(page.locator("#answer")).to_have_text(re.compile("^The last day is before the first"))
+
+
+def test_the_usage_page_follows_an_import_and_shows_what_a_month_lacks(browser, site):
+    def deliver(month, days):
+        rows = [f"p,m,e,2025-{month:02}-{day:02}T00:00Z,86400000,10\n" for day in range(1, days + 1)]
+        site.write(
+            f"measurements/m/{month}.csv",
+            "providerId,meterId,eventId,startAt,duration,measurement.kwh\n" + "".join(rows),
+        )
+
+    deliver(3, 31)
+    site.sync("measurements")
+    with serving(site) as url, opened(browser, f"{url}/usage#step=month") as page:
+        expect(value_of(page, "Whole site")).to_have_text("310 kWh")
+        for month, days in ((4, 15), (5, 31)):
+            deliver(month, days)
+        expect(page.locator("#pending")).to_contain_text("not final")
+        site.sync("measurements")
+        expect(page.locator("#pending")).to_be_hidden()
+        assert value_of(page, "Whole site").text_content() == "770 kWh"
+        # 77 of 92 days.
+        expect(page.locator(".totals")).to_contain_text("readings cover 84 %")
+        expect(page.locator(".chart .coverage")).to_have_text(["50 %"])
+        expect(page.locator("#answer tr", has_text="Apr 2025").locator("td").last).to_have_text("50 %")
+
+
+def test_nothing_is_left_to_see_after_signing_out_or_once_the_token_is_refused(browser, guarded_url):
+    with opened(browser, f"{guarded_url}/usage") as page:
+        sign_in(page, "the-secret-of-a-reader")
+        expect(page.locator(".totals")).to_contain_text("kWh")
+        page.evaluate(
+            "addEventListener('pageshow', (event) => (sessionStorage.kept = event.persisted), true)"
+        )
+        page.goto(f"{guarded_url}/usage?again")
+        page.get_by_text("Sign out").click()
+        expect(page.get_by_role("dialog")).to_be_visible()
+        page.evaluate("history.back()")
+        page.wait_for_url(f"{guarded_url}/usage", wait_until="commit")
+        expect(page.get_by_role("dialog")).to_be_visible()
+        assert page.evaluate("sessionStorage.kept") == "true"
+        assert "kWh" not in page.content()
+
+        sign_in(page, "the-secret-of-a-reader")
+        expect(page.locator(".totals")).to_contain_text("kWh")
+        page.route("**/api/**", lambda route: route.continue_(headers={"Authorization": "Bearer expired"}))
+        expect(page.get_by_role("dialog")).to_contain_text("Your session has ended")
+        assert "kWh" not in page.content()
 
 
 def test_a_caller_without_the_role_sees_nothing_and_one_with_it_sends_the_token(browser, guarded_url):
@@ -291,6 +478,13 @@ def test_an_empty_site_says_where_to_drop_files_and_what_becomes_of_them(browser
         site.sync("bim")
         message.get_by_text("See why").click()
         expect(page.locator("#status").get_by_text("hall.ifc").first).to_be_visible()
+        site.write("inbox/hall/hall.ifc", box_model())
+        site.sync("bim")
+        assert site.hss("withdraw", "bim", "hall", "--yes").returncode == 0
+        site.write("inbox/stray.ifc", box_model())
+        expect(page.locator("button.status")).to_have_text("1 withdrawn, 1 file not read")
+        expect(page.locator("#status")).to_contain_text("stray.ifc is in no group")
+        expect(page.locator("#status")).not_to_contain_text("Everything")
 
 
 def test_groups_with_no_position_say_so_and_do_not_draw_the_home_view(browser, site):

@@ -9,6 +9,9 @@ from hss_assets.server.explorer.scopes import COLUMNS, Json, Scope, records
 Step = Literal["building", "level", "space", "class", "system", "file"]
 
 PAGE = 200
+_LABEL = "coalesce(nullif(trim(coalesce({0}, '') || ' ' || coalesce(nullif({1}, {0}), '')), ''), {2})"
+ROOM_LABEL = _LABEL.format("name", "long_name", "global_id")
+SYSTEM_LABEL = _LABEL.format("system", "description", "system_id")
 _FEW = 30
 """So many objects are listed as they are, and not by class."""
 
@@ -73,12 +76,6 @@ def _places(model: sqlite3.Connection, scope: Scope, step: Step) -> dict[str | N
             WHERE global_id IN (SELECT space_id FROM objects WHERE {inner} AND space_id IS NOT NULL)"""
         found |= dict(model.execute(query, inner_values))
     return found
-
-
-SYSTEM_LABEL = """coalesce(nullif(trim(
-    coalesce(system, '') || ' ' || iif(description IS system, '', coalesce(description, ''))), ''), system_id)"""
-ROOM_LABEL = """coalesce(nullif(trim(
-    coalesce(name, '') || ' ' || iif(long_name IS name, '', coalesce(long_name, ''))), ''), global_id)"""
 
 
 def _node(step: Step, value: str | None, label: str | None, count: int) -> Json:
