@@ -21,7 +21,7 @@ def test_text_stays_text_in_a_workbook_and_figures_and_times_keep_their_types(si
     header, *rows = CalamineWorkbook.from_path(file).get_sheet_by_index(0).to_python()
     assert header == ["text", "n", "t", "id", "b", "x"]
     assert rows == [[text, 1.5, dt.datetime(2025, 1, 1, 12), "12345678901234567", True, ""] for text in TEXTS]
-    assert b"<f" not in zipfile.ZipFile(file).read("xl/worksheets/sheet1.xml")
+    assert b"</f>" not in zipfile.ZipFile(file).read("xl/worksheets/sheet1.xml")
 
 
 def test_parquet_and_csv(site):

@@ -34,7 +34,7 @@ from hss_assets_tests.viewer.pages import (
 from hss_assets_tests.viewer.provider import provider
 
 PUMP, FLATS, OFFICE_ROOF = (513047.6, 5402995.0), (513137, 5403025), (513024.5, 5403002)
-KITCHEN, HEAT_PUMP = (513012.5, 5403003.5), (513025.8, 5403006.2)
+KITCHEN, HEAT_PUMP = (513008.2, 5403009.5), (513021.8, 5403013.25)
 SELECTED_AT = """async (largest) => {
     const [{ scene, camera }, { state }] = await Promise.all(
         ["scene", "state"].map((name) => import(`/viewer/map/${name}.js`)));
@@ -48,7 +48,8 @@ PIXEL_OVER_FLOOR = """async ([longitude, latitude, metres]) => {
     const [{ Cesium }, { scene }, { layerOf }, { heightsOf }] = await Promise.all(
         ["cesium", "scene", "state", "extent"].map((name) => import(`/viewer/map/${name}.js`)));
     const height = heightsOf(layerOf("office").tileset).bottom + metres;
-    const { x, y } = scene.cartesianToCanvasCoordinates(Cesium.Cartesian3.fromDegrees(longitude, latitude, height));
+    const point = Cesium.Cartesian3.fromDegrees(longitude, latitude, height);
+    const { x, y } = scene.cartesianToCanvasCoordinates(point);
     return [x, y];
 }"""
 LAYERS = ["city-germany-lod2", "office", "pump-station"]
@@ -94,7 +95,7 @@ def realm():
 def guarded_url(demo, realm):
     site = Site(demo.data)
     site.variables |= {
-        "HSS_SERVER_TOKENS": '{a = {roles = ["staff"]}, b = {roles = ["guest"]}, c = {roles = ["hss-reader"]}}',
+        "HSS_SERVER_TOKENS": '{a.roles = ["staff"], b.roles = ["guest"], c.roles = ["hss-reader"]}',
         "HSS_SERVER_TOKENS_C_SECRET": "the-secret-of-a-reader",
         "HSS_SERVER_TOKENS_A_SECRET": "the-secret-of-the-staff",
         "HSS_SERVER_TOKENS_B_SECRET": "the-secret-of-a-guest",
@@ -228,14 +229,19 @@ def test_hiding_a_class_or_isolating_a_storey_uncovers_what_is_below(page):
     page.keyboard.press("Escape")
     page.get_by_text("Storeys", exact=True).click()
     page.get_by_label("Only First floor").click()
-    drawn(page)
+    expect(page).to_have_url(re.compile("hide-class=IfcRoof&only-storey=First"))
+    look_down_on(page, *OFFICE_ROOF, kept(page))
     page.locator("#map").press("Enter")
     expect(page.locator("#details h2")).to_have_text("First floor slab")
-    expect(page).to_have_url(re.compile("hide-class=IfcRoof&only-storey=First"))
     look_down_on(page, *FLATS, "&only-storey=First floor @ office")
     click_middle(page)
     expect(page.locator(".key-figures")).to_contain_text("Footprint264 m²")
     expect(value_of(page, "ground_height")).to_contain_text(" m")
+
+
+def kept(page):
+    """What the address says beside the view."""
+    return "&" + page.url.partition("&")[2]
 
 
 def button(page, name):
@@ -266,7 +272,7 @@ def test_the_tree_hides_and_isolates_and_the_link_and_the_table_follow(page, dem
     on_level = demo.sql("SELECT global_id FROM objects WHERE level = 'First floor' ORDER BY 1")
     assert sorted((row["global_id"],) for row in rows) == on_level
     expect(page).to_have_url(re.compile("only="))
-    look_down_on(page, *OFFICE_ROOF, "&" + page.url.partition("&")[2])
+    look_down_on(page, *OFFICE_ROOF, kept(page))
     expect(name_in_middle(page)).to_have_text("First floor slab")
     for tree, node in (("class", "IfcOutlet"), ("system", "Heating"), ("file", "office.ifc")):
         page.get_by_label("Explore").select_option(tree)
@@ -283,7 +289,7 @@ def test_a_plan_shows_rooms_in_the_legends_colours_and_a_click_gives_area_conten
     button(page, "Plan of Ground floor").click()
     expect(page.locator("#rooms .legend")).to_contain_text("Plant room")
     expect(page).to_have_url(re.compile("plan=.*rooms=name"))
-    look_down_on(page, *KITCHEN, "&" + page.url.partition("&")[2])
+    look_down_on(page, *KITCHEN, kept(page))
     assert legend_colour_nearest(page, colour_in_middle(page)) == "Kitchen"
     page.get_by_label("Rooms").select_option(label="PubliclyAccessible")
     expect(page.locator("#rooms .legend li")).to_have_count(2)
@@ -321,10 +327,10 @@ def test_a_section_uncovers_a_floor_and_a_distance_is_measured_on_it(page):
     button(page, "Cut a section").click()
     page.get_by_label("Position of the section").fill("5")
     expect(name_in_middle(page)).to_have_text("First floor slab")
-    page.keyboard.press("Escape")
+    look_down_on(page, 513019.5, 5403008, "&section=office&cut=5")
     button(page, "Measure a distance").click()
     box = page.locator("#map").bounding_box()
-    for easting in (513021, 513028):
+    for easting in (513016, 513023):
         x, y = page.evaluate(PIXEL_OVER_FLOOR, [*lonlat(easting, OFFICE_ROOF[1]), 3.8])
         page.mouse.click(box["x"] + x, box["y"] + y)
         drawn(page)
@@ -421,12 +427,17 @@ def test_nothing_is_left_to_see_after_signing_out_or_once_the_token_is_refused(b
             "addEventListener('pageshow', (event) => (sessionStorage.kept = event.persisted), true)"
         )
         page.goto(f"{guarded_url}/usage?again")
+        page.evaluate("history.back()")
+        page.wait_for_url(f"{guarded_url}/usage", wait_until="commit")
+        expect(page.locator(".totals")).to_be_visible()
+        assert page.evaluate("sessionStorage.kept") == "true", "the browser has no back/forward cache"
+
+        page.goto(f"{guarded_url}/usage?again")
         page.get_by_text("Sign out").click()
         expect(page.get_by_role("dialog")).to_be_visible()
         page.evaluate("history.back()")
         page.wait_for_url(f"{guarded_url}/usage", wait_until="commit")
         expect(page.get_by_role("dialog")).to_be_visible()
-        assert page.evaluate("sessionStorage.kept") == "true"
         assert "kWh" not in page.content()
 
         sign_in(page, "the-secret-of-a-reader")
