@@ -5,6 +5,7 @@ import shutil
 import pytest
 from pytest import approx
 
+from hss_assets.cli.main import main
 from hss_assets_tests.energy.estate import line, write_meters, write_readings
 from hss_assets_tests.support.cases import ChangeCases
 from hss_assets_tests.support.site import Site
@@ -35,8 +36,8 @@ def test_only_the_years_whose_inputs_changed_are_worked_out_again(site):
 
     site.write("measurements/buildings.csv", "id,floor_area_m2\nhall,huge\n")
     assert "buildings.csv, line 2" in site.sync(*FLOWS)["site", "site"]
-    done = site.hss("report", "--year", 2022, "-o", site.data / "r.html")
-    assert (done.returncode, "lack the latest changes to site" in (site.data / "r.html").read_text()) == (
+    status = main(["--data", str(site.data), "report", "--year", "2022", "-o", str(site.data / "r.html")])
+    assert (status, "lack the latest changes to site" in (site.data / "r.html").read_text()) == (
         0,
         True,
     )

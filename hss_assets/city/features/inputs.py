@@ -5,9 +5,10 @@ Each is copied once it has been read, so that labels outlive a file that is clea
 
 from pathlib import Path, PurePosixPath
 
+from hss_assets.city.countries import KNOWN
 from hss_assets.city.datasets.attribution import FILE_NAME, Attribution, read_attribution
 from hss_assets.city.features.state import kept_folder
-from hss_assets.city.settings import country_name
+from hss_assets.city.settings import CitySettings, country_name
 from hss_assets.errors import InputError
 from hss_assets.reconcile.listing import Listing, list_file, list_names
 from hss_assets.settings import Settings
@@ -60,8 +61,14 @@ def tabula_countries(settings: Settings) -> list[str]:
     """Those that have a TABULA table, or a copy of one."""
     names = list_names(settings.data / TABULA, folders=False)
     given = [country_name(Path(name).stem) for name in names if name.lower().endswith(TABLE_SUFFIXES)]
+    known = {*KNOWN, *settings.section(CitySettings).countries}
     kept = list_names(kept_folder(settings, ""), folders=True)
-    return sorted({*given, *(country for country in kept if _types_copy(settings, country).exists())})
+    return sorted(
+        {
+            *known.intersection(given),
+            *(country for country in kept if _types_copy(settings, country).exists()),
+        }
+    )
 
 
 def tabula_file(settings: Settings, country: str) -> Path | None:

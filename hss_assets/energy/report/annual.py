@@ -1,6 +1,6 @@
 """A year's figures as people read them: each building beside last year, and the site's totals."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -129,6 +129,9 @@ def read_annual(views: Iterable[View], year: int, title: str, lacks: Sequence[st
         years = [number for (number,) in connection.sql(query).fetchall()]
         refurbishments = _rows(connection, _REFURBISHMENTS, year)
 
+    namesakes = Counter(name for name, _ in {(row["name"], row["building"]) for row in stored})
+    for row in (row for row in stored if row["name"] and namesakes[row["name"]] > 1):
+        row["name"] += f" ({row['building']})"
     by_building: dict[str | None, list[Row]] = defaultdict(list)
     for row in (row for row in stored if row["kind"] == "building"):
         by_building[row["building"]].append(row)

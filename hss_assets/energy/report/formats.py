@@ -11,8 +11,9 @@ def render(annual: Annual, form: str) -> bytes:
     """`form` is `html` or `xlsx`."""
     if annual.total is None:
         years = f"They are there for {first_few(list(map(str, annual.years)), 20)}. " if annual.years else ""
+        lacks = "".join(f" {note}" for note in annual.notes["missing"])
         raise InputError(
             f"There are no figures for {annual.year}. "
-            f"{years}`hss sync` works them out from the meters' readings."
+            f"{years}`hss sync` works them out from the meters' readings.{lacks}"
         )
     return render_workbook(annual) if form == "xlsx" else render_page(annual).encode()

@@ -1,6 +1,7 @@
 """The report as one page of HTML, which needs no script, font or picture from elsewhere."""
 
 import math
+from decimal import ROUND_HALF_UP, Decimal
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -43,7 +44,9 @@ def _figure(value: float | None, decimals: int | None = None) -> str:
         return _UNKNOWN
     if decimals is None:
         decimals = 1 if 0 < abs(value) < 10 else 0
-    return f"{round(value, decimals) + 0.0:,.{decimals}f}".replace("-", "−")
+    # A half goes up, as it does in the browser and in a spreadsheet.
+    rounded = Decimal(value).quantize(Decimal(10) ** -decimals, ROUND_HALF_UP)
+    return f"{rounded or abs(rounded):,}".replace("-", "−")
 
 
 def _change(share: float | None) -> str:

@@ -31,7 +31,8 @@ def value_meters(
 ) -> Amounts:
     """`factors` are kg for a kWh, by series."""
     priced = [
-        pricing.costs(meter) if meter.is_counted else ({}, 0 * days.kwh[0, calendar.now]) for meter in meters
+        pricing.costs(meter) if meter.is_counted else ({}, np.abs(days.kwh[meter.place, calendar.now]))
+        for meter in meters
     ]
     currencies = sorted({currency for costs, _ in priced for currency in costs})
     gross = np.zeros((len(meters), COSTS + len(currencies), MONTHS))

@@ -12,12 +12,15 @@ _COOLING_ABOVE = np.arange(12, 28.1, 0.5)
 _LEAST_DEGREE_DAYS, _LEAST_DAYS_WITH_ANY = 10, 10
 _LEAST_SPARE_PERIODS = 3
 _WEEK = 7
-_STEADY, _NOISY, _EXPLAINED = 0.2, 0.6, 0.5
+_LIMITS = {False: (0.2, 0.6, 0.5), True: (0.15, 0.4, 0.75)}
+"""By whether it is of bills, which even out the noise of days and can fit by chance."""
+_MOST_BILLS = 60
 
 
-def is_good(cv_rmse: float, r2: float) -> bool:
+def is_good(cv_rmse: float, r2: float, periods: int) -> bool:
     """Use that hardly varies needs no explaining. Use that does must mostly follow the model."""
-    return cv_rmse <= _STEADY or (cv_rmse <= _NOISY and r2 >= _EXPLAINED)
+    steady, noisy, explained = _LIMITS[periods <= _MOST_BILLS]
+    return cv_rmse <= steady or (cv_rmse <= noisy and r2 >= explained)
 
 
 @dataclass(frozen=True)

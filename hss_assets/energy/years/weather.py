@@ -71,7 +71,8 @@ def combined(parts: Sequence[tuple[float, Comparison | None]]) -> dict[str, Any]
         [each.fit.r2 for _, each in known], weights=[abs(w) * (c.fit.rmse + 1e-12) for w, c in known]
     )
     quality = {"fit_cv_rmse": cv_rmse, "fit_r2": r2}
-    if not is_good(cv_rmse, r2):
+    _, worst = max(known, key=lambda part: abs(part[0]) * part[1].fit.rmse)
+    if not is_good(cv_rmse, r2, worst.fit.periods):
         return quality
     actual = sum(weight * each.actual_kwh for weight, each in known)
     return quality | {"expected_kwh": expected, "weather_adjusted_change": actual / expected - 1}

@@ -87,6 +87,8 @@ def _stamps(columns: Sequence[Column], order: str | None) -> list[Stamp]:
             clocks.append((at, column))
         elif found := _dated(column, columns, order):
             dated.append((at, found))
+    # A first column of long numbers is a time only if nothing else is: a meter's id may look like one.
+    dated = [each for each in dated if not _is_bare_number(each[1].columns[0])] or dated
     stamps = [stamp for _, stamp in dated]
     days = [(at, stamp) for at, stamp in dated if not stamp.has_clock]
     for at, clock in clocks if days else ():
@@ -104,10 +106,14 @@ def _stamps(columns: Sequence[Column], order: str | None) -> list[Stamp]:
     return stamps
 
 
+def _is_bare_number(column: Column) -> bool:
+    is_number = column.is_mostly(r"^[\d.,]*$") and not column.is_mostly(r"\d\.\d+\.\d|^\d\d?\.\d{4}$")
+    return is_number and not words.TIME.search(column.words)
+
+
 def _dated(column: Column, columns: Sequence[Column], order: str | None) -> Stamp | None:
     name, text, own = f"{{{column.name}}}", column.text, [column]
-    is_number = column.is_mostly(r"^[\d.,]*$") and not column.is_mostly(r"\d\.\d+\.\d")
-    if is_number and not (words.TIME.search(column.words) or column is columns[0]):
+    if _is_bare_number(column) and column is not columns[0]:
         return None
     year = next((c for c in columns if words.YEAR.search(c.words) and c.is_mostly(r"^(19|20)\d\d$")), None)
     if year and words.MONTH.search(column.words) and column.is_mostly(r"^(\d\d?|\p{L}{3,9})$"):
