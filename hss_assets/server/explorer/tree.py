@@ -9,6 +9,9 @@ from hss_assets.server.explorer.scopes import COLUMNS, Json, Scope, records
 Step = Literal["building", "level", "space", "class", "system", "file"]
 
 PAGE = 200
+_LABEL = "coalesce(nullif(trim(coalesce({0}, '') || ' ' || coalesce(nullif({1}, {0}), '')), ''), {2})"
+ROOM_LABEL = _LABEL.format("name", "long_name", "global_id")
+SYSTEM_LABEL = _LABEL.format("system", "description", "system_id")
 _FEW = 30
 """So many objects are listed as they are, and not by class."""
 
@@ -40,7 +43,7 @@ def children(model: sqlite3.Connection, scope: Scope, steps: Sequence[Step], off
 def _groups(model: sqlite3.Connection, scope: Scope, step: Step) -> list[Json]:
     test, values = scope.condition()
     if step == "system":
-        query = f"""SELECT system_id, coalesce(nullif(system, ''), system_id), count(*) FROM system_members
+        query = f"""SELECT system_id, {SYSTEM_LABEL}, count(*) FROM system_members
             WHERE {"1" if not scope.given else f"global_id IN (SELECT global_id FROM objects WHERE {test})"}
             GROUP BY 1 ORDER BY 2"""
         return [_node(step, *row) for row in model.execute(query, values)]
@@ -73,10 +76,6 @@ def _places(model: sqlite3.Connection, scope: Scope, step: Step) -> dict[str | N
             WHERE global_id IN (SELECT space_id FROM objects WHERE {inner} AND space_id IS NOT NULL)"""
         found |= dict(model.execute(query, inner_values))
     return found
-
-
-ROOM_LABEL = """coalesce(nullif(trim(
-    coalesce(name, '') || ' ' || iif(long_name IS name, '', coalesce(long_name, ''))), ''), global_id)"""
 
 
 def _node(step: Step, value: str | None, label: str | None, count: int) -> Json:
