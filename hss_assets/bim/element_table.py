@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from hss_assets.bim import object_table
 from hss_assets.bim.group_rows import GroupRows
+from hss_assets.bim.revisions import views as history
 from hss_assets.settings import Settings
 from hss_assets.storage.tables.delta import Table
 from hss_assets.storage.tables.views import View
@@ -28,6 +29,7 @@ def views(settings: Settings) -> list[View]:
         View("elements", "SELECT * EXCLUDE (properties) FROM _bim_elements", tables),
         View("element_properties", unnested, tables),
         *object_table.views(settings, tables["_bim_elements"]),
+        *history.views(settings),
     ]
 
 

@@ -101,12 +101,15 @@ UNREADABLE: dict[str, str] = {
     ".stp": "STEP",
     ".vue": "Smart 3D",
     ".vwx": "Vectorworks",
-    ".zip": "ZIP",
 }
 POINT_CLOUDS = (".e57", ".fls", ".las", ".laz", ".pcd", ".pod", ".pts", ".ptx", ".rcp", ".rcs", ".xyz")
 
 BINZ, MDB2 = ".binz", ".mdb2"
 """BINZ has no reader: a group of it goes to its maker's converters."""
+
+ZIP, IDS = ".zip", ".ids"
+GATE_RECIPE = 1
+"""Raise it when the same models and IDS files give other results."""
 
 PRJ_FILE = "directory.prj"
 GROUP_FILE = "group.toml"
@@ -128,6 +131,17 @@ def matters(name: str) -> bool:
     """Whether a file of a group, by its relative path, is either read or reported. Documents are neither."""
     path = f"/{name}".lower()
     return not path.endswith(_PAPERWORK) or path.endswith(_POSITION_ENDINGS)
+
+
+def is_kept(name: str) -> bool:
+    """Whether a revision keeps the file's content. A point cloud, say, is huge and is never read."""
+    return suffix_of(name) not in (*UNREADABLE, *POINT_CLOUDS)
+
+
+def is_setting(name: str) -> bool:
+    """Whether a file says where a group stands or what it must hold, which is not for a sender to say."""
+    last = name.rpartition("/")[2].lower()
+    return last in POSITION_FILES or suffix_of(last) == IDS
 
 
 def is_photo(name: str) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -158,6 +158,18 @@ class Group:
         )
 
 
+class Intake(Protocol):
+    """What knows a group's history and its requirements. One conversion by itself has neither."""
+
+    def examine(self, models: Mapping[str, CachedModel], placements: Mapping[str, Placement]) -> dict[str, str]:
+        """More doubts for `hold`."""
+
+    def number(
+        self, elements: Mapping[str, pa.Table], revisions: set[str], moved_from: Sequence[Path]
+    ) -> dict[str, np.ndarray]:
+        """The FeatureIDs of each file's elements."""
+
+
 def prepare_group(
     name: str,
     listing: Listing,
@@ -167,6 +179,7 @@ def prepare_group(
     hold: Callable[[Mapping[str, str]], None] | None = None,
     *,
     is_whole_folder: bool = True,
+    intake: Intake | None = None,
 ) -> Group:
     """`hold` is given each doubtful change by its key, before anything is kept. It raises to stop them."""
     folder = listing.root or Path()
@@ -231,8 +244,11 @@ def prepare_group(
         notices.append(Notice("heights", NO_GEOID))
     boxes = {file: boxes_of(models[file], placed.frame) for file, placed in placements.items()}
     duplicates = find_duplicates(models, placements, boxes)
+    if room_models:
+        placements, remarks = _with_room_models(placements, subjects, room_models, prj, overrides)
+    unmet = intake.examine(models, placements) if intake else {}
     if hold:
-        doubts = {fingerprint(hashes[n.file or ""], n.message): str(n) for n in notices if n.holds}
+        doubts = unmet | {fingerprint(hashes[n.file or ""], n.message): str(n) for n in notices if n.holds}
         hold(doubts | {fingerprint(sorted((hashes[d.first], hashes[d.second]))): d.doubt for d in duplicates})
     elements = {file: model.elements().select(["global_id", "name"]) for file, model in models.items()}
     notices += [duplicate.notice for duplicate in duplicates]
@@ -243,11 +259,13 @@ def prepare_group(
     notices += _left_behind(
         [one for one in workspace.orphans if one.kept not in moved_from], model_hashes(hashes)
     )
-    ids = assign_feature_ids(workspace.kept / REGISTER, elements, revisions) if elements else {}
+    if intake:
+        ids = intake.number(elements, revisions, moved_from)
+    else:
+        ids = assign_feature_ids(workspace.kept / REGISTER, elements, revisions) if elements else {}
     if vendor:
         ids = {file: own + UNLINKED_ID_OFFSET for file, own in ids.items()}
     if room_models:
-        placements, remarks = _with_room_models(placements, subjects, room_models, prj, overrides)
         notices += remarks
     undrawn = Placement(level_frame((0.0, 0.0), 0.0, (0.0, 0.0, 0.0), 0.0), "nothing to place", False)
     members = tuple(Member(file, models[file], placements.get(file, undrawn), ids[file]) for file in models)

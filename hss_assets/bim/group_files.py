@@ -9,10 +9,12 @@ from hss_assets.bim.formats import (
     BINZ,
     FORMATS,
     GROUP_FILE,
+    IDS,
     POINT_CLOUDS,
     POSITION_FILES,
     PRJ_FILE,
     UNREADABLE,
+    ZIP,
     at_top,
     is_photo,
     matters,
@@ -22,7 +24,7 @@ from hss_assets.bim.notices import Notice
 from hss_assets.reconcile.listing import Entry, Listing, list_folder
 from hss_assets.storage.names import printable
 
-_ARCHIVES = (".zip", ".7z", ".rar", ".tar", ".gz", ".tgz")
+_ARCHIVES = (".7z", ".rar", ".tar", ".gz", ".tgz")
 _HEAD_BYTES = 2048
 _NUMBER = rb"[-+]?[\d.]*\d\.?(?:[eE][-+]?\d+)?"
 _POINT = re.compile(rb"(?:[\w.]+[ \t,;]+)?%s(?:[ \t,;]+%s){2}(?:[ \t,;].*)?" % (_NUMBER, _NUMBER))
@@ -43,7 +45,7 @@ def explain_unread(files: Collection[str], used: Collection[str]) -> Iterator[No
                 wanted = POSITION_FILES.get(name, PRJ_FILE)
                 message = f"is not used: only {wanted} at the top of the group's folder is."
                 yield Notice("placement", message, file)
-        elif suffix in (*UNREADABLE, *POINT_CLOUDS) or not has_converter:
+        elif suffix in (*UNREADABLE, *POINT_CLOUDS, ZIP) or not has_converter:
             yield Notice("formats", _reason(suffix), file)
 
 
@@ -57,6 +59,10 @@ def _reason(suffix: str) -> str:
     # A text counts only if it lists points.
     if suffix in (*POINT_CLOUDS, ".txt"):
         return "is a point cloud, which hss cannot read: it draws only surfaces. Export a mesh as GLB."
+    if suffix == ZIP:
+        return "is a ZIP file that holds no model or lies in another, and is not read."
+    if suffix == IDS:
+        return "is not used: an IDS file counts only in a group of the inbox, and outside a zip file."
     if suffix in _ARCHIVES:
         return f"is a {suffix[1:].upper()} file, which hss cannot read. Unpack it."
     if suffix in UNREADABLE:
@@ -65,17 +71,15 @@ def _reason(suffix: str) -> str:
 
 
 def list_group(folder: Path) -> Listing:
-    """Photos count only where a model may have them as its textures."""
     listing = list_folder(folder, lambda name: matters(name) or suffix_of(name) == ".txt")
+    return without_photos(listing).only(lambda entry: matters(entry.path) or _lists_points(folder, entry))
+
+
+def without_photos(listing: Listing) -> Listing:
+    """They count only where a model may have them as its textures."""
     known = (FORMATS.get(suffix_of(entry.path)) for entry in listing.entries)
     has_textures = any(one and one.has_textures for one in known)
-
-    def counts(entry: Entry) -> bool:
-        if not matters(entry.path):
-            return _lists_points(folder, entry)
-        return has_textures or not is_photo(entry.path)
-
-    return listing.only(counts)
+    return listing if has_textures else listing.only(lambda entry: not is_photo(entry.path))
 
 
 @lru_cache(maxsize=65_536)

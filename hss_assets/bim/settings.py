@@ -8,15 +8,21 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from hss_assets.bim.formats import BINZ, FORMATS, Format
+from hss_assets.bim.formats import BINZ, FORMATS, ZIP, Format
 from hss_assets.bim.plant.converters import Converters
 from hss_assets.geo.settings import datum_grids, find_geoid_grid
 from hss_assets.settings import Section, Settings
+from hss_assets.storage.archives import Limits
 from hss_assets.storage.outbox import DEFAULT_OUTBOX
+from hss_assets.storage.stores.access import S3Settings
 from hss_assets.tiles.settings import TilesSettings
 
 RECIPE = 4
 """Raise it with any change to placing, footprints, tiles or the archive, and every group is built again."""
+
+
+class InboxBucket(S3Settings):
+    prefix: str = ""
 
 
 class BimSettings(Section):
@@ -24,6 +30,10 @@ class BimSettings(Section):
 
     inbox: Path = Field(Path("inbox"), description="Each folder in it is a group of models.")
     outbox: Path = Field(Path(DEFAULT_OUTBOX), description="Where each group's archive is put.")
+    s3: InboxBucket | None = Field(None, description="A bucket that is the inbox, in place of the folder.")
+    max_files: int = Field(10_000, ge=1, description="In all the zip files of a group.")
+    max_unpacked_gb: float = Field(10, gt=0, description="Of all the zip files of a group.")
+    keep_revisions: int | None = Field(None, ge=1, description="How many revisions keep their files.")
 
 
 @dataclass(frozen=True)
@@ -32,16 +42,22 @@ class Options:
     geoid_grid: Path | None
     workers: int
     converters: Converters
+    limits: Limits
 
     @classmethod
     def of(cls, settings: Settings) -> "Options":
-        return cls(
-            settings.section(TilesSettings), find_geoid_grid(settings), settings.workers, Converters(settings)
-        )
+        own = settings.section(BimSettings)
+        limits = Limits(own.max_files, round(own.max_unpacked_gb * 1e9))
+        tiles, grid = settings.section(TilesSettings), find_geoid_grid(settings)
+        return cls(tiles, grid, settings.workers, Converters(settings), limits)
 
     def recipe(self, suffixes: set[str]) -> dict[str, Any]:
         """Only the readers that these suffixes need count, so a new format builds no other group again."""
         versions: dict[str, Any] = {"recipe": RECIPE}
+        if ZIP in suffixes:
+            # Only a run sees what is in it.
+            versions[ZIP] = [self.limits.files, self.limits.unpacked_bytes]
+            suffixes = {*suffixes, *FORMATS, *([BINZ] if self.converters.binz else [])}
         if BINZ in suffixes:
             versions[BINZ] = self.converters.recipe()
         for suffix in sorted(suffixes & FORMATS.keys()):

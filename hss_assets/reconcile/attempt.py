@@ -221,6 +221,7 @@ def _in_words(error: Exception) -> str:
 def _observe_at_rest(stage: Stage, ledger: Ledger) -> Observation:
     seconds = stage.settings.settle_seconds
     for _ in range(SETTLE_PATIENCE):
+        stage.before_look(ledger.partition)
         observation = stage.observe(ledger.partition)
         settled = settle(ledger, observation, ledger.last(), seconds, time.time())
         if settled.ready or settled.rest_at is None:

@@ -83,6 +83,18 @@ class Stage(ABC):
     @abstractmethod
     def observe(self, partition: str) -> Observation: ...
 
+    def scan_for_partitions(self) -> Scan | None:
+        """Starts a look: the listing of a bucket for which `partitions` would have to wait."""
+        return None
+
+    def before_look(self, partition: str) -> None:
+        """Called before a run observes, under the partition's lock."""
+        return
+
+    def note_acceptance(self, partition: str, by: str) -> None:
+        """Record who has accepted a held change. It is called under the partition's lock."""
+        return
+
     def unfinished_scan(self, partition: str) -> Scan | None:
         """The listing of a bucket for which `observe` would have to wait. It is started if need be."""
         return None

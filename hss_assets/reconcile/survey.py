@@ -52,9 +52,12 @@ def survey(
     All buckets are listed at once, and each is waited for until `patience` seconds after that began.
     """
     try:
+        scan = stage.scan_for_partitions()
+        if scan and not scan.ended.wait(min(patience, scan.began + patience - time.time())):
+            return [_being_listed(None, scan, None)]
         present = stage.partitions()
         if not present or stage.is_emptied():
-            _refuse_missing_folder(stage)
+            refuse_missing_folder(stage)
         statuses = [status_of(stage, partition) for partition in present]
         statuses = [_once_listed(stage, status, patience) for status in statuses]
         if with_vanished:
@@ -79,10 +82,10 @@ def _once_listed(stage: Stage, status: Status, patience: float) -> Status:
     return status_of(stage, status.partition)
 
 
-def _being_listed(partition: str, scan: Scan, last: Record | None) -> Status:
+def _being_listed(partition: str | None, scan: Scan, last: Record | None) -> Status:
     if time.time() - scan.answered_at < _SILENCE_SECONDS:
         return Status(partition, "waiting", "its bucket is being listed", last=last, scan=scan)
-    error = f"The bucket of {partition} cannot be listed: {no_answer(_SILENCE_SECONDS)}. Check the server."
+    error = f"The bucket of {partition or 'the inbox'} cannot be listed: {no_answer(_SILENCE_SECONDS)}. Check the server."
     return Status(partition, "failed", "its input cannot be listed", error, scan=scan)
 
 
@@ -203,7 +206,7 @@ def _reason(ledger: Ledger, listing: Listing, last: Record | None) -> str:
     return str(listing.changes_since(ledger.listing("tried")))
 
 
-def _refuse_missing_folder(stage: Stage) -> None:
+def refuse_missing_folder(stage: Stage) -> None:
     folder = stage.input_folder()
     if folder is None or (folder.is_dir() and any(folder.iterdir()) and not stage.is_emptied()):
         return

@@ -23,12 +23,14 @@ from hss_assets.server.bodies import limited
 from hss_assets.server.callers import ADMIN, ANYONE, READER, WRITER, Authenticator, Caller, InvalidToken
 from hss_assets.settings import Settings
 
-__all__ = ["ADMIN", "PER_PUBLICATION", "PUBLIC", "READER", "WRITER", "caller_of", "guarded_router"]
+__all__ = ["ADMIN", "PER_GROUP", "PER_PUBLICATION", "PUBLIC", "READER", "WRITER", "caller_of", "guarded_router"]
 
 PUBLIC = "none"
 """In place of a role: the route needs no token."""
 PER_PUBLICATION = "a role of the Publication"
 """In place of a role: any valid token passes the gate, and the route asks `caller_of(request).has_any`."""
+PER_GROUP = "a right to the group"
+"""In place of a role: any valid token passes the gate, and the route asks `deliveries/rights.py`."""
 
 _SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
 _CHALLENGE = {"WWW-Authenticate": 'Bearer realm="hss"'}
@@ -145,7 +147,11 @@ class Policy:
             caller = await authenticator.identify(token.strip())
         except InvalidToken as cause:
             raise HTTPException(401, str(cause), _CHALLENGE) from cause
-        if gate.role != PER_PUBLICATION and not caller.has_any([gate.role]):
+        if gate.role in (PER_PUBLICATION, PER_GROUP):
+            return caller
+        if caller.groups is not None:
+            raise HTTPException(403, "This token is limited to its groups.")
+        if not caller.has_any([gate.role]):
             raise HTTPException(403, f"This needs the role {gate.role}.")
         return caller
 

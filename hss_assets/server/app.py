@@ -29,6 +29,7 @@ from hss_assets.server import (
 )
 from hss_assets.server.access import PUBLIC, Gate, GuardedRoute, Policy, as_http_error, guarded_router
 from hss_assets.server.bodies import DiscardUnread
+from hss_assets.server.deliveries import reading, sending
 from hss_assets.server.direct import ShortCut
 from hss_assets.server.explorer import routes as explorer
 from hss_assets.server.published import WFS
@@ -44,6 +45,8 @@ ROUTERS = (
     site_status,
     site_years,
     explorer,
+    reading,
+    sending,
     viewer,
     catalogue,
     city,

@@ -4,6 +4,7 @@ import hashlib
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from pydantic import SecretStr
@@ -15,6 +16,8 @@ from hss_assets.settings import Settings, variable_of
 ADMIN = "hss-admin"
 READER = "hss-reader"
 WRITER = "hss-writer"
+GROUP_ROLE = "hss-group:"
+"""With a group's name after it, the role that limits a sender to that group."""
 
 _SIGNATURES = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)] + ["EdDSA"]
 _CLOCK_SKEW_S = 30
@@ -37,6 +40,12 @@ class Caller:
     def may_do_all(self) -> bool:
         return self.unrestricted or ADMIN in self.roles
 
+    @cached_property
+    def groups(self) -> frozenset[str] | None:
+        """Those that it is limited to, if it is."""
+        named = frozenset(role.removeprefix(GROUP_ROLE) for role in self.roles if role.startswith(GROUP_ROLE))
+        return named if named and not self.may_do_all else None
+
     def has_any(self, roles: Iterable[str]) -> bool:
         """Any one role grants access, and the administrator's grants all."""
         return self.may_do_all or not self.roles.isdisjoint(roles)
@@ -55,7 +64,10 @@ class Authenticator:
         if config.admin_token:
             self._add("admin_token", config.admin_token, [ADMIN])
         for name, token in config.tokens.items():
-            self._add(f"tokens.{name}.secret", token.secret, token.roles)
+            if token.groups and ADMIN in token.roles:
+                raise SettingsError(f"`server.tokens.{name}` has `groups` and {ADMIN}. Remove either.")
+            roles = [*token.roles, *(GROUP_ROLE + group for group in token.groups or ())]
+            self._add(f"tokens.{name}.secret", token.secret, roles)
 
     def _add(self, key: str, secret: SecretStr | None, roles: Iterable[str]) -> None:
         variable = variable_of([ServerSettings.table, key])

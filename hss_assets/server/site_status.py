@@ -52,5 +52,7 @@ def _look(settings: Settings) -> dict[str, Any]:
         except SettingsError:
             # Its row in `partitions` says what is wrong.
             folders[flow] = ""
+    if bucket := settings.section(BimSettings).s3:
+        folders["models"] = f"s3://{bucket.bucket}/{bucket.prefix}".rstrip("/")
     loose = [*loose_files(settings, "bim"), *loose_files(settings, "measurements")]
     return {"partitions": partitions, "loose_files": loose, "folders": folders}

@@ -1,4 +1,4 @@
-"""The map and the usage page. They hold no data, so anyone may load them and then sign in."""
+"""The map, and the pages of usage and deliveries. They hold no data, so anyone may load them and then sign in."""
 
 from pathlib import Path
 from typing import Any
@@ -40,6 +40,10 @@ def build_router(settings: Settings) -> APIRouter:
     @router.get("/usage")
     async def usage_page(request: Request) -> Response:
         return await send("usage.html", request)
+
+    @router.get("/deliveries")
+    async def deliveries_page(request: Request) -> Response:
+        return await send("deliveries.html", request)
 
     @router.get("/viewer/config.json")
     def configuration() -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """The bim flow's assets. The conversion is imported when a run needs it, not when definitions load."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,13 +14,15 @@ from hss_assets.bim.notices import Notice
 from hss_assets.bim.settings import RECIPE
 from hss_assets.bim.stage import BimStage
 from hss_assets.defs.specs import Job, Report, Rows, picture
+from hss_assets.errors import HeldError, InputError, is_bad_input
 from hss_assets.flows import followers_of
 from hss_assets.reconcile.attempt import Attempt
 from hss_assets.reconcile.stage import fingerprint
 
 if TYPE_CHECKING:
+    from hss_assets.bim.delivery import Delivery
     from hss_assets.bim.geopackage import BuiltGeoPackage
-    from hss_assets.bim.group import Group
+    from hss_assets.bim.group import Group, Workspace
     from hss_assets.bim.tileset import BuiltTileset
 
 Run = Attempt[BimStage]
@@ -28,6 +31,8 @@ Run = Attempt[BimStage]
 _GROUP_CHECKS = {
     "formats": "Every file of the group was read, but for documents and photos.",
     "duplicates": "No two files hold the same elements, as a revision left beside its original would.",
+    "requirements": "The models hold what the IDS files of the group and of the site ask for.",
+    "rollback": "What is published is what the inbox holds, and not an earlier revision.",
 }
 _TILESET_CHECKS = {
     "placement": "Every model has a position, and nothing in it contradicts that position.",
@@ -53,43 +58,76 @@ def _moves(run: Run) -> Moves:
     return Moves(run.stage, followers_of(run.stage), run.partition)
 
 
+def _delivery(run: Run) -> "Delivery":
+    from hss_assets.bim.delivery import Delivery
+    from hss_assets.bim.receiving import Received
+
+    return Delivery.of(Received(run))
+
+
+def _workspace(run: Run) -> "Workspace":
+    from hss_assets.bim.group import Workspace
+
+    stage, name = run.stage, run.partition
+    return Workspace(stage.kept_folder(name), stage.cache_folder(name), run.scratch, run.once(_moves).orphans)
+
+
+@contextmanager
+def _watched(run: Run) -> Iterator["Delivery"]:
+    """If the revision is bad, that is recorded, and the last good one stays published."""
+    from hss_assets.bim.restoring import restore_published
+
+    delivery = run.once(_delivery)
+    try:
+        with delivery.watched():
+            yield delivery
+    except InputError as error:
+        if isinstance(error, HeldError) and delivery.failures:
+            error.findings = {"requirements": delivery.failures}
+        if is_bad_input(error):
+            restore_published(delivery.received, run.once(_workspace))
+        raise
+
+
 def _group(run: Run) -> "Group":
-    from hss_assets.bim.group import Workspace, prepare_group
-
-    stage, name, moves = run.stage, run.partition, run.once(_moves)
-    workspace = Workspace(stage.kept_folder(name), stage.cache_folder(name), run.scratch, moves.orphans)
-
     def hold(changes: Mapping[str, str]) -> None:
-        run.hold_unless_accepted(moves.not_yet_accepted(changes))
+        run.hold_unless_accepted(run.once(_moves).not_yet_accepted(changes))
 
-    return prepare_group(name, run.listing, run.hashes, stage.options, workspace, hold)
+    with _watched(run) as delivery:
+        rollback = delivery.received.rollback
+        return delivery.prepare(run.once(_workspace), None if rollback and not rollback.is_gated else hold)
 
 
 def _tileset(run: Run) -> "BuiltTileset":
     from hss_assets.bim.tileset import build_tileset
 
-    return build_tileset(run.once(_group))
+    group = run.once(_group)
+    with _watched(run):
+        return build_tileset(group)
 
 
 def _geopackage(run: Run) -> "BuiltGeoPackage":
     from hss_assets.bim.geopackage import build_geopackage
 
-    return build_geopackage(run.once(_group))
+    group = run.once(_group)
+    with _watched(run):
+        return build_geopackage(group)
 
 
 @_BIM_JOB.asset(
     "bim/inbox_group",
     {"file", "ifc"},
     _GROUP_CHECKS,
-    path=lambda stage, name: stage.input_folder() / name,
+    path=lambda stage, name: (folder := stage.input_folder()) and folder / name,
     has_input_folder=True,
 )
 def _report_group(run: Run) -> Report:
     """A folder of INBOX: its models, read, placed and numbered. Only changed files are read again."""
-    group = run.once(_group)
+    group, delivery = run.once(_group), run.once(_delivery)
     read = [member.file for member in group.members if not member.model.reused]
     metadata = {
-        "path": dg.MetadataValue.path(run.stage.input_folder() / run.partition),
+        "path": dg.MetadataValue.path(run.stage.inbox.address(run.partition)),
+        "revision": delivery.revision.number,
         "models": len(group.members),
         "elements": group.elements,
         "size_bytes": sum(entry.size for entry in run.listing.entries),
@@ -97,7 +135,13 @@ def _report_group(run: Run) -> Report:
         "models_read": len(read),
         "files": dg.MetadataValue.md(_table_of_files(group)),
     }
-    return Report(fingerprint(run.hashes), metadata, _problems(group.notices, _GROUP_CHECKS), reused=not read)
+    problems = _problems(group.notices, _GROUP_CHECKS)
+    problems["requirements"] = [*delivery.failures, *delivery.unchecked]
+    if (rollback := delivery.received.rollback) and rollback.revision != delivery.received.latest.number:
+        problems["rollback"] = [
+            f"{rollback.by} rolled it back to revision {rollback.revision}, which stays until the inbox changes."
+        ]
+    return Report(fingerprint(group.hashes), metadata, problems, reused=not read)
 
 
 @_BIM_JOB.asset("bim/tileset", {"3dtiles", "gltf"}, _TILESET_CHECKS, path=BimStage.archive)
@@ -156,6 +200,7 @@ def _report_archive(run: Run) -> Report:
     element_table.store_rows(run.settings, group)
     run.once(_moves).retire(group.moved_from)
     record_size(group)
+    run.once(_delivery).conclude(group)
     metadata = {
         "path": dg.MetadataValue.path(archive.path),
         "size_bytes": archive.path.stat().st_size,

@@ -1,0 +1,1 @@
+"""The quality gate: models checked against IDS files."""

@@ -1,0 +1,1 @@
+"""The ways in: a folder or a bucket, uploads, and zip files."""

@@ -1,0 +1,1 @@
+"""`/api/v1/groups`: files go in, and a group's history comes out."""
