@@ -30,7 +30,18 @@ os.environ.update(AWS_EC2_METADATA_DISABLED="true", DAGSTER_DISABLE_TELEMETRY="1
 # A background job ignores SIGINT. Dagster would do the same for SIGTERM, and the tests' servers inherit it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-_FLOWS = {"bim", "city", "city_features", "energy", "measurements", "ngsi", "publish", "site", "viewer"}
+_FLOWS = {
+    "bim",
+    "deliveries",
+    "city",
+    "city_features",
+    "energy",
+    "measurements",
+    "ngsi",
+    "publish",
+    "site",
+    "viewer",
+}
 
 
 def pytest_collection_modifyitems(items):

@@ -37,7 +37,10 @@ def convert(
         if has_zips(hashes):
             root = listing.root or source
             listing, hashes = lay_out(
-                hashes, lambda path, to: shutil.copyfile(root / path, to), Path(folder, "files"), options.limits
+                hashes,
+                lambda path, to: shutil.copyfile(root / path, to),
+                Path(folder, "files"),
+                options.limits,
             )
         group = prepare_group(
             target.stem,

@@ -1,4 +1,4 @@
-"""What one run does with a group's content: keep it as a revision, check it, compare it, and record its fate."""
+"""What a run does with a revision: check it, compare it, number its elements, and record its fate."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -59,7 +59,9 @@ class Delivery:
         name = self.history.group
         return prepare_group(name, self._listing, self._hashes, self._options, workspace, hold, intake=self)
 
-    def examine(self, models: Mapping[str, CachedModel], placements: Mapping[str, Placement]) -> dict[str, str]:
+    def examine(
+        self, models: Mapping[str, CachedModel], placements: Mapping[str, Placement]
+    ) -> dict[str, str]:
         earlier = [self.revision, self.history.published()]
         snapshots = {m.key: m.snapshot for one in earlier if one for m in (one.models or {}).values()}
         self._models = {}
@@ -185,12 +187,18 @@ class Delivery:
         first = first_ids(self.history, {*former, *former.values()}.union(*ids.values()))
         if former:
             numbered = {global_id for global_id, _, _ in read_register(register)}
-            new = {one: first.get(was, was) for one, was in former.items() if one not in first and one not in numbered}
+            new = {
+                one: first.get(was, was)
+                for one, was in former.items()
+                if one not in first and one not in numbered
+            }
             self._add_aliases({one: was for one, was in new.items() if one != was})
             first |= new
         if first:
             elements = {
-                file: table.set_column(0, "global_id", pa.array([first.get(i, i) for i in ids[file]], pa.string()))
+                file: table.set_column(
+                    0, "global_id", pa.array([first.get(i, i) for i in ids[file]], pa.string())
+                )
                 for file, table in elements.items()
             }
         return assign_feature_ids(register, elements, revisions)

@@ -161,7 +161,9 @@ class Group:
 class Intake(Protocol):
     """What knows a group's history and its requirements. One conversion by itself has neither."""
 
-    def examine(self, models: Mapping[str, CachedModel], placements: Mapping[str, Placement]) -> dict[str, str]:
+    def examine(
+        self, models: Mapping[str, CachedModel], placements: Mapping[str, Placement]
+    ) -> dict[str, str]:
         """More doubts for `hold`."""
 
     def number(

@@ -9,9 +9,9 @@ import numpy as np
 from hss_assets.bim import feature_ids, sizes
 from hss_assets.bim.formats import BINZ, suffix_of
 from hss_assets.bim.inbox import uploads
+from hss_assets.bim.plant.converters import Converter, Converters
 from hss_assets.bim.revisions import history, retention
 from hss_assets.bim.revisions.tables import format_of
-from hss_assets.bim.plant.converters import Converter, Converters
 from hss_assets.bim.settings import BimSettings
 from hss_assets.bim.stage import BimStage
 from hss_assets.errors import SettingsError
@@ -21,8 +21,8 @@ from hss_assets.operations.maintenance import (
     Chore,
     bucket_check,
     folder_check,
-    remove_stale,
     remove_orphaned_caches,
+    remove_stale,
     temporary_files_in,
 )
 from hss_assets.operations.stores import Store
@@ -34,10 +34,20 @@ STORES = (
     Store("FeatureIDs of groups", "kept/bim/*/feature_ids.json", feature_ids.FORMAT_VERSION),
     Store("sizes of groups", "kept/bim/*/size.json", sizes.FORMAT_VERSION),
     Store("samples of groups", "kept/bim/*/samples.json", sizes.FORMAT_VERSION),
-    Store("revisions", "kept/revisions/groups/[!.]*/[0-9]*.json", history.FORMAT, named_files=retention.named_files),
+    Store(
+        "revisions",
+        "kept/revisions/groups/[!.]*/[0-9]*.json",
+        history.FORMAT,
+        named_files=retention.named_files,
+    ),
     Store("published revisions and rollbacks", "kept/revisions/groups/[!.]*/[hr]*.json", history.FORMAT),
     Store("senders of uploads", "kept/revisions/groups/[!.]*/senders/[!.]*.json", history.FORMAT),
-    Store("changes and results of revisions", "kept/revisions/groups/[!.]*/[0-9]*.parquet", history.FORMAT, format_of),
+    Store(
+        "changes and results of revisions",
+        "kept/revisions/groups/[!.]*/[0-9]*.parquet",
+        history.FORMAT,
+        format_of,
+    ),
     Store("unfinished deliveries", "uploads/*/*/[!.]*.json", uploads.FORMAT),
     Store.table("elements", "derived/lake/elements", 1),
     Store.table("objects", "derived/lake/objects", 1),
@@ -48,7 +58,9 @@ def chores(settings: Settings, s3: S3Connector, now: float) -> Iterator[Chore]:
     stage, outbox = BimStage(settings, s3), settings.path(settings.section(BimSettings).outbox)
     yield Chore("unused caches", partial(remove_orphaned_caches, stage, stage.cache_folder, now))
     yield temporary_files_in(outbox, now)
-    yield Chore("abandoned uploads", partial(remove_stale, uploads.uploads_root(settings).glob("open/*"), now))
+    yield Chore(
+        "abandoned uploads", partial(remove_stale, uploads.uploads_root(settings).glob("open/*"), now)
+    )
     if keep := settings.section(BimSettings).keep_revisions:
         yield Chore("files of old revisions", partial(retention.drop_old_files, settings, keep, now))
 

@@ -24,7 +24,9 @@ class Received:
         self.stage, self._group, self._listing = run.stage, run.partition, run.listing
         self.history = run.stage.history(run.partition)
         if run.observation.recipe.get("unfinished_delivery"):
-            raise InputMoved(f"A delivery to {run.partition} is being moved in. It is taken up once it is whole.")
+            raise InputMoved(
+                f"A delivery to {run.partition} is being moved in. It is taken up once it is whole."
+            )
         self._hashes = self._keep_files(run.hashes) if run.listing.root else self._keep_objects()
         latest = self.history.latest()
         rollback = self.history.rollback()

@@ -23,7 +23,9 @@ def register(commands: Commands) -> None:
     rollback = add_command(commands, "rollback", "publish an earlier revision of a group again", _rollback)
     for parser in (revisions, diff, rollback):
         parser.add_argument("group", metavar="GROUP", help="a folder of the inbox")
-    diff.add_argument("old", metavar="FROM", type=int, nargs="?", help="default: what was published before TO")
+    diff.add_argument(
+        "old", metavar="FROM", type=int, nargs="?", help="default: what was published before TO"
+    )
     diff.add_argument("new", metavar="TO", type=int, nargs="?", help="default: the latest")
     for parser in (revisions, diff):
         parser.add_argument("--format", choices=FORMATS, default="table")
@@ -86,7 +88,9 @@ def _diff(options: argparse.Namespace, settings: Settings) -> int:
         about = " ".join(filter(None, (row["global_id"], row["class"], row["name"])))
         print(printable_line(f"{row['change']:8} {about}" + (f": {row['what']}" if row["what"] else "")))
         for one in row["details"] or ():
-            values = f": {one['old'] or '(none)'} -> {one['new'] or '(none)'}" if one["old"] or one["new"] else ""
+            values = (
+                f": {one['old'] or '(none)'} -> {one['new'] or '(none)'}" if one["old"] or one["new"] else ""
+            )
             print(printable_line(f"{'':11}{one['name']}{values}"))
     counts = ", ".join(f"{count:,} {kind}" for kind, count in count_changes(changes).items() if count)
     start = f"From revision {old.number} to" if old else "In revision"

@@ -85,7 +85,8 @@ def _once_listed(stage: Stage, status: Status, patience: float) -> Status:
 def _being_listed(partition: str | None, scan: Scan, last: Record | None) -> Status:
     if time.time() - scan.answered_at < _SILENCE_SECONDS:
         return Status(partition, "waiting", "its bucket is being listed", last=last, scan=scan)
-    error = f"The bucket of {partition or 'the inbox'} cannot be listed: {no_answer(_SILENCE_SECONDS)}. Check the server."
+    name = partition or "the inbox"
+    error = f"The bucket of {name} cannot be listed: {no_answer(_SILENCE_SECONDS)}. Check the server."
     return Status(partition, "failed", "its input cannot be listed", error, scan=scan)
 
 

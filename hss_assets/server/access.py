@@ -23,7 +23,16 @@ from hss_assets.server.bodies import limited
 from hss_assets.server.callers import ADMIN, ANYONE, READER, WRITER, Authenticator, Caller, InvalidToken
 from hss_assets.settings import Settings
 
-__all__ = ["ADMIN", "PER_GROUP", "PER_PUBLICATION", "PUBLIC", "READER", "WRITER", "caller_of", "guarded_router"]
+__all__ = [
+    "ADMIN",
+    "PER_GROUP",
+    "PER_PUBLICATION",
+    "PUBLIC",
+    "READER",
+    "WRITER",
+    "caller_of",
+    "guarded_router",
+]
 
 PUBLIC = "none"
 """In place of a role: the route needs no token."""

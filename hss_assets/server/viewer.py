@@ -1,4 +1,4 @@
-"""The map, and the pages of usage and deliveries. They hold no data, so anyone may load them and then sign in."""
+"""The map and the other pages. They hold no data, so anyone may load them and then sign in."""
 
 from pathlib import Path
 from typing import Any

@@ -55,7 +55,9 @@ class Comparison:
         former = [self.old.texts("global_id")[self._partners[row]] for row in details]
         ids = self.new.texts("global_id")
         how = {
-            "what": [", ".join(a for a in _ASPECTS if any(d["what"] == a for d in own)) for own in details.values()],
+            "what": [
+                ", ".join(a for a in _ASPECTS if any(d["what"] == a for d in own)) for own in details.values()
+            ],
             "details": list(details.values()),
             "former_id": [was if was != ids[row] else None for row, was in zip(details, former, strict=True)],
         }
@@ -183,7 +185,9 @@ def _outlines(side: Side, rows: np.ndarray, geoid_grid: Path | None) -> dict[str
         if frame and own.any():
             placed = shapely.transform(outlines[own], frame.to_lonlat)
             footprints[own] = shapely.to_wkt(placed, rounding_precision=9)
-            heights[:, own] = [frame.to_geodetic(at[rows[own]], geoid_grid)[:, 2] for at in (side.low, side.high)]
+            heights[:, own] = [
+                frame.to_geodetic(at[rows[own]], geoid_grid)[:, 2] for at in (side.low, side.high)
+            ]
     bottom, top = (pa.array(own, mask=np.isnan(own)) for own in heights)
     return {"footprint": footprints.tolist(), "bottom_m": bottom, "top_m": top}
 

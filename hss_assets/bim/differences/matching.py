@@ -1,7 +1,7 @@
 """Which row of one revision is which row of another.
 
-A GlobalId settles it. Where an exporter has issued new ones, class, shape and place do, but only for an element
-that has one candidate and is that one's only candidate.
+A GlobalId settles it. Where an exporter has issued new ones, class, shape and place do, but only for an
+element that has one candidate and is that one's only candidate.
 """
 
 from collections import Counter, defaultdict
@@ -15,6 +15,8 @@ from hss_assets.bim.differences.sides import Side
 
 _NEAR_M = 0.01
 _AREA_SHARE = 0.02
+# A wall whose door has moved a little is still that wall.
+_MOMENT_SHARE = 0.005
 # A view from aslant, in which what stands above another does not hide it.
 _ASLANT = np.array([[1, 0], [0, 1], [0.37, 0.61]])
 _MOST_COINCIDENT = 64
@@ -65,7 +67,11 @@ def _id_and_name(side: Side, row: int) -> Any:
 
 def _name_of_shapeless(side: Side, row: int) -> Any:
     name = side.texts("name")[row]
-    return (side.texts("class")[row], name, side.texts("storey")[row]) if name and not side.has_shape[row] else None
+    return (
+        (side.texts("class")[row], name, side.texts("storey")[row])
+        if name and not side.has_shape[row]
+        else None
+    )
 
 
 def _grouped(side: Side, rows: np.ndarray, key: Key) -> dict[Hashable, list[int]]:
@@ -82,7 +88,7 @@ def _by_shape(
     if not (len(ours) and len(theirs)):
         return ours[:0], theirs[:0]
     ours, theirs = _worth_trying(old, ours), _worth_trying(new, theirs)
-    here, there = (_places(side, on_earth) for side in (old, new))
+    here, there = (side.on_earth[0] if on_earth else side.centre for side in (old, new))
     tree = shapely.STRtree(shapely.points(here[ours] @ _ASLANT))
     found = tree.query(shapely.points(there[theirs] @ _ASLANT), "dwithin", 4 * _NEAR_M)
     a, b = ours[found[1]], theirs[found[0]]
@@ -90,22 +96,20 @@ def _by_shape(
     spreads = [side.spread_on_earth if on_earth else side.spreads[1] for side in (old, new)]
     same_box = np.abs(old.size[a] - new.size[b]).max(axis=1) <= _NEAR_M
     is_turned = on_earth & (np.abs(old.on_earth[2][a] - new.on_earth[2][b]).max(axis=(1, 2)) > 1e-4)
+    centroids = [side.on_earth[1] if on_earth else side.centroid for side in (old, new)]
+    slack_m = np.maximum(_NEAR_M, _MOMENT_SHARE * old.size[a].max(axis=1))
     alike = (
         (classes[0][a] == classes[1][b])
         & (old.has_shape[a] == new.has_shape[b])
         & (np.linalg.norm(here[a] - there[b], axis=1) <= _NEAR_M)
         & (same_box | (is_turned & old.has_shape[a]))
-        & (np.abs(spreads[0][a] - spreads[1][b]).max(axis=(1, 2)) <= _NEAR_M)
+        & (np.abs(spreads[0][a] - spreads[1][b]).max(axis=(1, 2)) <= slack_m)
+        & ~(np.linalg.norm(centroids[0][a] - centroids[1][b], axis=1) > slack_m)
         & ~(np.abs(old.area[a] - new.area[b]) > _AREA_SHARE * old.area[a])
     )
     a, b = a[alike], b[alike]
     alone = (np.bincount(a)[a] == 1) & (np.bincount(b)[b] == 1)
     return a[alone], b[alone]
-
-
-def _places(side: Side, on_earth: bool) -> np.ndarray:
-    centres, centroids = side.on_earth[:2] if on_earth else (side.centre, side.centroid)
-    return np.where(side.has_shape[:, None], centroids, centres)
 
 
 def _worth_trying(side: Side, rows: np.ndarray) -> np.ndarray:

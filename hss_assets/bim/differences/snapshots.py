@@ -3,8 +3,6 @@
 A shape is known by its box and the moments of its surface, which do not depend on how it was triangulated.
 """
 
-from pathlib import Path
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -33,7 +31,7 @@ _SYMMETRIC = [0, 1, 2, 1, 3, 4, 2, 4, 5]
 
 
 def take_snapshot(model: CachedModel) -> bytes:
-    placed = PlacedModel("", model, np.empty(0), None, Path(), (0.0, 0.0))
+    placed = PlacedModel("", model, np.empty(0), None, None, (0.0, 0.0))
     data, elements = placed.data, model.elements()
     rows = placed.rows("element")
     # An element of a file that repeats a GlobalId may have no object.

@@ -29,7 +29,9 @@ def read_requirements(content: bytes, name: str) -> list[Specification]:
         for part in [element] if element.tag.endswith("applicability") or not len(element) else element:
             if fault := _fault(part):
                 raise InputError(f"{name}, line {part.sourceline}: {fault}. {_MEND}")
-    decoded = _schema().decode(etree.tostring(root, encoding="unicode"), strip_namespaces=True, namespaces={"": _IDS})
+    decoded = _schema().decode(
+        etree.tostring(root, encoding="unicode"), strip_namespaces=True, namespaces={"": _IDS}
+    )
     specifications = Ids().parse(decoded).specifications
     for specification in specifications:
         for facet in (*specification.applicability, *specification.requirements):

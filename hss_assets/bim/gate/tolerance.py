@@ -1,4 +1,4 @@
-"""Values compared as IDS 1.0 says: a real number may be off by a millionth of itself, and a millionth more."""
+"""Values compared as IDS 1.0 says: a real number may be off by a millionth of itself plus a millionth."""
 
 import math
 import re
@@ -8,7 +8,12 @@ from ifctester.facet import Restriction
 
 _TOLERANCE = 1e-6
 _WHOLE = re.compile(r"\s*[-+]?\d+\s*")
-BOUNDS = {"minInclusive": (1, True), "minExclusive": (1, False), "maxInclusive": (-1, True), "maxExclusive": (-1, False)}
+BOUNDS = {
+    "minInclusive": (1, True),
+    "minExclusive": (1, False),
+    "maxInclusive": (-1, True),
+    "maxExclusive": (-1, False),
+}
 """The side on which a value must lie, and whether the bound itself will do."""
 
 

@@ -51,7 +51,7 @@ class Folder:
             ensure_unmoved(Listing(self.root / group), [entry])
 
     def admit(self, group: str, path: str) -> None:
-        """Refuse a name that a link leads out of the group's folder, or that a folder or file is in the way of."""
+        """Refuse a name that a link leads out of the group, or that a folder or file is in the way of."""
         folder = self.root / group
         target = folder / path
         if not target.parent.resolve().is_relative_to(folder.resolve()):

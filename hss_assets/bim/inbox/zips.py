@@ -42,8 +42,8 @@ def lay_out(
             files, size = files + len(unpacked), size + sum(file.size for file in unpacked.values())
             if files > limits.files or size > limits.unpacked_bytes:
                 raise InputError(
-                    f"With {path}, the group's zip files hold {files:,} files and {size / 1e9:.3g} GB, which is "
-                    "over `bim.max_files` or `bim.max_unpacked_gb`. Remove one."
+                    f"With {path}, the group's zip files hold {files:,} files and {size / 1e9:.3g} GB, "
+                    "which is over `bim.max_files` or `bim.max_unpacked_gb`. Remove one."
                 )
     listing = list_group(folder)
     return listing, {entry.path: found[entry.path] for entry in listing.entries}

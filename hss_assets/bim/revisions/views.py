@@ -27,6 +27,7 @@ COLUMNS = {
     "restored_by": "VARCHAR",
     "restored_at": "TIMESTAMPTZ",
 }
+_OF_ROOMS = "* EXCLUDE (class, feature_id)"
 _SAME_ELEMENT = """
     WITH ids AS (
         SELECT group_name, global_id, first_id FROM _alias_rows
@@ -39,7 +40,11 @@ _SAME_ELEMENT = """
 def views(settings: Settings) -> list[View]:
     return [
         View("revisions", partial(_revisions, settings)),
-        View("element_changes", partial(_tables, settings, "changes")),
+        View("_changes", partial(_tables, settings, "changes")),
+        View("element_changes", "FROM _changes WHERE class IS DISTINCT FROM 'IfcSpace'", uses=("_changes",)),
+        View(
+            "space_changes", f"SELECT {_OF_ROOMS} FROM _changes WHERE class = 'IfcSpace'", uses=("_changes",)
+        ),
         View("requirement_results", partial(_tables, settings, "results")),
         View("_alias_rows", partial(_tables, settings, "aliases")),
         View("global_id_aliases", _SAME_ELEMENT, uses=("_alias_rows",)),

@@ -139,7 +139,7 @@ def _report_group(run: Run) -> Report:
     problems["requirements"] = [*delivery.failures, *delivery.unchecked]
     if (rollback := delivery.received.rollback) and rollback.revision != delivery.received.latest.number:
         problems["rollback"] = [
-            f"{rollback.by} rolled it back to revision {rollback.revision}, which stays until the inbox changes."
+            f"{rollback.by} rolled it back to revision {rollback.revision}, until the inbox changes."
         ]
     return Report(fingerprint(group.hashes), metadata, problems, reused=not read)
 

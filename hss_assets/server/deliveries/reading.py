@@ -48,7 +48,9 @@ def build_router(settings: Settings) -> APIRouter:
             raise HTTPException(403, f"This needs a token for a group, or the role {READER} or {WRITER}.")
         names = set(caller.groups or ())
         if caller.groups is None:
-            names = {history.group for history in histories(settings)} | set(_present(open_stage(settings)) or ())
+            names = {history.group for history in histories(settings)} | set(
+                _present(open_stage(settings)) or ()
+            )
         return {
             "groups": sorted(name for name in names if may_see(caller, name) and name == printable(name)),
             "may_create": caller.groups is None and caller.has_any([WRITER]),
@@ -70,7 +72,9 @@ def build_router(settings: Settings) -> APIRouter:
         }
 
     @router.get("/{group}/revisions/{revision}/changes")
-    def get_changes(request: Request, group: str, revision: int, offset: Offset = 0, limit: Limit = 100) -> Response:
+    def get_changes(
+        request: Request, group: str, revision: int, offset: Offset = 0, limit: Limit = 100
+    ) -> Response:
         """A page of its rows of `element_changes`."""
         table = table_of(request, group, revision, "changes")
         return _json({"total": len(table), "changes": table.slice(offset, limit).to_pylist()})
@@ -87,7 +91,9 @@ def build_router(settings: Settings) -> APIRouter:
         outlines = gone.select(["global_id", "bottom_m", "top_m"]).to_pylist()
         for outline, footprint in zip(outlines, shapely.from_wkt(gone["footprint"].to_pylist()), strict=True):
             rings = map(shapely.get_rings, shapely.get_parts(footprint))
-            outline["polygons"] = [[shapely.get_coordinates(r).ravel().tolist() for r in own] for own in rings]
+            outline["polygons"] = [
+                [shapely.get_coordinates(r).ravel().tolist() for r in own] for own in rings
+            ]
         ids = {kind: rows["feature_id"].drop_null().to_pylist() for kind, rows in kinds.items()}
         return _json({**ids, "outlines": outlines})
 
@@ -99,7 +105,9 @@ def build_router(settings: Settings) -> APIRouter:
         table = table_of(request, group, revision, "results")
         failed = table.filter(~pc.field("passed"))
         checked, failures = (Counter(own["specification"].to_pylist()) for own in (table, failed))
-        specifications = [{"name": n, "checked": count, "failed": failures[n]} for n, count in checked.items()]
+        specifications = [
+            {"name": n, "checked": count, "failed": failures[n]} for n, count in checked.items()
+        ]
         return _json({"specifications": specifications, "failures": failed.slice(0, limit).to_pylist()})
 
     @router.get("/{group}/revisions/{revision}/requirements/map")
@@ -111,7 +119,9 @@ def build_router(settings: Settings) -> APIRouter:
         return _json(features_by_result(History(settings, group), results))
 
     @router.get("/{group}/revisions/{revision}/report", response_class=Response)
-    def get_report(request: Request, group: str, revision: int, format: Literal["html", "csv"] = "html") -> Response:
+    def get_report(
+        request: Request, group: str, revision: int, format: Literal["html", "csv"] = "html"
+    ) -> Response:
         """Its results at the gate, as a file."""
         from hss_assets.bim.gate.report import report_page
 
@@ -136,7 +146,9 @@ def _present(stage: BimStage) -> list[str] | None:
 def _state(stage: BimStage, group: str) -> dict[str, Any]:
     present = _present(stage)
     if present is None or group not in present:
-        state, reason = ("waiting", "the inbox is being listed") if present is None else ("empty", "it has no files")
+        state, reason = (
+            ("waiting", "the inbox is being listed") if present is None else ("empty", "it has no files")
+        )
         return {"state": state, "reason": reason, "error": None, "warnings": [], "files": []}
     status = status_of(stage, group)
     entries = () if status.scan else stage.inbox.listing(group).entries

@@ -1,0 +1,122 @@
+"""What revisions cost a group with no IDS file. Each build is `hss sync` on a new data folder, or on the next
+revision, with no settle time. The share is the time in all that keeps, compares and records a revision, with
+its imports, against the rest of the same command; whole commands differ by more from run to run.
+For the 50 revisions, each changes one property and every GlobalId, which is the most work for the history.
+"""
+
+import argparse
+import re
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+from harness import HSS, SHARED, Measured, measure, report
+
+Row = tuple[str, str, str, bool | None]
+
+_TIMED = """
+import sys, time
+from hss_assets.cli.main import main
+from hss_assets.reconcile.attempt import Attempt
+
+spent = 0.0
+
+def timed(function):
+    def wrapper(*arguments):
+        global spent
+        started = time.perf_counter()
+        try:
+            return function(*arguments)
+        finally:
+            spent += time.perf_counter() - started
+    return wrapper
+
+def opening(attempt, open=Attempt._open):
+    if attempt.stage.name == "bim":
+        import hss_assets.bim.archive
+        attempt.hashes
+        timed(__import__)("hss_assets.bim.restoring")
+        from hss_assets.bim.delivery import Delivery, Received
+        Received.__init__ = timed(Received.__init__)
+        for name in ("examine", "number", "conclude"):
+            setattr(Delivery, name, timed(getattr(Delivery, name)))
+    open(attempt)
+
+Attempt._open = opening
+status = main(sys.argv[1:])
+print("revisions took", spent)
+sys.exit(status)
+"""
+
+
+def sync(data: Path, text: bytes, command: list[str]) -> Measured:
+    (data / "inbox/site").mkdir(parents=True, exist_ok=True)
+    (data / "inbox/site/model.ifc").write_bytes(text)
+    return measure([*command, "--data", data, "sync"], {"HSS_SETTLE_SECONDS": "0"})
+
+
+def spent(run: Measured) -> float:
+    return float(re.findall(r"revisions took (\S+)", run.output)[0])
+
+
+def overhead(file: Path, folder: Path, runs: int) -> list[Row]:
+    timed, text = [sys.executable, "-c", _TIMED], file.read_bytes()
+    pairs = [
+        [sync(folder / f"{file.stem}-{run}", text + b"/* %d */" % number, timed) for number in (1, 2)]
+        for run in range(runs)
+    ]
+    rows: list[Row] = []
+    for which, builds in zip(("first", "second"), zip(*pairs, strict=True), strict=True):
+        share, run = sorted(((spent(r) / (r.seconds - spent(r)), r) for r in builds), key=lambda p: p[0])[
+            runs // 2
+        ]
+        result = f"{spent(run):.2f} s of {run.seconds:.1f} s: {share:.1%} more"
+        rows.append((f"{file.stem}, its {which} revision", result, "5 %", share <= 0.05))
+    return rows
+
+
+def history(file: Path, folder: Path, count: int) -> list[Row]:
+    data, text, runs, sizes = folder / "history", file.read_bytes(), [], []
+    for number in range(count):
+        renamed = re.sub(rb"(?<=\(')[0-3][\w$]{2}(?=[\w$]{19}')", b"%03d" % number, text)
+        runs.append(sync(data, re.sub(rb"IFCLABEL\('", b"IFCLABEL('%d" % number, renamed, count=1), HSS))
+        sizes.append(sum(one.stat().st_size for one in (data / "var/kept/revisions").rglob("*.*")))
+    early, late = (statistics.median(run.cpu_seconds for run in part) for part in (runs[1:6], runs[-5:]))
+    second, last = sizes[1] - sizes[0], sizes[-1] - sizes[-2]
+    what = f"{file.stem}, revision {count} against revision 2"
+    return [
+        (
+            f"{what}: CPU, medians of five",
+            f"{late:.2f} s against {early:.2f} s",
+            "no more, within 5 %",
+            late <= 1.05 * early,
+        ),
+        (
+            f"{what}: kept",
+            f"{last / 1e3:.0f} kB against {second / 1e3:.0f} kB",
+            "no more, within 5 %",
+            last <= 1.05 * second,
+        ),
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--files", nargs="*", default=["AC20-FZK-Haus.ifc", "FM_ARC_DigitalHub.ifc"])
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--revisions", type=int, default=50, help="0 leaves that part out")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        rows = [
+            row
+            for name in options.files
+            for row in overhead(SHARED / "ifc" / name, Path(scratch), options.runs)
+        ]
+        if options.revisions:
+            rows += history(SHARED / "ifc/AC20-FZK-Haus.ifc", Path(scratch), options.revisions)
+    report("Deliveries", rows)
+
+
+if __name__ == "__main__":
+    main()
