@@ -112,7 +112,8 @@ class Delivery:
             if self._models is not None:
                 changes = self._comparison.changes(self._models, self._options.geoid_grid)
                 write_table(history.table(revision.number, "changes"), changes)
-                revision.base, revision.counts = self._base and self._base.number, count_changes(changes)
+                revision.base = self._base.number if self._base else None
+                revision.counts = count_changes(changes)
                 revision.models = self._models
         elif state == "built":
             # A new release may read the same files otherwise, and the next revision is compared with this.

@@ -1,7 +1,7 @@
 """The elements that were added, removed and changed between two revisions, and how."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -51,6 +51,7 @@ class Comparison:
         new_ids[self._after] = np.where(new_ids[self._after], new_ids[self._after], old_ids[self._before])
         added = np.flatnonzero((self._partners < 0) & (self.new.kinds != OTHER))
         removed = np.setdiff1d(np.flatnonzero(self.old.kinds != OTHER), self._before)
+        removed, added = _without_lookalikes(self.old, removed, self.new, added)
         details = {row: own for row, own in sorted(self._details().items()) if self.new.kinds[row] != OTHER}
         former = [self.old.texts("global_id")[self._partners[row]] for row in details]
         ids = self.new.texts("global_id")
@@ -101,6 +102,23 @@ class Comparison:
 def count_changes(changes: pa.Table) -> dict[str, int]:
     kinds = changes["change"].to_pylist()
     return {kind: kinds.count(kind) for kind in KINDS}
+
+
+def _without_lookalikes(old: Side, removed: np.ndarray, new: Side, added: np.ndarray) -> list[np.ndarray]:
+    """Shapeless objects that nothing tells apart have no match. As many as before are no change."""
+    if not (len(removed) and len(added)):
+        return [removed, added]
+
+    def look(side: Side, row: int) -> tuple[Any, ...] | None:
+        texts = (side.texts(column)[row] for column in ("class", "name", "type_name", "storey"))
+        return None if side.has_shape[row] else tuple(texts)
+
+    looks = [[look(side, row) for row in rows] for side, rows in ((old, removed), (new, added))]
+    before, after = map(Counter, looks)
+    return [
+        rows[[one is None or before[one] != after[one] for one in own]]
+        for rows, own in zip((removed, added), looks, strict=True)
+    ]
 
 
 def _detail(what: str, name: str, old: str | None, new: str | None) -> Detail:

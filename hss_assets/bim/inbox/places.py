@@ -5,7 +5,7 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
@@ -14,7 +14,7 @@ from hss_assets.bim.formats import IDS, matters, suffix_of
 from hss_assets.bim.group_files import list_group, without_photos
 from hss_assets.bim.settings import InboxBucket
 from hss_assets.errors import InputError, OutageError
-from hss_assets.reconcile.bucket_scans import Scan, scan_bucket
+from hss_assets.reconcile.bucket_scans import GRACE_SECONDS, Scan, scan_bucket
 from hss_assets.reconcile.content_hashes import InputMoved, ensure_unmoved
 from hss_assets.reconcile.listing import Entry, Listing, entry_of, list_bucket, list_names
 from hss_assets.storage.atomic import flush_to_disk, replacing
@@ -77,7 +77,11 @@ class Folder:
             file.unlink()
 
     def remove(self, group: str, path: str) -> None:
-        (self.root / group / path).unlink(missing_ok=True)
+        if (file := self.root / group / path).exists():
+            # Or an inbox that has lost its last file would pass for a share that is not mounted.
+            with suppress(PermissionError):
+                (self.root / ".keep").touch()
+            file.unlink()
 
 
 class Bucket:
@@ -112,7 +116,8 @@ class Bucket:
     def loose_files(self) -> list[str]:
         """For a look that must not wait: none while the bucket is being listed."""
         scan = self.scan(anew=False)
-        return [entry.path for entry in self._by_group().get("", ())] if scan.ended.wait(1) else []
+        is_listed = scan.ended.wait(max(0, scan.began + GRACE_SECONDS - time.time()))
+        return [entry.path for entry in self._by_group().get("", ())] if is_listed else []
 
     def requirements(self) -> list[Entry]:
         return [entry for entry in self._by_group().get("", ()) if suffix_of(entry.path) == IDS]

@@ -9,9 +9,10 @@ import re
 import shutil
 import unicodedata
 import uuid
-from collections.abc import Mapping
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
+
+from pydantic import BaseModel
 
 from hss_assets.bim.inbox.places import Inbox
 from hss_assets.bim.revisions.history import History
@@ -29,6 +30,15 @@ MAX_BYTES = 2 << 30
 MOST_FILES = 1000
 
 _LONGEST_NAME_BYTES, _LONGEST_PATH_BYTES = 200, 800
+
+
+class _Note(BaseModel):
+    """One file of a delivery."""
+
+    group: str
+    path: str
+    sha256: str | None  # None if it is to be removed
+    sender: str
 
 
 def uploads_root(settings: Settings) -> Path:
@@ -49,8 +59,8 @@ def refuse_bad_path(path: str) -> None:
 
 
 def groups_being_delivered(settings: Settings) -> set[str]:
-    notes = uploads_root(settings).glob("closed/*/*.json")
-    return {note["group"] for file in notes if (note := read_versioned(dict, file, FORMAT))}
+    folders = uploads_root(settings).glob("closed/*")
+    return {note.group for folder in folders for note in _notes(folder).values()}
 
 
 class Uploads:
@@ -106,7 +116,7 @@ class Uploads:
         with self._turn():
             self._move_in()
             notes = _notes(folder)
-            paths = {note["path"] for note in notes.values()}
+            paths = {note.path for note in notes.values()}
             if clashes := paths & {str(parent) for path in paths for parent in Path(path).parents}:
                 raise InputError(f"{min(clashes)} would be both a file and a folder. Choose another name.")
             for path in paths:
@@ -134,9 +144,9 @@ class Uploads:
 
     def _move_in(self) -> None:
         for file, note in _notes(self._closed).items():
-            path, content = note["path"], file.with_name(f"{file.stem}-{note['sha256']}")
-            self._history.note_sender(path, note["sha256"], note["sender"])
-            if note["sha256"] is None:
+            path, content = note.path, file.with_name(f"{file.stem}-{note.sha256}")
+            self._history.note_sender(path, note.sha256, note.sender)
+            if note.sha256 is None:
                 self._inbox.remove(self._group, path)
             elif content.exists():
                 self._inbox.put(self._group, path, content)
@@ -151,6 +161,6 @@ class Uploads:
         return hold(self._lock)
 
 
-def _notes(folder: Path) -> dict[Path, Mapping[str, str]]:
+def _notes(folder: Path) -> dict[Path, _Note]:
     files = sorted(folder.glob("[!.]*.json"))
-    return {file: note for file in files if (note := read_versioned(dict, file, FORMAT))}
+    return {file: note for file in files if (note := read_versioned(_Note, file, FORMAT))}

@@ -84,7 +84,7 @@ def root_of(settings: Settings) -> Path:
 def histories(settings: Settings) -> Iterator["History"]:
     for file in sorted(root_of(settings).glob("groups/[!.]*/head.json")):
         head = read_versioned(Head, file, FORMAT)
-        if head and slug(head.group) == file.parent.name:
+        if head and slug(printable(head.group)) == file.parent.name:
             yield History(settings, head.group)
 
 
