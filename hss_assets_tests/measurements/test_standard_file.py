@@ -249,7 +249,7 @@ def test_a_bad_json_record_is_rejected_alone():
         (PLAIN.replace("meterId", "device"), "a.csv", "no header has the column meterId"),
         (PLAIN.replace("Site", "METERID"), "a.csv", "both meterId"),
         ("providerId,meterId,location\na,b,c\n", "a.csv", "purpose"),
-        (b"PK\x03\x04" + bytes(50), "a.csv", "Save it as CSV"),
+        (b"PK\x03\x04" + bytes(50), "a.csv", "half copied workbook"),
         (gzip.compress(PLAIN.encode())[:-12], "a.csv.gz", "cut short"),
         ("x" * 3_000_000, "a.csv", "line of over"),
         ("[" * 100_000, "a.json", "nested"),

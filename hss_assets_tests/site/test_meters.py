@@ -23,7 +23,9 @@ def test_the_meters_above_one_are_those_that_usage_finds(parents, reporting):
         connection.register("meters", table(records, "parent", "location"))
         connection.register("heard", table(reporting, "location"))
         connection.execute("CREATE VIEW series AS SELECT *, true AS has_energy FROM heard")
-        found = {meter.key: set(meter.above) for meter in read_meters(connection)}
+        connection.execute("CREATE VIEW measurements AS FROM heard")
+        linked, _ = read_meters(connection)
+        found = {meter.key: set(meter.above) for meter in linked}
     usage = Hierarchy(parents, reporting)
     for key in reporting:
         assert found[key] == {other for other in reporting if usage.identity(other) in usage.above(key)}

@@ -66,10 +66,9 @@ def read_timestamps(text: pl.Series, collector: Collector, is_end: bool = False)
         if re.search(r"\}\s+\S", template):
             text = text.str.replace(_MIDNIGHT_BEFORE_A_TIME, "$1")
         text = _half_of_range(text, template, is_end)
-    if collector.time_format:
-        found = _by_format(text, collector.time_format)
-        # A workbook's date cells come in ISO 8601, whichever way they are shown.
-        if found.readings.first.count() or not text.str.contains("^[0-9]{4}-[01][0-9]-[0-3][0-9]").any():
+    if form := collector.time_format:
+        found = _by_format(text, form)
+        if found.readings.first.count() or not _are_date_cells(text, form):
             return found
     zoned = re.search(_ZONED_ISO, str(text.head(100).drop_nulls().first())) is not None
     known = text.str.contains(_ZONED_ISO if zoned else _LOCAL_ISO).fill_null(False)
@@ -107,6 +106,12 @@ def _by_iso(text: pl.Series, zoned: bool) -> pl.Series:
     except pa.ArrowInvalid:
         return pl.repeat(None, text.len(), dtype=pl.Int64, eager=True)
     return pl.Series(times.cast(pa.int64())) // 1000
+
+
+def _are_date_cells(text: pl.Series, form: str) -> bool:
+    """A workbook's date cells come in ISO 8601, though the format says how the sheet shows them."""
+    shows_dates = re.search("%-?[de]", form) is not None and not form.startswith("%Y-")
+    return shows_dates and text.str.contains("^[0-9]{4}-[01][0-9]-[0-3][0-9]").any()
 
 
 def _by_format(text: pl.Series, form: str) -> Timestamps:
