@@ -23,7 +23,9 @@ SUPPLIED = {
             [2200012030374, DAY, "kWh", *[2.5] * 48],
         ],
     ),
-    "gas-co/bills.csv": "From,To,Volume (m3),Total cost\n02/06/2024,15/06/2024,100,£90.00\n16/06/2024,29/06/2024,50,£45.50\n",
+    "gas-co/bills.csv": (
+        "From,To,Volume (m3),Total cost\n02/06/2024,15/06/2024,100,£90.00\n16/06/2024,29/06/2024,50,£45.50\n"
+    ),
     "weather/station.csv": "Date,Mean temperature (°C)\n2024-06-13,14.5\n2024-06-14,15\n",
 }
 
