@@ -224,6 +224,11 @@ LAYOUTS = {
         {IN: 60},
         DAY,
     ),
+    "a unit in capitals with spaces in it": (
+        "Time,Consumption (K W H)\n" + hours(lambda t, _, v: f"{t:%F %R},{v}"),
+        {IN: 60},
+        DAY,
+    ),
     "units in the cells, and a fuel that is not known": (
         "Date,Fuel,Used\n"
         + hours(lambda t, _, v: f"{t:%F},Gas,{v} MWh\n{t:%F},Pellets,1 MWh", 3, minutes=1440),

@@ -51,8 +51,8 @@ def read_buildings(settings: Settings) -> pl.DataFrame:
     for row, values in enumerate(buildings.rows()):
         if values[0] is None and re.fullmatch("(?i)totals?|sum", values[1] or "total"):
             continue
-        if values[0] is None or "/" in values[0]:
-            raise table.refusal(row, "id", "Each building needs an id, with no slash in it.")
+        if not re.search(r"\w", values[0] or "") or "/" in values[0]:
+            raise table.refusal(row, "id", "Each building needs an id, with a letter or digit and no slash.")
         if seen.setdefault(values[0], values) != values:
             raise table.refusal(row, "id", "An earlier line has that id. Keep one.")
     is_total = pl.col("id").str.contains("(?i)^totals?$") & pl.col("name").is_null()

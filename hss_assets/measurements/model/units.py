@@ -60,7 +60,7 @@ _UNITS = {
     ),
 }
 _MILLI = {"mW": Unit("watts", 1e-3), "mWh": Unit("kwh", 1e-6)}
-_SPACED_UNIT = re.compile(r"(?<![^\W_])(?:[kMG][ _-]?)?[Ww](?:[ _·⋅-]?h)?(?![^\W_])")
+_SPACED_UNIT = re.compile(r"(?i)(?<![^\W_])(?:[kmg][ _-]?)?w(?:[ _·⋅-]?h)?(?![^\W_])")
 _NEUTRAL = ("energy", "power", "volume", "active", "consumption", "usage", "used", "value")
 """Words in a measure's name that leave its meaning to its unit."""
 UNIT_MEASURES = ("kwh", "watts", "m3")
