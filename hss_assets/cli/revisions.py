@@ -75,9 +75,9 @@ def _diff(options: argparse.Namespace, settings: Settings) -> int:
     from hss_assets.bim.differences.comparison import Comparison, count_changes
 
     history = _history(options, settings)
+    old = None if options.old is None else _readable(history, options.old)
     new = _readable(history, history.head().latest if options.new is None else options.new)
-    number = new.base if options.old is None else options.old
-    old = None if number is None else _readable(history, number)
+    old = old or (history.revision(new.base) if new.base else None)
     models = new.models or {}
     changes = Comparison(history.contents, (old.models if old else None) or {}, models).changes(models, None)
     rows = changes.select(_CHANGE_COLUMNS).to_pylist()
