@@ -88,7 +88,7 @@ def build_router(settings: Settings) -> APIRouter:
         table = table_of(request, group, revision, "changes")
         kinds = {kind: table.filter(pc.field("change") == kind) for kind in ("added", "removed", "changed")}
         gone = kinds["removed"].filter(pc.field("footprint").is_valid()).slice(0, _MOST_OUTLINES)
-        outlines = gone.select(["global_id", "bottom_m", "top_m"]).to_pylist()
+        outlines = gone.select(["global_id", "class", "bottom_m", "top_m"]).to_pylist()
         for outline, footprint in zip(outlines, shapely.from_wkt(gone["footprint"].to_pylist()), strict=True):
             rings = map(shapely.get_rings, shapely.get_parts(footprint))
             outline["polygons"] = [
