@@ -60,6 +60,7 @@ def test_a_look_does_not_wait_for_a_bucket_that_is_silent(site, inbox):
         assert (status.state, status.reason) == ("waiting", "its bucket is being listed")
 
 
+@pytest.mark.long
 class TestChangesInABucket(test_changes.TestChanges):
     """An object appears whole and has no time that a sender can set, so those cases differ."""
 
