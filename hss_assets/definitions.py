@@ -14,6 +14,7 @@ from hss_assets.defs.jobs import IO_MANAGER, define_job
 from hss_assets.defs.resources import ConvertersResource, SiteResource, StoresResource
 from hss_assets.defs.sensors import build_sensors
 from hss_assets.errors import SettingsError
+from hss_assets.runtime.with_deadlines import limit_dagsters_waits
 from hss_assets.settings import Settings
 
 __all__ = ["ConvertersResource", "HssComponent", "SiteResource", "StoresResource", "build_definitions"]
@@ -58,6 +59,7 @@ class HssComponent(dg.Component, dg.Model, dg.Resolvable):
 
 @dg.definitions
 def defs() -> dg.Definitions:
+    limit_dagsters_waits()
     # Here, where every asset is hss's, a backfill's runs need no second process either.
     definitions = dg.Definitions.merge(build_definitions(), dg.Definitions(executor=dg.in_process_executor))
     # What is loaded stays. Searching it for garbage, again and again and at exit, costs a run a second.

@@ -74,16 +74,17 @@ class CollectorStage(Stage):
             listing = scan.listing() if scan else source.listing(last.at if last else 0)
         except OutageError as outage:
             # What is kept must reach the table, though the source is away.
-            if (
-                self._log.reached(partition, fingerprint(recipe["collector"])) == kept.revision(partition)
-                and self._is_whole()
-            ):
+            revision = kept.revision(partition)
+            reached = self._log.reached(partition, fingerprint(recipe["collector"]))
+            if reached == revision and (self._is_whole() or not revision):
                 raise
             listing, recipe["outage"] = Listing(), str(outage)
         history = source.collector.ngsi and history_version(self.settings)
         token = f"{kept.last_request(partition) or ''} {history or ''}".strip()
         idle = None
-        if not (listing.entries or token or kept.revision(partition) or partition in self._in_table()):
+        if "outage" not in recipe and not (
+            listing.entries or token or kept.revision(partition) or partition in self._in_table()
+        ):
             renamed = kept.notes(partition).get(RENAMED_TO)
             idle = f"it is now {renamed}" if renamed else "nothing has arrived"
         return Observation(listing, token=token, recipe=recipe, file_by_file=True, idle=idle)
@@ -130,7 +131,12 @@ class CollectorStage(Stage):
     def reinstatement(self, partition: str, file: str | None) -> Withdrawal | None:
         """What its last withdrawal took, or the version of one file that follows those that stand."""
         kept = Deliveries(self.settings)
-        chosen = kept.last_withdrawn(partition)
+        # A collector of notifications withdraws its own outdated deliveries, and those must not come back.
+        is_asked = (
+            not self.source(partition).collector.ngsi
+            or Ledger(self.settings, self.name, partition).withdrawn()
+        )
+        chosen = kept.last_withdrawn(partition) if is_asked else []
         if file is not None:
             versions = self._versions_of(partition, file, kept.of(partition))
             standing = max((version.id for version in versions if not version.withdrawn), default=0)

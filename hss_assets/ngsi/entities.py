@@ -78,7 +78,9 @@ def read_body(raw: bytes, attrs_format: str) -> Body:
     holder, _, attrs_format = attrs_format.rpartition(" ")
     if type(content) is dict:
         is_entity = "id" in content and content.get("type") not in (None, "Notification")
-        if is_entity and (holder or not any(type(content.get(key)) is list for key in _HOLDERS)):
+        if (holder and "id" in content) or (
+            is_entity and not any(type(content.get(key)) is list for key in _HOLDERS)
+        ):
             return Body([_entity(content, attrs_format, linked=False)], is_v1=False)
         if type(data := content.get("data")) is list:
             linked = content.get("type") == "Notification" or "@context" in content

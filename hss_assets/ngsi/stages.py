@@ -56,9 +56,10 @@ class HistoryStage(_StreamStage):
         return Withdrawal([rows], lambda: remove_service(self.settings, partition))
 
     def reinstatement(self, partition: str, file: str | None) -> Withdrawal | None:
-        if file or partition not in self.partitions():
-            return None
-        decisions = replace(read_decisions(self.settings, partition), withdrawn_until=0)
+        before = read_decisions(self.settings, partition)
+        if file or not before.withdrawn_until:
+            return super().reinstatement(partition, file)
+        decisions = replace(before, withdrawn_until=0)
         rows = f"the rows in ngsi_history of all that {partition} has notified"
         return Withdrawal([rows], lambda: write_decisions(self.settings, partition, decisions))
 

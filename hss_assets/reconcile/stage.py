@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from hss_assets.reconcile.bucket_scans import Scan
+from hss_assets.reconcile.ledger import Ledger
 from hss_assets.reconcile.listing import Listing
 from hss_assets.settings import Settings
 from hss_assets.storage.stores.access import S3Connector
@@ -126,6 +127,7 @@ class Stage(ABC):
 
     def reinstatement(self, partition: str, file: str | None) -> Withdrawal | None:
         """What undoes the withdrawal of a partition, or of one file of it, before its next run."""
-        if file is not None or partition not in self.partitions():
+        is_withdrawn = Ledger(self.settings, self.name, partition).withdrawn()
+        if file is not None or not is_withdrawn or partition not in self.partitions():
             return None
         return Withdrawal([f"what is built and published from {partition}"], lambda: None)

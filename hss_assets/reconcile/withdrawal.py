@@ -58,8 +58,6 @@ def withdraw(step: Step) -> None:
 
 def plan_reinstatement(stage: Stage, partition: str, file: str | None) -> Step | None:
     """What follows from it comes back by itself, since its input is then written anew."""
-    if file is None and not Ledger(stage.settings, stage.name, partition).withdrawn():
-        return None
     reinstatement = stage.reinstatement(partition, file)
     return Step(stage, partition, file, reinstatement) if reinstatement else None
 

@@ -3,15 +3,14 @@
 import os
 import sqlite3
 from contextlib import closing
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hss_assets.operations.stores import unusable_history
+from hss_assets.runtime.with_deadlines import limit_dagsters_waits
 from hss_assets.settings import Settings
 from hss_assets.storage.atomic import write_atomically
 from hss_assets.storage.cluster.broker import TRANSPORT_OPTIONS
-from hss_assets.storage.cluster.database import CLIENT_PATIENCE_SECONDS
 from hss_assets.storage.cluster.settings import BROKER_VARIABLE, DATABASE_VARIABLE, ClusterSettings
 from hss_assets.storage.locks import hold
 
@@ -95,7 +94,7 @@ def open_instance(settings: Settings) -> "DagsterInstance":
     home, url = dagster_home(settings), settings.section(ClusterSettings).database_url
     if url:
         os.environ[DATABASE_VARIABLE] = url.get_secret_value()
-        _limit_waits_for_postgres()
+        limit_dagsters_waits()
     # Two processes that create Dagster's databases at once break each other's migrations.
     with hold(settings.locks / "dagster-home.lock"):
         file = home / "dagster.yaml"
@@ -112,20 +111,6 @@ def open_instance(settings: Settings) -> "DagsterInstance":
                 raise
             raise unusable_history(home, cause) from error
     return instance
-
-
-@cache
-def _limit_waits_for_postgres() -> None:
-    """Dagster makes its own engines, and gives them no deadline."""
-    from sqlalchemy import Engine, event
-
-    from hss_assets.storage.postgres_deadlines import PatientConnection
-
-    @event.listens_for(Engine, "do_connect")
-    def limit(dialect: Any, record: Any, arguments: Any, options: dict[str, Any]) -> None:
-        if dialect.driver == "psycopg2":
-            options.setdefault("connection_factory", PatientConnection)
-            options.setdefault("connect_timeout", CLIENT_PATIENCE_SECONDS)
 
 
 def migrate_history(home: Path) -> None:

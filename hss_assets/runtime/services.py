@@ -12,10 +12,12 @@ from functools import partial
 from pathlib import Path
 
 from hss_assets.operations.settings import ServerSettings
+from hss_assets.runtime import with_deadlines
 from hss_assets.runtime.instance import LOCATION, dagster_home, dagster_variables, open_instance, write_config
 from hss_assets.runtime.supervisor import Service, Supervisor
 from hss_assets.runtime.ui import LOOPBACK, noting_port
 from hss_assets.settings import Settings
+from hss_assets.storage.cluster.settings import ClusterSettings
 
 _TEMPORARY_PREFIX = "hss-"
 _IMPORT_ROOT = Path(__file__).resolve().parents[2]
@@ -53,6 +55,7 @@ def _services(settings: Settings, folder: Path, ui_port: int) -> list[Service]:
     address = ["-h", LOOPBACK, "-p", str(ui_port)]
     server = settings.section(ServerSettings)
     host = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(server.host, server.host)
+    deadlines = [*python, with_deadlines.__name__] if settings.section(ClusterSettings).database_url else []
     clear = partial(_clear_abandoned_runs, settings)
     return [
         Service("the server", [*python, "hss_assets", "serve"], partial(_accepts, host, server.port)),
@@ -67,14 +70,14 @@ def _services(settings: Settings, folder: Path, ui_port: int) -> list[Service]:
         ),
         Service(
             "the Dagster daemon",
-            [_script("dagster-daemon"), "run", *load, "--log-format", "json"],
+            [*deadlines, _script("dagster-daemon"), "run", *load, "--log-format", "json"],
             after=_CODE_SERVER,
             on_restart=clear,
             reword=_daemons_news,
         ),
         Service(
             "the Dagster UI",
-            [*python, "dagster_webserver", *address, *load, "--dagster-log-level", "warning"],
+            [*deadlines, _script("dagster-webserver"), *address, *load, "--dagster-log-level", "warning"],
             partial(_accepts, LOOPBACK, ui_port),
             after=_CODE_SERVER,
         ),

@@ -11,6 +11,7 @@ from celery.signals import worker_ready
 from dagster_celery.app import app
 
 from hss_assets.runtime.instance import dagster_variables
+from hss_assets.runtime.with_deadlines import limit_dagsters_waits
 from hss_assets.settings import Settings
 from hss_assets.storage.cluster.broker import QUEUE, TRANSPORT_OPTIONS
 from hss_assets.storage.cluster.settings import BROKER_VARIABLE
@@ -19,6 +20,7 @@ from hss_assets.storage.cluster.settings import BROKER_VARIABLE
 def work(settings: Settings, runs: int) -> int:
     """Returns after SIGTERM or Ctrl-C, once the runs under way have ended."""
     os.environ.update(dagster_variables(settings))
+    limit_dagsters_waits()
     app.conf.update(
         broker_url=settings.environment[BROKER_VARIABLE],
         # A run's state is in Dagster's database, and its sign of life is a lock.

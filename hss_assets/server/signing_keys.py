@@ -103,4 +103,4 @@ def _unreached(error: BaseException) -> str:
             f"has a certificate that is not trusted: {cause.verify_message.rstrip('.')}. "
             "If your own authority issued it, name that authority's certificate in `server.oidc.ca_file`."
         )
-    return f"does not answer: {error or type(error).__name__}."
+    return f"does not answer: {str(error) or type(error).__name__}."

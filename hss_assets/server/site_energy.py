@@ -22,16 +22,15 @@ from hss_assets.measurements.usage.series import Catalogue, Series, location_lev
 from hss_assets.reconcile.stage import fingerprint
 from hss_assets.server.access import READER, guarded_router
 from hss_assets.settings import Settings
-from hss_assets.site.table import KINDS, buildings_folder, links_folder
+from hss_assets.site.table import KINDS, PLACES, WITH_AREAS, buildings_folder, links_folder
 from hss_assets.storage.tables.delta import latest_commit
 from hss_assets.storage.tables.views import View, connect
 
 Json = dict[str, Any]
 
 _SPAN = "SELECT epoch(min(period_start)), epoch(max(period_start)) FROM _usage WHERE kind = 'energy'"
-_LINKS = """
-    SELECT l.*, area_m2, ids FROM meter_links l
-    LEFT JOIN _place_areas a ON a.group_name = l.group_name AND a.global_id = target_id
+_LINKS = f"""
+    SELECT l.*, room, area_m2, ids FROM meter_links l {WITH_AREAS.format(kind="kind")}
     LEFT JOIN (SELECT group_name, level_id, list(global_id) AS ids FROM _levels GROUP BY ALL) v
         ON v.group_name = l.group_name AND level_id = target_id
     ORDER BY ALL"""
@@ -55,6 +54,7 @@ class ThingQuery(Period):
     space: str | None = Field(None, description="A room's GlobalId.")
     storey: str | None = Field(None, description="The GlobalId of any storey of the level.")
     system: str | None = Field(None, description="A GlobalId.")
+    group: str | None = Field(None, description="That of the room, storey or system, whose id may recur.")
     by: Literal["hour", "day", "month", "year"] = "day"
 
 
@@ -80,7 +80,7 @@ def build_router(settings: Settings) -> APIRouter:
     @lru_cache(maxsize=1)
     def read_links(version: object) -> dict[str, dict[str, list[Json]]]:
         links: dict[str, dict[str, list[Json]]] = {kind: defaultdict(list) for kind in KINDS}
-        with connect(all_views(settings), "meter_links _place_areas") as connection:
+        with connect(all_views(settings), "meter_links _metered_areas") as connection:
             for link in connection.sql(_LINKS).to_arrow_table().to_pylist():
                 links[link["kind"]][link["target_id"]].append(link)
         return links
@@ -97,7 +97,14 @@ def build_router(settings: Settings) -> APIRouter:
         return read_areas(latest_commit(buildings_folder(settings)))
 
     def area_of(kind: str, target: str, own: Sequence[Json]) -> float | None:
-        return areas().get(target) if kind == "building" else next((link["area_m2"] for link in own), None)
+        if kind == "building":
+            return areas().get(target)
+        by_room = {link["room"]: link["area_m2"] for link in own}
+        return (
+            by_room.get(None)
+            if None in by_room or not all(by_room.values())
+            else sum(by_room.values()) or None
+        )
 
     @router.get("/meters")
     def meters() -> Json:
@@ -135,6 +142,7 @@ def build_router(settings: Settings) -> APIRouter:
             own = [
                 link for level in links()[kind].values() for link in level if target in (link["ids"] or ())
             ]
+        own = [link for link in own if kind not in PLACES or query.group in (None, link["group_name"])]
         shown = {(link["provider_id"], link["meter_id"]): link["linked_by"] for link in own}
         report = _answer(settings.reload(), own, query, query.by) if own else Report("", [], [], [])
         return {
@@ -147,18 +155,23 @@ def build_router(settings: Settings) -> APIRouter:
     def energy(period: Annotated[Period, Query()]) -> list[Json]:
         """The energy that each linked thing imported, over all carriers."""
         current, things = settings.reload(), []
-        for kind, targets in links().items():
-            totals: dict[str, float] = defaultdict(float)
+        for kind, by_id in links().items():
+            targets: dict[Hashable, list[Json]] = defaultdict(list)
+            for link in (link for own in by_id.values() for link in own):
+                # Two houses of one type have the same GlobalIds.
+                key = link["target_id"], link["group_name"] if kind in PLACES else None
+                targets[key].append(link | {"id": link["target_id"], "target_id": key})
+            totals: dict[Hashable, float] = defaultdict(float)
             every = [link for own in targets.values() for link in own]
             for row in _answer(current, every, period, None).as_json()["rows"] if every else ():
                 if row["direction"] == "import" and row["energy_kwh"] is not None:
                     totals[row["target_id"]] += row["energy_kwh"]
             for target, kwh in totals.items():
-                places = {(link["group_name"], link["feature_id"]) for link in targets[target]}
+                own = targets[target]
                 things += [
-                    {"kind": kind, "id": target, "group_name": group, "feature_id": feature}
-                    | {"energy_kwh": kwh, "floor_area_m2": area_of(kind, target, targets[target])}
-                    for group, feature in places
+                    {"kind": kind, "id": name, "group_name": group, "feature_id": feature}
+                    | {"energy_kwh": kwh, "floor_area_m2": area_of(kind, name, own)}
+                    for name, group, feature in {(n["id"], n["group_name"], n["feature_id"]) for n in own}
                 ]
         return things
 

@@ -11,7 +11,8 @@ from hss_assets.storage.tables.quoting import sql_name
 _MOST_WORDS = 8
 _NAMING = ("name", "globalid", "object_id")
 # What a word costs, by where it is found. A door is what "door" means, before a cabinet that has one.
-_CLASS, _NAME_WORD, _CLASS_START, _NAME_START, _CLASS_PART, _NAME_PART, _COLUMN, _PROPERTY = range(1, 9)
+_WHOLE, _CLASS, _CLASS_START = -1000, -12, -8
+_NAME_WORD, _WHOLE_PROPERTY, _NAME_START, _CLASS_PART, _NAME_PART, _COLUMN, _PROPERTY = range(1, 8)
 
 Hit = dict[str, Any]
 
@@ -36,17 +37,17 @@ class _Query:
         self._class = column_from(layer.columns, "class")
         others = [c for c in layer.columns if c.kind in ("string", "long") and c not in self._naming]
         self._columns = [*self._naming, *others]
-        self._words = list(dict.fromkeys(text.casefold().split()))[:_MOST_WORDS]
+        self._words = list(dict.fromkeys(map(_stem, text.casefold().split())))[:_MOST_WORDS]
         # SQLite's own functions are quick, but fold ASCII letters only.
         self._fold = "{}" if text.isascii() else "casefold({})"
         self._values = {"whole": _like(" ".join(text.casefold().split()))}
         for index, word in enumerate(self._words):
-            glob, stem = re.sub(r"[*?\[]", r"[\g<0>]", word), _like(_singular(word))
+            glob = re.sub(r"[*?\[]", r"[\g<0>]", word)
             self._values |= {
                 f"is{index}": _like(word),
                 f"has{index}": f"%{_like(word)}%",
-                f"stem{index}": stem,
                 f"word{index}": f"*[^a-z0-9]{glob}[^a-z0-9]*",
+                f"words{index}": f"*[^a-z0-9]{glob}s[^a-z0-9]*",
                 f"start{index}": f"*[^a-z0-9]{glob}*",
             }
 
@@ -62,9 +63,9 @@ class _Query:
                 SELECT FeatureID, {flags}, max({self._like("value", ":whole")}) AS whole
                 FROM {PROPERTIES} WHERE {" OR ".join(found)} GROUP BY 1
             ) p ON p.FeatureID = {self._id.sql}"""
-            cost = f"min({cost}, iif(p.whole, {_CLASS_START * len(indices)}, {_PROPERTY * len(indices)}))"
+            cost = f"min({cost}, iif(p.whole, {_WHOLE_PROPERTY * len(indices)}, {_PROPERTY * len(indices)}))"
         query = f"""
-            SELECT iif({whole}, 0, {cost}) AS hss_cost, {self._id.sql},
+            SELECT iif({whole}, {_WHOLE}, {cost}) AS hss_cost, {self._id.sql},
                 coalesce({names}NULL, NULL) AS hss_name, {self._class.sql if self._class else "NULL"},
                 {", ".join(c.sql for c in self._columns)}
             FROM {sql_name(self._table)} f {joined}
@@ -93,14 +94,12 @@ class _Query:
         return f"({' OR '.join([*tests, *[f'p.has{index}'] * with_properties])})"
 
     def _in_column(self, column: Column, index: int) -> str:
-        if column is self._class:
-            return self._like(column.sql, f"'%' || :stem{index} || '%'")
         return self._like(column.sql, f":has{index}" if column.kind == "string" else f":is{index}")
 
     def _cost(self, index: int, with_properties: bool) -> str:
         cases = []
         if self._class:
-            kind, stem = self._class.sql, f":stem{index}"
+            kind, stem = self._class.sql, f":is{index}"
             exact = (stem, f"'ifc' || {stem}", f"'ifc' || {stem} || 'standardcase'")
             cases += [
                 (_CLASS, " OR ".join(self._like(kind, pattern) for pattern in exact)),
@@ -110,7 +109,7 @@ class _Query:
         for column in self._naming[:1]:
             padded = f"(' ' || lower({self._fold.format(column.sql)}) || ' ')"
             cases += [
-                (_NAME_WORD, f"{padded} GLOB :word{index}"),
+                (_NAME_WORD, f"{padded} GLOB :word{index} OR {padded} GLOB :words{index}"),
                 (_NAME_START, f"{padded} GLOB :start{index}"),
                 (_NAME_PART, self._in_column(column, index)),
             ]
@@ -126,8 +125,10 @@ def _like(text: str) -> str:
     return re.sub(r"[%_\\]", r"\\\g<0>", text)
 
 
-def _singular(word: str) -> str:
-    return word.removesuffix("s") if len(word) > 3 else word
+def _stem(word: str) -> str:
+    """Without the punctuation around it, and a plural's s. What is left is still a part of the word."""
+    word = word.strip(",;:.!?\"'()") or word
+    return word[:-1] if re.fullmatch(r"[a-z]{2,}[^s]s", word) else word
 
 
 def _holding(values: Sequence[tuple[str, Any]], words: Sequence[str]) -> tuple[str, Any] | None:

@@ -39,6 +39,8 @@ class Mention:
     kind: Kind
     target_id: str
     source: str
+    with_rest: str = ""
+    """With the nameless levels that follow it, since a room may be called "Hall / Entrance"."""
 
 
 @dataclass(frozen=True)
@@ -107,9 +109,12 @@ def _supplemental(record: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _in_path(path: str | None, source: str) -> Iterator[Mention]:
+    rest = ""
     for part in reversed((path or "").split("/")):
         if found := _NAMED.fullmatch(part):
-            yield Mention(_ID_COLUMNS[found[1].lower()], found[2], source)
+            whole = (part + rest).partition(":")[2].strip()
+            yield Mention(_ID_COLUMNS[found[1].lower()], found[2], source, whole)
+        rest = "" if ":" in part else f"/{part}{rest}"
 
 
 def _in_values(values: Mapping[str, str]) -> Iterator[Mention]:

@@ -11,14 +11,14 @@ from hss_assets.site.table import PLACES, Kind, Link
 from hss_assets.storage.tables.views import Connection
 
 _GLOBAL_ID = re.compile(r"[0-3][\w$]{21}", re.ASCII)
-# The group, the id that is linked to, its storey's, its own GlobalId, and its names.
+# The group, the id that is linked to, its storey's, its building's name, its own GlobalId, and its names.
 _NAMES = {
-    "storey": """SELECT group_name, level_id, level_id, global_id, [name, level]
+    "storey": """SELECT group_name, level_id, level_id, building, global_id, [name, level]
         FROM storeys JOIN _levels USING (group_name, global_id)""",
-    "space": """SELECT s.group_name, s.global_id, level_id, s.global_id,
+    "space": """SELECT s.group_name, s.global_id, level_id, building, s.global_id,
             [name, long_name, name || ' ' || long_name]
         FROM spaces s LEFT JOIN _levels l ON l.group_name = s.group_name AND l.global_id = s.storey_id""",
-    "system": "SELECT DISTINCT group_name, system_id, NULL, system_id, [system] FROM system_members",
+    "system": "SELECT DISTINCT group_name, system_id, NULL, NULL, system_id, [system] FROM system_members",
 }
 _NOUNS = {"storey": "storey", "space": "room", "system": "system"}
 
@@ -28,6 +28,7 @@ class _Place:
     group_name: str
     target_id: str
     storey_id: str | None
+    building: str | None
 
 
 class Places:
@@ -48,30 +49,35 @@ class Places:
         storey = None
         for kind in PLACES:
             mention = next((mention for mention in meter.mentions if mention.kind == kind), None)
-            found = self._find(mention, groups, storey if kind == "space" else None) if mention else []
+            found = self._find(meter, mention, groups, storey if kind == "space" else None) if mention else []
             if mention and len(found) == 1:
                 storey = found[0] if kind == "storey" else storey
-                where = (kind, found[0].target_id, mention.source, None, found[0].group_name)
-                yield Link(*meter.key, meter.location, *where, above=meter.above)
+                group, target = found[0].group_name, found[0].target_id
+                yield Link(
+                    *meter.key, meter.location, kind, target, mention.source, None, group, None, meter.above
+                )
             elif mention and (found or self._should_know(kind, mention.target_id, groups)):
                 fault = f"fits {len(found)} of them" if found else "is in none of its models"
                 dead_ends.append(
                     f"{meter} names the {_NOUNS[kind]} {mention.target_id}, which {fault}. "
-                    "Give its GlobalId, or its name with its building."
+                    "Give its GlobalId, or its name with its building and storey."
                 )
 
-    def _find(self, mention: Mention, groups: Collection[str] | None, storey: _Place | None) -> list[_Place]:
+    def _find(
+        self, meter: Meter, mention: Mention, groups: Collection[str] | None, storey: _Place | None
+    ) -> list[_Place]:
         if by_id := self._by_id.get((mention.kind, mention.target_id)):
             return [place for place in by_id if place.group_name in (groups or ())] or list(by_id)
-        named = self._by_name.get((mention.kind, as_typed(mention.target_id)), ())
-        return [
-            place
-            for place in named
-            if (groups is None or place.group_name in groups)
-            and (
-                storey is None or (place.group_name, place.storey_id) == (storey.group_name, storey.target_id)
-            )
-        ]
+        keys = [(mention.kind, as_typed(name)) for name in (mention.with_rest, mention.target_id)]
+        named = next((self._by_name[key] for key in keys if key in self._by_name), set())
+        # A group may hold several buildings, which go by their names in the model.
+        buildings = {as_typed(each.target_id) for each in meter.mentions if each.kind == "building"}
+        housed = [place for place in named if as_typed(place.building or "") in buildings]
+        grouped = [place for place in named if groups is None or place.group_name in groups]
+        found = [place for place in grouped if place in housed] or grouped or ([] if groups else housed)
+        if storey is None:
+            return found
+        return [p for p in found if (p.group_name, p.storey_id) == (storey.group_name, storey.target_id)]
 
     def _should_know(self, kind: Kind, name: str, groups: Collection[str] | None) -> bool:
         """Where no model has such things, `floor:2` is only a level of a location."""

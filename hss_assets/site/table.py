@@ -17,27 +17,29 @@ KINDS = (*THINGS, *PLACES)
 _MONTHLY = """
     WITH linked AS (
         SELECT l.country, l.group_name, l.target_id, l.above, u.provider_id, u.meter_id, u.period_start,
-            u.carrier, u.energy_kwh, u.carbon_kg
+            u.location, u.carrier, u.energy_kwh, u.carbon_kg
         FROM usage_hourly u JOIN _site_links l ON l.provider_id = u.provider_id AND l.meter_id = u.meter_id
             AND l.location IS NOT DISTINCT FROM u.location
         WHERE l.kind = '{kind}' AND u.direction = 'import' AND u.energy_kwh IS NOT NULL
     ), counted_above AS (
         SELECT sub.provider_id, sub.meter_id, main.target_id, main.carrier, main.period_start
         FROM (
-            SELECT DISTINCT provider_id, meter_id, target_id, unnest(above) AS main_meter
+            SELECT DISTINCT provider_id, meter_id, group_name, target_id, unnest(above) AS main_meter
             FROM _site_links WHERE kind = '{kind}'
         ) sub JOIN linked main ON main.target_id = sub.target_id
+            AND main.group_name IS NOT DISTINCT FROM sub.group_name
             AND main.provider_id = sub.main_meter.provider_id AND main.meter_id = sub.main_meter.meter_id
     )
     SELECT {keys}, date_trunc('month', period_start) AS month, carrier,
-        sum(energy_kwh) AS energy_kwh, sum(carbon_kg) AS carbon_kg
-    FROM linked ANTI JOIN counted_above USING (provider_id, meter_id, target_id, carrier, period_start)
+        sum(energy_kwh) AS energy_kwh, sum(carbon_kg) AS carbon_kg{more}
+    FROM linked {joined}
+    ANTI JOIN counted_above USING (provider_id, meter_id, target_id, carrier, period_start)
     GROUP BY ALL
 """
+_BY_BUILDING = _MONTHLY.format(kind="building", keys="country, target_id AS object_id", more="", joined="")
 _BUILDING_ENERGY = f"""
     SELECT monthly.*, floor_area_m2, energy_kwh / floor_area_m2 AS kwh_per_m2
-    FROM ({_MONTHLY.format(kind="building", keys="country, target_id AS object_id")}) monthly
-    LEFT JOIN _floor_areas USING (country, object_id)
+    FROM ({_BY_BUILDING}) monthly LEFT JOIN _floor_areas USING (country, object_id)
 """
 # A level goes by the id of the storey with the largest area, which is the architect's.
 _LEVELS = """
@@ -47,26 +49,28 @@ _LEVELS = """
         PARTITION BY group_name, building, coalesce(level, global_id)
         ORDER BY area_m2 DESC NULLS LAST, global_id)
 """
-# A storey whose meters are all those of rooms has the area of those rooms.
-_PLACE_AREAS = """
+# For each link to a room or a storey, the meter's room if it has one, and the area that it meters.
+_METERED_AREAS = """
     WITH rooms AS (
         SELECT provider_id, meter_id, location, l.group_name, target_id AS room, max(area_m2) AS area_m2
         FROM _site_links l JOIN spaces s ON s.group_name = l.group_name AND global_id = target_id
         WHERE kind = 'space' GROUP BY ALL
-    ), of_storeys AS (
-        SELECT DISTINCT l.group_name, target_id, room,
-            coalesce(r.area_m2, if(room IS NULL, v.area_m2, NULL)) AS area_m2
-        FROM _site_links l JOIN _levels v ON v.group_name = l.group_name AND global_id = target_id
-        LEFT JOIN rooms r ON r.provider_id = l.provider_id AND r.meter_id = l.meter_id
-            AND r.location IS NOT DISTINCT FROM l.location
-        WHERE kind = 'storey'
     )
-    SELECT DISTINCT group_name, room AS global_id, nullif(area_m2, 0) AS area_m2 FROM rooms
-    UNION ALL SELECT group_name, target_id, nullif(CASE
-        WHEN bool_or(room IS NULL) THEN max(area_m2) FILTER (room IS NULL)
-        WHEN count(area_m2) = count(*) THEN sum(area_m2) END, 0)
-    FROM of_storeys GROUP BY 1, 2
+    SELECT l.provider_id AS of_provider, l.meter_id AS of_meter, l.location AS of_location, kind AS of_kind,
+        room, nullif(if(room IS NULL, v.area_m2, r.area_m2), 0) AS area_m2
+    FROM _site_links l LEFT JOIN _levels v ON v.group_name = l.group_name AND global_id = target_id
+    LEFT JOIN rooms r ON r.provider_id = l.provider_id AND r.meter_id = l.meter_id
+        AND r.location IS NOT DISTINCT FROM l.location
+    WHERE kind IN ('space', 'storey')
 """
+WITH_AREAS = """LEFT JOIN _metered_areas ON of_provider = provider_id AND of_meter = meter_id
+    AND of_location IS NOT DISTINCT FROM location AND of_kind = {kind}"""
+# Where all its meters of a carrier are those of rooms, a storey has the area of those rooms alone.
+_AREA = """, CASE
+    WHEN bool_or(room IS NULL) THEN max(area_m2) FILTER (room IS NULL)
+    WHEN bool_and(area_m2 IS NOT NULL)
+        THEN list_sum([one.m2 FOR one IN list(DISTINCT {'id': room, 'm2': area_m2})])
+    END AS area_m2"""
 _PLACE_ENERGY = {
     "room_energy": ("space", "spaces", "global_id", "name, long_name, building, level"),
     "storey_energy": ("storey", "storeys", "global_id", "building, level"),
@@ -173,9 +177,9 @@ def views(settings: Settings) -> list[View]:
         View("_floor_areas", _FLOOR_AREAS, uses=("building_features",)),
         View("building_energy", _BUILDING_ENERGY, tables, uses=("usage_hourly", "_floor_areas")),
         View("_levels", _LEVELS, uses=("storeys",)),
-        View("_place_areas", _PLACE_AREAS, tables, uses=("spaces", "_levels")),
+        View("_metered_areas", _METERED_AREAS, tables, uses=("spaces", "_levels")),
         *(
-            View(name, _place_energy(*how), tables, uses=("usage_hourly", "_place_areas", how[1]))
+            View(name, _place_energy(*how), tables, uses=("usage_hourly", "_metered_areas", how[1]))
             for name, how in _PLACE_ENERGY.items()
         ),
     ]
@@ -183,9 +187,8 @@ def views(settings: Settings) -> list[View]:
 
 def _place_energy(kind: str, view: str, key: str, names: str) -> str:
     named = f"SELECT DISTINCT ON (group_name, {key}) group_name, {key}, {names} FROM {view}"
-    sql = f"""SELECT named.*, month, carrier, energy_kwh, carbon_kg FROM ({named}) named
-        JOIN ({_MONTHLY.format(kind=kind, keys=f"group_name, target_id AS {key}")})
-        USING (group_name, {key})"""
-    with_area = f"""SELECT *, energy_kwh / area_m2 AS kwh_per_m2
-        FROM ({sql}) LEFT JOIN _place_areas USING (group_name, global_id)"""
-    return sql if kind == "system" else with_area
+    keys, has_area = f"group_name, target_id AS {key}", kind != "system"
+    joined = WITH_AREAS.format(kind=f"'{kind}'") if has_area else ""
+    monthly = _MONTHLY.format(kind=kind, keys=keys, more=_AREA if has_area else "", joined=joined)
+    per_area = ", energy_kwh / area_m2 AS kwh_per_m2" if has_area else ""
+    return f"SELECT *{per_area} FROM ({named}) JOIN ({monthly}) USING (group_name, {key})"

@@ -1,6 +1,7 @@
 """psycopg2 connections on which every wait has an end. libpq has no limit once it has signed in."""
 
 import os
+import re
 import socket
 import struct
 import threading
@@ -16,6 +17,8 @@ from hss_assets.storage.silence import STILL_SILENT, is_silent, no_answer, note_
 
 _LOOK_SECONDS = 0.5
 _LONGEST_WORK_SECONDS = 3600
+# As in "FATAL:  too many connections", in any language. A server that says so is alive.
+_REFUSAL = re.compile(r"\w:  \S")
 # Behind a pooler the session's number is made up, so any other of hss's sessions stands for it.
 _AT_WORK = """
 SELECT count(*) FROM pg_stat_activity
@@ -56,10 +59,15 @@ class BriskConnection(extensions.connection):
             if "timeout expired" in str(error):
                 note_silence(self._server, BriskConnection.patience_seconds)
             raise
-        self.cursor_factory = _Cursor
         self._lock = threading.Lock()
         self._began: float | None = None
         self._is_watched = self._was_cut = False
+
+    def cursor(self, *arguments: Any, **options: Any) -> Any:
+        """Also where a library asks for a plain cursor, as SQLAlchemy does when it connects."""
+        if options.get("cursor_factory") in (None, extensions.cursor):
+            options["cursor_factory"] = _Cursor
+        return super().cursor(*arguments, **options)
 
     def commit(self) -> None:
         with self.waiting():
@@ -125,8 +133,7 @@ class PatientConnection(BriskConnection):
                 cursor.execute(_AT_WORK, {"pid": session})
                 return bool(cursor.fetchone()[0])
         except psycopg2.Error as error:
-            # A server that has no room for a second session is alive.
-            return "too many" in str(error) or super()._is_at_work(session)
+            return bool(_REFUSAL.search(str(error))) or super()._is_at_work(session)
 
 
 def _bytes_moved(descriptor: int) -> tuple[int, ...]:

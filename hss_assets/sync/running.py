@@ -9,7 +9,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -24,7 +24,7 @@ from hss_assets.reconcile.survey import BRIEFLY, Status, offered_partitions, sta
 from hss_assets.runtime.instance import dagster_home, open_instance
 from hss_assets.settings import Settings
 from hss_assets.storage.atomic import write_atomically
-from hss_assets.storage.silence import forget_silences
+from hss_assets.storage.silence import adopt_silences, forget_silences, known_silences
 from hss_assets.workers import map_in_processes
 
 log = logging.getLogger(__name__)
@@ -142,7 +142,7 @@ def run(requests: Sequence[Request], dagster: Opener | None = None) -> list[Resu
 
 
 def _run_side_by_side(requests: Sequence[Request], workers: int) -> list[Result]:
-    outcomes = map_in_processes(_execute_in_worker, requests, workers)
+    outcomes = map_in_processes(functools.partial(_execute_in_worker, known_silences()), requests, workers)
     results = [
         Result(o.item.stage, o.item.partition, f"The run did not finish: {o.error}." if o.error else o.value)
         for o in progress.track(outcomes, requests[0].stage.name, len(requests), "run")
@@ -209,8 +209,9 @@ def _execute(instance: Any, request: Request) -> str | None:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
-def _execute_in_worker(request: Request) -> str | None:
+def _execute_in_worker(silences: Mapping[Hashable, float], request: Request) -> str | None:
     show_logs()
+    adopt_silences(silences)
     with lazy_dagster() as dagster:
         return _execute(dagster(request.stage.settings), request)
 

@@ -6,9 +6,11 @@ from contextlib import ExitStack, closing
 
 import psycopg2
 import pytest
+import sqlalchemy
 
 from hss_assets.errors import OutageError
 from hss_assets.reconcile import survey
+from hss_assets.runtime.with_deadlines import limit_dagsters_waits
 from hss_assets.storage.postgres import Address
 from hss_assets.storage.postgres_deadlines import BriskConnection, PatientConnection
 from hss_assets.storage.silence import forget_silences
@@ -130,6 +132,32 @@ def test_a_hung_bucket_holds_up_no_other_collector_and_is_told_once(site, s3_ser
         relay.is_hung = False
         assert not any(site.sync("measurements").values())
     assert site.sql("SELECT count(DISTINCT meter_id) FROM measurements") == [(2,)]
+
+
+def test_a_new_site_whose_only_bucket_refuses_is_failing(site, s3_server):
+    site.write("hss.toml", collect_from(site, "away", s3_server, s3_server.port))
+    site.variables["HSS_MEASUREMENTS_COLLECTORS_AWAY_S3_SECRET_ACCESS_KEY"] = "mistyped-secret"
+    assert "cannot be listed" in site.sync("measurements")["measurements", "away"]
+    assert site.status("measurements")["measurements", "away"].state == "failed"
+
+
+def test_a_long_statement_goes_on_though_the_server_has_no_room_for_a_second_session(postgres, impatient):
+    name = postgres.create_database()
+    with closing(postgres.connect()) as admin:
+        admin.cursor().execute(f"CREATE ROLE {name} LOGIN CONNECTION LIMIT 1")
+    with Address(HOST, postgres.port, name, name, None, "disable").connect() as link:
+        (cursor := link.cursor()).execute("SELECT 1 FROM pg_sleep(3)")
+        assert cursor.fetchall() == [(1,)]
+
+
+def test_dagsters_own_connections_have_a_deadline(postgres, impatient, monkeypatch):
+    with relay_to(postgres.port) as relay:
+        url = f"postgresql://postgres@{HOST}:{relay.port}/{postgres.create_database()}?sslmode=disable"
+        monkeypatch.setenv("HSS_CLUSTER_DATABASE_URL", url)
+        limit_dagsters_waits()
+        relay.hangs_at = b"pg_"
+        with pytest.raises(sqlalchemy.exc.OperationalError, match="no answer"):
+            sqlalchemy.create_engine(url).connect()
 
 
 @pytest.mark.long

@@ -7,7 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from hss_assets.bim.stage import BimStage
 from hss_assets.errors import OutageError
 from hss_assets.reconcile.attempt import begin
-from hss_assets.server import metrics
+from hss_assets.server import looks, metrics
 from hss_assets_tests.ngsi.samples import entity, spool
 from hss_assets_tests.operations.helpers import tidy
 from hss_assets_tests.support.http import bearer, client_for
@@ -22,7 +22,7 @@ def scrape(client):
 
 @pytest.fixture
 def always_fresh(monkeypatch):
-    monkeypatch.setattr(metrics, "_LONGEST_REUSE_SECONDS", 0)
+    monkeypatch.setattr(looks, "_LONGEST_REUSE_SECONDS", 0)
 
 
 def test_it_tells_of_failures_also_during_a_retry_and_of_a_backlog(site, always_fresh):

@@ -69,3 +69,36 @@ def test_the_routes_give_the_same(site):
         for thing, kwh, area in (({"space": room}, 18, KITCHEN), ({"storey": storey}, 100, FLOOR)):
             answer = client.get("/api/v1/site/usage", params=thing).json()
             assert (answer["totals"][0]["energy_kwh"], answer["floor_area_m2"]) == (kwh, pytest.approx(area))
+
+
+def test_two_houses_of_one_type_and_two_carriers_keep_their_own_figures(site, tmp_path):
+    two = Site(tmp_path / "two")
+    for group in ("one", "two"):
+        two.write(f"inbox/{group}/office.ifc", site.data / "inbox/office/office.ifc")
+    meters = [
+        ("one", "0.01", "electricity", 110),
+        ("two", "0.01", "electricity", 990),
+        ("two", "0.05", "gas", 72),
+    ]
+    rows = [
+        f"p,{kwh},e,2025-01-01T00:00Z,3600000,{kwh},"
+        f"building:{group}/floor:Ground floor/room:{room},{carrier}\n"
+        for group, room, carrier, kwh in meters
+    ]
+    header = "providerId,meterId,eventId,startAt,duration,measurement.kwh,location,carrier\n"
+    two.write("measurements/m/readings.csv", header + "".join(rows))
+    assert not any(two.sync("bim", "measurements", "site").values())
+    assert two.sql("SELECT group_name, carrier, round(kwh_per_m2, 6) FROM storey_energy ORDER BY ALL") == [
+        ("one", "electricity", 2),
+        ("two", "electricity", 18),
+        ("two", "gas", 2),
+    ]
+    ((room,),) = site.sql("SELECT global_id FROM spaces WHERE name = '0.01'")
+    with client_for(two.settings) as client:
+        things = client.get("/api/v1/site/energy").json()
+        assert {t["group_name"]: t["energy_kwh"] for t in things if t["id"] == room} == {
+            "one": 110,
+            "two": 990,
+        }
+        usage = client.get("/api/v1/site/usage", params={"space": room, "group": "one"}).json()
+        assert usage["totals"][0]["energy_kwh"] == 110

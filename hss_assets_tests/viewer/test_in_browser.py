@@ -417,6 +417,9 @@ def test_the_usage_page_follows_an_import_and_shows_what_a_month_lacks(browser, 
         expect(page.locator(".totals")).to_contain_text("readings cover 84 %")
         expect(page.locator(".chart .coverage")).to_have_text(["50 %"])
         expect(page.locator("#answer tr", has_text="Apr 2025").locator("td").last).to_have_text("50 %")
+        page.get_by_label("Last day").fill("2025-06-30")
+        expect(page.locator("#answer tr", has_text="Jun 2025").locator("td").last).to_have_text("0 %")
+        expect(page.locator("#answer")).to_contain_text("m (p) has 63 %")
 
 
 def test_nothing_is_left_to_see_after_signing_out_or_once_the_token_is_refused(browser, guarded_url):
@@ -431,6 +434,16 @@ def test_nothing_is_left_to_see_after_signing_out_or_once_the_token_is_refused(b
         page.wait_for_url(f"{guarded_url}/usage", wait_until="commit")
         expect(page.locator(".totals")).to_be_visible()
         assert page.evaluate("sessionStorage.kept") == "true", "the browser has no back/forward cache"
+
+        page.goto(f"{guarded_url}/healthz")
+        other_tab = page.context.new_page()
+        other_tab.goto(f"{guarded_url}/usage")
+        sign_in(other_tab, "the-secret-of-a-reader")
+        other_tab.get_by_text("Sign out").click()
+        other_tab.close()
+        page.evaluate("history.back()")
+        sign_in(page, "the-secret-of-a-reader")
+        expect(page.locator(".totals")).to_be_visible()
 
         page.goto(f"{guarded_url}/usage?again")
         page.get_by_text("Sign out").click()

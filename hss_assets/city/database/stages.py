@@ -58,9 +58,10 @@ class DatasetStage(Stage):
     def reinstatement(self, partition: str, file: str | None) -> Withdrawal | None:
         from hss_assets.city.database.withdrawal import plan_return
 
-        if file is None or partition not in self.partitions():
-            return super().reinstatement(partition, file)
-        return plan_return(self.settings, partition, file)
+        whole = super().reinstatement(partition, file)
+        return whole or (
+            plan_return(self.settings, partition, file) if partition in self.partitions() else None
+        )
 
     def open(self, partition: str) -> tuple[Dataset, CrsRules]:
         """Raises if the folder or its country's settings are invalid."""

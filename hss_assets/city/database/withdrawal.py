@@ -53,9 +53,11 @@ def plan_withdrawal(settings: Settings, dataset: str, file: str | None) -> Withd
     return Withdrawal(items, carry_out) if items else None
 
 
-def plan_return(settings: Settings, dataset: str, file: str) -> Withdrawal | None:
-    country = load_country(settings, folders.country_of(dataset)).name
-    names = read_pins(settings, country).withdrawn.keys() & _spellings(f"{printable(dataset)}/", file)
+def plan_return(settings: Settings, dataset: str, file: str | None) -> Withdrawal | None:
+    """Of one withdrawn file, or of all the dataset's."""
+    country, prefix = load_country(settings, folders.country_of(dataset)).name, f"{printable(dataset)}/"
+    withdrawn = [name for name in read_pins(settings, country).withdrawn if name.startswith(prefix)]
+    names = [name for name in withdrawn if not file or name in _spellings(prefix, file)]
 
     def carry_out() -> None:
         with buildings_table(settings, country).writer():

@@ -86,7 +86,7 @@ def mirror_country(attempt: Attempt[PostgisStage]) -> Mirrored:
         require_credits((name for (name,) in lake.execute(_DATASETS).fetchall() if name), credits)
         lake.register("credits", pa.Table.from_pylist(list(credits.values()), CREDITS))
         cursor = connection.cursor()
-        cursor.execute("SET lock_timeout = '60s'; SELECT pg_advisory_xact_lock(hashtext(%s))", [_MARK])
+        cursor.execute("SET lock_timeout = '15s'; SELECT pg_advisory_xact_lock(hashtext(%s))", [_MARK])
         cursor.execute("CREATE EXTENSION IF NOT EXISTS postgis")
         cursor.execute("SELECT to_regnamespace(%s)", [SCHEMA])
         if cursor.fetchone()[0] is None:

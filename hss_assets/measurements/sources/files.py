@@ -214,5 +214,5 @@ def _open_object(client: Any, bucket: Bucket, entry: Entry) -> Iterator[BinaryIO
             yield stream
     except (BotoCoreError, ClientError) as cause:
         if isinstance(cause, ReadTimeoutError):
-            note_stall(client, bucket.bucket)
+            note_stall(client)
         raise OutageError(f"s3://{bucket.bucket}/{key} cannot be fetched: {cause}.") from cause

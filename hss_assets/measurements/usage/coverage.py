@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from hss_assets.measurements.model.carriers import UNKNOWN
 from hss_assets.measurements.model.fields import DEFAULT_CARRIER, DEFAULT_DIRECTION
@@ -91,6 +92,14 @@ def flow_coverage(meters: Sequence[MeterCoverage], carrier: str, direction: str)
         m.share for m in meters if (m.carrier, m.direction) == (carrier, direction) and not m.is_sub_meter
     ]
     return sum(shares) / max(len(shares), 1)
+
+
+def gaps_of(meters: Sequence[MeterCoverage]) -> list[dict[str, Any]]:
+    partial = sorted((m for m in meters if m.share < _WHOLE and not m.is_sub_meter), key=lambda m: m.share)
+    return [
+        {"meter": m.label, "carrier": m.carrier, "direction": m.direction, "coverage": round(m.share, 6)}
+        for m in partial
+    ]
 
 
 def carbon_gaps(meters: Sequence[MeterCoverage]) -> dict[str, float]:

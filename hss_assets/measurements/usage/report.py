@@ -15,6 +15,7 @@ from hss_assets.measurements.usage.coverage import (
     MeterCoverage,
     carbon_gaps,
     flow_coverage,
+    gaps_of,
     meter_coverage,
     register_expected,
 )
@@ -40,10 +41,12 @@ class Report:
     """One for each carrier and direction, with every sub-meter counted once."""
     carbon: dict[str, Any] | None = None
     """`carbon_kg` over all of them, and in `lacks` what it leaves out."""
+    gaps: Sequence[dict[str, Any]] = ()
+    """The meters that make a total's coverage partial, the worst first."""
 
     def as_json(self) -> dict[str, Any]:
         rows = [dict(zip(self.columns, row, strict=True)) for row in self.rows]
-        carbon = {"carbon": self.carbon} if self.carbon else {}
+        carbon = {"carbon": self.carbon, "gaps": list(self.gaps)} if self.carbon else {}
         return {"time_zone": self.time_zone, "rows": rows, "totals": self.totals, **carbon}
 
 
@@ -81,7 +84,7 @@ def answer(settings: Settings, query: UsageQuery) -> Report:
         for total in report.totals
     ]
     carbon = carbon_total(settings, totals, carbon_gaps(meters)) if totals else None
-    return replace(report, totals=totals, carbon=carbon)
+    return replace(report, totals=totals, carbon=carbon, gaps=gaps_of(meters))
 
 
 def _touches(query: UsageQuery, start_ms: int, end_ms: int) -> bool:

@@ -49,7 +49,7 @@ class PostgresSink(Sink):
             self._connection.autocommit = True
             self._cursor = self._connection.cursor()
             self._cursor.execute(
-                "SET TIME ZONE 'UTC'; SET lock_timeout = '60s'; SET tcp_keepalives_idle = 30"
+                "SET TIME ZONE 'UTC'; SET lock_timeout = '15s'; SET tcp_keepalives_idle = 30"
             )
             # The last commit of a killed run may still be on its way; its session holds this lock till then.
             self._cursor.execute("SELECT pg_advisory_lock(hashtext(%s), hashtext(%s))", self._key)

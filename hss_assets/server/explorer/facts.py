@@ -47,7 +47,7 @@ def rooms(model: sqlite3.Connection, pset: str | None, name: str | None) -> Json
     query = f"""
         SELECT global_id, {ROOM_LABEL} AS label, long_name, building, level, storey, area_m2, volume_m3,
             bottom_m, top_m, geom, (SELECT count(*) FROM objects WHERE space_id = spaces.global_id) AS objects
-        FROM spaces WHERE geom IS NOT NULL AND bottom_m IS NOT NULL"""
+        FROM spaces WHERE is_room AND geom IS NOT NULL AND bottom_m IS NOT NULL"""
     found = records(model, query)
     of_rooms = "FROM object_properties WHERE global_id IN (SELECT global_id FROM spaces)"
     chosen = records(

@@ -51,8 +51,10 @@ class Scope(BaseModel):
 
     def condition(self) -> Condition:
         """On the table `objects`."""
-        tests = [_RELATED.get(key) or f"{COLUMNS[key]} IS ?" for key in self.given]
-        return " AND ".join(tests) or "1", list(self.given.values())
+        # A room holds its lamp, though the lamp be filed on the storey above.
+        given = {k: v for k, v in self.given.items() if not (self.space and k in ("building", "level"))}
+        tests = [_RELATED.get(key) or f"{COLUMNS[key]} IS ?" for key in given]
+        return " AND ".join(tests) or "1", list(given.values())
 
     def on_rooms(self) -> Condition:
         """On the table `spaces`, or on `storeys` if it names no room."""

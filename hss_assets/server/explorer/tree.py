@@ -21,7 +21,8 @@ def children(model: sqlite3.Connection, scope: Scope, steps: Sequence[Step], off
     for index, step in enumerate(steps):
         nodes = _groups(model, scope, step)
         is_few = step == "class" and scope.given and sum(node["count"] for node in nodes) <= _FEW
-        if step == "system" or (any(node["scope"][step] is not None for node in nodes) and not is_few):
+        is_telling = any(node["scope"][step] is not None or step == "space" for node in nodes)
+        if step == "system" or (is_telling and not is_few):
             page = [node | {"kind": step} for node in nodes[offset : offset + PAGE]]
             return {"nodes": page, "steps": steps[index + 1 :], "more": len(nodes) > offset + PAGE}
     test, values = scope.condition()
@@ -51,6 +52,16 @@ def _groups(model: sqlite3.Connection, scope: Scope, step: Step) -> list[Json]:
         model.execute(f"SELECT {COLUMNS[step]}, count(*) FROM objects WHERE {test} GROUP BY 1", values)
     )
     labels = _places(model, scope, step)
+    if step == "space":
+        # Each room is listed on its own level alone, with all that it holds.
+        query = "SELECT count(*) FROM objects WHERE space_id = ?"
+        held = {room: model.execute(query, [room]).fetchone()[0] for room in labels}
+        if not held and counts.keys() <= {None}:
+            return []
+        counts = held | ({None: counts[None]} if None in counts else {})
+        return [_node(step, room, labels.get(room), count) for room, count in counts.items()] or [
+            _node(step, None, None, 0)
+        ]
     labels |= {value: value for value in counts if value is not None and value not in labels}
     return [_node(step, value, label, counts.get(value, 0)) for value, label in labels.items()] + (
         [_node(step, None, None, counts.get(None, 0))] if None in counts and None not in labels else []
@@ -68,14 +79,7 @@ def _places(model: sqlite3.Connection, scope: Scope, step: Step) -> dict[str | N
             ) WHERE {test} GROUP BY 1 ORDER BY min(height) DESC""",
         "space": f"""SELECT global_id, {ROOM_LABEL} FROM spaces WHERE {test} ORDER BY length(name), name""",
     }
-    found = dict(model.execute(queries[step], values)) if step in queries else {}
-    if step == "space":
-        # An object of this level may lie in a room of another.
-        inner, inner_values = scope.condition()
-        query = f"""SELECT global_id, {ROOM_LABEL} FROM spaces
-            WHERE global_id IN (SELECT space_id FROM objects WHERE {inner} AND space_id IS NOT NULL)"""
-        found |= dict(model.execute(query, inner_values))
-    return found
+    return dict(model.execute(queries[step], values)) if step in queries else {}
 
 
 def _node(step: Step, value: str | None, label: str | None, count: int) -> Json:

@@ -1,7 +1,7 @@
 """boto3 clients that any S3 store understands, and that wait for none for long."""
 
 import time
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import boto3
@@ -50,22 +50,18 @@ def s3_client(config: S3Settings, base: Mapping[str, Any]) -> Any:
     )
 
     def before(context: dict[str, Any], **_: Any) -> None:
-        if is_silent(_server(client, config.bucket)):
+        if is_silent(client.meta.endpoint_url):
             raise _StillSilent
         context["hss_began"] = time.monotonic()
 
     def after_failure(context: dict[str, Any], **_: Any) -> None:
         if time.monotonic() - context["hss_began"] >= PATIENCE_SECONDS:
-            note_stall(client, config.bucket)
+            note_stall(client)
 
     client.meta.events.register("before-call.s3", before)
     client.meta.events.register("after-call-error.s3", after_failure)
     return client
 
 
-def note_stall(client: Any, bucket: str) -> None:
-    note_silence(_server(client, bucket), S3_ATTEMPTS * PATIENCE_SECONDS)
-
-
-def _server(client: Any, bucket: str) -> Hashable:
-    return client.meta.endpoint_url, bucket
+def note_stall(client: Any) -> None:
+    note_silence(client.meta.endpoint_url, S3_ATTEMPTS * PATIENCE_SECONDS)

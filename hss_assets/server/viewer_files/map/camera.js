@@ -65,7 +65,7 @@ export async function flyToPart(part, { fromAbove = false } = {}) {
 }
 
 /** Slides the view if the selection's panel would cover the point that was just picked. */
-export function keepInSight(point, { x, y }) {
+export function keepInSight(point, { x, y } = scene.cartesianToCanvasCoordinates(point) ?? {}) {
   const { right, bottom } = coveredShares();
   const [width, height] = [canvas.clientWidth * (1 - right), canvas.clientHeight * (1 - bottom)];
   const aside = right && x > width - CLEARANCE_PX ? x - 0.6 * width : 0;

@@ -118,7 +118,9 @@ function thingsOf(layer, selection, { values, facts }) {
     ...systems.map(({ system_id: system, label }) => ({ system, title: `Energy of the system ${label}` })),
     facts?.storey_id && { storey: facts.storey_id, title: `Energy of the whole of ${facts.level}` },
     { building: layer.group, title: `Energy of the whole of ${layer.title}` },
-  ].filter(Boolean);
+  ]
+    .filter(Boolean)
+    .map((thing) => ({ ...thing, group: layer.group }));
 }
 
 const heading = (layer, selection, { values, facts }) => [

@@ -6,7 +6,7 @@ import { DEPTH, HEAT, NO_VALUE, categoryColour } from "../shared/palette.js";
 import { periodParameters } from "../shared/period.js";
 import { binned } from "./bins.js";
 import { chosenPeriod } from "./meters.js";
-import { state } from "./state.js";
+import { layerOf, state } from "./state.js";
 
 const MOST_NAMED = 40;
 
@@ -58,10 +58,17 @@ function byFigure(rooms, valueOf, unit, scale = DEPTH) {
 async function byEnergy(rooms, unit, per) {
   const things = state.meters ? await getJson("api/v1/site/energy", periodParameters(chosenPeriod())) : [];
   const kwh = new Map(
-    things.filter(({ kind }) => kind === "space").map((thing) => [thing.id, thing.energy_kwh]),
+    things
+      .filter(({ kind }) => kind === "space")
+      .map((thing) => [`${thing.group_name} ${thing.id}`, thing.energy_kwh]),
   );
   return {
-    ...byFigure(rooms, (room) => kwh.get(room.global_id) / per(room), unit, HEAT),
+    ...byFigure(
+      rooms,
+      (room) => kwh.get(`${layerOf(room.layer).group} ${room.global_id}`) / per(room),
+      unit,
+      HEAT,
+    ),
     note: kwh.size
       ? "Imported in the period, over all carriers."
       : "No room has a meter with readings in this period.",

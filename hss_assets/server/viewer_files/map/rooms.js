@@ -4,13 +4,14 @@ import { byId, fill, h, note, options, slot, swatch } from "../shared/dom.js";
 import { number } from "../shared/format.js";
 import { SELECTED } from "../shared/palette.js";
 import { Cesium } from "./cesium.js";
+import { cutsOf } from "./cuts.js";
 import { filterIn, passes } from "./filters.js";
 import { sharedPeriodPicker } from "./meters.js";
 import { ask } from "./model.js";
 import { isWithin } from "./parts.js";
 import { ROOM_COLOURS, byProperty } from "./room_colours.js";
 import { scene } from "./scene.js";
-import { shownLayers, state, update, watch } from "./state.js";
+import { layerOf, shownLayers, state, update, watch } from "./state.js";
 
 const { Cartesian3, Color } = Cesium;
 
@@ -44,10 +45,11 @@ export function startRooms() {
       const all = answers.flatMap(({ rooms }, index) =>
         rooms.map((room) => ({ ...room, layer: asked[index].key })),
       );
-      const rooms = all.filter((room) => (roomsBy && isShown(room)) || isSelected(room));
+      const listed = all.filter((room) => (roomsBy && isShown(room)) || isSelected(room));
+      const rooms = listed.map(asCut).filter(Boolean);
       // A room that was chosen by name may lie behind others, which are then mere outlines.
       const isRevealed = state.seeThrough && rooms.some(isSelected);
-      const colouring = roomsBy && (await (own?.make ?? byProperty)(rooms));
+      const colouring = roomsBy && (await (own?.make ?? byProperty)(listed));
       if (turn !== latest) return null;
       fill(list, choices(answers, roomsBy));
       const colours = rooms.map((room) =>
@@ -55,7 +57,7 @@ export function startRooms() {
       );
       const look = JSON.stringify([
         asked.map((layer) => layer.version),
-        rooms.map((room) => room.global_id),
+        rooms.map((room) => [room.global_id, room.top_m]),
         colours,
         state.plan,
       ]);
@@ -123,6 +125,18 @@ const isSelected = (room) =>
   state.selection?.layer === room.layer && state.selection.spaceId === room.global_id;
 
 const isFlat = (room) => state.plan?.layer === room.layer;
+
+/** A section takes a room away whole, or lowers it to a horizontal cut. */
+function asCut(room) {
+  const { cut } = state.section?.layer === room.layer ? cutsOf(layerOf(room.layer)) : {};
+  if (!cut) return room;
+  const floor = Cartesian3.fromDegrees(...room.middle, room.bottom_m);
+  const clearance = Cartesian3.dot(Cartesian3.subtract(cut.point, floor, floor), cut.normal);
+  if (clearance <= 0) return null;
+  return state.section.heading === null
+    ? { ...room, top_m: Math.min(room.top_m, room.bottom_m + clearance) }
+    : room;
+}
 
 function isShown(room) {
   const part = {

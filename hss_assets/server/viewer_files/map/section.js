@@ -59,16 +59,20 @@ function controls(layer, section, position) {
   const isLevel = section.heading === null;
   const { radius } = layer.tileset.boundingSphere;
   const slider = (name, key, min, max, step) =>
-    h("input", {
-      type: "range",
-      "aria-label": name,
-      title: name,
-      min,
-      max,
-      step,
-      value: section[key],
-      oninput: ({ target }) => update({ section: { ...state.section, [key]: Number(target.value) } }),
-    });
+    h(
+      "label",
+      {},
+      h("span", { class: "note" }, name.split(" ")[0]),
+      h("input", {
+        type: "range",
+        "aria-label": name,
+        min,
+        max,
+        step,
+        value: section[key],
+        oninput: ({ target }) => update({ section: { ...state.section, [key]: Number(target.value) } }),
+      }),
+    );
   const list = (name, pairs, chosen, cut) =>
     h(
       "select",

@@ -1,7 +1,7 @@
 // What follows from choosing something, wherever it was chosen.
 
 import { byId } from "../shared/dom.js";
-import { flyToSelection, sphereOf } from "./camera.js";
+import { flyToSelection, keepInSight, sphereOf } from "./camera.js";
 import { factsOf } from "./model.js";
 import { layerOf, state, update, watch } from "./state.js";
 
@@ -10,7 +10,12 @@ export function reveal(selection, { isInside = true } = {}) {
   const hiddenLayers = new Set([...state.hiddenLayers].filter((key) => key !== selection.layer));
   update({ selection, hiddenLayers, lit: null, seeThrough: isInside && !state.plan ? "window" : "" });
   byId("details").focus();
-  if (!state.plan) flyToSelection(selection);
+  if (state.plan)
+    sphereOf(selection).then(
+      (sphere) => sphere && keepInSight(sphere.center),
+      () => {},
+    );
+  else flyToSelection(selection);
 }
 
 /** Clicked on the map. A pipe or a socket lights up its system, and a lit system stays so for its members. */

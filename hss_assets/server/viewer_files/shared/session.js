@@ -4,17 +4,20 @@ import { refreshed } from "./oidc.js";
 
 const KEY = "hss.session";
 const ENDED = "hss.session-ended";
+const SIGNED_OUT = "hss.signed-out";
 const MARGIN_MS = 30_000;
 
 let session = JSON.parse(sessionStorage.getItem(KEY));
 let refreshing = null;
-const otherTabs = new BroadcastChannel(KEY);
+// Each sign-out leaves a new mark, which also a tab that was elsewhere at the time will find.
+const isOutdated = () => session !== null && session.mark !== localStorage.getItem(SIGNED_OUT);
+if (isOutdated()) keepSession(null);
 
 /** Whether this page was loaded because the session had run out. */
 export const hasJustEnded = sessionStorage.getItem(ENDED) !== null;
 sessionStorage.removeItem(ENDED);
 
-otherTabs.addEventListener("message", () => session && endSession());
+addEventListener("storage", () => isOutdated() && endSession());
 
 // The browser keeps a page that was left, and shows it again on Back, whatever has become of the session.
 addEventListener("pagehide", () => session && blank());
@@ -26,15 +29,15 @@ export const currentSession = () => session;
 
 /** `next` has `token`, and from a provider `refreshToken`, `idToken` and `expiresAt`. */
 export function keepSession(next) {
-  session = next;
-  sessionStorage.setItem(KEY, JSON.stringify(next));
+  session = next && { ...next, mark: localStorage.getItem(SIGNED_OUT) };
+  sessionStorage.setItem(KEY, JSON.stringify(session));
 }
 
 /** Signs every tab out. The caller then leaves the page. */
 export function dropSession() {
   keepSession(null);
   blank();
-  otherTabs.postMessage("signed out");
+  localStorage.setItem(SIGNED_OUT, String(Date.now()));
 }
 
 /** For a token that is no longer good. The page starts again, and asks for another. */

@@ -22,7 +22,11 @@ let kept = {};
 try {
   await openPage();
   poll(EVERY_SECONDS, () => look().catch(fail));
-  addEventListener("resize", () => question && draw());
+  let width = innerWidth;
+  addEventListener("resize", () => {
+    if (question && width !== innerWidth) draw();
+    width = innerWidth;
+  });
   addEventListener("hashchange", () => location.reload());
 } catch (error) {
   fill(

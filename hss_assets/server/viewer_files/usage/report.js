@@ -1,11 +1,12 @@
 // An answer about usage: a total for each carrier and direction, and the chosen one's chart and table.
 
 import { download } from "../shared/api.js";
-import { chart, periodLabel } from "../shared/chart.js";
+import { chart } from "../shared/chart.js";
 import { action, h, note } from "../shared/dom.js";
 import { amount, capitalised, flowName, isPartial, percent, quantity } from "../shared/format.js";
 import { NO_VALUE, categoryColour } from "../shared/palette.js";
 import { coverageOfWhole } from "../shared/period.js";
+import { periodRows } from "./periods.js";
 import { usageTable } from "./table.js";
 
 const MOST_SERIES = 12;
@@ -33,15 +34,15 @@ export function report({ usage, whole, asked, overTime }, width, change) {
   const coverage = new Map();
   for (const row of rows) add(coverage, row.period_start, row.coverage / groups.length);
   const drawing = { step: asked.step, timeZone: usage.time_zone, unit, coverage, lines: overlap };
-  const label = periodLabel(asked.step, usage.time_zone, { year: "numeric" });
   const table = whole
     ? usageTable({ key, title: capitalised(asked.by.replace("location:", "")) }, groups, total, overlap)
     : usageTable(
         { key: "period_start", title: capitalised(asked.step) },
-        rows.map((row) => ({ ...row, name: row.period_start, label: label(row.period_start) })),
+        periodRows(ofFlow(usage), asked, usage.time_zone),
         total,
         false,
       );
+  const gaps = usage.gaps.filter((gap) => flowOf(gap) === flowOf(total));
   const flow = { carrier: total.carrier, direction: total.direction };
   return [
     h(
@@ -58,6 +59,9 @@ export function report({ usage, whole, asked, overTime }, width, change) {
         : chart(series, { ...drawing, width: width - PADDING, height: 300 }),
       overlap && note("Some of these are sub-meters of others. The total counts each once."),
       overlap && groups.length > MOST_SERIES && note(`The chart has the largest ${MOST_SERIES}.`),
+      isPartial(total.coverage) &&
+        gaps.length > 0 &&
+        h("p", { class: "note warning" }, `Meters that lack readings: ${lacking(gaps)}.`),
       total.carbon_kg !== null &&
         total.kwh_without_factor > 0 &&
         note(`The carbon leaves out ${quantity(total.kwh_without_factor, "kWh")} with no factor.`),
@@ -74,6 +78,12 @@ export function report({ usage, whole, asked, overTime }, width, change) {
     ),
   ];
 }
+
+const lacking = (meters) =>
+  meters
+    .slice(0, MOST_SERIES)
+    .map(({ meter, coverage }) => `${meter} has ${percent(coverage)}`)
+    .join(", ") + (meters.length > MOST_SERIES ? `, and ${meters.length - MOST_SERIES} more` : "");
 
 const totalCard = (total, isChosen, change) =>
   h(

@@ -16,13 +16,13 @@ export function usageTable(heading, rows, total, overlap) {
     amount(used, unit === "kWh" ? "Energy" : "Volume", unit),
     overlap && amount("counted_kwh", "Of that, in the total", "kWh"),
     unit === "kWh" && total.m3_without_energy > 0 && amount("volume_m3", "Volume", "m³"),
-    amount("carbon_kg", "CO₂e", "kg"),
+    total.carbon_kg !== null && amount("carbon_kg", "CO₂e", "kg"),
     { key: "share", title: "Share", text: share },
     { key: "coverage", title: "Coverage", text: share, isWary: isPartial },
   ].filter(Boolean);
   const all = [...rows, { ...total, name: TOTAL, counted_kwh: total.energy_kwh }].map((row) => ({
     ...row,
-    share: total[used] && row[used] !== null ? Number((row[used] / total[used]).toFixed(6)) : null,
+    share: total[used] && Number.isFinite(row[used]) ? Number((row[used] / total[used]).toFixed(6)) : null,
   }));
 
   const line = (row) =>
