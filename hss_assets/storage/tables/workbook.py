@@ -61,7 +61,7 @@ def _write_text(sheet: Any, line: int, place: int, text: str) -> None:
 def _is_number(value: Any) -> bool:
     if isinstance(value, float):
         return math.isfinite(value)
-    return isinstance(value, int | decimal.Decimal) and abs(value) < _LARGEST_WHOLE
+    return isinstance(value, int | decimal.Decimal) and -_LARGEST_WHOLE < value < _LARGEST_WHOLE
 
 
 def _in_utc(value: Any) -> Any:
