@@ -177,6 +177,83 @@ def test_a_wall_keeps_the_quantities_of_its_layers_and_a_cable_those_of_its_core
     }
 
 
+def test_an_element_in_pieces_is_measured_as_one(read):
+    ifc = House(unit="ft")
+
+    def divide(kind, name, size, places):
+        pieces = [ifc.block("BuildingElementPart", f"{name} {at}", size, at) for at in places]
+        ifc.relate("Aggregates", ifc.block(kind, name, None), pieces)
+        return pieces
+
+    divide("Slab", "pours", (5, 10, 0.2), [(5 * i, 0, 0) for i in range(4)])
+    divide("Wall", "panels", (2, 0.2, 3), [(2 * i, 0, 0) for i in range(5)])
+    divide("Wall", "two leaves", (2, 0.1, 3), [(2 * i, y, 0) for i in range(5) for y in (0, 0.15)])
+    divide("Column", "lifts", (0.4, 0.4, 3), [(0, 0, 0), (0, 0, 3)])
+    for piece in divide("Wall", "not drawn", None, [(0, 0, 0), (1, 0, 0)]):
+        ifc.state(piece, Length=2)
+    lengths = [ifc.block("PipeSegment", f"length {x}", (3, 0.1, 0.1), (x, 0, 0)) for x in (0, 3)]
+    ifc.relate("Nests", ifc.block("PipeSegment", "run", None), lengths)
+    assert {name: size for name, size in read(ifc)[0].items() if any(size)} == {
+        "pours": approx((None, 200, 40), abs=1e-3),
+        **dict.fromkeys(("panels", "two leaves"), approx((10, 30, 6), rel=1e-4)),
+        "lifts": approx((6, None, 0.96), abs=1e-4),
+        **dict.fromkeys(("length 0", "length 3"), approx((3, 1.22, 0.03), rel=1e-4)),
+    }
+
+
+def test_reinforcement_counts_beside_its_concrete(read):
+    ifc = House()
+    beam = ifc.block("Beam", "beam", (6, 0.3, 0.5))
+    bars = [ifc.block("ReinforcingBar", name, (6, 0.02, 0.02)) for name in ("bar", "caged", "unnamed steel")]
+    cage = ifc.block("ElementAssembly", "cage", None)
+    ifc.relate("Aggregates", cage, bars[1:2])
+    ifc.relate("Aggregates", beam, [*bars[::2], cage])
+    for product, name in ((beam, "Concrete"), (bars[0], "Steel"), (bars[1], "Steel")):
+        ifc.made_of(product, ifc.material(name))
+    sizes, _, materials = read(ifc)
+    assert {name: size[::2] for name, size in sizes.items() if any(size)} == {
+        "beam": approx((6, 0.9)),
+        **dict.fromkeys(("bar", "caged", "unnamed steel"), approx((6, 0.0024), rel=1e-4)),
+    }
+    assert {name: own for name, own in materials.items() if own} == {
+        "beam": approx({"Concrete": 0.9}),
+        **dict.fromkeys(("bar", "caged"), approx({"Steel": 0.0024}, rel=1e-4)),
+    }
+
+
+def test_a_length_is_not_simply_the_longest_side_or_the_depth_of_an_extrusion(read):
+    ifc = House(unit="mm")
+    cases = {
+        "blade": ("Column", (4, 0.3, 3), 3),
+        "stub": ("Column", (0.8, 0.8, 0.5), 0.5),
+        "cube": ("Pile", (0.5, 0.5, 0.5), 0.5),
+        "deep beam": ("Beam", (1, 0.3, 3), None),
+        "block": ("Member", (0.2, 0.3, 0.4), None),
+        "run from its plan": ("PipeSegment", (4, 0.1, 0.1), 4),
+        "riser": ("PipeSegment", (0.1, 0.1, 4), 4),
+        "short duct": ("DuctSegment", (1.2, 0.6, 0.3), 0.3),
+        "flat or short duct": ("DuctSegment", (1.2, 0.3, 0.3), None),
+    }
+    for name, (kind, size, _) in cases.items():
+        ifc.block(kind, name, size, turn_deg=25)
+    plan = ifc.polyline((0, 0), (4000, 0), (4000, 3000), (3900, 3000), (3900, 100), (0, 100), (0, 0))
+    ifc.element([ifc.extrude(ifc.ArbitraryClosedProfileDef(AREA, None, plan), 100)], "PipeSegment", "corner")
+    leaning = ifc.LocalPlacement(None, ifc.axes((0, 0, 0), (0, -0.6, 0.8), (1, 0, 0)))
+    ifc.element([ifc.box((300, 300, 5000))], "Column", "leaning", leaning)
+    expected = {name: length for name, (*_, length) in cases.items()} | {"corner": None, "leaning": 5}
+    assert {name: size[0] for name, size in read(ifc)[0].items()} == approx(expected, abs=1e-4)
+
+
+def test_a_stated_quantity_that_gives_way_is_named(tmp_path):
+    ifc = House()
+    ifc.assign_units(ifc.size_unit("Area", "m"))
+    for name, area in (("far off", 12e6), ("near", 11)):
+        ifc.state(ifc.block("Wall", name, (4, 0.25, 3)), NetSideArea=area)
+    [notice] = read_ifc(ifc.save(tmp_path / "a.ifc")).notices
+    assert notice.topic == "relations"
+    assert "far off (1): IfcWall 'far off'" in notice.message
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_any_tree_of_assemblies_counts_once(read, seed):
     dice, ifc = random.Random(seed), House()

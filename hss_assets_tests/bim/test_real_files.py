@@ -70,7 +70,10 @@ def test_count_and_extent(name):
     assert len(model.elements) == int(listed["elements"]) - (24 if name == RAILWAY else 0)
     boxes = np.concatenate([box(corners_of(model, row)) for row in range(len(model.elements))])
     assert np.ptp(boxes, axis=0) == pytest.approx(list(map(float, listed["extent_m"].split("x"))), abs=0.015)
-    assert model.notices == ()
+    # Revit has written that model's columns' areas in millimetres times feet.
+    far_off = ["far off (20): IfcColumn"] * (name == "example_project_location")
+    assert len(model.notices) == len(far_off)
+    assert all(text in notice.message for text, notice in zip(far_off, model.notices, strict=True))
 
 
 @pytest.mark.parametrize("name", [HOUSE, DUPLEX, RAILWAY, PCERT[0]])

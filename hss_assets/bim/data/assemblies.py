@@ -1,17 +1,26 @@
 """An assembly and its parts describe the same matter, so each quantity stays with only one of them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 
 import numpy as np
 
 Shares = dict[str | None, float]
 """Each material's share of a volume. NaN where the model does not say."""
 
-_VOLUME = 2
+_LENGTH, _VOLUME = 0, 2
 # Parts that come to less than this are fittings of a whole that has a body of its own.
 _MOST = 0.5
+
+
+class Role(IntEnum):
+    """What a part is to its whole. One that has only pieces or cores keeps the quantities itself."""
+
+    ELEMENT = 0  # in its own right, as a truss's beam is
+    PIECE = 1  # a layer, pour or panel
+    CORE = 2  # as long as its cable
 
 
 @dataclass
@@ -23,15 +32,25 @@ class Takeoff:
     shares: list[Shares]
 
 
-def count_once(takeoff: Takeoff, wholes: Sequence[int], is_layer: Sequence[bool]) -> None:
-    """In place. `wholes` has each object's assembly or -1, without circles.
-
-    A layer, like a cable's core, is as long and wide as its whole, which therefore keeps the quantities.
-    """
+def parts_by_whole(wholes: Sequence[int]) -> dict[int, list[int]]:
+    """`wholes` has each object's assembly or -1, without circles."""
     parts_of = defaultdict(list)
     for part, whole in enumerate(wholes):
         if whole >= 0:
             parts_of[whole].append(part)
+    return dict(parts_of)
+
+
+def below(whole: int, parts_of: dict[int, list[int]]) -> list[int]:
+    found = list(parts_of[whole])
+    for part in found:
+        found += parts_of.get(part, ())
+    return found
+
+
+def count_once(takeoff: Takeoff, wholes: Sequence[int], roles: Sequence[Role]) -> None:
+    """In place."""
+    parts_of = parts_by_whole(wholes)
     outermost_first = [whole for whole in parts_of if wholes[whole] < 0]
     for whole in outermost_first:
         outermost_first += [part for part in parts_of[whole] if part in parts_of]
@@ -39,25 +58,28 @@ def count_once(takeoff: Takeoff, wholes: Sequence[int], is_layer: Sequence[bool]
             for part in parts_of[whole]:
                 takeoff.shares[part] = takeoff.shares[part] or takeoff.shares[whole]
 
-    def below(whole: int) -> Iterator[int]:
-        waiting = list(parts_of[whole])
-        for part in waiting:
-            waiting += parts_of.get(part, ())
-            yield part
-
     values, totals, all_stated = takeoff.values, takeoff.values.copy(), takeoff.is_stated.copy()
     for whole in reversed(outermost_first):
-        parts, inner = parts_of[whole], list(below(whole))
-        are_layers = all(is_layer[part] for part in parts)
+        parts, inner = parts_of[whole], below(whole, parts_of)
+        are_pieces = all(roles[part] != Role.ELEMENT for part in parts)
+        are_cores = all(roles[part] == Role.CORE for part in parts)
         for measure in range(3):
             own, theirs = values[whole, measure], totals[parts, measure]
             are_stated = all_stated[parts, measure].all()
-            if are_layers and np.isnan(own):
-                own = values[whole, measure] = theirs.sum() if measure == _VOLUME else theirs.max()
+            if are_pieces and np.isnan(own):
+                if measure == _VOLUME or len(parts) == 1:
+                    own = theirs.sum()
+                elif measure == _LENGTH and are_cores:
+                    own = theirs.max()
+                else:
+                    # Only their shapes could tell whether they lie side by side or behind one another.
+                    values[inner, measure] = np.nan
+                    continue
+                values[whole, measure] = own
                 takeoff.is_stated[whole, measure] = are_stated
             are_as_good = are_stated or not takeoff.is_stated[whole, measure]
             make_it_up = theirs.sum() >= _MOST * own
-            if np.isnan(own) or (make_it_up and are_as_good and not are_layers):
+            if np.isnan(own) or (make_it_up and are_as_good and not are_pieces):
                 values[whole, measure] = np.nan
                 totals[whole, measure], all_stated[whole, measure] = theirs.sum(), are_stated
                 if measure == _VOLUME and not np.isnan(theirs).all():

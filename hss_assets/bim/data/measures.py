@@ -1,5 +1,6 @@
 """Lengths, areas and volumes from triangles. What a mesh does not settle is NaN."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from itertools import pairwise
@@ -9,7 +10,7 @@ import shapely
 
 from hss_assets.bim.data.winding import wind_alike
 from hss_assets.bim.footprints import placed_triangles
-from hss_assets.tiles.arrays import starts_of
+from hss_assets.tiles.arrays import ranges, starts_of
 from hss_assets.tiles.meshes import Meshes
 
 _TRIANGLES_AT_ONCE = 100_000
@@ -19,6 +20,8 @@ _THINNEST_M = 1e-6
 # The least that a flat sheet or straight bar fills of the prism around it.
 _FLAT, _STRAIGHT = 0.7, 0.4
 _UNITED_AT_MOST = 2_000
+# How many times as long as wide a bar must be to show its axis, and to overrule the way its class stands.
+_OBLONG, _SLENDER = 1.9, 5
 
 
 class Form(IntEnum):
@@ -26,8 +29,10 @@ class Form(IntEnum):
 
     BODY = 0  # no length; the whole surface
     BAR = 1  # along its axis; the whole surface
-    WALL = 2  # along its foot; one side
-    SHEET = 3  # no length; one side
+    BEAM = 2  # a bar that lies
+    POST = 3  # a bar that stands
+    WALL = 4  # along its foot; one side
+    SHEET = 5  # no length; one side
 
 
 @dataclass(frozen=True)
@@ -82,6 +87,21 @@ def measure(meshes: Meshes, forms: np.ndarray) -> np.ndarray:
     for rows, counts, corners in placed_triangles(_only(meshes, wanted[owners]), whole=True):
         found[rows, :2] = _lengths_and_areas(corners, counts, forms[rows], found[rows, 2], parts[rows])
     return found
+
+
+def with_unions(meshes: Meshes, unions: Sequence[Sequence[int]]) -> Meshes:
+    """With one more feature for each of `unions`, which has the parts of the features that it lists."""
+    if not unions:
+        return meshes
+    count, members = len(meshes.feature_ids), np.concatenate(unions)
+    sizes = np.bincount(meshes.part_features, minlength=count)
+    order = np.argsort(meshes.part_features, kind="stable")
+    again = order[ranges(starts_of(sizes)[members], sizes[members])]
+    owners = np.repeat(count + np.arange(len(unions)), list(map(len, unions)))
+    return replace(
+        _only(meshes, np.concatenate([np.arange(len(order)), again])),
+        part_features=np.concatenate([meshes.part_features, np.repeat(owners, sizes[members])]),
+    )
 
 
 def area_vectors(corners: np.ndarray) -> np.ndarray:
@@ -165,7 +185,7 @@ def _lengths_and_areas(
     vectors = area_vectors(corners)
     sizes = np.linalg.norm(vectors, axis=1)
     normals = vectors / np.maximum(sizes, 1e-30)[:, None]
-    is_wall, is_bar, is_closed = forms == Form.WALL, forms == Form.BAR, ~np.isnan(volumes)
+    is_wall, is_closed = forms == Form.WALL, ~np.isnan(volumes)
 
     def total(values: np.ndarray) -> np.ndarray:
         return np.add.reduceat(values, starts)
@@ -187,6 +207,18 @@ def _lengths_and_areas(
     along = np.where(is_wall[:, None], np.cross(facing, (0, 0, 1)), axes[:, :, 0])
     along /= np.maximum(np.linalg.norm(along, axis=1, keepdims=True), 1e-30)
 
+    # A stub or a blade is not longest along its axis.
+    is_oblong, is_slender = (spread[:, 1] > ratio * spread[:, 0] for ratio in (_OBLONG, _SLENDER))
+    is_steep, tilts = np.abs(along[:, 2]) > 0.7, np.abs(normals[:, 2])
+    is_plumb = total(sizes * ((tilts < 0.02) | (tilts > 0.999))) > 0.9 * total(sizes)
+    is_upright = (forms == Form.POST) & is_plumb & (is_steep | ~is_slender)
+    along[is_upright] = 0, 0, 1
+    has_axis = np.select(
+        [forms == Form.BAR, forms == Form.BEAM, forms == Form.POST],
+        [is_oblong, is_slender | (is_oblong & ~is_steep), is_slender | (is_oblong & is_steep) | is_upright],
+        False,
+    )
+
     surface, lengths, thickness = total(sizes), extent(along), extent(facing)
     side = total(sizes * (cosines(facing) > 0.95)) / 2
     for row in np.flatnonzero((forms >= Form.WALL) & ((parts > 1) | ~is_closed)).tolist():
@@ -197,13 +229,14 @@ def _lengths_and_areas(
     is_straight = np.where(
         is_closed,
         volumes > _STRAIGHT * lengths * total(sizes * cosines(along)) / 2,
-        spread[:, 0] < 0.02 * surface,
+        total(sizes * cosines(along) ** 2) < 0.02 * surface,
     )
     # A folded or curved sheet that is one solid has as much above as below.
     upper = total(sizes * (np.abs(normals[:, 2]) > 0.2)) / 2
     is_cover = (forms == Form.SHEET) & is_closed & (parts == 1) & (upper > 0.35 * surface)
     areas = np.select([forms < Form.WALL, is_flat, is_cover], [surface, side, upper], np.nan)
-    return np.column_stack([np.where((is_bar & is_straight) | (is_wall & is_flat), lengths, np.nan), areas])
+    has_length = (has_axis & is_straight) | (is_wall & is_flat)
+    return np.column_stack([np.where(has_length, lengths, np.nan), areas])
 
 
 def _silhouette(corners: np.ndarray, facing: np.ndarray) -> float:

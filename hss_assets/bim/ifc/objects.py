@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from hss_assets.bim.data import tables
-from hss_assets.bim.data.assemblies import Shares, Takeoff, count_once
-from hss_assets.bim.data.measures import Form, measure
+from hss_assets.bim.data.assemblies import Role, Shares, Takeoff, below, count_once, parts_by_whole
+from hss_assets.bim.data.measures import Form, measure, with_unions
 from hss_assets.bim.data.tables import INSIDE, MOUNTED, NOWHERE, ModelData, pick, table_of
 from hss_assets.bim.ifc.bodies import is_air, is_void
 from hss_assets.bim.ifc.geometry import Geometry
@@ -29,6 +29,7 @@ _AROUND_ROOMS = (
     "IfcPile", "IfcBuildingElementPart", "IfcReinforcingElement", "IfcVirtualElement", "IfcFeatureElement",
     "IfcGeographicElement",
 )  # fmt: skip
+_INSERTS = ("IfcReinforcingElement", "IfcFastener", "IfcMechanicalFastener", "IfcDiscreteAccessory")
 
 
 @dataclass(frozen=True)
@@ -140,21 +141,14 @@ def _take_off(
     relations: Relations,
     unit_m: float,
 ) -> Takeoff:
-    is_nested = [product.id() not in relations.wholes for product in objects]
-    # What is nested in another class is attached to it, as a tap is to its basin.
-    wholes = [
-        -1 if parent < 0 or (nested and product.is_a() != objects[parent].is_a()) else parent
-        for product, parent, nested in zip(objects, parents.tolist(), is_nested, strict=True)
-    ]
-    is_layer = [
-        whole >= 0 and (nested or product.is_a() == "IfcBuildingElementPart")
-        for product, whole, nested in zip(objects, wholes, is_nested, strict=True)
-    ]
-    forms = [classes[wholes[row] if is_layer[row] else row].form for row in range(len(objects))]
-    by_element = np.zeros(len(geometry.products), np.int8)
-    by_element[elements[elements >= 0]] = np.array(forms)[elements >= 0]
-    computed = pick(measure(geometry.meshes, by_element), elements, np.nan)
-    computed[np.isin(elements, geometry.incomplete)] = np.nan
+    wholes, roles = _assemblies(objects, parents, relations)
+    forms = []
+    for row in range(len(objects)):
+        host = row
+        while roles[host] != Role.ELEMENT:
+            host = wholes[host]
+        forms.append(classes[host].form)
+    computed = _measure(geometry, elements, np.array(forms, np.int8), wholes, roles)
     stated = np.full_like(computed, np.nan)
     shares: list[Shares] = []
     for row, (product, kind, form) in enumerate(zip(objects, classes, forms, strict=True)):
@@ -173,8 +167,65 @@ def _take_off(
         stated[row] = quantities.stated(product, form, computed[row].tolist())
         shares.append(quantities.shares(product))
     takeoff = Takeoff(np.where(np.isnan(stated), computed, stated), ~np.isnan(stated), shares)
-    count_once(takeoff, wholes, is_layer)
+    count_once(takeoff, wholes, roles)
     return takeoff
+
+
+def _assemblies(
+    objects: Sequence[Entity], parents: np.ndarray, relations: Relations
+) -> tuple[list[int], list[Role]]:
+    """Each object's whole and its role there. One that is only attached to its parent has the whole -1."""
+    children = parts_by_whole(parents.tolist())
+
+    def is_insert(row: int) -> bool:
+        """A cage of bars is one too."""
+        is_cage = row in children and objects[row].is_a("IfcElementAssembly")
+        leaves = [one for one in below(row, children) if one not in children] if is_cage else [row]
+        return all(any(map(objects[one].is_a, _INSERTS)) for one in leaves)
+
+    wholes, roles = [-1] * len(objects), [Role.ELEMENT] * len(objects)
+    for parent, rows in children.items():
+        is_host = not is_insert(parent)
+        for row in rows:
+            kind, is_nested = objects[row].is_a(), objects[row].id() not in relations.wholes
+            # As a tap is attached to its basin, and a bar to the concrete around it.
+            if (is_nested and kind != objects[parent].is_a()) or (is_host and is_insert(row)):
+                continue
+            wholes[row] = parent
+            if is_nested and kind in ("IfcCableSegment", "IfcFlowSegment"):
+                roles[row] = Role.CORE if _is_cable(objects[row], relations) else Role.ELEMENT
+            elif kind == "IfcBuildingElementPart" or (is_nested and form_of(objects[row]) >= Form.WALL):
+                roles[row] = Role.PIECE
+    return wholes, roles
+
+
+def _is_cable(segment: Entity, relations: Relations) -> bool:
+    """In IFC2x3 only a segment's type tells a pipe from a cable."""
+    kind = relations.type_of(segment)
+    return segment.is_a("IfcCableSegment") or kind is None or kind.is_a("IfcCableSegmentType")
+
+
+def _measure(
+    geometry: Geometry, elements: np.ndarray, forms: np.ndarray, wholes: list[int], roles: list[Role]
+) -> np.ndarray:
+    """An element that is drawn only in pieces has the length and the side of them all together."""
+    parts_of = parts_by_whole(wholes)
+    is_whole = (elements >= 0) & ~np.isin(elements, geometry.incomplete)
+    unions = {}
+    for whole, parts in parts_of.items():
+        if elements[whole] < 0 and len(parts) > 1 and all(roles[part] == Role.PIECE for part in parts):
+            pieces = [row for row in below(whole, parts_of) if elements[row] >= 0 or row not in parts_of]
+            if forms[whole] != Form.BODY and is_whole[pieces].all():
+                unions[whole] = elements[pieces].tolist()
+    rows = np.array(list(unions), np.int64)
+    by_element = np.zeros(len(geometry.products), np.int8)
+    by_element[elements[elements >= 0]] = forms[elements >= 0]
+    found = measure(with_unions(geometry.meshes, list(unions.values())), np.append(by_element, forms[rows]))
+    computed = pick(found, np.where(is_whole, elements, -1), np.nan)
+    lengths, areas, _ = found[len(by_element) :].T
+    # A bar's surface would include the faces where its pieces meet.
+    computed[rows, 0], computed[rows, 1] = lengths, np.where(forms[rows] >= Form.WALL, areas, np.nan)
+    return computed
 
 
 def _origin(product: Entity, matrices: Matrices) -> np.ndarray:

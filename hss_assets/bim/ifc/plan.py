@@ -1,10 +1,13 @@
 """The jobs that a file's products need, each once, and the parts that they leave to draw."""
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
+import shapely
 
+from hss_assets.bim.data.measures import area_vectors
 from hss_assets.bim.ifc.bodies import Bodies, Item, Opening
 from hss_assets.bim.ifc.booleans import HalfSpace, operands_of
 from hss_assets.bim.ifc.curves import Curves
@@ -20,6 +23,11 @@ from hss_assets.bim.ifc.source import MALFORMED, Entity, Source
 from hss_assets.bim.ifc.styles import Colour, Styles
 from hss_assets.bim.ifc.swallowed import are_disjoint, is_swallowed
 from hss_assets.bim.ifc.units import ProjectUnits
+
+# Any other profile is round, hollow or rolled, and so is a cross-section.
+_OUTLINES = ("IfcRectangleProfileDef", "IfcArbitraryClosedProfileDef", "IfcDerivedProfileDef")
+# How many times as long as wide a section is at most, and a run at least.
+_SECTION, _RUN = 3, 5
 
 
 @dataclass(frozen=True)
@@ -112,7 +120,10 @@ class Plan:
         return pieces
 
     def swept_m(self, part: Part) -> float:
-        """How far its profile is swept, which the mesh of a stub or a bend does not tell. 0 if it is not."""
+        """How far its section is swept, which the mesh of a stub or a bend does not tell.
+
+        0 if it is no swept section, and NaN if it may be either that or an extruded plan.
+        """
         job = self._jobs[part.job] if part.job < len(self._jobs) else None
         if job is None or job.stretch is not None:
             return 0.0
@@ -120,7 +131,11 @@ class Plan:
         with suppress(*MALFORMED):
             if solid.is_a("IfcExtrudedAreaSolid"):
                 way = self._matrices.of(solid.Position)[:3, :3] @ solid.ExtrudedDirection[0]
-                return float(np.linalg.norm(linear @ way) / np.linalg.norm(way) * solid.Depth)
+                way = way / np.linalg.norm(way)
+                depth_m = float(np.linalg.norm(linear @ way) * solid.Depth)
+                if solid.SweptArea.is_a() in _OUTLINES and (mesh := self.shapes[part.job]):
+                    return _depth_if_section(mesh, part.matrix[:3, :3], way, depth_m)
+                return depth_m
             if any(map(solid.is_a, ("IfcSweptDiskSolid", *SWEEPS_OF_A_PROFILE))):
                 steps = np.diff(self._directrices.of(solid)[0], axis=0)
                 return float(np.linalg.norm(steps @ linear[:, : steps.shape[1]].T, axis=1).sum())
@@ -178,6 +193,20 @@ class Plan:
     def _add(self, job: Job) -> int:
         self._jobs.append(job)
         return len(self._jobs) - 1
+
+
+def _depth_if_section(mesh: Mesh, linear: np.ndarray, way: np.ndarray, depth_m: float) -> float:
+    points, along = mesh.vertices @ linear.T, linear @ way / np.linalg.norm(linear @ way)
+    if np.linalg.norm(np.ptp(points - np.outer(points @ along, along), axis=0)) <= depth_m:
+        return depth_m
+    hull = shapely.multipoints(points @ np.linalg.svd(along[None])[2][1:].T).convex_hull
+    corners = shapely.get_coordinates(shapely.oriented_envelope(hull))[:3]
+    width, length = sorted(np.linalg.norm(np.diff(corners, axis=0), axis=1))
+    # The plan of a run that turns a corner is as square as a section, but mostly empty.
+    is_full = np.abs(area_vectors(points[mesh.triangles]) @ along).sum() / 2 > 0.7 * hull.area
+    if length <= depth_m or (is_full and length <= _SECTION * width):
+        return depth_m
+    return 0.0 if length >= _RUN * max(width, depth_m) else math.nan
 
 
 def _job_of(solid: Entity) -> Job:

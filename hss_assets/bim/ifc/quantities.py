@@ -19,10 +19,9 @@ _FORMS = {
     Form.SHEET: (
         "IfcSlab", "IfcRoof", "IfcCovering", "IfcPlate", "IfcRampFlight", "IfcPavement", "IfcCourse",
     ),
-    Form.BAR: (
-        "IfcBeam", "IfcColumn", "IfcMember", "IfcPile", "IfcFlowSegment", "IfcReinforcingBar", "IfcTendon",
-        "IfcRail",
-    ),
+    Form.BEAM: ("IfcBeam",),
+    Form.POST: ("IfcColumn", "IfcPile"),
+    Form.BAR: ("IfcMember", "IfcFlowSegment", "IfcReinforcingBar", "IfcTendon", "IfcRail"),
 }  # fmt: skip
 # For length, area and volume, the best first.
 _LENGTHS, _VOLUMES = ("netlength", "length", "nominallength"), ("netvolume", "volume")
@@ -69,10 +68,14 @@ class Quantities:
             return [math.nan] * 3
         wanted = _OF_ROOMS if form is None else _ONE_SIDE if form >= Form.WALL else _ALL_SIDES
         best = [next((found[name] for name in names if name in found), (math.nan, True)) for names in wanted]
-        return [
+        values = [
             _credible(value, measured) if has_unit else self._without_unit(value, power, measured)
             for power, ((value, has_unit), measured) in enumerate(zip(best, computed, strict=True), 1)
         ]
+        for (given, _), value, measured in zip(best, values, computed, strict=True):
+            if given > 0 and measured > 0 and math.isnan(value):
+                self._relations.blame("Objects measured because a quantity they state is far off", product)
+        return values
 
     def shares(self, product: Entity) -> Shares:
         uses, names = self._materials_of(product)
