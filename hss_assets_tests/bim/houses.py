@@ -38,6 +38,15 @@ class House(Ifc):
             self.relate("ContainedInSpatialStructure", [made], within)
         return made
 
+    def space(self, name, kind, size, at=(0, 0, 0), within=None):
+        """`kind` is its predefined type, or in IFC2x3 whether it is indoors."""
+        shape = self.ProductDefinitionShape(None, None, [self.representation([self.box(self.scaled(size))])])
+        head = self.guid(), None, name, None, None, self.placement(self.scaled(at)), shape
+        made = self.Space(*head, None, None, Raw(f".{kind}."), None)
+        if within:
+            self.relate("Aggregates", within, [made])
+        return made
+
     def state(self, product, title="BaseQuantities", unit=None, **values):
         tail = [] if self.schema == "IFC2X3" else [None]
         quantities = [

@@ -5,17 +5,20 @@ import random
 import re
 import shutil
 
+import duckdb
 import pyogrio
 import pytest
 from pyproj import Transformer
 from pytest import approx
 
 from hss_assets.bim.convert import convert
+from hss_assets.bim.data.tables import MEASURES
 from hss_assets.bim.data.views import COLUMNS
 from hss_assets.bim.ifc.reader import read_ifc
 from hss_assets.bim.settings import Options
 from hss_assets.demo.buildings import office
 from hss_assets.settings import load_settings
+from hss_assets.site.rooms import room_areas
 from hss_assets_tests.bim.archives import Archive, converted
 from hss_assets_tests.bim.houses import House
 from hss_assets_tests.bim.ifc_files import AREA
@@ -46,6 +49,18 @@ def architecture(name="House", **options):
         for side, x in (("west", 0), ("east", 4.2)):
             ifc.block("Space", f"{title} {side}", (4, 5, 2.8), (x, 0, z), storey)
     return ifc
+
+
+def floor_area(archive):
+    columns = "area_m2, source_file, is_room, parent_id, building, level"
+    with duckdb.connect() as connection:
+        connection.execute(
+            "CREATE TABLE spaces (group_name TEXT, footprint BOOL, area_m2 DOUBLE, source_file TEXT, "
+            "is_room BOOL, parent_id TEXT, building TEXT, level TEXT)"
+        )
+        rows = archive.sql(f"SELECT 'g', nullif(geom IS NOT NULL, 0), {columns} FROM spaces")
+        connection.executemany(f"INSERT INTO spaces VALUES ({', '.join('?' * 8)})", rows)
+        return room_areas(connection, ["g"]).get("g")
 
 
 def services(**options):
@@ -159,6 +174,81 @@ def test_what_two_files_hold_counts_once(group):
     assert archive.sql("SELECT system, name FROM system_members JOIN spaces USING (global_id)") == [
         ("Supply air", "Ground west")
     ]
+
+
+def test_gross_areas_and_outdoor_spaces_are_no_rooms(group):
+    ifc, theirs = House(), services()
+    storey = ifc.storey("Ground")
+    gross = ifc.space("Gross", "GFA", (10.4, 5.4, 3), (-0.2, -0.2, 0), storey)
+    ifc.space("West", "INTERNAL", (5, 5, 2.8), within=storey)
+    ifc.space("East", "SPACE", (5, 5, 2.8), (5, 0, 0), gross)
+    yard = ifc.space("Yard", "EXTERNAL", (10, 20, 3), (0, -21, 0), storey)
+    ifc.space("Bay", "NOTDEFINED", (2, 5, 3), (0, -21, 0), yard)
+    terrace = ifc.space("Terrace", "SPACE", (2, 5, 3), (11, 0, 0), storey)
+    ifc.relate("DefinesByProperties", [terrace], ifc.pset("Pset_SpaceCommon", IsExternal="IFCBOOLEAN(.T.)"))
+    ifc.block("Furniture", "desk", at=(6, 1, 0), within=gross)
+    ifc.block("Furniture", "bench", at=(5, -9, 0), within=storey)
+    theirs.space("Their gross", "GFA", (5, 5, 3))
+    archive = group(a=ifc, b=theirs)
+    assert {
+        name: kind for name, *kind in archive.sql("SELECT name, predefined_type, is_room FROM spaces")
+    } == {
+        "West": ["INTERNAL", True],
+        "East": ["SPACE", True],
+        **{name: ["GFA", False] for name in ("Gross", "Their gross")},
+        **{name: ["EXTERNAL", False] for name in ("Yard", "Bay", "Terrace")},
+    }
+    assert archive.sql("SELECT area_m2, volume_m3 FROM storeys WHERE name = 'Ground'") == [approx((50, 140))]
+    assert floor_area(archive) == approx(50)
+    assert dict(archive.sql(ROOMS)) == {
+        "desk": "East",
+        "bench": "Yard",
+        "L0 socket": "West",
+        "L1 socket": None,
+    }
+
+
+def test_ifc2x3_says_which_spaces_are_outdoors(tmp_path):
+    ifc = House(schema="IFC2X3")
+    for kind in ("INTERNAL", "EXTERNAL"):
+        ifc.space(kind, kind, (4, 5, 3))
+    spaces = read_ifc(ifc.save(tmp_path / "a.ifc")).data.spaces
+    assert spaces["predefined_type"].to_pylist() == ["INTERNAL", "EXTERNAL"]
+
+
+def test_rooms_that_another_file_draws_again_add_no_floor_area(group):
+    theirs = House(seed="R", unit="mm")
+    ground, upper = theirs.storey("Ground"), theirs.storey("Upper", 3)
+    for x in (0, 4.2):
+        theirs.block("Space", "copy", (4, 5, 2.8), (x, 0, 0), ground)
+    theirs.block("Space", "both upper rooms", (8.2, 5, 2.8), (0, 0, 3), upper)
+    theirs.block("Space", "porch", (2, 5, 2.8), (8.4, 0, 0), ground)
+    theirs.block("Furniture", "desk", at=(1, 1, 3))
+    archive = group(a=architecture(), b=theirs)
+    assert archive.sql("SELECT name, is_room FROM spaces WHERE source_file = 'b.ifc'") == [
+        ("both upper rooms", False),
+        ("porch", True),
+    ]
+    assert archive.sql("SELECT sum(area_m2) FROM storeys") == [(approx(90),)]
+    assert floor_area(archive) == approx(90)
+    assert dict(archive.sql(ROOMS))["desk"] == "Upper west"
+
+
+@pytest.mark.parametrize("name", ["Default Building", "Hall A"])
+def test_the_services_of_a_whole_site_are_in_its_buildings(group, name):
+    theirs, expected = House(name, seed="S", unit="mm"), {"buried": (None, "00")}
+    storeys = {"Ground": (theirs.storey("00"), 0), "Upper": (theirs.storey("01", 3), 3)}
+    for hall, x in (("Hall A", 0), ("Hall B", 30)):
+        for level, (storey, z) in storeys.items():
+            for what, at in (("in a room", (x + 1, 1, z + 2)), ("in a wall", (x + 4.05, 3, z + 1))):
+                theirs.block("PipeFitting", f"{hall} {level} {what}", (0.1,) * 3, at, storey)
+                expected[f"{hall} {level} {what}"] = hall, level
+    theirs.block("PipeFitting", "on no storey", (0.1,) * 3, (34.05, 3, 5), theirs.building)
+    theirs.block("PipeFitting", "buried", (0.1,) * 3, (20, 3, -1), storeys["Ground"][0])
+    archive = group(a=architecture("Hall A"), b=architecture("Hall B", east=30, seed="N"), mep=theirs)
+    found = archive.sql("SELECT name, building, level FROM objects WHERE source_file = 'mep.ifc'")
+    assert {row[0]: row[1:] for row in found} == expected | {"on no storey": ("Hall B", "Upper")}
+    assert set(archive.sql("SELECT building FROM storeys")) == {("Hall A",), ("Hall B",), (None,)}
 
 
 def test_a_file_of_rooms_alone(group):
@@ -285,7 +375,8 @@ def test_the_views_follow_a_group(site, tmp_path):
     assert dict(site.sql(ROOMS))["L1 socket"] == "Upper west"
     archive = Archive(site.data / "outbox/north.zip", tmp_path)
     for view in COLUMNS.keys() - {"object_properties"}:
-        query = f"SELECT {', '.join(COLUMNS[view])} FROM {view}"
+        columns = [name for name in COLUMNS[view] if view != "objects" or name not in MEASURES]
+        query = f"SELECT {', '.join(columns)} FROM {view}"
         assert sorted(site.sql(query), key=str) == sorted(archive.sql(query), key=str)
     assert site.sql("SELECT count(*) FROM storeys WHERE footprint LIKE 'MULTIPOLYGON (((9.17%'") == [(2,)]
 

@@ -28,6 +28,8 @@ def _numbers(*names: str) -> dict[str, pa.DataType]:
 
 # Where in or near a room an object must be to belong to it.
 NOWHERE, INSIDE, MOUNTED = range(3)
+# The predefined types of the spaces that are no rooms.
+GROSS_AREA, OUTDOORS = "GFA", "EXTERNAL"
 
 OBJECTS = pa.schema(
     _texts("global_id", "class", "name", "type_name", "storey")
@@ -42,7 +44,7 @@ STOREYS = pa.schema(
     _texts("global_id", "name") | _rows("building") | _numbers("elevation_m", "z", "area_m2", "volume_m3")
 )
 SPACES = pa.schema(
-    _texts("global_id", "name", "long_name")
+    _texts("global_id", "name", "long_name", "predefined_type")
     | _rows("parent", "building", "storey")
     | _numbers(*MEASURES[1:])
     | _texts(*SOURCES[1:])

@@ -17,6 +17,7 @@ COLUMNS = {
     | {"space_source": _TEXT, "feature_id": "int64", "source_file": _TEXT}
     | _numbers("length_m area_m2 volume_m3 bottom_m top_m"),
     "spaces": _texts("global_id name long_name parent_id building storey storey_id level")
+    | {"predefined_type": _TEXT, "is_room": "bool"}
     | _numbers("area_m2 volume_m3")
     | _texts("area_source volume_source")
     | _numbers("bottom_m top_m")

@@ -15,6 +15,9 @@ _MOSTLY = 0.5
 # Two wings or a plant room with one name are one building. Two houses from one template are not.
 _NEXT_DOOR_M = 5.0
 _MARGIN_M = 0.5
+# A file with so much in one building is that building's, with a few pipes to the neighbours.
+_NEARLY_ALL = 0.9
+_OVERLAPPING = 4
 
 
 @dataclass(frozen=True)
@@ -24,30 +27,61 @@ class _Building:
     name: str | None
     outline: shapely.Geometry | None
     is_used: bool
+    row: int
 
 
-def unite_buildings(models: Sequence[PlacedModel]) -> tuple[list[np.ndarray], list[str | None]]:
-    """For each model, the number of each of its buildings; and their names. Earlier models give those."""
+@dataclass(frozen=True)
+class Buildings:
+    numbers: dict[PlacedModel, np.ndarray]
+    """Of each building of each model, or -1."""
+    is_spread: dict[PlacedModel, np.ndarray]
+    """Whether it stands for several, as in the services of a whole site."""
+    names: list[str | None]
+    outlines: list[shapely.Geometry]
+
+
+def unite_buildings(models: Sequence[PlacedModel]) -> Buildings:
+    """Earlier models give the names."""
     united: list[list[_Building]] = []
-    numbers = []
+    numbers, is_spread = {}, {}
     for model in models:
         earlier = [list(known) for known in united]
-        own = []
+        numbers[model] = np.full(len(model.data.buildings), -1)
+        is_spread[model] = np.zeros(len(model.data.buildings), bool)
         for building in _buildings_of(model, has_company=len(models) > 1):
-            if (number := _match(building, earlier)) is None:
-                number = len(united)
-                united.append([])
-            united[number].append(building)
-            own.append(number)
-        numbers.append(np.array(own, np.int64))
-    return numbers, _names(united)
+            fits = [max(_fit(building, other) for other in known) for known in earlier]
+            if (number := _home_if_spread(building, earlier, fits)) is not None:
+                is_spread[model][building.row] = True
+            else:
+                best = max(fits, default=0)
+                number = fits.index(best) if best and fits.count(best) == 1 else len(united)
+                if number == len(united):
+                    united.append([])
+                united[number].append(building)
+            numbers[model][building.row] = number
+    return Buildings(numbers, is_spread, _names(united), _outlines(united))
+
+
+def buildings_at(points: np.ndarray, outlines: Sequence[shapely.Geometry]) -> np.ndarray:
+    """The one building that each point stands in, or -1."""
+    found, counts = np.full(len(points), -1), np.zeros(len(points), np.int64)
+    for number, outline in enumerate(outlines):
+        is_inside = shapely.contains_xy(outline, points[:, 0], points[:, 1])
+        found[is_inside] = number
+        counts += is_inside
+    return np.where(counts == 1, found, -1)
+
+
+def _outlines(united: list[list[_Building]]) -> list[shapely.Geometry]:
+    """As the first file draws each, since a later one's pipes may run far outside."""
+    return [next((one.outline for one in known if one.outline), shapely.Polygon()) for known in united]
 
 
 def _buildings_of(model: PlacedModel, has_company: bool) -> Iterator[_Building]:
     named = zip(model.texts("global_id", "buildings"), model.texts("name", "buildings"), strict=True)
     for row, (global_id, name) in enumerate(named):
         is_used = any((model.rows("building", of) == row).any() for of in ("objects", "storeys", "spaces"))
-        yield _Building(model, global_id, name, _outline(model, row) if has_company else None, is_used)
+        yield _Building(model, global_id, name, _outline(model, row) if has_company else None, is_used, row)
 
 
 def _outline(model: PlacedModel, row: int) -> shapely.Geometry | None:
@@ -58,7 +92,8 @@ def _outline(model: PlacedModel, row: int) -> shapely.Geometry | None:
     boxes = model.drawn_boxes[shell if shell.any() and not is_services else own, :, :2]
     # The corners of a turned wall's box stand far outside the wall.
     plan = boxes.mean(axis=1) if len(boxes) > 20 else boxes.reshape(-1, 2)
-    rooms = shapely.get_coordinates(model.outlines[model.rows("building", "spaces") == row])
+    is_own_room = (model.rows("building", "spaces") == row) & model.is_indoors
+    rooms = shapely.get_coordinates(model.outlines[is_own_room])
     corners = shapely.get_coordinates(shapely.convex_hull(shapely.multipoints(np.vstack([plan, rooms]))))
     placed = model.place(np.column_stack([corners, np.zeros(len(corners))]))[:, :2]
     if not (len(placed) and np.isfinite(placed).all()):
@@ -66,11 +101,20 @@ def _outline(model: PlacedModel, row: int) -> shapely.Geometry | None:
     return shapely.multipoints(placed).convex_hull.buffer(_MARGIN_M)
 
 
-def _match(building: _Building, earlier: list[list[_Building]]) -> int | None:
-    """None where several fit as well, as they do the services of a whole site."""
-    fits = [max(_fit(building, other) for other in known) for known in earlier]
-    best = max(fits, default=0)
-    return fits.index(best) if best and fits.count(best) == 1 else None
+def _home_if_spread(building: _Building, earlier: list[list[_Building]], fits: list[int]) -> int | None:
+    """None unless its contents stand in several buildings. Then the one that has nearly all, or -1."""
+    if len(earlier) < 2 or building.outline is None:
+        return None
+    model, row = building.model, building.row
+    objects = model.centres[(model.rows("building") == row) & model.is_drawn]
+    points = np.vstack([objects, model.room_centres[0, model.rows("building", "spaces") == row]])
+    holders = buildings_at(points, _outlines(earlier))
+    counts = np.bincount(holders[holders >= 0], minlength=len(earlier))
+    # A house between two others touches both, and is a building of its own.
+    is_within = counts.sum() > _MOSTLY * len(points) or model.model.summary.content.discipline == "services"
+    if np.count_nonzero(counts) > 1 and is_within:
+        return int(counts.argmax()) if counts.max() >= _NEARLY_ALL * len(points) else -1
+    return -1 if max(fits) >= _OVERLAPPING and fits.count(max(fits)) > 1 else None
 
 
 def _fit(ours: _Building, theirs: _Building) -> int:
@@ -84,7 +128,7 @@ def _fit(ours: _Building, theirs: _Building) -> int:
     if shared_m2 > _MOSTLY * min(ours.outline.area, theirs.outline.area):
         disciplines = {one.model.model.summary.content.discipline for one in (ours, theirs)}
         are_rivals = disciplines == {"architecture"} and ours.name and theirs.name and not likeness
-        return 0 if are_rivals else 4 + likeness
+        return 0 if are_rivals else _OVERLAPPING + likeness
     is_named_otherwise = ours.name and theirs.name and not same_name
     return 0 if is_named_otherwise or ours.outline.distance(theirs.outline) > _NEXT_DOOR_M else likeness
 

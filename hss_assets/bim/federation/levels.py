@@ -5,8 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 # More than a slab and its finishes are thick, and less than half a storey.
 _SAME_FLOOR_M = 0.75
+_ON_THE_FLOOR_M = 0.05
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,27 @@ def name_levels(storeys: Sequence[Storey]) -> list[str | None]:
     for known in founded.values():
         names |= dict(zip(known, _distinct_names([storeys[number] for number in known]), strict=True))
     return [names[founder] for founder in founders]
+
+
+def storeys_at(
+    storeys: Sequence[Storey], buildings: np.ndarray, floors_m: np.ndarray, heights_m: np.ndarray
+) -> np.ndarray:
+    """Each one's storey in its building: at the height of its own floor, or else below it; or -1."""
+    found = np.full(len(buildings), -1)
+    for building in np.unique(buildings[buildings >= 0]).tolist():
+        own = [row for row, one in enumerate(storeys) if one.building == building]
+        if not (own := [row for row in own if not math.isnan(storeys[row].height_m)]):
+            continue
+        rows, levels_m = np.flatnonzero(buildings == building), [storeys[row].height_m for row in own]
+        apart = np.abs(floors_m[rows, None] - levels_m)
+        above = heights_m[rows, None] - levels_m
+        above = np.where(above > -_ON_THE_FLOOR_M, above, np.inf)
+        found[rows] = np.select(
+            [apart.min(axis=1) < _SAME_FLOOR_M, above.min(axis=1) < np.inf],
+            [np.take(own, apart.argmin(axis=1)), np.take(own, above.argmin(axis=1))],
+            -1,
+        )
+    return found
 
 
 def _rank(storey: Storey, level: Storey) -> tuple[bool, float] | None:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import shapely
 
-from hss_assets.bim.data.tables import ModelData, pick
+from hss_assets.bim.data.tables import GROSS_AREA, OUTDOORS, ModelData, pick
 from hss_assets.bim.model_cache import CachedModel
 from hss_assets.bim.placement.frame import Frame
 from hss_assets.geo.crs import LonLat
@@ -80,6 +80,12 @@ class PlacedModel:
     def outlines(self) -> np.ndarray:
         """Of its rooms, in model coordinates."""
         return shapely.from_wkb(self.data.spaces["footprint"].to_numpy())
+
+    @cached_property
+    def is_indoors(self) -> np.ndarray:
+        """Which of its spaces are neither outdoors nor gross areas."""
+        kinds = self.texts("predefined_type", "spaces")
+        return np.array([kind not in (GROSS_AREA, OUTDOORS) for kind in kinds], bool)
 
     def placed_outlines(self) -> np.ndarray:
         return shapely.transform(self.outlines, lambda plan: self.place(np.insert(plan, 2, 0, axis=1))[:, :2])

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 import shapely
 
-from hss_assets.bim.data.tables import MEASURES
+from hss_assets.bim.data.tables import GROSS_AREA, MEASURES
 from hss_assets.bim.federation.placed import PlacedModel
 
 _SAME_PLACE_M = 0.05
 _SAME_FLOOR_M = 0.5
 _SAME_OUTLINE = 0.85
+_MOSTLY = 0.5
 
 
 def repeated_objects(models: Sequence[PlacedModel]) -> dict[PlacedModel, np.ndarray]:
@@ -36,28 +37,31 @@ def repeated_objects(models: Sequence[PlacedModel]) -> dict[PlacedModel, np.ndar
     return repeated
 
 
-def original_rooms(models: Sequence[PlacedModel]) -> np.ndarray:
-    """For each room, numbered through all the models, the first that is the same room.
+def original_rooms(models: Sequence[PlacedModel]) -> tuple[np.ndarray, np.ndarray]:
+    """For each space, numbered through all the models: the first that is the same, and whether it is a room.
 
-    That is one in the same place and an earlier file, with its GlobalId or copied into a services model.
+    The same has its outline and floor, in an earlier file. One that divides or joins that file's rooms is
+    none of them, and adds no floor area either.
     """
     files = np.repeat(np.arange(len(models)), [len(model.data.spaces) for model in models])
     originals = np.arange(len(files))
+    is_room = np.concatenate([np.empty(0, bool), *(model.is_indoors for model in models)])
     if len(set(files)) < 2:
-        return originals
+        return originals, is_room
     ids = [global_id for model in models for global_id in model.texts("global_id", "spaces")]
+    kinds = [kind for model in models for kind in model.texts("predefined_type", "spaces")]
+    is_gross = np.array([kind == GROSS_AREA for kind in kinds])
     floors = np.concatenate([model.room_centres[0, :, 2] for model in models])
     outlines = shapely.make_valid(np.concatenate([model.placed_outlines() for model in models]))
+    areas = shapely.area(outlines)
     later, earlier = shapely.STRtree(outlines).query(outlines)
     may_be = (files[earlier] < files[later]) & (np.abs(floors[later] - floors[earlier]) < _SAME_FLOOR_M)
+    may_be &= is_gross[earlier] == is_gross[later]
     later, earlier = later[may_be], earlier[may_be]
     shared = shapely.area(shapely.intersection(outlines[later], outlines[earlier]))
-    alike = shared > _SAME_OUTLINE * np.maximum(*shapely.area([outlines[later], outlines[earlier]]))
+    alike = shared > _SAME_OUTLINE * np.maximum(areas[later], areas[earlier])
     for room, other in sorted(zip(later[alike].tolist(), earlier[alike].tolist(), strict=True)):
-        is_copy = (
-            ids[room] == ids[other] or models[files[room]].model.summary.content.discipline == "services"
-        )
-        if is_copy and originals[room] == room:
+        if originals[room] == room:
             originals[room] = originals[other]
 
     firsts: dict[str | None, int] = {}
@@ -65,4 +69,10 @@ def original_rooms(models: Sequence[PlacedModel]) -> np.ndarray:
         first = firsts.setdefault(ids[room], room)
         if np.isnan(floors[room]) and ids[room] and files[first] != files[room]:
             originals[room] = originals[first]
-    return originals
+
+    is_counted = np.concatenate([model.rows("parent", "spaces") < 0 for model in models])
+    is_counted &= originals == np.arange(len(files))
+    for file in np.unique(files[later]).tolist():
+        pairs = (files[later] == file) & is_counted[earlier] & is_room[earlier]
+        is_room &= ~(np.bincount(later[pairs], shared[pairs], len(files)) > _MOSTLY * areas)
+    return originals, is_room[originals]

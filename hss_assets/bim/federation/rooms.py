@@ -28,13 +28,13 @@ class Rooms:
         self._areas = np.bincount(owners, np.abs(normals[:, 2]), count)
         self._count = count
 
-    def around(self, points: np.ndarray, is_preferred: np.ndarray) -> np.ndarray:
-        """Each point's room, or -1. Of several, it is a preferred one, and then the smallest."""
+    def around(self, points: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+        """Each point's room, or -1. Of several, it is one of the highest rank, and then the smallest."""
         found = np.full(len(points), -1)
         known = np.flatnonzero(np.isfinite(points).all(axis=1))
         for rows in np.array_split(known, len(known) // _POINTS_AT_ONCE + 1):
             inside, rooms = self._pairs(points[rows])
-            order = np.lexsort((self._areas[rooms].round(3), ~is_preferred[rooms], inside))
+            order = np.lexsort((self._areas[rooms].round(3), -ranks[rooms], inside))
             best = order[np.unique(inside[order], return_index=True)[1]]
             found[rows[inside[best]]] = rooms[best]
         return found
@@ -55,7 +55,7 @@ class Rooms:
         return np.divmod(pairs[(below % 2 == 1) & (above > 0)], self._count)
 
 
-def find_rooms(models: Sequence[PlacedModel]) -> list[np.ndarray]:
+def find_rooms(models: Sequence[PlacedModel], is_room: np.ndarray) -> list[np.ndarray]:
     """For each model, its objects' rooms or -1. Rooms are numbered through all the models in turn."""
     counts = [len(model.data.spaces) for model in models]
     if not any(counts):
@@ -71,11 +71,12 @@ def find_rooms(models: Sequence[PlacedModel]) -> list[np.ndarray]:
         np.concatenate(corners).reshape(-1, 3, 3), np.repeat(np.arange(len(files)), sizes), len(files)
     )
     return [
-        _rooms_of(model, rooms, files == number, sum(counts[:number])) for number, model in enumerate(models)
+        _rooms_of(model, rooms, 2 * is_room + (files == number), sum(counts[:number]))
+        for number, model in enumerate(models)
     ]
 
 
-def _rooms_of(model: PlacedModel, rooms: Rooms, is_own: np.ndarray, first: int) -> np.ndarray:
+def _rooms_of(model: PlacedModel, rooms: Rooms, ranks: np.ndarray, first: int) -> np.ndarray:
     stated, parents, reach = model.rows("space"), model.rows("parent"), model.data.objects["reach"].to_numpy()
     found = np.where(stated < 0, -1, stated + first)
     # A curtain wall's mullion is in no room, any more than the wall is.
@@ -85,12 +86,12 @@ def _rooms_of(model: PlacedModel, rooms: Rooms, is_own: np.ndarray, first: int) 
     is_placeless = ~model.is_drawn & (parents >= 0)
     sought = (found < 0) & ~is_barred
     rows = np.flatnonzero(sought & ~is_placeless)
-    found[rows] = rooms.around(model.centres[rows], is_own)
+    found[rows] = rooms.around(model.centres[rows], ranks)
 
     rows = rows[(found[rows] < 0) & (reach[rows] == MOUNTED)]
     low, high = model.boxes[rows].transpose(1, 0, 2)
     probes = (low + high)[:, None] / 2 + _SIDES * ((high - low)[:, None] / 2 + _REACH_M)
-    touched = rooms.around(model.place(probes.reshape(-1, 3)), is_own).reshape(-1, len(_SIDES))
+    touched = rooms.around(model.place(probes.reshape(-1, 3)), ranks).reshape(-1, len(_SIDES))
     one = touched.max(axis=1)
     found[rows] = np.where(((touched < 0) | (touched == one[:, None])).all(axis=1), one, -1)
 

@@ -10,8 +10,8 @@ import shapely
 
 from hss_assets.bim.data.tables import MEASURES, SOURCES, pick, take
 from hss_assets.bim.data.views import COLUMNS, WITH_FOOTPRINTS
-from hss_assets.bim.federation.buildings import unite_buildings
-from hss_assets.bim.federation.levels import Storey, name_levels
+from hss_assets.bim.federation.buildings import buildings_at, unite_buildings
+from hss_assets.bim.federation.levels import Storey, name_levels, storeys_at
 from hss_assets.bim.federation.placed import PlacedModel
 from hss_assets.bim.federation.repeats import original_rooms, repeated_objects
 from hss_assets.bim.federation.rooms import find_rooms
@@ -31,28 +31,30 @@ class Federation:
 
     def __init__(self, models: Sequence[PlacedModel]) -> None:
         self._models = models = sorted(models, key=_authority)
-        numbers, names = unite_buildings(models)
-        self._buildings = dict(zip(models, numbers, strict=True))
-        self._building_names = pa.array(names, pa.string())
+        self._buildings = unite_buildings(models)
+        self._building_names = pa.array(self._buildings.names, pa.string())
         self._first_storeys = _firsts(models, "storeys")
         self._floors_m = {model: model.heights_m(model.data.storeys["z"].to_numpy()) for model in models}
-        storeys = [storey for model in models for storey in self._storeys_of(model)]
-        self._levels = pa.array(name_levels(storeys), pa.string())
-        originals = original_rooms(models)
+        self._all_storeys = [storey for model in models for storey in self._storeys_of(model)]
+        self._levels = pa.array(name_levels(self._all_storeys), pa.string())
+        originals, is_room = original_rooms(models)
         self._rooms = {
-            model: pick(originals, own) for model, own in zip(models, find_rooms(models), strict=True)
+            model: pick(originals, own)
+            for model, own in zip(models, find_rooms(models, is_room), strict=True)
         }
         self._room_ids = pa.array(
             [one for model in models for one in model.texts("global_id", "spaces")], pa.string()
         )
-        self._room_buildings = _joined([self._building_rows(model, "spaces") for model in models])
-        self._room_storeys = _joined([self._storey_rows(model, "spaces") for model in models])
+        self._room_places = {model: self._places(model, "spaces", model.room_centres[0]) for model in models}
+        self._room_buildings = _joined([buildings for buildings, _ in self._room_places.values()])
+        self._room_storeys = _joined([storeys for _, storeys in self._room_places.values()])
         self._repeated_objects = repeated_objects(models)
-        self._repeated_rooms, self._original_ids = {}, {}
+        self._repeated_rooms, self._original_ids, self._is_room = {}, {}, {}
         for model, first in _firsts(models, "spaces").items():
             own = originals[first : first + len(model.data.spaces)]
             self._repeated_rooms[model] = own != first + np.arange(len(own))
             self._original_ids[model] = self._room_ids.take(own)
+            self._is_room[model] = is_room[own]
         self._system_members = self._links("system_members", "system_id", "global_id")
         self._connections = self._links("connections", "from_id", "to_id")
 
@@ -77,7 +79,7 @@ class Federation:
 
     def _objects(self, model: PlacedModel) -> Columns:
         objects, rooms = model.data.objects, self._rooms[model]
-        buildings, storeys = self._building_rows(model, "objects"), self._storey_rows(model, "objects")
+        buildings, storeys = self._places(model, "objects", model.centres, rooms)
         low, high = model.drawn_boxes[:, :, 2].T
         # From the middle's height, which spares reprojecting two more points of each.
         half_m = (high - low) / 2 * (model.frame.scale[2] if model.frame else 1)
@@ -101,13 +103,15 @@ class Federation:
 
     def _spaces(self, model: PlacedModel) -> Columns:
         spaces, storeys = model.data.spaces, model.data.storeys
+        buildings, levels = self._room_places[model]
         columns = {
             **_columns(spaces),
-            "parent_id": take(spaces["global_id"], model.rows("parent", "spaces")),
-            "building": take(self._building_names, self._building_rows(model, "spaces")),
+            "parent_id": take(self._original_ids[model], model.rows("parent", "spaces")),
+            "is_room": self._is_room[model],
+            "building": take(self._building_names, buildings),
             "storey": take(storeys["name"], model.rows("storey", "spaces")),
             "storey_id": take(storeys["global_id"], model.rows("storey", "spaces")),
-            "level": take(self._levels, self._storey_rows(model, "spaces")),
+            "level": take(self._levels, levels),
             "bottom_m": model.room_centres[0, :, 2].round(_HEIGHT_DECIMALS),
             "top_m": model.room_centres[1, :, 2].round(_HEIGHT_DECIMALS),
             "footprint": _in_degrees(model, model.outlines),
@@ -120,6 +124,7 @@ class Federation:
         storeys, spaces = model.data.storeys, model.data.spaces
         holders = model.rows("storey", "spaces")
         is_counted = (holders >= 0) & (model.rows("parent", "spaces") < 0) & ~self._repeated_rooms[model]
+        is_counted &= self._is_room[model]
         members = [np.flatnonzero(is_counted & (holders == row)) for row in range(len(storeys))]
         sizes = {}
         for name in MEASURES[1:]:
@@ -186,8 +191,27 @@ class Federation:
             found = pa.concat_tables([found, theirs.set_column(0, "global_id", ids)])
         return _columns(found)
 
+    def _places(
+        self, model: PlacedModel, of: str, points: np.ndarray, rooms: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Buildings and storeys. Where the file's building stands for several, rooms or positions tell."""
+        buildings, storeys = self._building_rows(model, of), self._storey_rows(model, of)
+        rows = np.flatnonzero(pick(self._buildings.is_spread[model], model.rows("building", of), False))
+        if not len(rows):
+            return buildings, storeys
+        found = buildings_at(points[rows], self._buildings.outlines)
+        floors_m = pick(self._floors_m[model], model.rows("storey", of)[rows], np.nan)
+        levels = storeys_at(self._all_storeys, found, floors_m, points[rows, 2])
+        if rooms is not None:
+            of_rooms = pick(self._room_buildings, rooms[rows])
+            found = np.where(of_rooms < 0, found, of_rooms)
+            levels = np.where(of_rooms < 0, levels, pick(self._room_storeys, rooms[rows]))
+        moved = (found >= 0) & (found != buildings[rows])
+        buildings[rows[moved]], storeys[rows[moved]] = found[moved], levels[moved]
+        return buildings, storeys
+
     def _building_rows(self, model: PlacedModel, of: str) -> np.ndarray:
-        return pick(self._buildings[model], model.rows("building", of))
+        return pick(self._buildings.numbers[model], model.rows("building", of))
 
     def _storey_rows(self, model: PlacedModel, of: str) -> np.ndarray:
         rows = model.rows("storey", of)

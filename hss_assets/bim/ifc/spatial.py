@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from hss_assets.bim.data.measures import Form, measure
-from hss_assets.bim.data.tables import BUILDINGS, SPACES, STOREYS, table_of
+from hss_assets.bim.data.tables import BUILDINGS, GROSS_AREA, OUTDOORS, SPACES, STOREYS, table_of
 from hss_assets.bim.ifc.matrices import Matrices
 from hss_assets.bim.ifc.quantities import Quantities
 from hss_assets.bim.ifc.relations import Relations
@@ -16,6 +16,8 @@ from hss_assets.bim.ifc.room_shapes import from_plan, shapes_of
 from hss_assets.bim.ifc.source import Entity, Source, as_text, instances, optional
 from hss_assets.bim.ifc.units import ProjectUnits
 from hss_assets.tiles.meshes import Meshes
+
+_UNSPECIFIC = (None, "NOTDEFINED", "USERDEFINED", "SPACE")
 
 
 class Structure:
@@ -28,10 +30,12 @@ class Structure:
         self.spaces = spaces
         self._source = source
         self._relations = relations
+        self._types = {space.id(): self._type_of(space) for space in spaces}
         self._rows = {
             one.id(): (column, row)
             for column, kind in enumerate((self.buildings, self.storeys, spaces))
             for row, one in enumerate(kind)
+            if self._types.get(one.id()) != GROSS_AREA
         }
 
     def rows_of(self, product: Entity) -> list[int]:
@@ -85,10 +89,35 @@ class Structure:
             is_stated = ~np.isnan(stated)
             values = np.where(is_stated, stated, computed)
             building, storey, parent = self.rows_of(space)
-            names = map(as_text, (space[0], space[2], space.LongName))
+            kind = self._types[space.id()]
+            if parent >= 0 and self._types[self.spaces[parent].id()] == OUTDOORS:
+                kind, parent = (OUTDOORS, parent) if kind in (*_UNSPECIFIC, OUTDOORS) else (kind, -1)
+            names = *map(as_text, (space[0], space[2], space.LongName)), kind
+            faces = None if kind == GROSS_AREA else shape.faces
             sizes = (*values[1:], *sources_of(values, is_stated)[1:], shape.low_z, shape.high_z)
-            rows.append((*names, parent, building, storey, *sizes, shape.footprint, shape.faces))
+            rows.append((*names, parent, building, storey, *sizes, shape.footprint, faces))
         return table_of(rows, SPACES)
+
+    def _type_of(self, space: Entity) -> str | None:
+        """IFC2x3 says only whether it is outdoors, so its exporters write GFA as the object's type."""
+        said: list[str | None] = []
+        with self._source.reading(space):
+            kind = self._relations.type_of(space)
+            said += map(as_text, (space[9], optional(kind, "PredefinedType")))
+            words = {str(word).upper() for word in (space[4], optional(kind, "ElementType"))}
+            if GROSS_AREA in words:
+                return GROSS_AREA
+            if all(one in _UNSPECIFIC for one in said) and (OUTDOORS in words or self._is_external(space)):
+                return OUTDOORS
+        return next((one for one in said if one not in _UNSPECIFIC), next(filter(None, said), None))
+
+    def _is_external(self, space: Entity) -> bool:
+        return any(
+            member[0] == "IsExternal" and member[2] is not None and member[2][0] is True
+            for pset in self._relations.definitions.get(space.id(), ())
+            if pset.is_a() == "IfcPropertySet" and pset[2] == "Pset_SpaceCommon"
+            for member in filter(None, pset[4] or ())
+        )
 
 
 def sources_of(values: np.ndarray, is_stated: np.ndarray) -> np.ndarray:
