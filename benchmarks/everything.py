@@ -14,6 +14,7 @@ from harness import ROOT
 
 NAMES = (
     "processing",
+    "deliveries",
     "plant",
     "publishing",
     "city",

@@ -1,6 +1,6 @@
 """The errors that hss reports to people. Their kind decides whether a run is tried again."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from hss_assets.redaction import redact
 
@@ -23,6 +23,8 @@ class HeldError(InputError):
     def __init__(self, changes: Mapping[str, str]) -> None:
         super().__init__("\n".join(changes.values()))
         self.keys = tuple(changes)
+        self.findings: Mapping[str, Sequence[str]] = {}
+        """What a check found, by its name, if that is why."""
 
 
 class OutageError(HssError):

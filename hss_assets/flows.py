@@ -8,7 +8,7 @@ from itertools import chain
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from hss_assets.bim.formats import is_photo, matters
+from hss_assets.bim.formats import IDS, is_photo, matters, suffix_of
 from hss_assets.bim.plant.settings import ConverterSettings
 from hss_assets.bim.settings import BimSettings
 from hss_assets.bim.stage import BimStage
@@ -34,7 +34,6 @@ from hss_assets.operations.variables import find_strays
 from hss_assets.publish.settings import PublishSettings
 from hss_assets.publish.stages import ClearingStage, PublishStage
 from hss_assets.reconcile.asset_graph import GRAPH, stages_feeding, stages_upstream
-from hss_assets.reconcile.listing import list_names
 from hss_assets.reconcile.stage import Stage
 from hss_assets.reconcile.survey import survey
 from hss_assets.settings import Section, Settings
@@ -146,11 +145,12 @@ def loose_files(settings: Settings, flow: str) -> list[str]:
     # The survey reports a folder that cannot be read.
     with suppress(HssError):
         if flow == "bim":
-            inbox = BimStage(settings, connect_s3).input_folder()
-            names = [
-                name for name in list_names(inbox, folders=False) if matters(name) and not is_photo(name)
+            inbox = BimStage(settings, connect_s3).inbox
+            return [
+                printable(f"{inbox.address(name)} is in no group, {mend}")
+                for name in inbox.loose_files()
+                if matters(name) and not is_photo(name) and suffix_of(name) != IDS
             ]
-            return [printable(f"{inbox / name} is in no group, {mend}") for name in names]
         if flow == "measurements":
             return [
                 printable(f"{file} is in no collector, {mend}")

@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -21,6 +22,16 @@ def add_command(commands: Commands, name: str, summary: str, handler: Handler) -
     parser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
     parser.set_defaults(handler=handler)
     return parser
+
+
+def confirmed(options: argparse.Namespace, question: str, otherwise: str) -> bool:
+    if options.yes:
+        return True
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() in ("y", "yes"):
+        return True
+    print(f"{otherwise} Answer y, or pass --yes.", file=sys.stderr)
+    return False
 
 
 def require_data_folder(settings: "Settings") -> None:

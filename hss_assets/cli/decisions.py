@@ -1,9 +1,8 @@
 """`hss accept` and `hss withdraw`, which decide about a partition and ask first."""
 
 import argparse
-import sys
 
-from hss_assets.cli.arguments import Commands, add_command, require_data_folder
+from hss_assets.cli.arguments import Commands, add_command, confirmed, require_data_folder
 from hss_assets.cli.sync import report, rows_of
 from hss_assets.errors import InputError
 from hss_assets.flows import STAGES, open_stages
@@ -26,16 +25,8 @@ def register(commands: Commands) -> None:
         parser.add_argument("partition", metavar="PARTITION", help="as `hss status` names it")
         parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
         parser.add_argument("--file", help="only the withdrawal of this file")
-
-
-def _confirmed(options: argparse.Namespace, question: str, otherwise: str) -> bool:
-    if options.yes:
-        return True
-    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
-    if sys.stdin.readline().strip().lower() in ("y", "yes"):
-        return True
-    print(f"{otherwise} Answer y, or pass --yes.", file=sys.stderr)
-    return False
+        if name == "accept":
+            parser.add_argument("--by", metavar="NAME", help="who accepts a revision (default: this user)")
 
 
 def _accept(options: argparse.Namespace, settings: Settings) -> int:
@@ -47,10 +38,10 @@ def _accept(options: argparse.Namespace, settings: Settings) -> int:
     if options.file or not held:
         return _undo_withdrawal(options, settings)
     print(*(record.error for _, record in held), sep="\n")
-    if not _confirmed(options, "Apply it all the same?", "It stays held."):
+    if not confirmed(options, "Apply it all the same?", "It stays held."):
         return 1
     for stage, record in held:
-        accept(stage, record)
+        accept(stage, record, options.by)
     return report(rows_of(synchronise(stages)))
 
 
@@ -65,7 +56,7 @@ def _undo_withdrawal(options: argparse.Namespace, settings: Settings) -> int:
             "still there. See `hss status`."
         )
     print("This brings back:", *(f"  {item}" for step in steps for item in step.withdrawal.items), sep="\n")
-    if not _confirmed(options, "Undo the withdrawal?", "It stays withdrawn."):
+    if not confirmed(options, "Undo the withdrawal?", "It stays withdrawn."):
         return 1
     for step in steps:
         reinstate(step)
@@ -88,7 +79,7 @@ def _withdraw(options: argparse.Namespace, settings: Settings) -> int:
         what = f"{options.file} of {options.partition}" if options.file else options.partition
         raise InputError(f"The {options.flow} flow has nothing to withdraw for {what}. See `hss status`.")
     print("This removes:", *(f"  {item}" for item in items), sep="\n")
-    if not _confirmed(options, "Remove them?", "Nothing was removed."):
+    if not confirmed(options, "Remove them?", "Nothing was removed."):
         return 1
     for step in steps:
         withdraw(step)

@@ -87,10 +87,11 @@ def _materialise(
         for check in checks:
             if check.asset_key == key:
                 yield dg.AssetCheckResult(**verdict(stage, check, report.problems.get(check.name, ())))
-    # It is about no partition, so one that fails must not void it.
+    held = {k: v for error in built.errors if isinstance(error, HeldError) for k, v in error.findings.items()}
+    # The loose files are about no partition, so one that fails must not void their check.
     for check in checks:
-        if check.name == LOOSE_FILES and check.asset_key.to_user_string() not in built.reports:
-            yield dg.AssetCheckResult(**verdict(stage, check))
+        if check.name in (LOOSE_FILES, *held) and check.asset_key.to_user_string() not in built.reports:
+            yield dg.AssetCheckResult(**verdict(stage, check, held.get(check.name, ())))
     if built.errors:
         raise built.errors[0]
 

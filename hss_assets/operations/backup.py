@@ -69,11 +69,20 @@ def _copy_kept(kept: Path, draft: Path) -> None:
             shutil.copytree(table, draft / table.relative_to(kept))
     for file in _contents(kept)[1]:
         if not (file.name.endswith(_BESIDE) or UNFINISHED_NAME.fullmatch(file.name)):
+            _copy_file(file, draft / file.relative_to(kept))
+    # A group's head may by now name a later revision, and that its contents. Both are only added to.
+    for part in ("groups", "contents"):
+        for file in _contents(kept / "revisions" / part)[1]:
             copy = draft / file.relative_to(kept)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            # These are replaced by renaming, so each is whole. One that is gone was removed on purpose.
-            with suppress(FileNotFoundError):
-                shutil.copy2(file, copy)
+            if not (copy.exists() or UNFINISHED_NAME.fullmatch(file.name)):
+                _copy_file(file, copy)
+
+
+def _copy_file(file: Path, copy: Path) -> None:
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    # These are replaced by renaming, so each is whole. One that is gone was removed on purpose.
+    with suppress(FileNotFoundError):
+        shutil.copy2(file, copy)
 
 
 def _contents(root: Path) -> tuple[list[Path], list[Path]]:

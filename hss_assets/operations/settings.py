@@ -1,8 +1,8 @@
 """The `[server]`, `[viewer]`, `[retention]` and `[alerts]` tables."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Self
 
-from pydantic import Field, SecretStr, field_validator
+from pydantic import Field, SecretStr, field_validator, model_validator
 
 from hss_assets.settings import Group, Section
 from hss_assets.storage.tables.delta import HISTORY_HOURS
@@ -31,7 +31,14 @@ class ViewerSettings(Section):
 
 class ApiToken(Group):
     secret: SecretStr | None = None
-    roles: tuple[str, ...]
+    roles: tuple[str, ...] = ()
+    groups: tuple[str, ...] | None = Field(None, min_length=1)
+
+    @model_validator(mode="after")
+    def _grants_something(self) -> Self:
+        if not {"roles", "groups"} & self.model_fields_set:
+            raise ValueError("give it `roles`, or `groups` for a sender")
+        return self
 
 
 class OidcSettings(Group):

@@ -32,7 +32,7 @@ def link_meters(
 ) -> Linked:
     """`listed` has the rows of `buildings.csv`, and `shares` those of `shares.csv`."""
     used = "meters series measurements buildings elements spaces storeys system_members _levels _floor_areas"
-    with connect(views, used) as connection:
+    with connect(views, f"{used} global_id_aliases") as connection:
         meters, others = read_meters(connection)
         everyone = [*meters, *others]
         named = {

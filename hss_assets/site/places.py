@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 from hss_assets.site.estate import as_typed
 from hss_assets.site.meters import Mention, Meter
@@ -20,6 +21,7 @@ _NAMES = {
         FROM spaces s LEFT JOIN _levels l ON l.group_name = s.group_name AND l.global_id = s.storey_id""",
     "system": "SELECT DISTINCT group_name, system_id, NULL, NULL, system_id, [system] FROM system_members",
 }
+_ALIASES = "SELECT alias, global_id, group_name FROM global_id_aliases WHERE alias IN (SELECT unnest(?))"
 _NOUNS = {"storey": "storey", "space": "room", "system": "system"}
 
 
@@ -43,6 +45,15 @@ class Places:
                 self._by_id[kind, global_id].add(place)
                 for name in filter(None, names):
                     self._by_name[kind, as_typed(name.strip())].add(place)
+        named = {(m.kind, m.target_id) for meter in meters for m in meter.mentions if m.kind in PLACES}
+        self._add_former_ids(connection, named - self._by_id.keys())
+
+    def _add_former_ids(self, connection: Connection, unknown: Collection[tuple[str, str]]) -> None:
+        """An exporter may have given a place a new GlobalId."""
+        rows = connection.execute(_ALIASES, [[name for _, name in unknown]]).fetchall() if unknown else []
+        for (alias, global_id, group), kind in product(rows, PLACES):
+            present = self._by_id.get((kind, global_id), ()) if (kind, alias) in unknown else ()
+            self._by_id[kind, alias].update(place for place in present if place.group_name == group)
 
     def links(self, meter: Meter, groups: Collection[str] | None, dead_ends: list[str]) -> Iterator[Link]:
         """`groups` are the models of the meter's building, or None if it names no building."""

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from hss_assets.reconcile.ledger import Ledger
 from hss_assets.reconcile.listing import Listing
 from hss_assets.reconcile.stage import Observation, Stage, fingerprint
-from hss_assets.reconcile.survey import Status, survey
+from hss_assets.reconcile.survey import BRIEFLY, Status, survey
 from hss_assets.settings import Settings
 from hss_assets.site.table import buildings_folder, links_folder
 from hss_assets.storage.tables.delta import latest_commit, newest_file
@@ -51,7 +51,7 @@ class SiteStage(Stage):
     def _awaited(self) -> str | None:
         """Or the check would report buildings as unknown that are about to be imported."""
         for stage in self.awaits:
-            if any(map(_is_coming, survey(stage(self.settings, self.s3)))):
+            if any(map(_is_coming, survey(stage(self.settings, self.s3), patience=BRIEFLY))):
                 return f"waiting for {stage.name}"
         return None
 

@@ -12,6 +12,11 @@ _AS_TYPED = r"regexp_replace(lower(nfc_normalize({})), '[\s\pZ_-]+', ' ', 'g')"
 _CITY = "SELECT object_id AS id, country, NULL FROM buildings"
 _GROUPS = "SELECT DISTINCT group_name AS id, NULL, group_name FROM elements"
 _ELEMENTS = "SELECT global_id AS id, NULL, group_name, feature_id FROM elements"
+_BY_FORMER_ID = """
+    SELECT alias, global_id, NULL, group_name, feature_id
+    FROM elements JOIN global_id_aliases USING (group_name, global_id)
+    WHERE alias IN (SELECT unnest(?)) ORDER BY ALL
+"""
 _FLOORS_AND_ROOFS = """
     SELECT group_name, footprint FROM elements
     WHERE (class LIKE 'IfcSlab%' OR class = 'IfcRoof') AND footprint IS NOT NULL
@@ -42,7 +47,12 @@ def find_buildings(connection: Connection, ids: Collection[str]) -> dict[str, li
 
 def find_elements(connection: Connection, ids: Collection[str]) -> dict[str, list[Target]]:
     """A GlobalId has several where a model is in several groups. In another letter case it is another id."""
-    return _find(connection, _ELEMENTS, ids, "{}")
+    found = _find(connection, _ELEMENTS, ids, "{}")
+    # An element that an exporter has given a new GlobalId is still the one that was meant.
+    unknown = list(set(ids) - found.keys())
+    for alias, *fields in connection.execute(_BY_FORMER_ID, [unknown]).fetchall() if unknown else ():
+        found.setdefault(alias, []).append(Target(*fields))
+    return found
 
 
 def buildings_at(connection: Connection, places: Sequence[LonLat]) -> dict[LonLat, Target]:

@@ -79,7 +79,11 @@ def synchronise(stages: Sequence[Stage], chosen: Callable[[Stage, str], bool] | 
     with lazy_dagster() as dagster:
         for stage, statuses in zip(stages, first, strict=True):
             sweep_scratch(stage)
-            latest[stage] = seen = look(stage) if stale else statuses
+            seen = look(stage) if stale else statuses
+            while any(s.partition is None and s.scan and not s.error for s in seen):
+                time.sleep(_POLL_SECONDS)
+                seen = look(stage)
+            latest[stage] = seen
             seen = [s for s in seen if s.partition is None or chosen is None or chosen(stage, s.partition)]
             stale = stale or any(status.state not in ("fresh", "withdrawn") for status in seen)
             if done := _synchronise(stage, seen, dagster):

@@ -8,7 +8,7 @@ from fastapi import APIRouter
 
 from hss_assets.errors import SettingsError
 from hss_assets.server import tiles
-from hss_assets.server.access import ADMIN, PER_PUBLICATION, PUBLIC, READER, WRITER
+from hss_assets.server.access import ADMIN, PER_GROUP, PER_PUBLICATION, PUBLIC, READER, WRITER
 from hss_assets.server.app import build_app, gates
 from hss_assets.server.listen import serve
 from hss_assets_tests.publish.archives import publish
@@ -54,9 +54,12 @@ def test_every_route_refuses_a_caller_without_its_role(guarded):
                 assert (response.status_code, response.headers["www-authenticate"][:6]) == (401, "Bearer"), (
                     path
                 )
-            for role in set(ROLES) - {ADMIN, gate.role, "staff" if gate.role == PER_PUBLICATION else ""}:
+            admitted = {PER_PUBLICATION: {"staff"}, PER_GROUP: {WRITER, READER if method == "GET" else ""}}
+            for role in set(ROLES) - {ADMIN, gate.role, *admitted.get(gate.role, ())}:
                 response = client.request(method, path, headers=token(role))
-                lists_nothing = gate.role == PER_PUBLICATION and response.text == "[]"
+                lists_nothing = gate.role == PER_PUBLICATION and (
+                    response.text == "[]" or "No layer of yours" in response.text
+                )
                 assert response.status_code == 403 or lists_nothing, (method, path, role)
             refused.add(gate.group)
     assert {"tiles", "wfs", "catalogue", "catalogue-admin"} <= refused

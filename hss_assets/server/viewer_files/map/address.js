@@ -10,7 +10,7 @@ const SELECTED = { feature: "featureId", room: "spaceId", object: "objectId" };
 const SEE_THROUGH = { 1: "all", window: "window" };
 const KEPT = [
   ...["selection", "seeThrough", "colourBy", "hiddenLayers", "filters", "period", "hiddenParts", "isolated"],
-  ...["lit", "plan", "section", "measure", "exploreBy", "roomsBy"],
+  ...["lit", "plan", "section", "measure", "exploreBy", "roomsBy", "revision"],
 ];
 // Browsers refuse a page that rewrites its address many times a second, as a slider would.
 const PAUSE_MS = 100;
@@ -70,6 +70,10 @@ function read({ hash }) {
     measure: points[0].length === 3 ? points.filter((point) => point.length === 3) : null,
     exploreBy: TREES.has(address.get("explore")) ? address.get("explore") : "place",
     roomsBy: address.get("rooms") ?? "",
+    revision:
+      address.has("history") && numbers("revision").length
+        ? { layer: address.get("history"), number: numbers("revision")[0] }
+        : null,
     colourBy: COLOURINGS.has(address.get("colour")) ? address.get("colour") : "",
     hiddenLayers: new Set(address.getAll("hide-layer")),
     filters: { Class: filterOf("class"), Storey: filterOf("storey") },
@@ -101,6 +105,8 @@ function write() {
     ["measure", state.measure?.join()],
     ["explore", state.exploreBy !== "place" && state.exploreBy],
     ["rooms", state.roomsBy],
+    ["history", state.revision?.layer],
+    ["revision", state.revision?.number],
   ].filter(([, value]) => value);
   // A bookmark of the untouched page goes on showing the whole site as it grows.
   const view = currentView().join();

@@ -30,6 +30,7 @@ export function startAppearance() {
       "parts",
       "roomLayers",
       "storeys",
+      "changes",
     ],
     () => {
       for (const layer of state.layers ?? []) {
@@ -56,6 +57,7 @@ function dress(layer) {
   const isGhost =
     (own(selection) && state.seeThrough === "all") ||
     (lit && !own(parts.plan)) ||
+    own(state.changes) ||
     state.roomLayers.has(layer.key);
   const selectedColour = colouring?.selected ?? SELECTED;
 
@@ -77,6 +79,8 @@ function dress(layer) {
       const id = feature && featureIdOf(layer, feature);
       if (feature && String(id) === selected) return colour(selectedColour, 1, result);
       if (feature && lit?.has(id)) return colour(LIT, 1, result);
+      const change = feature && own(state.changes)?.colours.get(Number(id));
+      if (change) return colour(change, 1, result);
       if (isGhost) return colour(GHOST, GHOST_ALPHA, result);
       return colour(
         feature && colouring ? (colouring.colourOf(layer, feature) ?? NO_VALUE) : OWN_COLOUR,

@@ -52,6 +52,8 @@ export async function flyToSelection(selection) {
     flyTo(sphere, camera.heading, selection.spaceId ? 1.8 : 2.4, isCity ? OVER_THE_ROOFS : FROM_THE_SIDE);
 }
 
+export const flyToSphere = (sphere) => flyTo(sphere, camera.heading, 2.4);
+
 export async function flyToPart(part, { fromAbove = false } = {}) {
   try {
     const box = await ask(layerOf(part.layer), "extent", part.scope);

@@ -34,5 +34,6 @@ export function startColourPanel() {
     });
   watch(["colourBy"], recolour);
   watch(["values"], () => COLOURINGS.get(state.colourBy).usesMeters || recolour());
+  watch(["layers"], () => COLOURINGS.get(state.colourBy).usesLayers && recolour());
   watch(["meters", "period"], () => COLOURINGS.get(state.colourBy).usesMeters && recolour());
 }

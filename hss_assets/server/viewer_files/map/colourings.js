@@ -7,6 +7,7 @@ import { periodParameters } from "../shared/period.js";
 import { featureIdOf } from "./appearance.js";
 import { binLegend, binOf, binned } from "./bins.js";
 import { chosenPeriod } from "./meters.js";
+import { byRequirements } from "./requirement_colouring.js";
 import { BY_LEVEL, HEIGHT_BREAKS_M } from "./shading.js";
 import { state } from "./state.js";
 import { byChange, byHeatNeed, byYearlyEnergy } from "./yearly_colourings.js";
@@ -44,6 +45,7 @@ export const COLOURINGS = new Map([
   ["yearly-energy", { title: "A year's kWh/m²", usesMeters: true, make: byYearlyEnergy }],
   ["change", { title: "Change on last year", usesMeters: true, make: byChange }],
   ["heat-need", { title: "Heat need", make: byHeatNeed }],
+  ["requirements", { title: "Requirements", usesLayers: true, make: byRequirements }],
 ]);
 
 export const tabulaName = (type) =>

@@ -8,6 +8,7 @@ import { startControls } from "./controls.js";
 import { startDetails } from "./details.js";
 import { startFilters } from "./filters.js";
 import { startGround } from "./ground.js";
+import { startHistory } from "./history.js";
 import { startImagery } from "./imagery.js";
 import { startLayerList } from "./layer_list.js";
 import { refreshLayers } from "./layers.js";
@@ -37,6 +38,7 @@ export function start() {
   startTree();
   startRooms();
   startModes();
+  startHistory();
   startSection();
   startMeasure();
   followSelection();

@@ -23,6 +23,10 @@ export const state = {
   section: null,
   /** Null while nothing is measured; else up to two points, as longitude, latitude and height. */
   measure: null,
+  /** The `layer` and the `number` of the revision whose changes are shown. */
+  revision: null,
+  /** Made from `revision`: its `layer`, and the `colours` of its changes by FeatureID. */
+  changes: null,
   exploreBy: "place",
   /** What the rooms are coloured by; empty while they are not shown. */
   roomsBy: "",

@@ -1,4 +1,4 @@
-// What both pages start with: the title, the session and the header's buttons.
+// What every page starts with: the title, the session and the header's buttons.
 
 import { config } from "./config.js";
 import { byId, fill } from "./dom.js";
