@@ -1,17 +1,23 @@
 """What revisions cost a group with no IDS file. Each build is `hss sync` on a new data folder, or on the next
 revision, with no settle time. The share is the time in all that keeps, compares and records a revision, with
 its imports, against the rest of the same command; whole commands differ by more from run to run.
-For the 50 revisions, each changes one property and every GlobalId, which is the most work for the history.
+The 50 revisions are built in one process, so that its start hides nothing. Each changes one property and
+every GlobalId, which is the most work for the history.
 """
 
 import argparse
+import os
 import re
 import statistics
 import sys
 import tempfile
 from pathlib import Path
 
-from harness import HSS, SHARED, Measured, measure, report
+from harness import SHARED, Measured, measure, report
+
+from hss_assets.flows import open_stages
+from hss_assets.settings import load_settings
+from hss_assets.sync.running import synchronise
 
 Row = tuple[str, str, str, bool | None]
 
@@ -50,9 +56,13 @@ sys.exit(status)
 """
 
 
-def sync(data: Path, text: bytes, command: list[str]) -> Measured:
+def deliver(data: Path, text: bytes) -> None:
     (data / "inbox/site").mkdir(parents=True, exist_ok=True)
     (data / "inbox/site/model.ifc").write_bytes(text)
+
+
+def sync(data: Path, text: bytes, command: list[str]) -> Measured:
+    deliver(data, text)
     return measure([*command, "--data", data, "sync"], {"HSS_SETTLE_SECONDS": "0"})
 
 
@@ -80,9 +90,15 @@ def history(file: Path, folder: Path, count: int) -> list[Row]:
     data, text, runs, sizes = folder / "history", file.read_bytes(), [], []
     for number in range(count):
         renamed = re.sub(rb"(?<=\(')[0-3][\w$]{2}(?=[\w$]{19}')", b"%03d" % number, text)
-        runs.append(sync(data, re.sub(rb"IFCLABEL\('", b"IFCLABEL('%d" % number, renamed, count=1), HSS))
+        deliver(data, re.sub(rb"IFCLABEL\('", b"IFCLABEL('%d" % number, renamed, count=1))
+        stages = open_stages(load_settings(data, {"HSS_SETTLE_SECONDS": "0"}))
+        started = sum(os.times()[:4])
+        [result] = synchronise([stage for stage in stages if stage.flow == "bim"])
+        runs.append(sum(os.times()[:4]) - started)
+        if result.error:
+            raise SystemExit(result.error)
         sizes.append(sum(one.stat().st_size for one in (data / "var/kept/revisions").rglob("*.*")))
-    early, late = (statistics.median(run.cpu_seconds for run in part) for part in (runs[1:6], runs[-5:]))
+    early, late = (statistics.median(part) for part in (runs[1:6], runs[-5:]))
     second, last = sizes[1] - sizes[0], sizes[-1] - sizes[-2]
     what = f"{file.stem}, revision {count} against revision 2"
     return [
@@ -104,7 +120,7 @@ def history(file: Path, folder: Path, count: int) -> list[Row]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--files", nargs="*", default=["AC20-FZK-Haus.ifc", "FM_ARC_DigitalHub.ifc"])
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--runs", type=int, default=1)
     parser.add_argument("--revisions", type=int, default=50, help="0 leaves that part out")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -9,10 +9,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable
 
 from hss_assets.bim import feature_ids, samples, sizes
+from hss_assets.bim.inbox.places import Folder
+from hss_assets.bim.inbox.uploads import Uploads
+from hss_assets.bim.revisions.history import History, histories
+from hss_assets.bim.revisions.tables import read_table
 from hss_assets.city import countries, schema
 from hss_assets.city.api.runs import find_run, request_run, unfinished_runs
 from hss_assets.city.database import conflicts
@@ -148,8 +153,17 @@ USES = {
     "deliveries": lambda settings, _: Deliveries(settings).record("demo"),
     "what was read": lambda settings, _: Readings(rows_folder(settings)).claim("another"),
     "the index of measurements": lambda settings, _: read_index(settings),
+    "revisions": lambda settings, _: [history.revisions() for history in histories(settings)],
+    "published revisions and rollbacks": lambda settings, _: list(histories(settings)),
+    "senders of uploads": lambda settings, _: History(settings, "office").receive({"late.ifc": "0"}, ""),
+    "changes and results of revisions": lambda _, place: read_table(place),
+    "unfinished deliveries": lambda settings, _: _uploads(settings).close("week", "firm"),
     "months of usage": lambda settings, _: built_month(settings, "2025-04"),
 }
+
+
+def _uploads(settings):
+    return Uploads(settings, Folder(settings.data / "inbox"), "office")
 
 
 @pytest.fixture(scope="module")
@@ -166,6 +180,8 @@ def complete(lived, tmp_path_factory):
     countries.write_pins(settings, "germany", countries.Pins())
     request_run(settings, "germany", Box(0, 0, 1, 1, srid=4326))
     write_decisions(settings, "plant", Decisions())
+    History(settings, "office").note_sender("late.ifc", "0", "firm")
+    _uploads(settings).add("week", "old.ifc", None, None, "firm")
     note_retired(settings, "pump-station", 1)
     with wishing(settings, "germany"), features.links_table(settings, "germany").writer():
         pass
@@ -206,6 +222,10 @@ def make_newer(store, place):
                 if is_catalogue
                 else f"PRAGMA user_version = {newer}"
             )
+    elif place.suffix == ".parquet":
+        pq.write_table(
+            pq.ParquetFile(place).read().replace_schema_metadata({"hss.format": str(newer)}), place
+        )
     else:
         # Nothing else of its shape can be counted on.
         place.write_text(json.dumps({"format": newer, "new": []}) + "\n")
@@ -240,7 +260,8 @@ def test_a_damaged_json_store_is_named_with_its_mend_unless_it_can_be_made_again
     place = place_of(store, settings)
     with put_back_afterwards(place):
         place.write_bytes(damage)
-        if place.is_relative_to(settings.kept) or (store.name == "indexes of tiles" and damage):
+        is_received = place.is_relative_to(settings.kept) or store.name == "unfinished deliveries"
+        if is_received or (store.name == "indexes of tiles" and damage):
             with pytest.raises(HssError, match=rf"{re.escape(place.name)} is damaged\. (Restore|Delete) it"):
                 USES[store.name](settings, place)
             assert place.read_bytes() == damage

@@ -39,6 +39,7 @@ def calls(client):
     """Each route and method, with an address that reaches it."""
     for route, gate in gates(client.app):
         path = route.path_format.replace("{name}", "plant").replace("{path}", "tileset.json")
+        path = path.replace("{kind}", "archive")
         for method in route.methods:
             yield method, re.sub(r"\{\w+\}", "1", path), gate
 
@@ -56,7 +57,7 @@ def test_every_route_refuses_a_caller_without_its_role(guarded):
                 )
             admitted = {PER_PUBLICATION: {"staff"}, PER_GROUP: {WRITER, READER if method == "GET" else ""}}
             for role in set(ROLES) - {ADMIN, gate.role, *admitted.get(gate.role, ())}:
-                response = client.request(method, path, headers=token(role))
+                response = client.request(method, path, headers=token(role), params={"scope": "{}"}, json={})
                 lists_nothing = gate.role == PER_PUBLICATION and (
                     response.text == "[]" or "No layer of yours" in response.text
                 )
