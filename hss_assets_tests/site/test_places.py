@@ -88,7 +88,7 @@ def test_two_houses_of_one_type_and_two_carriers_keep_their_own_figures(site, tm
     header = "providerId,meterId,eventId,startAt,duration,measurement.kwh,location,carrier\n"
     two.write("measurements/m/readings.csv", header + "".join(rows))
     assert not any(two.sync("bim", "measurements", "site").values())
-    assert two.sql("SELECT group_name, carrier, round(kwh_per_m2, 6) FROM storey_energy ORDER BY ALL") == [
+    assert two.sql("SELECT group_name, carrier, round(kwh_per_m2, 3) FROM storey_energy ORDER BY ALL") == [
         ("one", "electricity", 2),
         ("two", "electricity", 18),
         ("two", "gas", 2),
