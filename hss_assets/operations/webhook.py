@@ -23,6 +23,7 @@ from hss_assets.settings import Settings
 from hss_assets.storage import flocks
 from hss_assets.storage.json_store import read_versioned, write_versioned
 from hss_assets.storage.locks import hold
+from hss_assets.storage.silence import STILL_SILENT, is_silent, note_silence
 
 log = logging.getLogger(__name__)
 
@@ -116,9 +117,13 @@ def call(settings: Settings, text: str, failures: Sequence[Mapping[str, Any]] = 
     # Chat servers show `text`, and would take <!channel> or <address|label> in a file's name for markup.
     body = {"text": html.escape(text, quote=False), "data": str(settings.data), "failures": failures}
     headers = {"Content-Type": "application/json"}
+    if is_silent(address(settings)):
+        raise OutageError(f"The webhook cannot be reached: {STILL_SILENT}.")
     try:
         answer = ask("POST", address(settings), TIMEOUT_SECONDS, content=json.dumps(body), headers=headers)
     except FAULTS as cause:
+        if isinstance(cause, TimeoutError):
+            note_silence(address(settings), TIMEOUT_SECONDS)
         # The cause is dropped because it may quote the address.
         raise OutageError(f"The webhook cannot be reached ({type(cause).__name__}).") from None
     if not answer.is_success:

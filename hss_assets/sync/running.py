@@ -24,7 +24,7 @@ from hss_assets.reconcile.survey import BRIEFLY, Status, offered_partitions, sta
 from hss_assets.runtime.instance import dagster_home, open_instance
 from hss_assets.settings import Settings
 from hss_assets.storage.atomic import write_atomically
-from hss_assets.storage.silence import adopt_silences, forget_silences, known_silences
+from hss_assets.storage.silence import adopt_silences, known_silences, waiting_once
 from hss_assets.workers import map_in_processes
 
 log = logging.getLogger(__name__)
@@ -61,6 +61,7 @@ class Request:
     """Reaches the run as `Attempt.options`."""
 
 
+@waiting_once()
 def synchronise(stages: Sequence[Stage], chosen: Callable[[Stage, str], bool] | None = None) -> list[Result]:
     """Run each changed partition once. One that failed for an outside cause is tried again at once."""
 
@@ -70,7 +71,6 @@ def synchronise(stages: Sequence[Stage], chosen: Callable[[Stage, str], bool] | 
         webhook.report_failures(stage, statuses)
         return statuses
 
-    forget_silences()
     # The first look starts every stage's settle clock, so that their waits overlap.
     first = [look(stage) for stage in stages]
     results: list[Result] = []

@@ -10,7 +10,7 @@ import { sharedPeriodPicker } from "./meters.js";
 import { ask } from "./model.js";
 import { isWithin } from "./parts.js";
 import { ROOM_COLOURS, byProperty } from "./room_colours.js";
-import { scene } from "./scene.js";
+import { canvas, scene } from "./scene.js";
 import { layerOf, shownLayers, state, update, watch } from "./state.js";
 
 const { Cartesian3, Color } = Cesium;
@@ -18,6 +18,7 @@ const { Cartesian3, Color } = Cesium;
 // Above a floor's finish, and clear of the ceiling.
 const LIFT_M = 0.08;
 const INK = "#1c2a33";
+const LABEL_WIDTH_PX = 65;
 const MOST_LABELS = 300;
 
 export function startRooms() {
@@ -212,5 +213,8 @@ const labelOf = (room) => ({
   verticalOrigin: Cesium.VerticalOrigin.CENTER,
   disableDepthTestDistance: Infinity,
   // A name shows once its room is large enough on the screen to hold it.
-  distanceDisplayCondition: new Cesium.DistanceDisplayCondition(0, 14 * Math.sqrt(room.area_m2 || 10)),
+  distanceDisplayCondition: new Cesium.DistanceDisplayCondition(
+    0,
+    (canvas.clientWidth / LABEL_WIDTH_PX) * Math.sqrt(room.area_m2 || 10),
+  ),
 });
