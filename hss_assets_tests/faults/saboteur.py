@@ -23,10 +23,8 @@ _HANG_SECONDS = 55
 
 # An asset's body, or the writing of its receipt.
 _WORK = Aim("run", [r"defs/materialize\.py|reconcile/attempt\.py"], 0.12)
-# The file is open on the server, or the request's head has been sent and its body has not.
-_SFTP_UPLOAD = Aim(
-    "run", [r"storage/stores/sftp_store\.py:_(upload|answered)", r"asyncssh/sftp\.py:write"], 1
-)
+# The hidden file is on the server, or the request's head has been sent and its body has not.
+_SFTP_UPLOAD = Aim("run", [r"storage/stores/sftp_store\.py:_upload", r"asyncssh/sftp\.py:(close|stat)"], 1)
 _S3_UPLOAD = Aim(
     "run",
     [r"storage/stores/s3_store\.py:put|s3transfer/upload\.py:_main", r"botocore/awsrequest\.py:_send_output"],

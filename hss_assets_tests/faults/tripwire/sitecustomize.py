@@ -39,11 +39,23 @@ def _stack(frame):
     return found
 
 
+def _awaiting():
+    """The stacks of coroutines that wait for an SFTP server. They are on no thread's."""
+    asyncio = sys.modules.get("asyncio") if "asyncssh" in sys.modules else None
+    with suppress(AttributeError, RuntimeError):
+        for task in list(asyncio.tasks._all_tasks):
+            found, coroutine = [], task.get_coro()
+            while frame := getattr(coroutine, "cr_frame", None):
+                found.append((*_module(frame.f_code.co_filename), frame.f_lineno, frame.f_code.co_name))
+                coroutine = coroutine.cr_await
+            yield found[::-1]
+
+
 def _stacks():
     # In Python 3.11, a collection during the walk can let another thread free the frame at hand.
     was_collecting = gc.isenabled()
     gc.disable()
-    stacks = [_stack(frame) for frame in sys._current_frames().values()]
+    stacks = [_stack(frame) for frame in sys._current_frames().values()] + list(_awaiting())
     if was_collecting:
         gc.enable()
     return stacks
