@@ -132,3 +132,4 @@ def test_the_inputs_come_back_with_new_file_times_and_change_nothing(upgraded):
     assert (upgraded.heights(), upgraded.kwh()) == ({"A0": 3, "W1": 7.5, "E1": 9}, pytest.approx(KWH))
     withdrawn = {key for key, status in upgraded.status().items() if status.state == "withdrawn"}
     assert withdrawn >= {("bim", "scrapped"), ("city_dataset", "lod2/germany/b"), ("ngsi", "trial")}
+    assert upgraded.sql("SELECT DISTINCT revision, state FROM revisions") == [(1, "built")]
