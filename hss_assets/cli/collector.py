@@ -35,6 +35,8 @@ _BY_COLUMN = {
     "unit": "such as kWh, m3 or celsius; none leaves a column out",
     "carrier": "such as gas",
     "direction": "import, export or generation",
+    "add": "yes if a column is further energy beside the others, or no",
+    "cumulative": "yes if a column is a register that counts up, or no",
 }
 
 
@@ -55,6 +57,9 @@ def register(commands: Commands) -> None:
         answers.add_argument(
             f"--{key}", action="append", default=[], metavar=f"[COLUMN=]{key.upper()}", help=text
         )
+    answers.add_argument(
+        "--cost", action="append", default=[], metavar="COLUMN", help="the cost, or each of its parts"
+    )
 
 
 def _try(options: argparse.Namespace, settings: Settings) -> int:
@@ -64,6 +69,7 @@ def _try(options: argparse.Namespace, settings: Settings) -> int:
     for key in _BY_COLUMN:
         parts = (text.rpartition("=") for text in getattr(options, key))
         given |= {(key, column.strip() or None): answer.strip() for column, _, answer in parts}
+    given |= {("cost", column.strip()): "yes" for column in options.cost}
     proposal = _proposal(options, settings, given)
     while sys.stdin.isatty() and (answered := _asked(proposal.questions)):
         given |= answered
@@ -185,6 +191,7 @@ def _tell_totals(dry_run: "DryRun") -> None:
     import polars as pl
 
     from hss_assets.measurements.dry_totals import totals_of
+    from hss_assets.measurements.proposal.costs import by_currency
     from hss_assets.measurements.proposal.values import UNKNOWN_UNIT
 
     def amounts(rows: pl.DataFrame) -> str:
@@ -192,7 +199,7 @@ def _tell_totals(dry_run: "DryRun") -> None:
         known = [column for column in rows[:, 3:] if column.count()]
         return ", ".join(f"{c.sum():,.3f} {units.get(c.name, f'as {c.name}')}" for c in known)
 
-    totals = totals_of(dry_run.rows, f"^cost|^{UNKNOWN_UNIT}$")
+    totals = totals_of(by_currency(dry_run.rows), f"^cost|^{UNKNOWN_UNIT}$")
     first, last = dry_run.rows.select(pl.min("start_at"), pl.max("end_at")).row(0)
     _tell(f"From {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M} UTC.")
     for (carrier, direction), own in totals.sort("carrier", "direction").group_by(

@@ -37,6 +37,7 @@ class Proposed:
         config = MeasurementsSettings(**({"time_zone": zone} if zone else {}))
         proposal = propose(Trial(config, "c", name, lambda: io.BytesIO(content), 10**6), Answers(given))
         self.settings, self.run = proposal.settings, proposal.dry_run
+        self.remarks = " ".join(proposal.remarks)
         self.asked = [(question.key, question.column) for question in proposal.questions]
 
     def totals(self, figure="energy_kwh"):
@@ -297,6 +298,106 @@ def test_it_asks_about_a_volumes_carrier_and_about_a_clock_that_never_changes():
     spring = "Time,kWh\n" + hours(lambda t, _, v: f"{t:%F %R},{v}", start="2024-03-30T12:00")
     assert Proposed(spring, zone="Europe/Berlin").asked == [("time_zone", None)]
     assert Proposed(spring, zone="Europe/Berlin", time_zone="Etc/GMT-1").totals() == {IN: 60}
+
+
+def bills(header, cells, title=""):
+    """For six months. `cells` is given each one's number, from 1."""
+    lines = (f"M1,2024-0{n}-01,2024-0{n}-28,{cells(n) if callable(cells) else cells}\n" for n in range(1, 7))
+    return f"{title}Meter,From,To,{header}\n" + "".join(lines)
+
+
+def costs(found):
+    """For one month, by measure and carrier."""
+    return {
+        (name, row["carrier"]): value / 6
+        for row in totals_of(found.run.rows, "^cost").to_dicts()
+        for name, value in row.items()
+        if name.startswith("cost") and value is not None
+    }
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "expected"),
+    [
+        ("Net amount (£),VAT (£)", "30,6", {"net_gbp": 30}),
+        ("Net amount (£),VAT (£),Total (£)", "30,6,36", {"gbp": 36}),
+        ("Total excl. VAT (£),Total incl. VAT (£)", "30,36", {"gbp": 36}),
+        ("VAT (£)", "6", {}),
+        ("Rate (£),Days", "0.28,28", {}),
+        ("Cost (£),Balance (£),Cost last year (£)", "30,500,31", {"gbp": 30}),
+        ("Energy (£),Standing charge (£)", "30,12", {"energy_gbp": 30, "standing_gbp": 12}),
+        (
+            "Day cost £,Night cost £,Standing charge £",
+            "30,5,12",
+            {"day_gbp": 30, "night_gbp": 5, "standing_gbp": 12},
+        ),
+        ("Energy (£),Standing charge (p/day)", "30,45", {}),
+        ("Cost (£),Standing charge (£)", "30,12", {}),
+        ("Standing charge (£)", "12", {}),
+    ],
+)
+def test_the_cost_is_a_whole_bill_or_all_its_parts(header, cells, expected):
+    found = Proposed(bills(f"kWh,{header}", f"100,{cells}"))
+    assert costs(found) == approx({(f"cost_{name}", "electricity"): cost for name, cost in expected.items()})
+    assert ("--cost COLUMN" in found.remarks) or expected or "Rate" in header
+
+
+def test_the_columns_of_the_cost_can_be_named():
+    found = Proposed(bills("kWh,Net (£),VAT (£)", "100,30,6"), cost={"net (£)": "yes", "VAT (£)": "yes"})
+    assert costs(found) == approx(
+        {("cost_supply_gbp", "electricity"): 30, ("cost_vat_gbp", "electricity"): 6}
+    )
+
+
+def test_a_cost_goes_to_one_of_two_fuels_only_by_its_name():
+    joint = Proposed(bills("Electricity (kWh),Gas (kWh),Total cost (£)", "100,300,60"))
+    assert (costs(joint), "tariffs.csv" in joint.remarks) == ({}, True)
+    apart = Proposed(bills("Electricity (kWh),Gas (kWh),Gas cost (£),Electricity cost (£)", "100,300,20,40"))
+    assert costs(apart) == approx({("cost_gbp", "electricity"): 40, ("cost_gbp", "gas"): 20})
+
+
+def test_columns_add_up_unasked_only_as_tariffs_or_phases():
+    for other in ("Same period last year (kWh)", "Vorjahr kWh"):
+        assert Proposed(bills(f"Consumption (kWh),{other}", "100,110")).totals() == approx({IN: 600})
+    assert Proposed(bills("Day kWh,Night kWh", "100,50")).totals() == approx({IN: 900})
+    text = bills("Consumption (kWh),Adjusted (kWh)", "100,110")
+    assert Proposed(text).asked == [("add", "Adjusted (kWh)")]
+    assert [Proposed(text, add=answer).totals()[IN] for answer in ("yes", "no")] == approx([1260, 600])
+    assert Proposed(text, add={"Consumption (kWh)": "no"}).totals() == approx({IN: 660})
+
+
+def test_bills_that_rise_are_no_register():
+    assert Proposed(bills("Consumption (kWh)", lambda n: 9000 + 100 * n)).totals() == approx({IN: 56_100})
+    text = bills("kWh", lambda n: 9000 + 100 * n)
+    assert Proposed(text).asked == [("cumulative", "kWh")]
+    assert Proposed(text, cumulative="no").totals() == approx({IN: 56_100})
+
+
+def test_it_takes_hints_of_the_carrier_and_says_if_there_are_none():
+    for text in (
+        bills("kWh", 100).replace("Meter", "MPRN"),
+        bills("Calorific value,kWh", "39.5,100"),
+        bills("kWh", 100, "Gasabrechnung\n"),
+    ):
+        assert Proposed(text).totals() == approx({GAS: 600})
+    assert "taken for electricity" in Proposed(bills("kWh", 100)).remarks
+    assert "taken for electricity" not in Proposed(bills("kWh", 100).replace("Meter", "MPAN")).remarks
+
+
+def test_its_totals_keep_currencies_apart(site, capsys):
+    file = site.write("a.csv", bills("kWh,Cost,Currency", lambda n: f"100,10,{'EUR' if n < 5 else 'CHF'}"))
+    assert main(["--data", str(site.data), "collector", "try", "c", str(file)]) == 0
+    told = capsys.readouterr().err
+    assert ("40.000 as cost_eur" in told, "20.000 as cost_chf" in told, "60.0" in told) == (True, True, False)
+
+
+def test_a_nem12_unit_is_read_or_its_lines_are_rejected():
+    def read(unit):
+        text = f"100,NEM12\n200,NMI1234567,E1,1,E1,N1,S1,{unit},30,\n300,20240101{',1' * 48},A,,,\n900\n"
+        return Trial(MeasurementsSettings(), "c", "a.csv", lambda: io.BytesIO(text.encode()), 100).run({})
+
+    assert totals_of(read("kWh.").rows, "^cost")["energy_kwh"].to_list() == approx([48])
+    assert "its unit units is not known" in read("units").rejected["reason"][0]
 
 
 def test_written_settings_keep_the_rest_of_the_file_and_give_the_total_that_was_shown(site, capsys):

@@ -158,9 +158,11 @@ def _mapping(
         else pl.repeat("", sample.height, eager=True)
     )
     slots = (timing.slots[0], timing.slot_pattern) if timing.slots else None
-    values = find_values(without(rest, [event, *kinds]), slots, series, sample.title, answers)
+    has_periods = {"start", "end"} <= timing.settings.keys()
+    values = find_values(without(rest, [event, *kinds]), slots, series, sample.title, has_periods, answers)
     if not any(split.carrier for split in splits):
-        values = with_carriers(values, [sample.title, PurePosixPath(trial.path).name, trial.name], answers)
+        hints = [sample.title, PurePosixPath(trial.path).name, trial.name]
+        values = with_carriers(values, sample.columns, hints, answers)
     if any(value.is_amount and not value.is_cumulative for value in values):
         ask_about_stamp(timing, answers)
     elif "end" in timing.settings and "start" not in timing.settings:
@@ -195,4 +197,4 @@ def _mapping(
     ] * bool(unused)
     if not meter and "meter" in settings:
         remarks.append(f"It names no meter, so all files of {trial.name} are taken to be of the same one.")
-    return settings | {"values": entries}, remarks
+    return settings | {"values": entries}, [*remarks, *answers.remarks]

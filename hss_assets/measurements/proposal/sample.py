@@ -47,6 +47,11 @@ class Column:
     text: pl.Series
     points_expected: bool
 
+    @property
+    def label(self) -> str:
+        """As people name it."""
+        return self.title or self.name
+
     @cached_property
     def words(self) -> str:
         return words_of(self.described)

@@ -122,10 +122,10 @@ def value_settings(
     """Columns of one flow are its meter's tariffs or phases, or else meters of their own."""
     counts = Counter((value.flow, value.kinds) for value in values if value.is_amount)
     carriers = {value.flow[0] for value in values if value.is_amount}
-    first = next((value for value in values if value.is_amount), None)
+    by_pattern = {value.pattern: value for value in values}
     entries = []
     for value in values:
-        like = first if value.is_cost and first else value
+        like = by_pattern[value.paid_for] if value.paid_for else value
         for split in splits if like.is_amount else [Split(None, None, {})]:
             entry: dict[str, Any] = {"column": value.pattern, "unit": value.unit, "measure": value.measure}
             carrier, direction = like.carrier or split.carrier, split.direction or like.direction

@@ -1,6 +1,7 @@
 """Which columns hold readings, in what unit, of which carrier, and which way they flow."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -17,14 +18,17 @@ from hss_assets.measurements.model.units import (
     with_units_joined,
 )
 from hss_assets.measurements.proposal import vocabulary as words
+from hss_assets.measurements.proposal.costs import choose_costs
 from hss_assets.measurements.proposal.questions import Answers, Question
 from hss_assets.measurements.proposal.sample import Column
+from hss_assets.wording import first_few
 
 TEMPERATURES = ("celsius", "fahrenheit")
 UNKNOWN_UNIT = "unit not known"
 
 _AGREES = 0.9
 _LEAST_READINGS = 3
+_SURE_RISES = 12
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,8 @@ class Found:
     carrier: str | None = None
     direction: str | None = None
     is_cumulative: bool = False
+    paid_for: str | None = None
+    """Of a cost: the `pattern` of the amount whose series it joins."""
 
     @property
     def is_cost(self) -> bool:
@@ -64,11 +70,17 @@ def find_values(
     slots: tuple[Column, str] | None,
     meters: pl.Series,
     title: str,
+    has_periods: bool,
     answers: Answers,
 ) -> list[Found]:
     """`columns` hold no time and no id. `slots` is one of a day's columns, with the pattern for all."""
     units = [column for column in columns if is_unit_column(column)]
     numeric = [column for column in columns if column.numbers is not None]
+    labels = {column.label.casefold() for column in numeric}
+    for key, name in answers.given:
+        if key in ("cost", "add", "cumulative") and name and name.casefold() not in labels:
+            raise InputError(f"--{key} names {name}, which is none of its columns of numbers.")
+    money: list[Column] = []
     if slots:
         # The unit may be named only in the day's total, or above the table.
         named = next(
@@ -81,7 +93,9 @@ def find_values(
         )
         found = [_with_unit(Found(*slots), units[:1], named or _unit_in(title))]
     else:
-        every = [_read(column, columns, units) for column in numeric]
+        every = [_read(c, columns, units) for c in numeric if not _is_left_out(c, answers)]
+        money = [v.column for v in every if v.is_cost or answers.get("cost", v.column.label)]
+        every = [v for v in every if v.column not in money and not words.OTHER_TIME.search(v.column.words)]
         found = [value for value in every if not words.NO_AMOUNT.search(value.column.words)]
         if not any(value.kinds for value in found):
             found += [v for v in every if v.kinds == {"kwh"} and re.search(r"\b(net|per)\b", v.column.words)]
@@ -105,12 +119,76 @@ def find_values(
     values = [value for value in values if value.kinds or value.measure]
     if not values:
         raise InputError("no column of it has numbers that may be readings. Name them in `values` by hand.")
-    values = _with_directions([_described(value, meters, title, bool(slots)) for value in values], answers)
-    values = _without_repeats(values)
-    costs = [value for value in found if value.is_cost]
-    totals = [cost for cost in costs if words.TOTAL.search(cost.column.words)]
-    has_amounts = any(value.is_amount for value in values)
-    return values + (chosen if has_amounts and len(chosen := totals or costs) == 1 else [])
+    values = [_described(value, title) for value in values]
+    if not slots:
+        values = [replace(v, is_cumulative=_counts_up(v, meters, has_periods, answers)) for v in values]
+    values = _with_directions(values, answers)
+    values = _added_up(_without_repeats(values), values, answers)
+    return values + _costs(money, values, answers)
+
+
+def _is_left_out(column: Column, answers: Answers) -> bool:
+    named = ((key, (name or "").casefold(), answer) for (key, name), answer in answers.given.items())
+    return not {("unit", column.label.casefold(), "none"), ("add", column.label.casefold(), "no")}.isdisjoint(
+        named
+    )
+
+
+def _is_part(value: Found) -> bool:
+    return bool(words.TARIFF.search(value.column.words) or words.PHASE.search(value.column.words))
+
+
+def _rivals(value: Found, values: Sequence[Found]) -> list[Found]:
+    return [o for o in values if o.is_amount and (o.flow, o.kinds) == (value.flow, value.kinds)]
+
+
+def _added_up(values: list[Found], with_totals: Sequence[Found], answers: Answers) -> list[Found]:
+    """Imports add up unasked only as tariffs or phases, or where the file has their total."""
+    if answers.open:
+        return values
+    kept = []
+    for value in values:
+        own = _rivals(value, values)
+        first = next(filter(_is_part, own), own[0]) if own else value
+        is_settled = (
+            value is first
+            or not value.is_amount
+            or value.flow[1] != "import"
+            or _is_part(value)
+            or any(total not in own and _is_sum(total, own) for total in _rivals(value, with_totals))
+        )
+        text = f"Is {value.column.label} further energy, to be added to {first.column.label}?"
+        if is_settled or answers.confirms(Question("add", text, "yes", value.column.label)):
+            kept.append(value)
+    return kept
+
+
+def _costs(money: Sequence[Column], values: Sequence[Found], answers: Answers) -> list[Found]:
+    """A cost is for the carrier that it names, or else for the file's only supply."""
+    amounts = [value for value in values if value.is_amount]
+    bought = [value for value in amounts if value.flow[1] == "import"] or amounts
+    carriers = {value.flow[0] for value in bought}
+    by_carrier: dict[str | None, list[Column]] = defaultdict(list)
+    for column in money if bought else ():
+        # What is paid for exports is no part of what imports cost.
+        if (words.direction_in(column.described) or bought[0].flow[1:])[0] == bought[0].flow[1]:
+            by_carrier[words.carrier_in(column.described) if len(carriers) > 1 else None].append(column)
+    found = []
+    for carrier, columns in by_carrier.items():
+        own = [value for value in bought if carrier in (None, value.flow[0])]
+        if len({value.flow for value in own}) == 1 and all(
+            _is_part(value) or len(_rivals(value, own)) == 1 for value in own
+        ):
+            found += [
+                Found(cost.column, cost.column.name, measure=cost.measure, paid_for=own[0].pattern)
+                for cost in choose_costs(columns, answers)
+            ]
+        else:
+            answers.remarks.append(
+                f"No cost is taken from {first_few([column.label for column in columns], 8)}, since nothing "
+                "says which of the file's carriers or meters it is for. Price those in tariffs.csv."
+            )
+    return found
 
 
 def _unit_in(text: str) -> str | None:
@@ -125,12 +203,7 @@ def _read(column: Column, columns: Sequence[Column], units: Sequence[Column]) ->
         money.currency or column.is_mostly(r"\p{Sc}") or (words.COST.search(column.words) and not units)
     )
     if not named and (is_money or column.words.startswith(("cost", "kosten"))):
-        parts = (
-            "cost",
-            {"$": "dollars"}.get(money.currency or "", money.currency),
-            "cents" * (money.factor != 1),
-        )
-        return replace(value, measure="_".join(filter(None, parts)).lower())
+        return replace(value, measure="cost")
     if not named and words.TEMPERATURE.search(column.words):
         scales = zip(TEMPERATURES, (words.CELSIUS, words.FAHRENHEIT), strict=True)
         return replace(
@@ -174,7 +247,7 @@ def _answered(value: Found, title: str, answers: Answers) -> Found:
     return _with_unit(value, [], named)
 
 
-def _described(value: Found, meters: pl.Series, title: str, is_day: bool) -> Found:
+def _described(value: Found, title: str) -> Found:
     if not value.is_amount:
         return value
     text = value.column.described
@@ -182,10 +255,7 @@ def _described(value: Found, meters: pl.Series, title: str, is_day: bool) -> Fou
     # What leaves an inverter is what the panels made.
     if word in (None, "out") and words.INVERTER.search(words.words_of(title)):
         direction = "generation"
-    counts_up = not is_day and "watts" not in value.kinds and _counts_up(value.column, meters)
-    return replace(
-        value, carrier=words.carrier_in(text) or value.carrier, direction=direction, is_cumulative=counts_up
-    )
+    return replace(value, carrier=words.carrier_in(text) or value.carrier, direction=direction)
 
 
 def _with_directions(values: list[Found], answers: Answers) -> list[Found]:
@@ -205,8 +275,15 @@ def _with_directions(values: list[Found], answers: Answers) -> list[Found]:
     return found
 
 
-def _counts_up(column: Column, meters: pl.Series) -> bool:
-    """A register hardly ever falls, in the order of the lines or against it."""
+def _counts_up(value: Found, meters: pl.Series, has_periods: bool, answers: Answers) -> bool:
+    """A register hardly ever falls, in the order of the lines or against it. Nor do some months' bills."""
+    column = value.column
+    if not value.is_amount or "watts" in value.kinds:
+        return False
+    text = f"Is {column.label} a register that counts up (yes), or each period's own use (no)?"
+    question = Question("cumulative", text, "no", column.label)
+    if answers.get(question.key, question.column):
+        return bool(answers.confirms(question))
     assert column.numbers is not None
     rows = pl.DataFrame({"meter": meters, "value": column.numbers}).drop_nulls("value")
     steps = rows.select(step=pl.col("value").diff().over("meter"))["step"].drop_nulls()
@@ -215,7 +292,14 @@ def _counts_up(column: Column, meters: pl.Series) -> bool:
     if len(steps) + 1 < _LEAST_READINGS or not rises:
         return is_named and bool((rows["value"] > 0).all())
     is_far_along = rows["value"].median() > 20 * steps.abs().median()  # type: ignore[operator]
-    return bool(falls <= rises / 30 and (is_named or rises >= 12 or (is_far_along and rises >= 5)))
+    if falls > rises / 30 or not (is_named or rises >= _SURE_RISES or (is_far_along and rises >= 5)):
+        return False
+    if is_named or (rises >= _SURE_RISES and not has_periods):
+        return True
+    if has_periods and rises < _SURE_RISES and words.USED.search(column.words):
+        return False
+    answers.ask(question)
+    return not has_periods
 
 
 def _without_repeats(values: list[Found]) -> list[Found]:
@@ -253,15 +337,30 @@ def _is_sum(value: Found, parts: Sequence[Found]) -> bool:
     return bool(((own - total).abs() <= 0.01 * own.abs() + 0.002).mean() >= _AGREES)  # type: ignore[operator]
 
 
-def with_carriers(values: Sequence[Found], hints: Sequence[str], answers: Answers) -> list[Found]:
+def with_carriers(
+    values: Sequence[Found], columns: Sequence[Column], hints: Sequence[str], answers: Answers
+) -> list[Found]:
     """A volume has no usual carrier. `hints` are texts about the whole file, the most telling first."""
     named = {value.carrier for value in values if value.carrier}
-    hinted = None if named else next(filter(None, map(words.carrier_in, hints)), None)
+    signs = {GAS: words.GAS_ONLY, "electricity": words.ELECTRICITY_ONLY}
+    shown = {name for name, sign in signs.items() if any(sign.search(column.words) for column in columns)}
+    shown |= {name for v in values if v.is_cost and (name := words.carrier_in(v.column.described))}
+    likely = [*(shown if len(shown) == 1 else ()), *map(words.carrier_in, hints)]
+    hinted = None if named else next(filter(None, likely), None)
     found = []
     for value in values:
         column = value.column.title or value.column.name
         carrier = answers.given.get(("carrier", column)) or value.carrier or answers.get("carrier") or hinted
+        if "m3" in value.kinds and carrier == hinted == "electricity":
+            carrier = None
         if not carrier and "m3" in value.kinds:
             carrier = answers.ask(Question("carrier", f"What is {column} a volume of?", "gas", column))
         found.append(replace(value, carrier=carrier and carrier_named(carrier)) if value.is_amount else value)
+    if unnamed := [
+        v.column.label for v in found if "kwh" in v.kinds and not v.carrier and v.flow[1] == "import"
+    ]:
+        answers.remarks.append(
+            f"Nothing names the carrier of {first_few(unnamed)}, so it is taken for electricity. "
+            "If it is not, say so as in: --carrier gas"
+        )
     return found

@@ -43,9 +43,35 @@ PHASE = _any("phase* phs l_[123] [abc]$")
 TOTAL = _any("total* tot sum summe gesamt* totaal")
 NO_AMOUNT = _any(
     "max* min minimum peak_demand demand_charge price* unit_rate prix *preis *prijs per reactive blind* "
-    "apparent kvar* factor calorific cv previous prev opening forecast* budget target co_2 carbon days "
+    "apparent kvar* factor calorific cv opening co_2 carbon days "
     "residual* net"
 )
+OTHER_TIME = _any(
+    "previous prev prior last_year* last_yr last_month* year_ago ly ytd year_to_date same_period vorjahr* "
+    "vormonat* vorig* precedent* anterior forecast* budget target"
+)
+USED = _any("consum* consom* *verbrauch *verbruik usage used forbruk* forbrug*")
+GAS_ONLY = _any("mprn* calorific cv brennwert zustandszahl calorische")
+ELECTRICITY_ONLY = _any("mpan* nmi kvar* kva")
+NO_COST = _any(
+    "rate rates price* tariff$ per pro unit_cost prix *preis *prijs precio prezzo balance saldo paid "
+    "payment* deposit abschlag* voorschot* outstanding arrears brought_forward"
+)
+NET = _any("net netto nett subtotal sub_total ex exc excl* before_tax before_vat zzgl ht")
+GROSS = _any("gross brutto bruto inc incl* inkl* ttc")
+TAX = _any("vat tax* gst mwst mw_st ust u_st *steuer btw tva iva moms")
+COST_PARTS = {
+    "standing": _any("standing fixed daily supply_charge grundgebuhr vastrecht abonnement"),
+    "network": _any("network distribution delivery netz*"),
+    "capacity": _any("capacity demand availability"),
+    "levy": _any("levy levies ccl"),
+    "offpeak": _any("off_peak offpeak"),
+    "peak": _any("peak"),
+    "day": _any("day"),
+    "night": _any("night nacht"),
+    "energy": _any("energy usage consumption commodity unit units"),
+}
+"""By their names in a measure, such as `cost_standing`."""
 READING = _any("reading* read index* stand *stand register* counter cumulat* lifetime odometer")
 COST = _any("cost* charge* amount* spend kosten betrag bedrag cout montant importe importo")
 CELSIUS, FAHRENHEIT = _any("celsius c degc"), _any("fahrenheit f degf")
@@ -63,6 +89,9 @@ METER_IDS = (
 NO_ID = _any("type* art status typ unit* read* reading* quality")
 NAMES = _any("name site building location property gebaude gebouw account channel id")
 BUILDING = _any("building site property location premises gebaude gebouw liegenschaft")
+
+
+_ENDINGS = "(verbrauch|verbruik|zähler|meter|bezug|(ab)?rechnung|lieferung|kosten|factuur|nota|rekening)$"
 
 
 def words_of(text: str) -> str:
@@ -85,5 +114,5 @@ def carrier_in(text: str) -> str | None:
         word for word in re.findall(r"[^\W\d_]+", text.casefold()) if word not in ("power", "heating", "ng")
     ]
     pairs = [" ".join(words[at : at + 2]) for at in range(len(words) - 1)]
-    stems = [re.sub("(verbrauch|verbruik|zähler|meter|bezug)$", "", word) for word in words]
+    stems = [re.sub(_ENDINGS, "", word) for word in words]
     return next(filter(None, map(known_carrier, (*pairs, *stems))), None)

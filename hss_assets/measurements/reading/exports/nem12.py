@@ -25,6 +25,7 @@ _MARKET_TIME = "+10:00"
 """The market keeps Eastern Standard Time, in every state and all year."""
 _DIRECTIONS = {"E": "import", "D": "import", "N": "import", "B": "export", "A": "export"}
 """By the first letter of the NMI's suffix. The market's own words are the other way round."""
+_NO_ENERGY = re.compile(r"[km]?(?:varh?|vah?|v|a)|pf")
 _NO_DATA = "N"
 _FIELDS_AFTER_VALUES = 5
 _QUALITY = re.compile(r"[AEFNSV](\d\d)?", re.IGNORECASE)
@@ -66,11 +67,6 @@ def _records(lines: Iterable[str], separator: str, title_lines: int) -> Iterator
             if kind == "200":
                 channel = None
                 channel = _checked(nem_reader.parse_200_row(fields))
-                if channel.nmi_suffix[0].upper() in "EB" and not find_unit(channel.uom):
-                    yield (
-                        f"The unit {channel.uom} on line {number} is not known, so its channel is in "
-                        "no total."
-                    )
             elif kind == "300":
                 texts = _values(channel, fields)
                 record = nem_reader.parse_300_row(fields, channel.interval_length, channel.uom, "")  # type: ignore[union-attr]
@@ -96,7 +92,20 @@ def _checked(channel: Any) -> Any:
         raise ValueError("it lacks its NMI, suffix or unit")
     if channel.interval_length <= 0 or 1440 % channel.interval_length:
         raise ValueError(f"a day has no whole number of intervals of {channel.interval_length} minutes")
+    if channel.nmi_suffix[0].upper() in _DIRECTIONS:
+        _known_unit(channel.uom)
     return channel
+
+
+def _unit(text: str) -> str:
+    return re.sub(r"[\W_]", "", text).casefold()
+
+
+def _known_unit(text: str) -> str:
+    """Energy in another would be in no total, with nothing there to show the lack."""
+    if not (find_unit(unit := _unit(text)) or _NO_ENERGY.fullmatch(unit)):
+        raise ValueError(f"its unit {text} is not known")
+    return unit
 
 
 def _values(channel: Any, fields: list[str]) -> list[str]:
@@ -114,7 +123,7 @@ def _values(channel: Any, fields: list[str]) -> list[str]:
 
 def _intervals(channel: Any, line: int, raw: str, texts: list[str], readings: list[Any]) -> Iterator[Row]:
     suffix = channel.nmi_suffix.upper()
-    direction, unit = _DIRECTIONS.get(suffix[0]), channel.uom.casefold()
+    direction, unit = _DIRECTIONS.get(suffix[0]), _unit(channel.uom)
     # A check meter, or a net or average channel beside the master's, tells of the same energy again.
     is_again = suffix[0] not in "EB" and {"E", "B"} & set(channel.nmi_configuration.upper()[::2])
     measure = f"repeated_{unit}" if find_unit(unit) and (is_again or not direction) else unit
@@ -141,6 +150,8 @@ def _accumulation(record: Any) -> dict[str, str | None]:
         "direction": "export" if is_export else "import",
         "startAt": start.isoformat() + _MARKET_TIME,
         "endAt": end.isoformat() + _MARKET_TIME,
-        f"measurement.{record.uom.casefold()}": repr(abs(record.quantity) if is_export else record.quantity),
+        f"measurement.{_known_unit(record.uom)}": repr(
+            abs(record.quantity) if is_export else record.quantity
+        ),
         "quality": record.current_quality_method,
     }
