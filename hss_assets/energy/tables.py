@@ -29,7 +29,8 @@ _COLUMNS = {
     "day": "provider_id meter_id building year day carrier energy_kwh expected_kwh celsius",
     "note": "year topic note",
 }
-_OTHERS = "kind has_readings time_zone heating_degree_days known_carbon_kg known_costs"
+_OTHERS = "kind has_readings time_zone heating_degree_days known_carbon_kg known_costs "
+_OTHERS += "supplies lacks_last_year has_same_supplies"
 _TEXTS = "building name carrier currency floor_area_source use country object_id group_name direction "
 _TEXTS += "provider_id meter_id topic note kind time_zone"
 
@@ -59,8 +60,9 @@ def years_table(settings: Settings) -> Table:
 
     kinds = {
         **dict.fromkeys(_TEXTS.split(), pa.string()),
-        **dict.fromkeys(("year", "month", "fit_periods"), pa.int32()),
+        **dict.fromkeys(("year", "month", "fit_periods", "supplies"), pa.int32()),
         **dict.fromkeys(("is_whole", "is_shared", "lacks_share", "has_readings"), pa.bool_()),
+        **dict.fromkeys(("lacks_last_year", "has_same_supplies"), pa.bool_()),
         "day": pa.date32(),
         "known_costs": pa.list_(pa.struct({"currency": pa.string(), "cost": pa.float64()})),
     }

@@ -96,11 +96,16 @@ class Estate:
             own[building] = row["share"] and row["share"] + (own.get(building) or 0)
         found: dict[Key, Shares] = {}
         for (provider, name), parts in sorted(stated.items(), key=lambda item: item[0][0] or ""):
-            keys = {m.key for m in meters if m.key[1] == name and provider in (None, m.key[0])}
+            theirs = [m.key for m in meters if provider in (None, m.key[0])]
+            keys = [key for key in theirs if key[1] == name]
+            keys = keys or [key for key in theirs if key[1].casefold() == name.casefold()]
+            split: Shares = {building: share or 0 for building, share in parts.items()}
+            split = split if any(split.values()) else {self._shared(sorted(parts)): 1}
+            found |= dict.fromkeys(keys, split)
             if not keys:
                 self.faults.append(f"The shares name the meter {name}, which has no readings or record.")
-            split: Shares = {building: share or 0 for building, share in parts.items()}
-            found |= dict.fromkeys(keys, split if any(split.values()) else {self._shared(sorted(parts)): 1})
+                # Its buildings' figures must show that they lack it.
+                self.allot(Meter((provider or "", name), None, (), None, ()), split)
         return found
 
     def allot(self, meter: Meter, shares: Shares) -> None:

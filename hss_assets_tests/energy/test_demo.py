@@ -79,10 +79,10 @@ def test_every_typed_building_has_three_needs_beside_its_metered_heat(demo):
 
 
 def figures_in(table):
-    """By building: its area, kWh/m², both years' kWh, both changes, its cost and its carbon."""
+    """By building: its area, kWh/m², both years' kWh, both changes, both costs and its carbon."""
     lines = table.locator("tbody tr:not(.carrier)").evaluate_all(
         "rows => rows.map((row) => [row.cells[0].firstChild.textContent, ...[...row.cells].slice(1, "
-        "9).map((cell) => cell.textContent)])"
+        "10).map((cell) => cell.textContent)])"
     )
     return {
         name.strip(): [float(re.sub(r"[^-\d.]", "", cell.replace("−", "-"))) for cell in cells]
@@ -101,9 +101,10 @@ def test_the_report_the_page_the_map_and_sql_give_the_same_figures(demo, tmp_pat
     query = """
         select name, any_value(floor_area_m2), sum(kwh_per_m2), sum(energy_kwh), sum(before),
             100 * (sum(energy_kwh) / sum(before) - 1), 100 * (sum(energy_kwh) / sum(expected_kwh) - 1),
-            sum(cost), sum(carbon_kg)
+            sum(cost), sum(cost_before), sum(carbon_kg)
         from (from building_years where year = 2025) join (
-            select building, carrier, energy_kwh as before from building_years where year = 2024
+            select building, carrier, energy_kwh as before, cost as cost_before
+            from building_years where year = 2024
         ) using (building, carrier) group by 1"""
     stored = {name: figures for name, *figures in demo.sql(query)}
     rounded = {

@@ -33,7 +33,10 @@ _YEAR_CHECKS = {
 def _building_years(attempt: Attempt[YearStage]) -> Report:
     """Each building's energy, cost and carbon in one local year, and its weather-adjusted change."""
     from hss_assets.energy.years.build import build_year
+    from hss_assets.energy.years.meters import Records
     from hss_assets.measurements.estate.tariffs import read_tariffs
+    from hss_assets.measurements.model.templates import match_pattern
+    from hss_assets.measurements.store.meters import current_meters
     from hss_assets.measurements.usage.energy_views import energy_views
 
     settings, year = attempt.settings, int(attempt.partition)
@@ -41,8 +44,12 @@ def _building_years(attempt: Attempt[YearStage]) -> Report:
         [*all_views(settings, "site"), *energy_views(settings)],
         read_tariffs(settings).to_dicts(),
     )
-    weather = settings.section(MeasurementsSettings).weather_meter
-    figures = build_year(views, year, attempt.stage.zone, tariffs, weather)
+    config = settings.section(MeasurementsSettings)
+    records = Records(
+        current_meters(settings).to_pylist(),
+        lambda meter: any(match_pattern(pattern, meter) is not None for pattern in config.retired_meters),
+    )
+    figures = build_year(views, year, attempt.stage.zone, tariffs, config.weather_meter, records)
     store_year(settings, year, figures.rows)
     metadata = {"meters": figures.count("meter"), "unusual days": figures.count("day")}
     problems = {name: [note.text for note in figures.notes if note.check == name] for name in _YEAR_CHECKS}

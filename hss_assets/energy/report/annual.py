@@ -43,6 +43,7 @@ class Sum:
     energy_kwh: float | None
     is_whole: bool
     coverage: float
+    """The mean over its meters."""
     costs: dict[str, float]
     """By currency, which is empty where nobody named it."""
     cost_is_whole: bool
@@ -100,6 +101,12 @@ class Annual:
     unusual_days: list[Row]
     refurbishments: list[Row]
     notes: dict[str, list[str]]
+    unmetered: list[str]
+    """The listed buildings that have no readings."""
+
+    @property
+    def building_count(self) -> int:
+        return len(self.unmetered) + sum(bool(b.building) and not b.is_shared for b in self.buildings)
 
     @property
     def ranking(self) -> list[Line]:
@@ -114,7 +121,7 @@ def read_annual(views: Iterable[View], year: int, title: str, lacks: Sequence[st
         both = f"year IN ({year - 1}, {year})"
         stored = _rows(connection, f"FROM _yearly WHERE {both} AND kind IN ('year', 'site', 'building')")
         own = f"FROM _yearly WHERE year = {year} AND kind"
-        columns = "building, year, month, carrier, energy_kwh, cost, currency, carbon_kg, coverage"
+        columns = "building, year, month, carrier, energy_kwh, cost, currency, carbon_kg, coverage, is_whole"
         months = _rows(
             connection, f"SELECT {columns} FROM _yearly WHERE {both} AND kind = 'month' ORDER BY ALL"
         )
@@ -127,6 +134,8 @@ def read_annual(views: Iterable[View], year: int, title: str, lacks: Sequence[st
             notes[topic].append(note)
         query = "SELECT DISTINCT year FROM _yearly WHERE kind = 'site' AND coverage > 0 ORDER BY 1"
         years = [number for (number,) in connection.sql(query).fetchall()]
+        query = f"SELECT name {own} = 'unmetered' ORDER BY 1"
+        unmetered = [name for (name,) in connection.sql(query).fetchall()]
         refurbishments = _rows(connection, _REFURBISHMENTS, year)
 
     namesakes = Counter(name for name, _ in {(row["name"], row["building"]) for row in stored})
@@ -149,6 +158,9 @@ def read_annual(views: Iterable[View], year: int, title: str, lacks: Sequence[st
     site = sorted(
         (row for row in stored if row["kind"] == "site"), key=lambda row: (row["direction"], row["carrier"])
     )
+    if lacks:
+        # What never reached the figures may be of any carrier.
+        site = [row | {"is_whole": False} if row["direction"] == IMPORT else row for row in site]
     real = [line for line in lines if line.building]
     return Annual(
         title,
@@ -165,6 +177,7 @@ def read_annual(views: Iterable[View], year: int, title: str, lacks: Sequence[st
         days,
         refurbishments,
         notes,
+        unmetered,
     )
 
 
@@ -179,14 +192,16 @@ def _line(rows: Sequence[Row], year: int, carrier: str | None = None) -> Line | 
     own, earlier = ([row for row in rows if row["year"] == number] for number in (year, year - 1))
     if not own:
         return None
-    now, before = _sum(own), _sum(earlier) if earlier else None
-    names = sorted(row["carrier"] for row in own)
-    change = expected = None
-    if before and before.is_whole and now.is_whole and before.energy_kwh:
+    names, earlier_names = (sorted(row["carrier"] for row in part) for part in (own, earlier))
+    lacks_earlier = any(row.get("lacks_last_year") for row in own)
+    now, before = _sum(own), _sum(earlier, lacks_earlier) if earlier else None
+    is_alike = names == earlier_names and all(row.get("has_same_supplies") for row in own)
+    change = expected = adjusted = None
+    if is_alike and before and before.is_whole and now.is_whole and before.energy_kwh:
         change = (now.energy_kwh or 0) / before.energy_kwh - 1
-    # Last year's building would also have used a carrier that is gone.
-    if all(row["expected_kwh"] for row in own) and {row["carrier"] for row in earlier} <= set(names):
-        expected = sum(row["expected_kwh"] for row in own)
+        if all(row["expected_kwh"] for row in own):
+            expected = sum(row["expected_kwh"] for row in own)
+            adjusted = own[0]["weather_adjusted_change"] if carrier else (now.energy_kwh or 0) / expected - 1
     area = own[0]["floor_area_m2"]
     parts = (
         [] if carrier else [_line([r for r in rows if r["carrier"] == name], year, name) for name in names]
@@ -195,7 +210,7 @@ def _line(rows: Sequence[Row], year: int, carrier: str | None = None) -> Line | 
         now,
         before,
         change,
-        own[0]["weather_adjusted_change"] if carrier else expected and (now.energy_kwh or 0) / expected - 1,
+        adjusted,
         expected,
         (now.energy_kwh or 0) / area if area and now.is_whole else None,
         carrier,
@@ -204,8 +219,9 @@ def _line(rows: Sequence[Row], year: int, carrier: str | None = None) -> Line | 
     )
 
 
-def _sum(rows: Sequence[Row]) -> Sum:
-    is_whole = all(row["is_whole"] for row in rows)
+def _sum(rows: Sequence[Row], lacks: bool = False) -> Sum:
+    is_whole = not lacks and all(row["is_whole"] for row in rows)
+    meters = [row.get("supplies") or 1 for row in rows]
     energies = [row["energy_kwh"] for row in rows if row["energy_kwh"] is not None]
     costs: dict[str, float] = defaultdict(float)
     for cost in (cost for row in rows for cost in row["known_costs"]):
@@ -216,7 +232,7 @@ def _sum(rows: Sequence[Row]) -> Sum:
     return Sum(
         sum(energies) if energies else None,
         is_whole,
-        sum(row["coverage"] for row in rows) / len(rows),
+        sum(row["coverage"] * count for row, count in zip(rows, meters, strict=True)) / sum(meters),
         dict(sorted(costs.items())),
         is_whole and not any(row["kwh_without_cost"] for row in rows),
         sum(carbon) if carbon else None,

@@ -48,10 +48,11 @@ def by_building(annual: Annual) -> dict[str | None, Chart]:
 
 
 def _charts(annual: Annual, key: str, part: str) -> dict[str | None, Chart]:
-    """A month is whole if it is so for every part that the year has."""
+    """A month is whole if it is so for every part that its year or the report's has."""
     parts = defaultdict(set)
     for line in (line for building in annual.buildings for line in building.carriers):
-        parts[getattr(line, key), annual.year].add(getattr(line, part))
+        for year in (annual.year - 1, annual.year):
+            parts[getattr(line, key), year].add(getattr(line, part))
     months = defaultdict(list)
     for row in annual.months:
         parts[row[key], row["year"]].add(row[part])
@@ -61,7 +62,8 @@ def _charts(annual: Annual, key: str, part: str) -> dict[str | None, Chart]:
         return [
             Bar(
                 sum(row["energy_kwh"] for row in rows),
-                sum(row["coverage"] >= _WHOLE_MONTH for row in rows) == len(parts[name, year]),
+                sum(row["coverage"] >= _WHOLE_MONTH and bool(row["is_whole"]) for row in rows)
+                == len(parts[name, year]),
             )
             if (rows := months[name, year, month])
             else None

@@ -77,7 +77,8 @@ def render_workbook(annual: Annual) -> bytes:
     with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
         book.set_properties({"title": f"Energy report {annual.year}"})
         total = annual.total
-        currencies = sorted({c for line in (total, *annual.buildings) if line for c in line.now.costs})
+        sums = [own for line in (total, *annual.buildings) if line for own in (line.now, line.before) if own]
+        currencies = sorted({currency for own in sums for currency in own.costs})
         compared = _compared_columns(annual.year, currencies)
         totals = (
             [[line.carrier or "all", *_compared(line, currencies)] for line in (*total.carriers, total)]
@@ -119,6 +120,7 @@ def _compared_columns(year: int, currencies: Sequence[str]) -> list[Column]:
         ("Change", _CHANGE),
         ("Weather-adjusted change", _CHANGE),
         *((f"Cost ({currency})" if currency else "Cost", _MONEY) for currency in currencies),
+        *((f"Cost {year - 1}" + f" ({currency})" * bool(currency), _MONEY) for currency in currencies),
         ("Carbon (kg CO2e)", _WHOLE),
         *((f"Covered {number}", _SHARE) for number in (year, year - 1)),
         ("Incomplete", _TEXT),
@@ -129,9 +131,11 @@ def _compared(line: Line, currencies: Sequence[str]) -> list[Any]:
     now, before = line.now, line.before
     wholes = {"energy": now.is_whole, "cost": now.cost_is_whole, "carbon": now.carbon_is_whole}
     wholes["last year"] = before is None or before.is_whole
+    wholes["last year's cost"] = before is None or before.cost_is_whole
     return [
         *(now.energy_kwh, before and before.energy_kwh, line.change, line.weather_adjusted_change),
         *map(now.costs.get, currencies),
+        *(before and before.costs.get(currency) for currency in currencies),
         *(now.carbon_kg, now.coverage, before and before.coverage),
         ", ".join(name for name, is_whole in wholes.items() if not is_whole) or None,
     ]

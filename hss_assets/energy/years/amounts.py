@@ -31,7 +31,7 @@ def value_meters(
 ) -> Amounts:
     """`factors` are kg for a kWh, by series."""
     priced = [
-        pricing.costs(meter) if meter.is_counted else ({}, np.abs(days.kwh[meter.place, calendar.now]))
+        pricing.costs(meter) if meter.is_counted else ({}, np.abs(days.kwh[meter.index, calendar.now]))
         for meter in meters
     ]
     currencies = sorted({currency for costs, _ in priced for currency in costs})
@@ -52,12 +52,12 @@ def value_meters(
     for (sub, upper), kwh in days.under.items():
         under[sub].append((upper, calendar.by_month(kwh[calendar.now])))
     handed_down = np.zeros_like(gross)
-    for meter in sorted((meter for meter in meters if meter.place in under), key=lambda m: len(m.above)):
-        own = gross[meter.place].copy()
-        for upper, kwh in under[meter.place]:
+    for meter in sorted((meter for meter in meters if meter.index in under), key=lambda m: len(m.above)):
+        own = gross[meter.index].copy()
+        for upper, kwh in under[meter.index]:
             theirs, mine = _part(gross[upper], kwh), _part(own, kwh)
             handed_down[upper] += theirs
-            gross[meter.place] += _as_valued_above(theirs, mine) - mine
+            gross[meter.index] += _as_valued_above(theirs, mine) - mine
     return Amounts(currencies, gross, gross - handed_down)
 
 

@@ -16,7 +16,7 @@ _ROWS_OF_AN_HOURLY_DAY = 12
 
 def baseload(supply: Supply, calendar: Calendar, days: Days) -> dict[str, Any]:
     """Nothing for a meter that is read once a day or less."""
-    places = [meter.place for meter in supply.meters]
+    places = [meter.index for meter in supply.meters]
     is_read, is_even = days.coverage[places] > 0.999, days.is_even[places]
     if not (is_read & ~is_even).any() and _is_constant(supply, days, is_read):
         is_even = ~is_read

@@ -11,8 +11,9 @@ from hss_assets.energy.tables import Row
 from hss_assets.energy.years.amounts import value_meters
 from hss_assets.energy.years.calendar import Calendar
 from hss_assets.energy.years.days import read_days
+from hss_assets.energy.years.duplicates import merge_duplicates
 from hss_assets.energy.years.figures import Year
-from hss_assets.energy.years.meters import read_estate
+from hss_assets.energy.years.meters import Records, read_estate
 from hss_assets.energy.years.notes import Note, notes_on
 from hss_assets.energy.years.supplies import find_supplies
 from hss_assets.energy.years.tariffs import Pricing, Tariff
@@ -33,26 +34,32 @@ class Figures:
 
 
 def build_year(
-    views: Iterable[View], number: int, zone: ZoneInfo, tariffs: Sequence[Tariff], weather_meter: str | None
+    views: Iterable[View],
+    number: int,
+    zone: ZoneInfo,
+    tariffs: Sequence[Tariff],
+    weather_meter: str | None,
+    records: Records | None = None,
 ) -> Figures:
     calendar = Calendar(number, zone)
     rows: list[Row] = [{"kind": "year", "time_zone": zone.key}]
     notes: list[Note] = []
     with connect(views, _READ) as connection:
-        estate = read_estate(connection, calendar.utc_months)
+        estate = read_estate(connection, calendar.utc_months, records or Records())
         days = read_days(connection, calendar, estate.meters)
         if (
             days.coverage[:, calendar.now].any()
             or days.bare_m3[:, calendar.now].any()
             or days.billed_share[:, calendar.now].any()
         ):
+            merge_duplicates(estate.meters, calendar, days)
             query = "SELECT series, kg_per_kwh, source FROM _carbon_factors WHERE year = ?"
             factors = {row[0]: row[1:] for row in connection.execute(query, [number]).fetchall()}
-            pricing = Pricing(tariffs, calendar, days)
+            pricing = Pricing(tariffs, estate.meters, calendar, days)
             kg = {series: factor[0] for series, factor in factors.items()}
             amounts = value_meters(estate.meters, calendar, days, pricing, kg)
             year = Year(calendar, estate, days, amounts, find_supplies(estate.meters, calendar, days))
-            notes = notes_on(year, pricing.used, factors, weather_meter)
+            notes = notes_on(year, pricing, factors, weather_meter)
             rows += [*year.rows(), *({"kind": "note", "topic": n.topic, "note": n.text} for n in notes)]
     celsius = days.celsius[calendar.now]
     if np.isnan(celsius).mean() < 0.03:

@@ -25,6 +25,10 @@ class Calendar:
         self.weekdays = np.array([day.weekday() for day in self.days])
         self.months = np.array([day.month - 1 for day in self.days])
 
+    def start_ms(self, day: int) -> int:
+        """Also of the day after the last."""
+        return int(self._edges_ms[day])
+
     def by_month(self, daily: np.ndarray) -> np.ndarray:
         """Sums over the last axis, which has this year's days."""
         return np.add.reduceat(daily, np.flatnonzero(np.diff(self.months[self.now], prepend=-1)), axis=-1)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import date, datetime
 from functools import cache
 
 import numpy as np
@@ -15,6 +16,7 @@ from hss_assets.storage.tables.views import Connection
 _HALF_A_DAY = 0.5
 _PLAUSIBLE_CELSIUS = (-70, 50)
 _USUAL = 0.95
+_LONG_PERIOD_MS = 7 * 24 * HOUR_MS
 _KW = f"kwh * {HOUR_MS} / least(nullif(covered_ms, 0), {HOUR_MS})"
 
 
@@ -30,7 +32,7 @@ class Days:
     is_even: np.ndarray
     """All its hours are alike, as they are where a longer reading was spread over them."""
     by_series: dict[int, np.ndarray]
-    converted_series: set[int]
+    series_from_volume: set[int]
     """Those whose energy was worked out from a volume."""
     under: dict[tuple[int, int], np.ndarray]
     """By a sub-meter and the nearest meter above it that read at the time: the kWh that both counted."""
@@ -39,6 +41,8 @@ class Days:
     billed_share: np.ndarray
     celsius: np.ndarray
     """The day's mean outside, or NaN."""
+    cut_periods: dict[tuple[int, int], tuple[date, date]]
+    """By meter and the day on which a year begins: the bill, or the time between two readings, around it."""
     count_rows: Callable[[Meter], int]
     """In the year before and this one. It is slow, and seldom needed."""
 
@@ -46,7 +50,7 @@ class Days:
 def read_days(connection: Connection, calendar: Calendar, meters: Sequence[Meter]) -> Days:
     first, last = calendar.utc_months
     in_time = f"month BETWEEN '{first}' AND '{last}'"
-    members = [(s.number, m.place, len(m.series) > 1) for m in meters for s in m.series]
+    members = [(s.number, m.index, len(m.series) > 1) for m in meters for s in m.series]
     _register(connection, "_members", members, series=pa.int64(), meter=pa.int64(), is_split=pa.bool_())
     connection.register("_calendar", calendar.hours())
     connection.execute(f"CREATE TEMP VIEW _hours AS FROM _energy_hours WHERE {in_time}")
@@ -85,19 +89,51 @@ def read_days(connection: Connection, calendar: Calendar, meters: Sequence[Meter
         query = f"SELECT provider_id, meter_id, sum(rows) FROM _row_counts WHERE {in_time} GROUP BY ALL"
         return {row[:2]: row[2] for row in connection.sql(query).fetchall()}
 
+    is_even = np.isclose(least, most, rtol=1e-9, atol=0)
     return Days(
         kwh,
         _coverage(covered / calendar.day_ms),
         bare,
         least,
-        np.isclose(least, most, rtol=1e-9, atol=0),
+        is_even,
         by_series,
         set(found["series"][found["converted"] > 0].tolist()),
         _under(connection, meters, shape[1]),
         *_billed(connection, calendar, shape, in_time),
         _celsius(connection, calendar, in_time),
+        _cut_periods(connection, calendar, meters, is_even),
         lambda meter: row_counts().get((meter.provider, meter.id), 0),
     )
+
+
+def _cut_periods(
+    connection: Connection, calendar: Calendar, meters: Sequence[Meter], is_even: np.ndarray
+) -> dict[tuple[int, int], tuple[date, date]]:
+    edges = [
+        (meter.index, meter.provider, meter.id, day, calendar.start_ms(day))
+        for day in (0, calendar.now.start, calendar.now.stop)
+        for meter in meters
+        if is_even[meter.index, min(day, calendar.now.stop - 1)]
+    ]
+    if not edges:
+        return {}
+    names = dict.fromkeys(("provider_id", "meter_id"), pa.string())
+    _register(connection, "_edges", edges, meter=pa.int64(), **names, day=pa.int64(), edge=pa.int64())
+    query = f"""
+        SELECT meter, day, max(ms) FILTER (ms <= edge) AS since, min(ms) FILTER (ms >= edge) AS until
+        FROM (
+            SELECT meter, _edges.day, edge, unnest([epoch_ms(start_at), epoch_ms(end_at)]) AS ms
+            FROM _rows JOIN _edges USING (provider_id, meter_id)
+            WHERE kind = 'measurements' AND state = 'current'
+        ) GROUP BY 1, 2 HAVING until - since > {_LONG_PERIOD_MS}"""
+
+    def day_of(ms: int) -> date:
+        return datetime.fromtimestamp(ms / 1000, calendar.zone).date()
+
+    return {
+        (meter, day): (day_of(since), day_of(until - 1))
+        for meter, day, since, until in connection.sql(query).fetchall()
+    }
 
 
 def _coverage(shares: np.ndarray) -> np.ndarray:
@@ -110,7 +146,7 @@ def _coverage(shares: np.ndarray) -> np.ndarray:
 def _under(connection: Connection, meters: Sequence[Meter], days: int) -> dict[tuple[int, int], np.ndarray]:
     families: dict[tuple[int, ...], int] = {}
     subs = [
-        (meter.place, families.setdefault(tuple(upper.place for upper in meter.above), len(families)))
+        (meter.index, families.setdefault(tuple(upper.index for upper in meter.above), len(families)))
         for meter in meters
         if meter.above
     ]

@@ -12,7 +12,7 @@ from hss_assets.energy.years.amounts import CARBON, COSTS, KWH, TRACE, WITHOUT_C
 from hss_assets.energy.years.baseload import baseload
 from hss_assets.energy.years.calendar import MONTHS, Calendar
 from hss_assets.energy.years.days import Days
-from hss_assets.energy.years.meters import IMPORT, Estate, Meter
+from hss_assets.energy.years.meters import IMPORT, NOBODY, Estate, Meter
 from hss_assets.energy.years.supplies import Supply
 from hss_assets.energy.years.weather import Comparison, combined, compare, unusual_days
 
@@ -23,6 +23,11 @@ _ABOUT_BUILDING = ("name", "use", "floor_area_m2", "floor_area_source", "country
 _NEGLIGIBLE = 1e-4
 
 Weighted = Sequence[tuple[float, Supply]]
+
+
+def is_new(supply: Supply) -> bool:
+    """Nothing tells a new meter from one whose files for last year are absent."""
+    return supply.read_shares[0] == 0 and bool(supply.kwh.any())
 
 
 @dataclass(frozen=True)
@@ -46,8 +51,39 @@ class Year:
         """With one for what is in no building, and for a building whose meters fell silent."""
         return [row for row in self._building_rows if row["kind"] == "building"]
 
+    @cached_property
+    def unmetered(self) -> list[Row]:
+        """The listed buildings that have no row."""
+        known = {row["building"] for row in self.buildings} | self.estate.closed
+        return [
+            {"kind": "unmetered", "building": building, "name": about["name"]}
+            for building, about in self.estate.buildings.items()
+            if about["is_listed"] and building not in known
+        ]
+
+    @cached_property
+    def passed_on(self) -> list[tuple[Meter, Meter]]:
+        """A fuel's meter, with that of what it makes for a building that has no share in the fuel."""
+
+        def served(meter: Meter) -> set[str | None]:
+            known = self.estate.buildings
+            return {each for one, _ in meter.owners for each in known.get(one, {}).get("shared_by") or [one]}
+
+        return [
+            (fuel, meter)
+            for supply in self.supplies
+            if supply.is_in_use and (fuel := (meter := supply.meter).made_from)
+            if meter.direction == IMPORT and meter.owners != NOBODY and not served(meter) <= served(fuel)
+        ]
+
+    def has_ended(self, supply: Supply) -> bool:
+        """Whether it was retired before this year's end."""
+        days_left = len(self.calendar.days) - 1 - supply.last_day
+        return supply.meter.is_retired and days_left > (1 - WHOLE) * 366
+
     def rows(self) -> Iterator[Row]:
         yield from self._building_rows
+        yield from self.unmetered
         yield from self._site_rows()
         yield from self._meter_rows()
 
@@ -68,6 +104,12 @@ class Year:
             if any(supply.is_in_use for _, supply in own)
             for each in known.get(building, {}).get("shared_by", ())
         }
+        sharing |= {
+            (building, fuel.carrier)
+            for fuel, made in self.passed_on
+            for building, _ in (*fuel.owners, *made.owners)
+            if building
+        }
         rows = []
         for building, carrier in sorted({*parts, *sharing}, key=str):
             own, members, about = (
@@ -75,18 +117,25 @@ class Year:
                 supplies[building, carrier],
                 known.get(building, {}),
             )
-            amount = sum((share * self.amounts.net[m.place] for share, m in own), 0 * self.amounts.net[0])
+            amount = sum((share * self.amounts.net[m.index] for share, m in own), 0 * self.amounts.net[0])
             lacks_share = (building, carrier) in sharing
             if not (amount.any() or lacks_share or any(supply.is_in_use for _, supply in members)):
                 continue
             row: Row = {"kind": "building", "building": building, "carrier": carrier}
             row |= {name: about.get(name) for name in _ABOUT_BUILDING}
-            row |= self._totals(amount, members, [meter for _, meter in own])
-            row["is_whole"] &= not lacks_share
+            in_use = [supply for weight, supply in members if supply.is_in_use and weight > 0]
+            # The site lacks nothing when a building is given up, but that building's year is cut short.
+            is_cut_short = bool(building and in_use) and all(map(self.has_ended, in_use))
+            is_disputed = any(meter.owners == rival.owners for _, meter in own for rival in meter.rivals)
+            lacks = lacks_share or is_cut_short or is_disputed
+            row |= self._totals(amount, members, [meter for _, meter in own], lacks)
+            if is_cut_short:
+                row["coverage"] = np.mean([supply.read_shares[1] for supply in in_use])
             row |= {"is_shared": bool(about.get("shared_by")), "lacks_share": lacks_share}
             if row["is_whole"] and row["floor_area_m2"]:
                 row["kwh_per_m2"] = row["energy_kwh"] / row["floor_area_m2"]
-            rows += [row, *self._month_rows(building, carrier, amount, members)]
+            months = self._month_rows(building, carrier, amount, members)
+            rows += [row, *(month | {"is_whole": not is_disputed} for month in months)]
         # Beside a carrier that has readings, one that lacks them must show.
         read = {row["building"] for row in rows if row.get("has_readings")}
         return [row | {"has_readings": row["building"] in read} for row in rows]
@@ -115,23 +164,24 @@ class Year:
         for (carrier, direction), meters in sorted(flows.items()):
             own = set(meters)
             mains = [(1.0, supply) for supply in self.supplies if supply.meter in own and supply.is_main]
-            amount = self.amounts.net[[meter.place for meter in meters]].sum(axis=0)
+            amount = self.amounts.net[[meter.index for meter in meters]].sum(axis=0)
             if amount.any() or any(supply.is_in_use for _, supply in mains):
                 row = {"kind": "site", "carrier": carrier, "direction": direction}
                 unassigned = (nobodys.get(carrier) or 0) if direction == IMPORT else None
-                yield row | self._totals(amount, mains, meters) | {"unassigned_kwh": unassigned}
+                lacks = any(meter.rivals for meter in meters) or bool(direction == IMPORT and self.unmetered)
+                yield row | self._totals(amount, mains, meters, lacks) | {"unassigned_kwh": unassigned}
 
     def _meter_rows(self) -> Iterator[Row]:
         """A sub-meter and the one above it each have all that they counted."""
         calendar, days = self.calendar, self.days
         for supply in self.supplies:
             for meter in supply.meters:
-                if not (coverage := calendar.share_of(days.coverage[meter.place], calendar.now)):
+                if not (coverage := calendar.share_of(days.coverage[meter.index], calendar.now)):
                     continue
                 building = " + ".join(building for building, _ in meter.owners if building) or None
                 row: Row = {"provider_id": meter.provider, "meter_id": meter.id, "building": building}
                 row |= {"carrier": meter.carrier, "direction": meter.direction}
-                values = self._values(self.amounts.gross[meter.place].sum(axis=1).tolist(), meter.direction)
+                values = self._values(self.amounts.gross[meter.index].sum(axis=1).tolist(), meter.direction)
                 is_judged = meter is supply.meter and meter.direction == IMPORT
                 yield (
                     row
@@ -149,30 +199,37 @@ class Year:
         if comparison := self.comparisons[supply]:
             fit = comparison.fit
             row |= combined([(1, comparison)]) | {"fit_periods": fit.periods}
+            if min(supply.read_shares) < WHOLE:
+                row |= dict.fromkeys(("expected_kwh", "weather_adjusted_change"))
             row |= {
                 "heating_below_c": fit.heating and fit.heating[0],
                 "cooling_above_c": fit.cooling and fit.cooling[0],
             }
         return row
 
-    def _totals(self, amount: np.ndarray, members: Weighted, meters: Sequence[Meter]) -> Row:
+    def _totals(self, amount: np.ndarray, members: Weighted, meters: Sequence[Meter], lacks: bool) -> Row:
+        """It `lacks` something that its meters' coverage does not show."""
         coverages = [self.coverages[supply] for _, supply in members if supply.is_in_use] or [0.0]
         row = self._values(amount.sum(axis=1).tolist(), meters[0].direction if meters else IMPORT)
-        places, now = [meter.place for meter in meters], self.calendar.now
+        places, now = [meter.index for meter in meters], self.calendar.now
         has_energy = bool(self.days.coverage[places, now].any() or row["energy_kwh"])
         if not has_energy:
             row |= dict.fromkeys(("energy_kwh", "carbon_kg"))
         row["has_readings"] = bool(has_energy or row["known_costs"] or self.days.bare_m3[places, now].any())
         is_taken_off = any(weight < 0 for weight, _ in members)
         is_sound = row["energy_kwh"] is not None and not (is_taken_off and row["energy_kwh"] < -TRACE)
-        row |= {"coverage": np.mean(coverages), "is_whole": is_sound and min(coverages) >= WHOLE}
+        row |= {"coverage": np.mean(coverages), "supplies": len(coverages)}
+        row["is_whole"] = is_sound and min(coverages) >= WHOLE and not lacks
+        supplies = [supply for _, supply in members]
+        row["lacks_last_year"] = any(is_new(supply) for supply in supplies)
+        row["has_same_supplies"] = all(min(s.read_shares) >= WHOLE for s in supplies if s.kwh.any())
         # A meter that used nothing in either year has no fit, and needs none.
         used = [
             (weight, self.comparisons.get(s))
             for weight, s in members
             if s.kwh.any() or self.coverages[s] < WHOLE
         ]
-        return row | (combined(used) if is_sound else {})
+        return row | (combined(used) if row["is_whole"] and row["has_same_supplies"] else {})
 
     def _values(self, amount: list[float], direction: str = IMPORT) -> Row:
         """A cost or carbon that lacks some of the energy is null. What is known of it is kept for totals."""

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hss_assets.energy.tables import Row
-from hss_assets.energy.years.figures import Year
-from hss_assets.energy.years.meters import IMPORT
-from hss_assets.energy.years.tariffs import Tariff
+from hss_assets.energy.years.duplicates import AGREEMENT
+from hss_assets.energy.years.figures import Year, is_new
+from hss_assets.energy.years.meters import IMPORT, Meter
+from hss_assets.energy.years.tariffs import Pricing, Tariff
 from hss_assets.energy.years.weather import ENOUGH
 from hss_assets.wording import first_few
 
@@ -28,16 +29,23 @@ class Note(NamedTuple):
 
 def notes_on(
     year: Year,
-    tariffs: Mapping[str, Tariff],
+    pricing: Pricing,
     factors: Mapping[int, tuple[float, str]],
     weather_meter: str | None,
 ) -> list[Note]:
-    """`tariffs` are those that were used, and `factors` has each series' kg for a kWh and its source."""
+    """`factors` has each series' kg for a kWh and its source."""
     return [
         *_gaps(year),
+        *_of_supplies(year),
+        *_of_duplicates(year),
         *_of_buildings(year),
+        *_listed(
+            "missing",
+            "These tariffs fit no meter, so other tariffs may have priced their energy: {}. Check their ids.",
+            (f"{_scope(tariff)} ({tariff['source']})" for tariff in pricing.unmatched),
+        ),
         *_of_weather(year, weather_meter),
-        *_sources(year, tariffs, factors),
+        *_sources(year, pricing.used, factors),
     ]
 
 
@@ -53,7 +61,7 @@ def _percent(share: float) -> str:
 
 def _gaps(year: Year) -> Iterator[Note]:
     now, meters = year.calendar.now, year.estate.meters
-    bare = {meter: m3 for meter in meters if (m3 := year.days.bare_m3[meter.place, now].sum())}
+    bare = {meter: m3 for meter in meters if (m3 := year.days.bare_m3[meter.index, now].sum())}
     gaps = sorted(
         (year.coverages[s], str(s.meter))
         for s in year.supplies
@@ -62,6 +70,7 @@ def _gaps(year: Year) -> Iterator[Note]:
         and s.meter.is_counted
         and s.meter.direction == IMPORT
         and s.meter not in bare
+        and not s.meter.is_silent
     )
     yield from _listed(
         "missing",
@@ -75,7 +84,10 @@ def _gaps(year: Year) -> Iterator[Note]:
         (meter for share, meter in gaps if share == 0),
     )
     yield from _listed(
-        "missing", "These meters have a record, and no readings at all: {}.", year.estate.silent
+        "missing",
+        "These meters have a record or a line in shares.csv, and no readings at all: {}. Add their files, "
+        "correct their ids, or name them in measurements.retired_meters.",
+        sorted(str(meter) for meter in meters if meter.is_silent),
     )
     yield from _listed(
         "missing",
@@ -100,8 +112,94 @@ def _gaps(year: Year) -> Iterator[Note]:
         "assumed",
         "These sub-meters are in no total, since a meter above them counts what their energy is made "
         "from: {}.",
-        (str(meter) for meter in meters if meter.is_converted and meter.carrier != "water"),
+        (str(meter) for meter in meters if meter.is_made_on_site and meter.carrier != "water"),
     )
+
+
+def _named(year: Year, building: str | None) -> str:
+    return year.estate.buildings.get(building, {}).get("name") or "no building"
+
+
+def _buildings_of(year: Year, meter: Meter) -> str:
+    return " and ".join(_named(year, building) for building, _ in meter.owners)
+
+
+def _of_supplies(year: Year) -> Iterator[Note]:
+    calendar = year.calendar
+    supplies = [s for s in year.supplies if s.weights and s.meter.is_counted and s.meter.direction == IMPORT]
+    if any(supply.read_shares[0] for supply in supplies):
+        yield from _listed(
+            "missing",
+            "These meters are new, or their files for last year are absent, so no total that has them is "
+            "compared with last year: {}.",
+            (f"{s.meter} in {_buildings_of(year, s.meter)}" for s in supplies if is_new(s)),
+        )
+    yield from _listed(
+        "missing",
+        "These buildings' figures are too high by what a sub-meter elsewhere used while it had no "
+        "readings: {}.",
+        (
+            f"{_named(year, building)} by {supply.meter}"
+            for supply in supplies
+            if supply.is_in_use and year.coverages[supply] < _NO_GAP
+            for building, weight in supply.weights.items()
+            if building and weight < 0
+        ),
+    )
+    yield from _listed(
+        "missing",
+        "One building's meter counts the fuel for another's energy, so neither has a whole figure: {}. "
+        "Give each building its share of the fuel's meter in shares.csv.",
+        (
+            f"{fuel} in {_buildings_of(year, fuel)} for {made} in {_buildings_of(year, made)}"
+            for fuel, made in year.passed_on
+        ),
+    )
+    yield from _listed(
+        "assumed",
+        "These meters are retired, and taken to have used nothing after their last reading: {}. No total "
+        "that had them is compared with last year, and a building that is left without their carrier in the "
+        "course of the year has a part year.",
+        (f"{s.meter} after {calendar.days[s.last_day]}" for s in supplies if year.has_ended(s)),
+    )
+    yield from _listed(
+        "assumed",
+        "These meters have readings only in other years, and are taken not to have been in use: {}.",
+        year.estate.absent,
+    )
+    yield from _listed(
+        "assumed",
+        "These bills or readings reach over New Year, and are split evenly by their days, whatever the "
+        "weather was: {}.",
+        (
+            f"{meter} from {period[0]} to {period[1]}"
+            for supply in supplies
+            for meter in supply.meters
+            for edge in (calendar.now.start, calendar.now.stop)
+            if (period := year.days.cut_periods.get((meter.index, edge)))
+        ),
+    )
+
+
+def _of_duplicates(year: Year) -> Iterator[Note]:
+    meters = year.estate.meters
+    yield from _listed(
+        "assumed",
+        "Several providers report these meters and agree, so their energy counts once: {}.",
+        (f"{m.id} ({' and '.join([m.provider, *m.other_providers])})" for m in meters if m.other_providers),
+    )
+    yield from _listed(
+        "missing",
+        f"These have one id, and figures for the same days that differ by over {_percent(AGREEMENT)}, so "
+        "their sum may count energy twice: {}. If they are one meter, correct or withdraw one provider's "
+        "files. If they are two, give each its own building, or its own id by its collector's `meter`.",
+        (f"{meter} and {rival}" for meter in meters for rival in meter.rivals if meter.index < rival.index),
+    )
+
+
+def _scope(tariff: Tariff) -> str:
+    names = ("carrier", "provider", "building", "meter", "event")
+    return ", ".join(filter(None, (tariff[name] for name in names)))
 
 
 def _of_buildings(year: Year) -> Iterator[Note]:
@@ -112,12 +210,14 @@ def _of_buildings(year: Year) -> Iterator[Note]:
             yield f"{row['name'] or 'meters in no building'} ({amount}{row['carrier']})"
 
     real = [row for row in year.buildings if row["building"] and not row["is_shared"]]
-    metered = {row["building"] for row in real}
-    listed = [one for one in year.estate.buildings.values() if one["is_listed"]]
+    passing = {
+        (one, fuel.carrier) for fuel, made in year.passed_on for one, _ in (*fuel.owners, *made.owners)
+    }
     yield from _listed(
         "missing",
-        "These listed buildings have no readings: {}.",
-        (one["name"] for one in listed if one["building"] not in metered),
+        "These listed buildings have no readings: {}. The site's totals lack them until they have a meter or "
+        "leave buildings.csv.",
+        (row["name"] for row in year.unmetered),
     )
     yield from _listed(
         "missing",
@@ -134,7 +234,7 @@ def _of_buildings(year: Year) -> Iterator[Note]:
         "missing",
         "These have a part of a shared meter that nobody has stated, so it is shown apart: {}. "
         "State it in shares.csv.",
-        named(lambda row: row["lacks_share"]),
+        named(lambda row: row["lacks_share"] and (row["building"], row["carrier"]) not in passing),
     )
     yield from _listed(
         "missing",
@@ -221,7 +321,8 @@ def _of_weather(year: Year, meter: str | None) -> Iterator[Note]:
     )
     yield from _listed(
         "missing",
-        "These have too few readings in one of the two years to adjust for the weather: {}.",
+        "These have too few readings, or no two whole years of the same meters, to adjust for the "
+        "weather: {}.",
         (f"{row['name']} ({row['carrier']})" for row in lacking if "fit_cv_rmse" not in row),
     )
 
@@ -237,18 +338,16 @@ def _sources(
     ):
         yield Note("source", f"A kWh of {carrier} counts as {kg * 1000:.4g} g CO₂e, from {source}.")
     for carrier, kwh in sorted(
-        {(m.carrier, s.kwh_per_m3) for m, s in used if s.number in days.converted_series}
+        {(m.carrier, s.kwh_per_m3) for m, s in used if s.number in days.series_from_volume}
     ):
         yield Note(
             "source",
             f"A m³ of {carrier} counts as {kwh:g} kWh, from the setting measurements.calorific_values.",
         )
-    billed = (str(meter) for meter in year.estate.meters if days.billed_share[meter.place, now].any())
+    billed = (str(meter) for meter in year.estate.meters if days.billed_share[meter.index, now].any())
     yield from _listed("source", "The costs of these meters are as their bills state them: {}.", billed)
     for source, tariff in list(tariffs.items())[:_MOST_NAMED]:
-        scope = ", ".join(
-            filter(None, (tariff[name] for name in ("carrier", "provider", "building", "meter", "event")))
-        )
+        scope = _scope(tariff)
         currency = f" {tariff['currency']}" if tariff["currency"] else ""
         since = f" from {tariff['first_day']}" if tariff["first_day"] else ""
         terms = f"{tariff['unit_rate']:.6g}{currency} a kWh and {tariff['standing_charge']:.6g}{currency}"

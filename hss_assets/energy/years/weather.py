@@ -82,7 +82,7 @@ def unusual_days(supply: Supply, calendar: Calendar, days: Days) -> list[tuple[i
     """Each with what a fit of this year's own days expects. With no weather at all, the weekday decides."""
     has_weather = not np.isnan(days.celsius[calendar.now]).all()
     is_known = (supply.coverage > 0.999) & (~np.isnan(days.celsius) | (not has_weather))
-    is_known &= np.any([days.coverage[meter.place] > 0 for meter in supply.meters], axis=0)
+    is_known &= np.any([days.coverage[meter.index] > 0 for meter in supply.meters], axis=0)
     own = calendar.now.start + np.flatnonzero(is_known[calendar.now])
     if len(own) < _LEAST_DAYS_TO_JUDGE or _bills(supply, calendar, days, own) is not None:
         return []

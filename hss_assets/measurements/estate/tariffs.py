@@ -13,8 +13,8 @@ from hss_assets.measurements.model.units import find_unit
 from hss_assets.measurements.settings import MeasurementsSettings, site_table
 from hss_assets.settings import Settings
 
-SCOPES = ("event", "meter", "building", "provider", "carrier")
-"""From the narrowest to the widest."""
+SCOPES = ("meter", "building", "provider", "event", "carrier")
+"""The columns that say what a tariff is for."""
 
 _COLUMNS = {
     **{scope: (f"{scope}(?:id)?",) for scope in SCOPES},
@@ -89,7 +89,7 @@ def read_tariffs(settings: Settings) -> pl.DataFrame:
             raise table.refusal(row, "unit_rate", mend)
         key = (*scope, carrier and carrier_named(carrier), first)
         terms = (last, rate * rate_factor, (charge or 0) * charge_factor, period, currency)
-        if seen.setdefault(key, terms) != terms:
+        if seen.setdefault((*(str(part).casefold() for part in key),), terms) != terms:
             raise table.refusal(
                 row, "from", "An earlier line has a tariff for the same from that day. Keep one."
             )

@@ -14,6 +14,7 @@ const costs = (sum) =>
   Object.entries(sum.costs)
     .map(([currency, cost]) => `${figure(cost)} ${currency}`.trim())
     .join(" and ") || UNKNOWN;
+const cost = (sum) => (sum ? marked(costs(sum), sum.cost_is_whole) : UNKNOWN);
 const energy = (sum) => (sum ? marked(figure(sum.energy_kwh), sum.is_whole) : UNKNOWN);
 
 /** Each has its `title`, the `value` that it is sorted by, and its `cell`. */
@@ -35,7 +36,12 @@ const columnsOf = (year) => [
   {
     title: "Cost",
     value: (line) => Object.values(line.now.costs)[0],
-    cell: (line) => marked(costs(line.now), line.now.cost_is_whole),
+    cell: (line) => cost(line.now),
+  },
+  {
+    title: `Cost in ${year - 1}`,
+    value: (line) => Object.values(line.before?.costs ?? {})[0],
+    cell: (line) => cost(line.before),
   },
   {
     title: "CO₂e, kg",
