@@ -1,6 +1,7 @@
 """What makes a figure whole, and two years alike. Each building has 100 m²."""
 
 from datetime import date
+from itertools import pairwise
 
 import pytest
 from pytest import approx
@@ -27,7 +28,7 @@ def bills(meter, kwh, cost=""):
     return [line(meter, *half, kwh, cost=cost, provider="bills") for half in halves]
 
 
-def build(site, meters, shares="", listed=""):
+def build(site, meters, shares, listed="", days=DAYS):
     site.write("hss.toml", SETTINGS)
     site.write("measurements/tariffs.csv", TARIFFS)
     names = dict.fromkeys([*(record[1] for record in meters), *listed.split()])
@@ -35,7 +36,7 @@ def build(site, meters, shares="", listed=""):
     site.write("measurements/shares.csv", f"meter,building,share\n{shares}")
     write_meters(site, *meters)
     write_readings(site, *(row for own in meters.values() for row in own))
-    weather = (f"p,outside,air,{day},86400000,{day.day}\n" for day in DAYS)
+    weather = (f"p,outside,air,{day},86400000,{day.day}\n" for day in days)
     header = "providerId,meterId,eventId,startAt,duration,measurement.celsius\n"
     site.write("measurements/c/weather.csv", header + "".join(weather))
     work_out(site)
@@ -73,7 +74,8 @@ def estate(tmp_path_factory):
         ("H1", "typo"): months("H1"),
         ("H2", "typo", "", "H1"): [],
         ("Y1", "yearly", "gas"): [
-            line("Y1", f"{y}-07-01", f"{y + 1}-07-01", 9000) for y in (2022, 2023, 2024)
+            line("Y1", *period, 9000)
+            for period in pairwise(("2023-01-01", "2023-07-01", "2024-07-01", "2025-01-01"))
         ],
     }
     shares = "C2,noshare,\nd4,plant,50%\nd4,wing,50%\n"
@@ -128,9 +130,7 @@ def test_a_tariff_disregards_letter_case_and_is_named_if_it_fits_nothing(estate)
 
 
 def test_a_bill_over_new_year_is_said_to_be_split(estate):
-    assert (
-        "was: Y1 (p) from 2023-07-01 to 2024-06-30, Y1 (p) from 2024-07-01 to 2025-06-30." in estate.assumed
-    )
+    assert "was: Y1 (p) from 2023-07-01 to 2024-06-30." in estate.assumed
 
 
 def test_a_retired_meter_leaves_no_change_and_a_closed_building_no_rank(estate):
@@ -157,19 +157,19 @@ def test_the_sites_coverage_is_the_mean_over_its_meters(estate):
     assert estate.annual.total.now.coverage == approx((17 * electricity + 4) / 22)
 
 
-def test_the_ranking_counts_a_building_with_no_readings_as_left_out(estate):
+def test_the_page_has_last_years_cost_and_counts_a_building_with_no_readings_as_left_out(estate):
+    page = render_page(estate.annual)
+    assert "3,800 <small>GBP</small></td>\n<td>3,600 <small>GBP</small></td>" in page
     left_out = len(estate.lines) + 1 - len(estate.annual.ranking)
-    assert f"It leaves out {left_out} buildings" in render_page(estate.annual)
+    assert f"It leaves out {left_out} buildings" in page
 
 
 def test_the_sites_total_shows_what_it_lacks(site):
-    total = build(site, {("A1", "hall"): months("A1")}, "A1,hall,\n").annual.total
-    assert (total.now.is_whole, total.change, total.before.costs) == (True, 0, approx({"GBP": 3600}))
-    assert render_page(site.annual).count("3,600 <small>GBP") == 5
-    unread = read_annual(all_views(site.settings), 2024, "hss", ["A file failed."]).total
-    assert (unread.now.is_whole, unread.change, unread.weather_adjusted_change) == (False, None, None)
+    build(site, {("A1", "hall"): months("A1", first=12)}, "A1,hall,\n", days=DAYS[-2:])
+    unread = read_annual(all_views(site.settings), 2024, "hss", ["A file failed."])
+    assert (site.annual.total.now.is_whole, unread.total.now.is_whole) == (True, False)
+    assert "Not a whole figure" in render_page(unread)
 
     site.write("measurements/buildings.csv", "id,name\nhall,\nshed,\n")
     work_out(site, reads=False)
-    assert [row["is_whole"] for row in rows(site, "from site_years")] == [False, False]
-    assert "Not a whole figure" in render_page(annual_report(site.settings, 2024))
+    assert [row["is_whole"] for row in rows(site, "from site_years")] == [False]
