@@ -28,6 +28,10 @@ from hss_assets.reconcile.stage import fingerprint
 Hold = Callable[[Mapping[str, str]], None]
 
 
+class _WasRolledBack(Exception):
+    """The group turns out to be a renamed one, whose rollback holds."""
+
+
 class Delivery:
     """The revision that a run is to publish: the latest, or an earlier one `again`."""
 
@@ -54,10 +58,16 @@ class Delivery:
 
     def prepare(self, workspace: Workspace, hold: Hold | None, *, is_checked: bool = True) -> Group:
         self._workspace = workspace
-        self._listing, self._hashes = self.received.files_of(self.revision, workspace.scratch / "files")
+        files = workspace.scratch / ("earlier" if self._again else "files")
+        self._listing, self._hashes = self.received.files_of(self.revision, files)
         self._is_checked = is_checked
-        name = self.history.group
-        return prepare_group(name, self._listing, self._hashes, self._options, workspace, hold, intake=self)
+        name, gate = self.history.group, hold if self.received.is_gated else None
+        try:
+            return prepare_group(
+                name, self._listing, self._hashes, self._options, workspace, gate, intake=self
+            )
+        except _WasRolledBack:
+            return self.prepare(workspace, hold, is_checked=is_checked)
 
     def examine(
         self, models: Mapping[str, CachedModel], placements: Mapping[str, Placement]
@@ -73,7 +83,12 @@ class Delivery:
             frame = frame and {name: list(v) if isinstance(v, tuple) else v for name, v in frame.items()}
             self._models[file] = ModelRecord(key=key, snapshot=snapshots[key], frame=frame)
         if self._is_checked:
-            self._verdict, self._is_examined = self._check(), True
+            try:
+                self._verdict, self._is_examined = self._check(), True
+            except InputError as error:
+                if self.received.is_gated or not is_bad_input(error):
+                    raise
+                self.unchecked.append(f"The rollback was not checked against the requirements: {error}")
         return self._verdict.failures if self._verdict else {}
 
     def number(
@@ -103,7 +118,20 @@ class Delivery:
         rollback = self.received.rollback
         if rollback and rollback.revision == self.revision.number:
             self.revision.restored_by, self.revision.restored_at = rollback.by, rollback.at
+        if self.failures and self.received.is_gated:
+            self._note_acceptance()
         self._record("built", None)
+
+    def _note_acceptance(self) -> None:
+        """An acceptance is of a file and its failures, so an earlier revision may have had it."""
+        revision = self.revision
+        revision.accepted_despite = list(dict.fromkeys([*(revision.accepted_despite or ()), *self.failures]))
+        if not revision.accepted_by:
+            earlier = map(self.history.revision, range(revision.number - 1, 0, -1))
+            if first := next(
+                (one for one in earlier if {*self.failures} & {*(one.accepted_despite or ())}), None
+            ):
+                revision.accepted_by, revision.accepted_at = first.accepted_by, first.accepted_at
 
     def _record(self, state: State, reason: str | None) -> None:
         revision, history = self.revision, self.history
@@ -118,14 +146,11 @@ class Delivery:
         elif state == "built":
             # A new release may read the same files otherwise, and the next revision is compared with this.
             revision.models = self._models
-        head = {"published": revision.number} if state == "built" else {}
+        head: dict[str, int | None] = {"published": revision.number} if state == "built" else {}
         if self._is_examined:
-            head["checked"] = revision.number
-            results = history.table(revision.number, "results")
+            head["checked"] = revision.number if self._verdict else None
             if self._verdict:
-                write_table(results, self._verdict.results)
-            else:
-                results.unlink(missing_ok=True)
+                write_table(history.table(revision.number, "results"), self._verdict.results)
         if revision != self._saved:
             history.save(revision)
             self._saved = revision.model_copy(deep=True)
@@ -167,8 +192,14 @@ class Delivery:
 
     def _follow_rename(self, moved_from: Sequence[Path]) -> None:
         if any(self.history.adopt(kept.name) for kept in moved_from):
-            self.revision = self.history.revision(self.history.head().latest)
+            received = self.received
+            received.latest = self.history.revision(self.history.head().latest)
+            received.rollback = self.history.holding_rollback()
+            self.revision = self.history.revision(self.history.wanted() or 0)
             self._saved = self.revision.model_copy(deep=True)
+            if received.rollback:
+                self._again = True
+                raise _WasRolledBack
 
     def _former_feature_ids(self) -> dict[str, np.ndarray] | None:
         """Those that it was published with, unless its models are now read otherwise."""

@@ -118,6 +118,7 @@ POSITION_FILES = {f"{name}{added}": name for name in (PRJ_FILE, GROUP_FILE) for 
 
 _PAPERWORK = (
     ".txt", ".md", ".rst", ".pdf", ".doc", ".docx", ".odt", ".rtf", ".htm", ".html", ".log", ".url", ".lnk",
+    ".xls", ".xlsx", ".xlsm", ".ods", ".ppt", ".pptx", ".odp", ".bcf", ".bcfzip", ".eml", ".msg",
     ".lock", ".dwl", ".dwl2", ".ldb", ".laccdb", "/readme", "/license", "/licence",
 )  # fmt: skip
 _POSITION_ENDINGS = tuple(f"/{name}" for name in POSITION_FILES)
@@ -136,6 +137,13 @@ def matters(name: str) -> bool:
 def is_kept(name: str) -> bool:
     """Whether a revision keeps the file's content. A point cloud, say, is huge and is never read."""
     return suffix_of(name) not in (*UNREADABLE, *POINT_CLOUDS)
+
+
+def built_from(files: Mapping[str, str]) -> dict[str, str]:
+    """Those of a revision's files that can change what is published."""
+    return {
+        name: sha for name, sha in files.items() if is_kept(name) and suffix_of(name) not in (IDS, ".csv")
+    }
 
 
 def is_setting(name: str) -> bool:

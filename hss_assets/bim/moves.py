@@ -22,7 +22,9 @@ class Moves:
         self._stage = stage
         self._followers = followers
         self._name = name
-        self.orphans = tuple(orphan for orphan in stage.orphans() if orphan.kept != stage.kept_folder(name))
+        gone = tuple(orphan for orphan in stage.orphans() if orphan.kept != stage.kept_folder(name))
+        # An upload is no rename: a sender must not come by another group's history and audience.
+        self.orphans = () if gone and stage.history(name).had_uploads() else gone
 
     def not_yet_accepted(self, changes: Mapping[str, str]) -> dict[str, str]:
         """What was accepted under the old name stays accepted."""

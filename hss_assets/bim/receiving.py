@@ -8,7 +8,7 @@ from hss_assets.bim.formats import IDS, is_kept, suffix_of
 from hss_assets.bim.gate.verdict import MAX_IDS_BYTES
 from hss_assets.bim.inbox.places import Folder, Inbox
 from hss_assets.bim.inbox.zips import has_zips, lay_out
-from hss_assets.bim.revisions.history import Revision
+from hss_assets.bim.revisions.history import Revision, Rollback
 from hss_assets.bim.stage import BimStage
 from hss_assets.errors import InputError
 from hss_assets.reconcile.attempt import Attempt
@@ -30,12 +30,17 @@ class Received:
         self._hashes = self._keep_files(run.hashes) if run.listing.root else self._keep_objects()
         latest = self.history.latest()
         rollback = self.history.rollback()
-        self.latest: Revision = (
-            latest
-            if latest and rollback and not self._hashes
-            else self.history.receive(self._hashes, run.listing.digest)
-        )
-        self.rollback = rollback if rollback and rollback.holds(self.latest, run.listing.digest) else None
+        self.latest: Revision
+        self.rollback: Rollback | None
+        if latest and rollback and not (self._hashes or self.history.has_ended(rollback)):
+            self.latest, self.rollback = latest, rollback
+        else:
+            self.latest = self.history.receive(self._hashes, run.listing.digest)
+            self.rollback = self.history.holding_rollback()
+
+    @property
+    def is_gated(self) -> bool:
+        return self.rollback is None or self.rollback.is_gated
 
     def files_of(self, revision: Revision, scratch: Path) -> tuple[Listing, dict[str, str]]:
         """All but the IDS files: in the inbox itself if they can be read there, and else laid out anew."""

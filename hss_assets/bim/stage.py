@@ -127,7 +127,9 @@ class BimStage(Stage):
             recipe["requirements"] = [GATE_RECIPE, _ifctester_version(), of_site]
         if self.uploads(partition).is_unfinished:
             recipe["unfinished_delivery"], idle = True, None
-        if (rollback := self.history(partition).rollback()) and rollback.listing == listing.digest:
+        history = self.history(partition)
+        rollback = history.rollback()
+        if idle and rollback and rollback.listing == listing.digest and not history.has_ended(rollback):
             idle = None
         return Observation(listing, recipe=recipe, token=rollback.at if rollback else "", idle=idle)
 

@@ -120,7 +120,7 @@ def _rollback(options: argparse.Namespace, settings: Settings) -> int:
     print(
         printable_line(
             f"This publishes revision {target.number} of {options.group}, received {target.received_at[:10]} "
-            f"({first_few(list(target.files))}), until the inbox changes. The inbox stays as it is."
+            f"({first_few(list(target.files))}), until its models change. The inbox stays as it is."
             if target.state == "built"
             else f"This ends the rollback of {options.group}. Its latest revision is {target.state}."
         )

@@ -134,3 +134,13 @@ def test_elements_are_matched_exactly_where_each_has_one_candidate(tmp_path, old
     found = Comparison(contents, cubes(contents, "a", old), cubes(contents, "b", noisy)).new_ids()
     alone = [x for x in new if old.count(x) == new.count(x) == 1]
     assert found == {f"b{new.index(x)}": f"a{old.index(x)}" for x in alone}
+
+
+def test_a_room_with_a_new_size_and_global_id_is_known_by_its_number(site):
+    for seed, width in (("a", 4), ("b", 5)):
+        ifc = Ifc(seed=seed)
+        ifc.element([ifc.box((1, 1, 3), (-2, 0, 0))], "Wall", "Wall")
+        ifc.element([ifc.box((width, 4, 3), (0, 0, 0))], "Space", "1.01")
+        deliver(site, ifc.text())
+    rows = site.sql("SELECT name, change, former_id IS NOT NULL FROM space_changes WHERE revision = 2")
+    assert rows == [("1.01", "changed", True)]

@@ -125,3 +125,15 @@ def test_a_schema_location_is_never_fetched(tmp_path):
         assert (failures(tmp_path, either, a=walls(0)), asked) == ([], [])
     finally:
         is_watched.clear()
+
+
+def test_what_was_accepted_and_by_whom_outlasts_the_requirements(site, hss):
+    site.write("site.ids", ids())
+    deliver(site, walls(0, rating=None))
+    hss("accept", *GROUP, "--yes", "--by", "the client")
+    assert deliver(site, walls(5, seed="b"), "annex.ifc") is None
+    (site.data / "site.ids").unlink()
+    site.sync("bim")
+    rows = site.sql("SELECT accepted_by, accepted_despite[1] LIKE '%fire rating%' FROM revisions")
+    assert rows == [("the client", True)] * 2
+    assert site.sql("FROM requirement_results") == []

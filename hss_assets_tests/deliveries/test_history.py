@@ -137,3 +137,35 @@ def test_a_zip_is_read_as_its_files_within_limits(site):
     site.variables["HSS_BIM_MAX_FILES"] = "2"
     assert "holds 3 files" in deliver(site, zipped(members), "week 1.zip")
     assert site.sql("SELECT source_file FROM elements ORDER BY 1") == files
+
+
+def test_only_a_change_of_what_is_built_ends_a_rollback_and_nothing_revives_it(site, hss):
+    deliver(site, walls(0))
+    deliver(site, walls(0, 2))
+    site.write("site.ids", "<ids")
+    assert hss("rollback", "hall", 1, "--yes")[0] == 0
+    (site.data / "site.ids").unlink()
+    for name in ("issues.bcf", "Register.XLSX", "doors.csv", "model.rvt"):
+        site.write(f"inbox/hall/{name}", "x")
+    assert deliver(site, ids(), "client.ids") is None
+    assert len(numbers(site)) == 1
+
+    assert hss("rollback", "hall", 1, "--yes")[0] == 0
+    deliver(site, walls(9, seed="b"), "annex.ifc")
+    assert len(numbers(site)) == 3
+    (site.data / "inbox/hall/annex.ifc").unlink()
+    site.sync("bim")
+    hss("accept", *GROUP, "--yes")
+    assert set(numbers(site)) == {wall_id("a", 0), wall_id("a", 1)}
+
+
+def test_a_rollback_outlasts_a_rename_and_its_end_puts_the_gate_back(site, hss):
+    deliver(site, walls(0, 2, 4))
+    deliver(site, walls(0, 2, 4, 6))
+    hss("rollback", "hall", 1, "--yes")
+    (site.data / "inbox/hall").rename(site.data / "inbox/depot")
+    assert not any(site.sync("bim").values())
+    assert site.sql("SELECT group_name, count(*) FROM elements GROUP BY ALL") == [("depot", 3)]
+    assert hss("rollback", "depot", 2, "--yes")[0] == 0
+    site.write("site.ids", ids("<simpleValue>F30</simpleValue>"))
+    assert "4 elements fail" in site.sync("bim")["bim", "depot"]

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import signal
 import subprocess
 
@@ -155,3 +156,18 @@ def test_an_upload_takes_flat_memory_and_kill_9_leaves_the_old_file(site):
             server.kill()
     assert (old.read_text(), len(inbox(site))) == ("old", 3)
     (site.data / "inbox/hall/large.e57").unlink()
+
+
+def test_an_upload_is_not_taken_for_the_rename_of_a_group_that_is_gone(site, client):
+    site.write("inbox/vault/model.ifc", walls(0, 2))
+    site.sync("bim")
+    site.write("inbox/hall/README.txt", "Send the model here.")
+    shutil.rmtree(site.data / "inbox/vault")
+    assert client.put(f"{HALL}/files/model.ifc", content=walls(0, 2)).status_code == 201
+    assert site.sync("bim")[GROUP] is None
+    assert site.sql("SELECT group_name, sender FROM revisions ORDER BY 1") == [
+        ("hall", "firm"),
+        ("vault", None),
+    ]
+    assert "vault" not in client.get(HALL).text
+    assert (site.data / "outbox/vault.zip").exists()

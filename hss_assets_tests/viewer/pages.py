@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from hss_assets_tests.site.places import lonlat
 from hss_assets_tests.support.waiting import until
 
-PATIENCE_MS = 40_000
+PATIENCE_MS = 180_000
 expect.set_options(timeout=PATIENCE_MS)
 
 

@@ -48,7 +48,7 @@ def match(old: Side, new: Side) -> np.ndarray:
         partners[after] = before
     by_key(_id_and_name, in_order=True)
     by_key(_id, in_order=True)
-    by_key(_name_of_shapeless)
+    by_key(_telling_name)
     return partners
 
 
@@ -65,13 +65,11 @@ def _id_and_name(side: Side, row: int) -> Any:
     return _id(side, row), side.texts("name")[row]
 
 
-def _name_of_shapeless(side: Side, row: int) -> Any:
-    name = side.texts("name")[row]
-    return (
-        (side.texts("class")[row], name, side.texts("storey")[row])
-        if name and not side.has_shape[row]
-        else None
-    )
+def _telling_name(side: Side, row: int) -> Any:
+    """A room's number tells which it is, and so does the name of what has no shape. A wall's does not."""
+    name, kind = side.texts("name")[row], side.texts("class")[row]
+    tells = kind == "IfcSpace" or not side.has_shape[row]
+    return (kind, name, side.texts("storey")[row]) if name and tells else None
 
 
 def _grouped(side: Side, rows: np.ndarray, key: Key) -> dict[Hashable, list[int]]:

@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from hss_assets.bim.formats import built_from
 from hss_assets.bim.revisions.contents import Contents
 from hss_assets.errors import InputError
 from hss_assets.reconcile.stage import fingerprint
@@ -41,6 +42,7 @@ class Revision(BaseModel):
     sender: str | None
     files: dict[str, str]  # the hash of each, by its path
     listing: str  # the digest of the inbox's listing in which it was found
+    sent_to: str | None = None  # the group's name when it was uploaded
     state: State = "received"
     reason: str | None = None
     base: int | None = None  # the one that was published when it came, which its changes count from
@@ -49,6 +51,7 @@ class Revision(BaseModel):
     inputs: str | None = None  # the fingerprint of its archive's inputs
     accepted_by: str | None = None
     accepted_at: str | None = None
+    accepted_despite: list[str] | None = None  # its failures at the gate, which outlast the IDS files
     restored_by: str | None = None
     restored_at: str | None = None
     has_files: bool = True  # until the retention drops them
@@ -68,9 +71,6 @@ class Rollback(BaseModel):
     latest: int  # the latest revision then
     listing: str  # the digest of the inbox's listing then, which may have been no revision yet
     is_gated: bool = False  # a sender's: it must meet the requirements as they are now
-
-    def holds(self, latest: Revision, listing: str) -> bool:
-        return latest.number == self.latest or self.listing in (listing, latest.listing)
 
 
 def now() -> str:
@@ -141,6 +141,7 @@ class History:
             number=latest.number + 1 if latest else 1,
             received_at=now(),
             sender=", ".join(sorted(filter(None, senders))) or None,
+            sent_to=self.group if any(senders) else None,
             files=files,
             listing=listing,
         )
@@ -161,12 +162,36 @@ class History:
         """The last one, which may have ended."""
         return read_versioned(Rollback, self.folder / "rollback.json", FORMAT)
 
+    def has_ended(self, rollback: Rollback) -> bool:
+        """Whether any revision since has changed what is built. Undoing that change does not revive it."""
+        files = built_from(_read(self.folder, rollback.latest).files)
+        for number in range(rollback.latest + 1, self.head().latest + 1):
+            later = _read(self.folder, number)
+            if number == rollback.latest + 1 and later.listing == rollback.listing:
+                files = built_from(later.files)
+            elif built_from(later.files) != files:
+                return True
+        return False
+
+    def holding_rollback(self) -> Rollback | None:
+        """One to the models of the latest revision holds nothing back."""
+        rollback, latest = self.rollback(), self.latest()
+        if not (rollback and latest) or self.has_ended(rollback):
+            return None
+        return (
+            rollback
+            if built_from(self.revision(rollback.revision).files) != built_from(latest.files)
+            else None
+        )
+
     def wanted(self) -> int | None:
         """The revision that the last run was to publish: the latest, unless a rollback holds."""
-        latest, rollback = self.latest(), self.rollback()
-        if latest and rollback and rollback.holds(latest, ""):
-            return rollback.revision
-        return latest.number if latest else None
+        rollback = self.holding_rollback()
+        return rollback.revision if rollback else self.head().latest or None
+
+    def had_uploads(self) -> bool:
+        """Under its present name."""
+        return any(one.sent_to == self.group for one in self.revisions())
 
     def set_rollback(self, rollback: Rollback | None) -> None:
         if rollback:

@@ -7,7 +7,7 @@ from hss_assets.errors import InputError
 def target_of(history: History, number: int) -> Revision:
     """A revision that was never built is a target only as the latest, where it ends a rollback."""
     revision = history.revision(number)
-    if revision.state != "built" and not (number == history.head().latest and history.rollback()):
+    if revision.state != "built" and not (number == history.head().latest and history.holding_rollback()):
         raise InputError(
             f"Revision {number} of {history.group} was never published: its state is {revision.state}. "
             "Choose one that was built."

@@ -24,6 +24,7 @@ COLUMNS = {
     **dict.fromkeys(("compared_with", "added", "removed", "changed"), "BIGINT"),
     "accepted_by": "VARCHAR",
     "accepted_at": "TIMESTAMPTZ",
+    "accepted_despite": "VARCHAR[]",
     "restored_by": "VARCHAR",
     "restored_at": "TIMESTAMPTZ",
 }

@@ -55,6 +55,7 @@ def _geopackage_file(stage: BimStage, name: str) -> Path | None:
 
 
 def _moves(run: Run) -> Moves:
+    run.once(_delivery)  # which records whether the files were uploaded
     return Moves(run.stage, followers_of(run.stage), run.partition)
 
 
@@ -94,8 +95,7 @@ def _group(run: Run) -> "Group":
         run.hold_unless_accepted(run.once(_moves).not_yet_accepted(changes))
 
     with _watched(run) as delivery:
-        rollback = delivery.received.rollback
-        return delivery.prepare(run.once(_workspace), None if rollback and not rollback.is_gated else hold)
+        return delivery.prepare(run.once(_workspace), hold)
 
 
 def _tileset(run: Run) -> "BuiltTileset":
@@ -139,7 +139,7 @@ def _report_group(run: Run) -> Report:
     problems["requirements"] = [*delivery.failures, *delivery.unchecked]
     if (rollback := delivery.received.rollback) and rollback.revision != delivery.received.latest.number:
         problems["rollback"] = [
-            f"{rollback.by} rolled it back to revision {rollback.revision}, until the inbox changes."
+            f"{rollback.by} rolled it back to revision {rollback.revision}, until its models change."
         ]
     return Report(fingerprint(group.hashes), metadata, problems, reused=not read)
 

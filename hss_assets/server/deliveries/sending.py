@@ -79,7 +79,7 @@ def build_router(settings: Settings) -> APIRouter:
 
     @router.post("/revisions/{revision}/rollback", status_code=202)
     def rollback(request: Request, group: str, revision: int) -> dict[str, Any]:
-        """Publish that revision again, until the inbox changes."""
+        """Publish that revision again, until its models change."""
         stage = stage_for(settings, request, group, sends=True)
         history, is_sender = stage.history(group), not caller_of(request).may_do_all
         target = target_of(history, revision)
