@@ -19,7 +19,8 @@ RUN apt-get update \
     && useradd --uid 1000 --create-home hss \
     && install -d -o hss -g hss /data
 COPY --from=build /opt/hss /opt/hss
-ENV PATH=/opt/hss/bin:$PATH HSS_DATA=/data
+# AsyncSSH asks for the local user's name, which an id given with --user lacks.
+ENV PATH=/opt/hss/bin:$PATH HSS_DATA=/data LOGNAME=hss
 USER hss
 WORKDIR /data
 EXPOSE 8000

@@ -115,7 +115,9 @@ def call(settings: Settings, text: str, failures: Sequence[Mapping[str, Any]] = 
     # It logs each address that it calls.
     logging.getLogger("httpx").setLevel(logging.WARNING)
     # Chat servers show `text`, and would take <!channel> or <address|label> in a file's name for markup.
-    body = {"text": html.escape(text, quote=False), "data": str(settings.data), "failures": failures}
+    # Mattermost reads @all and [label](address) too, unless a space of no width divides them.
+    plain = html.escape(text, quote=False).replace("@", "@\u200b").replace("](", "]\u200b(")
+    body = {"text": plain, "data": str(settings.data), "failures": failures}
     headers = {"Content-Type": "application/json"}
     if is_silent(address(settings)):
         raise OutageError(f"The webhook cannot be reached: {STILL_SILENT}.")

@@ -61,7 +61,18 @@ def dagster_variables(settings: Settings) -> dict[str, str]:
     url = settings.section(ClusterSettings).database_url
     # Respelled, since SQLAlchemy refuses `postgres://`.
     database = {DATABASE_VARIABLE: url.get_secret_value()} if url else {}
-    return {"HSS_DATA": str(settings.data), "DAGSTER_HOME": str(dagster_home(settings)), **database}
+    return {
+        "HSS_DATA": str(settings.data),
+        "DAGSTER_HOME": str(dagster_home(settings)),
+        **database,
+        **_without_other_brokers(settings),
+    }
+
+
+def _without_other_brokers(settings: Settings) -> dict[str, str]:
+    """Celery prefers these variables to what it is told, unless they are empty."""
+    names = ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND")
+    return {f"CELERY_{name}": "" for name in names} if settings.section(ClusterSettings).broker_url else {}
 
 
 def write_config(settings: Settings) -> None:
@@ -94,6 +105,7 @@ def open_instance(settings: Settings) -> "DagsterInstance":
     home, url = dagster_home(settings), settings.section(ClusterSettings).database_url
     if url:
         os.environ[DATABASE_VARIABLE] = url.get_secret_value()
+        os.environ.update(_without_other_brokers(settings))
         limit_dagsters_waits()
     # Two processes that create Dagster's databases at once break each other's migrations.
     with hold(settings.locks / "dagster-home.lock"):

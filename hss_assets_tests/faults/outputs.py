@@ -24,6 +24,8 @@ _QUERIES = {
     "meter_links": "SELECT l.*, global_id FROM meter_links l "
     "LEFT JOIN elements USING (group_name, feature_id)",
 }
+# These tell the way to the present inputs, which the site without faults did not go.
+_HISTORIES = ("revisions", "element_changes", "space_changes", "global_id_aliases")
 _UNFINISHED = re.compile(r"\.tmp\b|#\d+$")
 
 
@@ -67,7 +69,7 @@ def _comparable(row):
 
 def _views(site):
     views = list(all_views(site.settings))
-    for name in [view.name for view in views if not view.name.startswith("_")]:
+    for name in [view.name for view in views if not (view.name.startswith("_") or view.name in _HISTORIES)]:
         query = _QUERIES.get(name, f"FROM {name}")
         with connect(views, query) as sql:
             yield f"view {name}", sql.sql(query).to_arrow_table().to_pylist()

@@ -138,11 +138,14 @@ def test_failures_of_one_look_share_a_call_and_names_stay_text_in_a_chat(watched
     for group in groups:
         watched.drop(group)
         with suppress(HssError), begin(watched.stage, group):
-            raise InputError("bad")
+            raise InputError("@all [a](b)")
     webhook.report_failures(watched.stage, survey(watched.stage))
     (call,) = watched.hook.calls
     lines = call["text"].splitlines()
-    assert (lines[0], lines[10:]) == ("hss: bim &lt;!channel&gt; failed: bad", ["And 2 more."])
+    assert (lines[0], lines[10:]) == (
+        "hss: bim &lt;!channel&gt; failed: @\u200ball [a]\u200b(b)",
+        ["And 2 more."],
+    )
     assert [failure["partition"] for failure in call["failures"]] == groups
 
 

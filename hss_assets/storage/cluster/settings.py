@@ -2,7 +2,7 @@
 
 import re
 from typing import ClassVar, Self
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
@@ -10,6 +10,8 @@ from hss_assets.settings import Section
 
 DATABASE_VARIABLE = "HSS_CLUSTER_DATABASE_URL"
 BROKER_VARIABLE = "HSS_CLUSTER_BROKER_URL"
+_TLS_OPTIONS = ("ssl_cert_reqs", "ssl_ca_certs", "ssl_certfile", "ssl_keyfile", "ssl_check_hostname")
+_CERTIFICATE_RULES = ("required", "optional", "none", "CERT_REQUIRED", "CERT_OPTIONAL", "CERT_NONE")
 
 
 class ClusterSettings(Section):
@@ -32,6 +34,15 @@ class ClusterSettings(Section):
         number = _is_url(text, "redis", "rediss") and (urlsplit(text).path.strip("/") or "0")
         if not (number and number.isdecimal()):
             raise ValueError(_mend(BROKER_VARIABLE, "redis://:password@host:6379/0"))
+        parts = urlsplit(text)
+        options, has_tls = dict(parse_qsl(parts.query)), parts.scheme == "rediss"
+        if options.keys() - (_TLS_OPTIONS if has_tls else ()):
+            raise ValueError(
+                f"{BROKER_VARIABLE} takes options only after rediss://: {', '.join(_TLS_OPTIONS)}"
+            )
+        # Celery would otherwise accept any certificate.
+        if has_tls and options.get("ssl_cert_reqs") not in _CERTIFICATE_RULES:
+            raise ValueError(f"end {BROKER_VARIABLE} with ?ssl_cert_reqs=required")
         return url
 
     @model_validator(mode="after")
