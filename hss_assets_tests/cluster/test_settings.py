@@ -2,9 +2,11 @@ import re
 
 import pytest
 import yaml
+from celery import Celery
 
 from hss_assets.errors import OutageError, SettingsError
 from hss_assets.flows import SECTIONS, refuse_unknown_settings
+from hss_assets.runtime.instance import dagster_variables
 from hss_assets.settings import load_settings
 from hss_assets.storage.cluster.broker import check_broker
 from hss_assets.storage.cluster.settings import BROKER_VARIABLE, DATABASE_VARIABLE, ClusterSettings
@@ -65,3 +67,26 @@ def test_the_variables_in_deploy_are_settings(site, variables):
     refuse_unknown_settings(settings)
     sections = {section.table: settings.section(section) for section in SECTIONS}
     assert sections["cluster"].broker_url and sections["server"].controls_access
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "redis://h?db=2",
+        "rediss://h",
+        "rediss://h?ssl_cert_reqs=REQUIRED",
+        "rediss://h?ssl_cert_reqs=required&ssl_ca_cert=/x",
+    ],
+)
+def test_a_broker_that_celery_would_refuse_or_trust_blindly(site, url):
+    with pytest.raises(SettingsError, match="ssl_cert_reqs"):
+        cluster(site, **{DATABASE_VARIABLE: DATABASE, BROKER_VARIABLE: url})
+
+
+def test_celerys_own_variable_does_not_divert_the_runs(site, monkeypatch):
+    ours = "rediss://ours:6379/0?ssl_cert_reqs=required"
+    monkeypatch.setenv("CELERY_BROKER_URL", "redis://another")
+    settings = load_settings(site.data, {DATABASE_VARIABLE: DATABASE, BROKER_VARIABLE: ours})
+    for name, value in dagster_variables(settings).items():
+        monkeypatch.setenv(name, value)
+    assert Celery(broker=ours, set_as_current=False).conf.broker_url == ours

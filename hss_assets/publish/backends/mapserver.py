@@ -58,7 +58,7 @@ class MapServer:
             to_do.append(f"Add INCLUDE {_text(posixpath.basename(included))} to {address}.")
         if re.search(r",|\./", mapfile):
             to_do.append(
-                f'MapServer refuses the name {address} by default. Set its MS_MAP_BAD_PATTERN to "//|/[.]+/", '
+                f'MapServer refuses {address} by default. Set its MS_MAP_BAD_PATTERN to "//|/[.]+/", '
                 "or rename the archive."
             )
         return Outcome([f"{'Created' if present is None else 'Reused'} the mapfile {address}"], to_do)
