@@ -140,7 +140,9 @@ def test_rows_are_rebuilt_though_the_folder_and_the_settings_are_gone(lived_in, 
     declare(lived_in)
     error = lived_in.sync("measurements")["measurements", "c"]
     assert ("is gone. Mount it again" in (error or "")) == (gone == "measurements")
-    assert lived_in.sql("SELECT provider_id, sum(energy_kwh) FROM usage_hourly GROUP BY 1") == [("c", 3)]
+    assert lived_in.sql("SELECT provider_id, round(sum(energy_kwh), 9) FROM usage_hourly GROUP BY 1") == [
+        ("c", 3)
+    ]
 
 
 def test_an_older_kept_under_a_newer_derived_gives_its_own_rows_and_the_inputs(lived_in, tmp_path):

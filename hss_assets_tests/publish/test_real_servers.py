@@ -274,3 +274,11 @@ def test_s3(site, s3_server, bucket):
     assert (tiles.uploaded, data.uploaded) == ((), False)
     publisher(site).withdraw()
     assert "Contents" not in s3.list_objects_v2(Bucket=bucket)
+
+
+@pytest.mark.parametrize("name", ["Hall 1, east", "Acme Inc.", "v1.2"])
+def test_a_name_that_mapserver_refuses_by_default_gets_the_mend(site, remote, name):
+    outcome = publish(site, name)[1].outcome
+    url = entries(site, Datasource)[0].item.feature_info.wfs_url
+    answer = httpx.get(f"{url}&service=WFS&request=GetCapabilities", trust_env=False).text
+    assert ("MS_MAP_BAD_PATTERN" in str(outcome.to_do)) == ("fails to validate" in answer) == (name != "v1.2")
