@@ -44,7 +44,9 @@ def content(path, version):
     name = Path(path).stem
     if path.endswith(".ifc"):
         with tempfile.TemporaryDirectory() as folder:
-            return write_walls(Path(folder, "model.ifc"), name, version).read_bytes()
+            # Walls in the place of the other file's would hold the group, as duplicates.
+            north_m = 10 * (path == REMOVABLE)
+            return write_walls(Path(folder, "model.ifc"), name, version, north_m).read_bytes()
     if path.startswith(DATASET):
         # The two files' houses touch, so a change in one alters party walls in the other.
         y = 8 * (name == "north")
