@@ -45,8 +45,8 @@ _FLOWS = {
 
 
 def pytest_collection_modifyitems(items):
-    """The file that mostly waits for a daemon goes first, so that the others fill the cores meanwhile."""
-    items.sort(key=lambda item: "test_real_daemon" not in item.nodeid)
+    """The longest files go first, so that the others fill the cores meanwhile."""
+    items.sort(key=lambda item: not ("test_real_daemon" in item.nodeid or "viewer/test_in_b" in item.nodeid))
     # By now every library is loaded, and would be searched for garbage again and again.
     gc.freeze()
 

@@ -236,6 +236,7 @@ def test_hiding_a_class_or_isolating_a_storey_uncovers_what_is_below(page):
     look_down_on(page, *FLATS, "&only-storey=First floor @ office")
     click_middle(page)
     expect(page.locator(".key-figures")).to_contain_text("Footprint264 m²")
+    page.locator("#details").get_by_text("General", exact=True).click()
     expect(value_of(page, "ground_height")).to_contain_text(" m")
 
 
