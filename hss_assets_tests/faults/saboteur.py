@@ -70,7 +70,9 @@ class Saboteur:
         """The hidden files that were on the SFTP server while it was stopped."""
         self._up, self._disk, self._traps = up, disk, traps
         self._servers = {"SFTP": servers.sftp, "S3": servers.s3, "PostgreSQL": servers.postgres}
-        self._turns = {name: threading.Lock() for name in self._servers}
+        # One run uploads to both stores, and reports only the first that fails it.
+        stores = threading.Lock()
+        self._turns = {"SFTP": stores, "S3": stores, "PostgreSQL": threading.Lock()}
         self.waits_in_hangs = []
         """How long the pages' status and the metrics took to answer while a server hung."""
         self._known = set()

@@ -47,6 +47,11 @@ SHARES = {
     "fill the disk": 0.1,
 }
 PLAN = {kind: math.ceil(round(share * (FAULTS or 6), 6)) for kind, share in SHARES.items()}
+# Outputs for which the feed has no input.
+NOT_FED = (
+    "rejected_rows|lod3|view (spaces|material_quantities|system_members|connections|requirement_results"
+    "|(room|storey|system)_energy|unusual_days)$"
+)
 SECONDS_PER_FAULT = 3.5
 PATIENCE_SECONDS = 600 + 15 * FAULTS
 
@@ -200,8 +205,10 @@ def soak(tmp_path_factory):
 
 
 def test_the_faults_landed_inside_real_work(soak):
-    assert soak.cut_uploads
+    assert Counter(fault.kind for fault in soak.faults) == PLAN
     if FAULTS >= 200:
+        # Not every strike: an upload may end between the sample and the stop.
+        assert soak.cut_uploads
         assert {"bim", "city", "publish", "ngsi", "measurements", "reconcile"} <= killed_in(soak).keys()
 
 
@@ -217,7 +224,7 @@ def test_a_run_gave_up_on_each_server_that_hung(soak):
 def test_every_output_is_what_the_same_inputs_give_with_no_fault(soak):
     assert differences(soak.expected, soak.found) == []
     # Two folders that both lack an output would agree too.
-    assert all(rows for name, rows in soak.expected.items() if not re.search("rejected_rows|lod3", name))
+    assert [name for name, rows in soak.expected.items() if not (rows or re.search(NOT_FED, name))] == []
     kinds = "hall: WFS", "city-germany-lod2: WFS", "file sink", "table plant.", "table city2tabula."
     assert [kind for kind in kinds if not any(name.startswith(kind) for name in soak.expected)] == []
 
