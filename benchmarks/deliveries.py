@@ -2,7 +2,8 @@
 revision, with no settle time. The share is the time in all that keeps, compares and records a revision, with
 its imports, against the rest of the same command; whole commands differ by more from run to run.
 The 50 revisions are built in one process, so that its start hides nothing. Each changes one property and
-every GlobalId, which is the most work for the history.
+every GlobalId, which is the most work for the history. The last five take turns with revisions 2 to 6 of
+another folder, since a machine's speed drifts.
 """
 
 import argparse
@@ -86,20 +87,30 @@ def overhead(file: Path, folder: Path, runs: int) -> list[Row]:
     return rows
 
 
+def revise(data: Path, text: bytes, number: int) -> tuple[float, int]:
+    """The CPU time of one more revision, and the bytes that it adds to what is kept."""
+
+    def kept() -> int:
+        return sum(one.stat().st_size for one in (data / "var/kept/revisions").rglob("*.*"))
+
+    renamed = re.sub(rb"(?<=\(')[0-3][\w$]{2}(?=[\w$]{19}')", b"%03d" % number, text)
+    deliver(data, re.sub(rb"IFCLABEL\('", b"IFCLABEL('%d" % number, renamed, count=1))
+    stages = open_stages(load_settings(data, {"HSS_SETTLE_SECONDS": "0"}))
+    before, started = kept(), sum(os.times()[:4])
+    [result] = synchronise([stage for stage in stages if stage.flow == "bim"])
+    if result.error:
+        raise SystemExit(result.error)
+    return sum(os.times()[:4]) - started, kept() - before
+
+
 def history(file: Path, folder: Path, count: int) -> list[Row]:
-    data, text, runs, sizes = folder / "history", file.read_bytes(), [], []
-    for number in range(count):
-        renamed = re.sub(rb"(?<=\(')[0-3][\w$]{2}(?=[\w$]{19}')", b"%03d" % number, text)
-        deliver(data, re.sub(rb"IFCLABEL\('", b"IFCLABEL('%d" % number, renamed, count=1))
-        stages = open_stages(load_settings(data, {"HSS_SETTLE_SECONDS": "0"}))
-        started = sum(os.times()[:4])
-        [result] = synchronise([stage for stage in stages if stage.flow == "bim"])
-        runs.append(sum(os.times()[:4]) - started)
-        if result.error:
-            raise SystemExit(result.error)
-        sizes.append(sum(one.stat().st_size for one in (data / "var/kept/revisions").rglob("*.*")))
-    early, late = (statistics.median(part) for part in (runs[1:6], runs[-5:]))
-    second, last = sizes[1] - sizes[0], sizes[-1] - sizes[-2]
+    young, old, text = folder / "young", folder / "old", file.read_bytes()
+    for number in range(count - 5):
+        revise(old, text, number)
+    revise(young, text, 0)
+    pairs = [(revise(young, text, 1 + n), revise(old, text, count - 5 + n)) for n in range(5)]
+    early, late = (statistics.median(cpu for cpu, _ in side) for side in zip(*pairs, strict=True))
+    second, last = pairs[0][0][1], pairs[-1][1][1]
     what = f"{file.stem}, revision {count} against revision 2"
     return [
         (
