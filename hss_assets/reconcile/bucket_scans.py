@@ -31,6 +31,10 @@ class Scan:
             raise self.outcome.with_traceback(None)
         return self.outcome
 
+    def ends_within(self, seconds: float) -> bool:
+        """Waits until that long after it began."""
+        return self.ended.wait(min(seconds, self.began + seconds - time.time()))
+
     def or_former(self, after: float) -> "Scan":
         """The one before stands in for a slow one, unless a run has seen the bucket since."""
         before = self.before

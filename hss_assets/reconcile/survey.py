@@ -53,7 +53,7 @@ def survey(
     """
     try:
         scan = stage.scan_for_partitions()
-        if scan and not scan.ended.wait(min(patience, scan.began + patience - time.time())):
+        if scan and not scan.ends_within(patience):
             return [_being_listed(None, scan, None)]
         present = stage.partitions()
         if not present or stage.is_emptied():
@@ -78,7 +78,7 @@ def status_of(stage: Stage, partition: str) -> Status:
 def _once_listed(stage: Stage, status: Status, patience: float) -> Status:
     if status.scan is None or status.partition is None:
         return status
-    status.scan.ended.wait(min(patience, status.scan.began + patience - time.time()))
+    status.scan.ends_within(patience)
     return status_of(stage, status.partition)
 
 
