@@ -14,7 +14,8 @@ from hss_assets.measurements.model.fields import (
 )
 from hss_assets.measurements.store.meters import COLUMNS, current_meters
 from hss_assets.measurements.store.schema import rows_table, usage_table
-from hss_assets.measurements.usage.series import Catalogue, location_levels, register, with_nesting
+from hss_assets.measurements.usage.catalogue import Catalogue, with_nesting
+from hss_assets.measurements.usage.series import location_levels, register
 from hss_assets.settings import Settings
 from hss_assets.storage.tables.quoting import sql_name, sql_text
 from hss_assets.storage.tables.views import Connection, View
@@ -68,6 +69,7 @@ def build_views(settings: Settings) -> list[View]:
         View("location_levels", _location_levels, uses=("measurements",)),
         View("series", partial(_series, settings), usage),
         View("usage_hourly", partial(_usage_hourly, settings), usage),
+        View("_twin_meters", partial(_twin_meters, settings), usage),
         View("usage_daily", _USAGE_DAILY, uses=("usage_hourly",)),
         View("usage_totals", _USAGE_TOTALS, uses=("usage_hourly",)),
         View("measures_hourly", partial(_measures, settings, "period_start"), usage),
@@ -165,6 +167,16 @@ def _usage_hourly(settings: Settings, connection: Connection) -> str:
             volume_m3 * (NOT under_any)::INTEGER AS counted_m3
         FROM ({with_nesting(_energy("_series"), "_nesting", nested)})
         JOIN _series USING (series) LEFT JOIN _factors USING (series, year)"""
+
+
+def _twin_meters(settings: Settings, connection: Connection) -> str:
+    pairs = {
+        (coarse.provider_id, coarse.meter_id, fine.provider_id, fine.meter_id)
+        for fine, coarse in Catalogue(connection, settings).twins()
+    }
+    names = ("provider_id", "meter_id", "finer_provider_id", "finer_meter_id")
+    register(connection, "_twins", dict.fromkeys(names, str), sorted(pairs))
+    return "FROM _twins"
 
 
 def _energy(series: str) -> str:

@@ -16,9 +16,10 @@ from hss_assets.flows import all_views
 from hss_assets.measurements.settings import MeasurementsSettings
 from hss_assets.measurements.store.index import usage_folder
 from hss_assets.measurements.store.schema import usage_table
+from hss_assets.measurements.usage.catalogue import Catalogue
 from hss_assets.measurements.usage.query import UsageQuery, ask
 from hss_assets.measurements.usage.report import Report, answer
-from hss_assets.measurements.usage.series import Catalogue, Series, location_levels
+from hss_assets.measurements.usage.series import Series, location_levels
 from hss_assets.reconcile.stage import fingerprint
 from hss_assets.server.access import READER, guarded_router
 from hss_assets.settings import Settings

@@ -14,6 +14,7 @@ THINGS: tuple[Kind, ...] = ("building", "element")
 PLACES: tuple[Kind, ...] = ("storey", "space", "system")
 KINDS = (*THINGS, *PLACES)
 
+_USAGE = ("usage_hourly", "_twin_meters")
 _MONTHLY = """
     WITH linked AS (
         SELECT l.country, l.group_name, l.target_id, l.above, u.provider_id, u.meter_id, u.period_start,
@@ -26,6 +27,9 @@ _MONTHLY = """
         FROM (
             SELECT DISTINCT provider_id, meter_id, group_name, target_id, unnest(above) AS main_meter
             FROM _site_links WHERE kind = '{kind}'
+            UNION SELECT provider_id, meter_id, group_name, target_id,
+                struct_pack(provider_id := finer_provider_id, meter_id := finer_meter_id)
+            FROM _site_links JOIN _twin_meters USING (provider_id, meter_id) WHERE kind = '{kind}'
         ) sub JOIN linked main ON main.target_id = sub.target_id
             AND main.group_name IS NOT DISTINCT FROM sub.group_name
             AND main.provider_id = sub.main_meter.provider_id AND main.meter_id = sub.main_meter.meter_id
@@ -175,11 +179,11 @@ def views(settings: Settings) -> list[View]:
         View("_allotted", "FROM _estate", estate),
         View("meter_links", "SELECT * EXCLUDE (above) FROM _site_links", tables),
         View("_floor_areas", _FLOOR_AREAS, uses=("building_features",)),
-        View("building_energy", _BUILDING_ENERGY, tables, uses=("usage_hourly", "_floor_areas")),
+        View("building_energy", _BUILDING_ENERGY, tables, uses=(*_USAGE, "_floor_areas")),
         View("_levels", _LEVELS, uses=("storeys",)),
         View("_metered_areas", _METERED_AREAS, tables, uses=("spaces", "_levels")),
         *(
-            View(name, _place_energy(*how), tables, uses=("usage_hourly", "_metered_areas", how[1]))
+            View(name, _place_energy(*how), tables, uses=(*_USAGE, "_metered_areas", how[1]))
             for name, how in _PLACE_ENERGY.items()
         ),
     ]

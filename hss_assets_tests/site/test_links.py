@@ -200,3 +200,19 @@ def test_a_site_without_meters_has_nothing_to_do(site):
     with client_for(site.settings) as client:
         assert client.get("/api/v1/site/meters").json()["last_day"] is None
         assert client.get("/api/v1/site/energy").json() == []
+
+
+def test_a_building_counts_a_meter_once_that_two_providers_report(site):
+    site.write("inbox/hall/hall.ifc", box_model(seed="a"))
+    hours = [f"2024-01-{day:02}T{hour:02}" for day in range(1, 11) for hour in range(24)]
+    intervals = readings(*(("m", start, 1 + n % 2, "building:hall") for n, start in enumerate(hours)))
+    site.write("measurements/m/intervals.csv", intervals)
+    site.write(
+        "measurements/m/bills.csv",
+        "providerId,meterId,eventId,startAt,endAt,measurement.kwh,location\n"
+        "supplier,m,e,2024-01-01,2024-01-11,362,building:hall\nsupplier,m,e,2024-01-11,2024-01-21,400,building:hall\n",
+    )
+    assert not any(site.sync("bim", "measurements", "site").values())
+    assert site.sql("SELECT object_id, energy_kwh FROM building_energy") == [
+        ("hall", pytest.approx(360 + 400))
+    ]

@@ -21,7 +21,10 @@ from hss_assets.storage.tables.views import View, connect
 
 HEATING_BASE_CELSIUS = 15.5
 
-_READ = "_allotted _energy_series _energy_hours _billed_hours _outside_hours _carbon_factors _row_counts"
+_READ = (
+    "_allotted _energy_series _energy_hours _billed_hours _outside_hours _carbon_factors "
+    "_row_counts _row_periods"
+)
 
 
 @dataclass(frozen=True)

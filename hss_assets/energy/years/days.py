@@ -122,9 +122,8 @@ def _cut_periods(
     query = f"""
         SELECT meter, day, max(ms) FILTER (ms <= edge) AS since, min(ms) FILTER (ms >= edge) AS until
         FROM (
-            SELECT meter, _edges.day, edge, unnest([epoch_ms(start_at), epoch_ms(end_at)]) AS ms
-            FROM _rows JOIN _edges USING (provider_id, meter_id)
-            WHERE kind = 'measurements' AND state = 'current'
+            SELECT meter, day, edge, unnest([start_ms, end_ms]) AS ms
+            FROM _row_periods JOIN _edges USING (provider_id, meter_id)
         ) GROUP BY 1, 2 HAVING until - since > {_LONG_PERIOD_MS}"""
 
     def day_of(ms: int) -> date:

@@ -9,11 +9,7 @@ import numpy as np
 from hss_assets.energy.years.calendar import Calendar
 from hss_assets.energy.years.days import Days
 from hss_assets.energy.years.meters import NOBODY, Meter
-from hss_assets.energy.years.supplies import HANDOVER_DAYS
-
-AGREEMENT = 0.03
-
-_WHOLE_DAY = 0.99
+from hss_assets.meter_namesakes import MOST_PROVIDERS, namesakes_agree
 
 
 def merge_duplicates(meters: Sequence[Meter], calendar: Calendar, days: Days) -> None:
@@ -26,7 +22,7 @@ def merge_duplicates(meters: Sequence[Meter], calendar: Calendar, days: Days) ->
         read_days = max(days.coverage[meter.index].sum(), 1)
         return days.count_rows(meter) / read_days, -days.billed_share[meter.index].sum()
 
-    for own in (own for own in namesakes.values() if len({meter.provider for meter in own}) > 1):
+    for own in (own for own in namesakes.values() if 1 < len({m.provider for m in own}) <= MOST_PROVIDERS):
         for fine, coarse in combinations(sorted(own, key=fineness, reverse=True), 2):
             may_be_one = fine.owners == coarse.owners or NOBODY in (fine.owners, coarse.owners)
             if fine.provider == coarse.provider or not may_be_one:
@@ -40,25 +36,9 @@ def merge_duplicates(meters: Sequence[Meter], calendar: Calendar, days: Days) ->
 
 
 def _agree(fine: Meter, coarse: Meter, calendar: Calendar, days: Days, year: slice) -> bool | None:
-    """None where they do not overlap, or only as one supplier hands over to the next."""
-    coverage = days.coverage[[fine.index, coarse.index]]
-    shortest = (coverage > 0).sum(axis=1).min()
-    in_year = np.zeros(len(calendar.days), bool)
-    in_year[year] = True
-    overlap = (coverage.sum(axis=0) > 1.01) & in_year
-    if overlap.sum() <= min(HANDOVER_DAYS, shortest / 2):
-        return None
-    kwh = days.kwh[[fine.index, coarse.index]] / np.where(coverage > 0, coverage, 1)
-    # A bill is spread evenly over its days, so only all of it can be compared with what was read in them.
-    rate = kwh[1] / calendar.day_ms
-    bills = np.cumsum(np.concatenate([[False], ~np.isclose(rate[1:], rate[:-1], rtol=1e-7, atol=0)]))
-    is_known = (coverage.min(axis=0) >= _WHOLE_DAY) & in_year
-    for edge in (0, len(calendar.days)):
-        if (coarse.index, edge) in days.cut_periods:
-            is_known[min(edge, len(is_known) - 1)] = False
-    is_whole = (np.bincount(bills, ~is_known) == 0)[bills]
-    ours, theirs = kwh[:, is_whole if is_whole.any() else overlap].sum(axis=1)
-    return bool(abs(ours - theirs) <= AGREEMENT * max(abs(ours), abs(theirs)))
+    both, end = [fine.index, coarse.index], len(calendar.days)
+    cut = [min(edge, end - 1) for edge in (0, end) if (coarse.index, edge) in days.cut_periods]
+    return namesakes_agree(days.kwh[both], days.coverage[both], calendar.day_ms, year, cut)
 
 
 def _merge(fine: Meter, coarse: Meter, meters: Sequence[Meter], days: Days) -> None:

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from hss_assets.energy.tables import Row
-from hss_assets.energy.years.duplicates import AGREEMENT
 from hss_assets.energy.years.figures import Year, is_new
 from hss_assets.energy.years.meters import IMPORT, Meter
 from hss_assets.energy.years.tariffs import Pricing, Tariff
 from hss_assets.energy.years.weather import ENOUGH
+from hss_assets.meter_namesakes import AGREEMENT
 from hss_assets.wording import first_few
 
 _MOST_NAMED = 25

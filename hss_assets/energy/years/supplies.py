@@ -9,8 +9,7 @@ import numpy as np
 from hss_assets.energy.years.calendar import Calendar
 from hss_assets.energy.years.days import Days
 from hss_assets.energy.years.meters import Meter
-
-HANDOVER_DAYS = 2
+from hss_assets.meter_namesakes import HANDOVER_DAYS
 
 
 @dataclass(eq=False)

@@ -11,7 +11,8 @@ from hss_assets.measurements.model.fields import CURRENCY, HOUR_MS, MEASURE
 from hss_assets.measurements.model.templates import match_pattern
 from hss_assets.measurements.settings import MeasurementsSettings
 from hss_assets.measurements.store.schema import rows_table, usage_table
-from hss_assets.measurements.usage.series import Catalogue, Series, register
+from hss_assets.measurements.usage.catalogue import Catalogue
+from hss_assets.measurements.usage.series import Series, register
 from hss_assets.settings import Settings
 from hss_assets.storage.tables.quoting import sql_name
 from hss_assets.storage.tables.views import Connection, View
@@ -51,6 +52,9 @@ _HOURS = """
 _ROW_COUNTS = """
     SELECT provider_id, meter_id, month, count(*) AS rows FROM _rows
     WHERE kind = 'measurements' AND state = 'current' GROUP BY ALL"""
+_ROW_PERIODS = """
+    SELECT provider_id, meter_id, epoch_ms(start_at) AS start_ms, epoch_ms(end_at) AS end_ms FROM _rows
+    WHERE kind = 'measurements' AND state = 'current'"""
 
 
 def energy_views(settings: Settings) -> list[View]:
@@ -63,6 +67,7 @@ def energy_views(settings: Settings) -> list[View]:
         View("_outside_hours", partial(_outside, settings), uses=series),
         View("_billed_hours", partial(_billed, settings), rows, series),
         View("_row_counts", _ROW_COUNTS, rows),
+        View("_row_periods", _ROW_PERIODS, rows),
     ]
 
 

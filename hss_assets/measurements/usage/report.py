@@ -11,6 +11,7 @@ from hss_assets.measurements.model.months import month_bounds_ms
 from hss_assets.measurements.store.index import read_index
 from hss_assets.measurements.store.schema import usage_table
 from hss_assets.measurements.usage.carbon_total import carbon_total
+from hss_assets.measurements.usage.catalogue import Catalogue, with_nesting
 from hss_assets.measurements.usage.coverage import (
     MeterCoverage,
     carbon_gaps,
@@ -21,7 +22,7 @@ from hss_assets.measurements.usage.coverage import (
 )
 from hss_assets.measurements.usage.query import QUARTER_MS, UsageQuery
 from hss_assets.measurements.usage.receipts import usage_months
-from hss_assets.measurements.usage.series import Catalogue, register, with_nesting
+from hss_assets.measurements.usage.series import register
 from hss_assets.settings import Settings
 from hss_assets.storage.tables.quoting import sql_text
 from hss_assets.storage.tables.views import Connection, View, connect

@@ -1,21 +1,10 @@
-"""The usage table's series, joined to their meters and to carbon factors as these are now.
-
-Nothing of this is stored, so a new meter record or carbon table shows at once, with no rebuild.
-"""
+"""A series of the usage table, the levels of its location, and small tables beside it in SQL."""
 
 import json
 import re
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from hss_assets.measurements.model.carriers import UNKNOWN, carrier_named
-from hss_assets.measurements.model.fields import DEFAULT_CARRIER, DEFAULT_DIRECTION, SERIES
-from hss_assets.measurements.settings import MeasurementsSettings
-from hss_assets.measurements.store.meters import COLUMNS, current_meters, parents_of
-from hss_assets.measurements.usage.carbon import factors, load_intensities, source_of
-from hss_assets.meter_hierarchy import Hierarchy
-from hss_assets.settings import Settings
 from hss_assets.storage.tables.quoting import sql_text
 from hss_assets.storage.tables.views import Connection
 
@@ -52,106 +41,3 @@ def register(connection: Connection, name: str, types: Mapping[str, type], rows:
         f"CREATE OR REPLACE TEMP TABLE {name} AS "
         f"SELECT unnest(from_json_strict({sql_text(values)}, {sql_text(shape)}), recursive := true)"
     )
-
-
-class Catalogue:
-    """The series that the connection's `_usage` holds."""
-
-    def __init__(self, connection: Connection, settings: Settings, usage: str = "_usage") -> None:
-        self._connection, self._settings = connection, settings
-        query = f"""SELECT series, {", ".join(SERIES)}, bool_and(name IS NOT NULL), min(month), max(month)
-            FROM {usage} WHERE kind = 'series'"""
-        stored = connection.execute(f"{query} GROUP BY ALL ORDER BY ALL").fetchall()
-        years = [int(month[:4]) for row in stored for month in row[-2:]]
-        self._years = range(min(years, default=0), max(years, default=-1) + 1)
-        meters = current_meters(settings)
-        records = {(row["provider_id"], row["meter_id"]): row for row in meters.select(COLUMNS).to_pylist()}
-        self._hierarchy = Hierarchy(parents_of(meters), {row[1:3] for row in stored})
-        given = settings.section(MeasurementsSettings).calorific_values
-        calorific = {carrier_named(carrier): kwh for carrier, kwh in given.items()}
-        self.series: list[Series] = []
-        for number, provider, meter, event, location, carrier, direction, only_volume, _, _ in stored:
-            record = records.get(self._hierarchy.identity((provider, meter)), {})
-            location = location or record.get("location")
-            carrier = carrier or record.get("carrier") or (UNKNOWN if only_volume else DEFAULT_CARRIER)
-            direction = direction or record.get("direction") or DEFAULT_DIRECTION
-            self.series.append(
-                Series(
-                    number,
-                    provider,
-                    meter,
-                    event,
-                    location,
-                    carrier,
-                    direction,
-                    record.get("purpose"),
-                    calorific.get(carrier),
-                )
-            )
-
-    def register_series(self, name: str) -> None:
-        types = dict.fromkeys(Series._fields, str) | {"series": int, "kwh_per_m3": float}
-        register(self._connection, name, types, self.series)
-
-    def register_factors(self, name: str, margin_years: int = 0) -> None:
-        """`series`, `year`, `kg_per_kwh` and its `source`. Only what is imported has a factor."""
-        config = self._settings.section(MeasurementsSettings).carbon
-        years = range(self._years.start - margin_years, self._years.stop + margin_years)
-        by_carrier = {carrier_named(carrier): grams for carrier, grams in config.carriers.items()}
-        by_country = defaultdict(list)
-        rows = []
-        for series in (series for series in self.series if series.direction == DEFAULT_DIRECTION):
-            if series.carrier in by_carrier:
-                source = "the setting measurements.carbon.carriers"
-                rows += [(series.series, year, by_carrier[series.carrier] / 1000, source) for year in years]
-            elif series.carrier == DEFAULT_CARRIER:
-                country = dict(location_levels(series.location)).get("country") or config.country
-                by_country[country].append(series.series)
-        intensities = load_intensities(self._settings)
-        for country, year, grams in factors(intensities, filter(None, by_country), years):
-            source = source_of(self._settings, intensities, country, year)
-            rows += [(number, year, grams / 1000, source) for number in by_country[country]]
-        register(
-            self._connection, name, {"series": int, "year": int, "kg_per_kwh": float, "source": str}, rows
-        )
-
-    def register_nesting(
-        self, name: str, chosen: Sequence[Series], group: Callable[[Series], Hashable]
-    ) -> bool:
-        """Say which chosen series lie above which, and whether any do.
-
-        Series with the same ones above them are a family. `<name>` has each one's `family`, and
-        `<name>_above` the `series` above each, with whether it is in the `same_group`.
-        """
-        by_meter = defaultdict(list)
-        for series in chosen:
-            meter = self._hierarchy.identity((series.provider_id, series.meter_id))
-            by_meter[meter, series.carrier, series.direction].append(series)
-        families: dict[Hashable, int] = {}
-        members, above = [], []
-        for (meter, carrier, direction), own in by_meter.items():
-            kind = (carrier, direction)
-            ancestors = tuple(a for a in self._hierarchy.above(meter) if (a, *kind) in by_meter)
-            for series in own if ancestors else ():
-                key = (ancestors, *kind, group(series))
-                if key not in families:
-                    families[key] = len(families)
-                    upper = (other for ancestor in ancestors for other in by_meter[ancestor, *kind])
-                    above += [(families[key], other.series, group(other) == key[-1]) for other in upper]
-                members.append((series.series, families[key]))
-        register(self._connection, name, {"series": int, "family": int}, members)
-        register(self._connection, f"{name}_above", {"family": int, "series": int, "same_group": bool}, above)
-        return bool(members)
-
-
-def with_nesting(energy: str, nesting: str, any_nested: bool) -> str:
-    """SQL that marks a row `under_any` meter with energy in its period, or `under_own`: in its group."""
-    if not any_nested:
-        return f"SELECT *, false AS under_any, false AS under_own FROM ({energy})"
-    return f"""
-        SELECT e.*, upper_meter.family IS NOT NULL AS under_any,
-            coalesce(upper_meter.same_group, false) AS under_own
-        FROM ({energy}) e LEFT JOIN {nesting} member USING (series) LEFT JOIN (
-            SELECT family, period_start, bool_or(same_group) AS same_group
-            FROM ({energy}) JOIN {nesting}_above USING (series) GROUP BY ALL
-        ) upper_meter ON upper_meter.family = member.family AND upper_meter.period_start = e.period_start"""

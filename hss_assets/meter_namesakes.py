@@ -1,0 +1,49 @@
+"""Whether two providers' meters with one id are one, as an operator's intervals and a supplier's bills are.
+
+Usage and the energy of buildings must agree on this, or one of them would count that energy twice.
+"""
+
+from collections.abc import Collection
+
+import numpy as np
+
+AGREEMENT = 0.03
+HANDOVER_DAYS = 2
+"""For so long a supplier or a meter may overlap with the next."""
+MOST_PROVIDERS = 20
+"""An id that more have is a word such as "main", and no supply's number."""
+
+_WHOLE_DAY = 0.99
+_DAYS_OF_A_BILL = 7
+
+
+def namesakes_agree(
+    kwh: np.ndarray, coverage: np.ndarray, day_ms: np.ndarray, days: slice, cut_days: Collection[int] = ()
+) -> bool | None:
+    """Over those `days`. None where they do not overlap, or only as one supplier hands over to the next.
+
+    The arrays are by meter and day, with the one that is read more often first. A bill of the other that has
+    one of the `cut_days` runs on beyond the arrays.
+    """
+    shortest = (coverage > 0).sum(axis=1).min()
+    is_asked = np.zeros(len(day_ms), bool)
+    is_asked[days] = True
+    overlap = (coverage.sum(axis=0) > 1.01) & is_asked
+    if overlap.sum() <= min(HANDOVER_DAYS, shortest / 2):
+        return None
+    kwh = kwh / np.where(coverage > 0, coverage, 1)
+    # A bill is spread evenly over its days, so only all of it can be compared with what was read in them.
+    rate = kwh / day_ms
+    changes = ~np.isclose(rate[:, 1:], rate[:, :-1], rtol=1e-7, atol=0)
+    bills = np.cumsum(np.concatenate([[False], changes[1]]))
+    is_known = (coverage.min(axis=0) >= _WHOLE_DAY) & is_asked
+    is_known[list(cut_days)] = False
+    is_whole = (np.bincount(bills, ~is_known) == 0)[bills]
+    compared = is_whole if is_whole.any() else overlap
+    differences = np.bincount(bills, (kwh[0] - kwh[1]) * compared)
+    # The next bill makes up for an estimate. But two with the same periods must agree in each, or any two
+    # meters of one size would pass for one.
+    is_billed = compared.sum() >= _DAYS_OF_A_BILL * len(np.unique(bills[compared]))
+    is_finer = (changes[0] & ~changes[1] & compared[1:]).any()
+    difference = abs(differences.sum()) if is_billed and is_finer else np.abs(differences).sum()
+    return bool(difference <= AGREEMENT * np.abs(kwh[:, compared].sum(axis=1)).max())

@@ -1,0 +1,84 @@
+"""One meter that two providers report, and two meters that only share an id."""
+
+from datetime import timedelta
+
+import pytest
+from pytest import approx
+
+from hss_assets_tests.measurements.collecting import at, collect, deliver, meter, row, usage
+
+START, DAY = at("2023-12-31T23:00"), timedelta(days=1)
+WEEK = [30, 30, 30, 30, 30, 6, 6]
+"""kWh a day: 162 in all."""
+
+
+def intervals(name, provider="grid", week=WEEK, days=range(28), **more):
+    """A third of a day's energy is used in its first half."""
+    return [
+        row(START + (day + half / 2) * DAY, 720, name, provider, kwh=week[day % 7] * (1 + half) / 3, **more)
+        for day in days
+        for half in (0, 1)
+    ]
+
+
+def bills(name, *amounts, **more):
+    """For two weeks each."""
+    return [
+        row(START + 14 * n * DAY, 14 * 1440, name, "supplier", kwh=kwh, **more)
+        for n, kwh in enumerate(amounts)
+    ]
+
+
+def totals(site, *rows, records=()):
+    site.write("hss.toml", '[measurements]\ntime_zone = "Europe/Berlin"\n')
+    deliver(site, "c/readings.csv", *rows)
+    if records:
+        deliver(site, "c/meters.csv", *records)
+    collect(site)
+    (asked,) = usage(site, "meter")["totals"]
+    query = "SELECT (SELECT sum(energy_kwh) FROM usage_totals), (SELECT sum(counted_kwh) FROM usage_daily)"
+    return [asked["energy_kwh"], *site.sql(query)[0]]
+
+
+@pytest.mark.parametrize(
+    ("rows", "kwh"),
+    [
+        pytest.param([*intervals("m"), *bills("M", 324, 330)], 648, id="the intervals give it"),
+        pytest.param([*intervals("m"), *bills("m", 280, 368)], 648, id="an estimate is made up for"),
+        pytest.param([*intervals("m"), *bills("m", 324, 324, 500)], 1148, id="a bill goes on"),
+        pytest.param(
+            [*intervals("m", days=[*range(20), *range(21, 28)]), *bills("m", 324, 322)],
+            648 - 6 + 23,
+            id="a bill fills a gap",
+        ),
+        pytest.param([*intervals("m"), *intervals("m", "agent")], 648, id="the same intervals twice"),
+        pytest.param(
+            [*intervals("m", location="site:a/building:b"), *bills("m", 324, 324, location="building:B")],
+            648,
+            id="one location is the fuller",
+        ),
+        pytest.param([*intervals("m"), *bills("m", 100, 100)], 848, id="two meters by their sums"),
+        pytest.param([*intervals("m"), *intervals("m", "other", WEEK[::-1])], 1296, id="two by their days"),
+        pytest.param(
+            [*intervals("m", location="building:a"), *bills("m", 324, 324, location="building:b")],
+            1296,
+            id="two by their places",
+        ),
+    ],
+)
+def test_energy_counts_once_for_each_real_meter(site, rows, kwh):
+    assert totals(site, *rows) == approx([kwh] * 3)
+
+
+def test_a_sub_meter_is_under_both_and_each_provider_can_be_asked_alone(site):
+    rows = [*intervals("m", days=range(14)), *bills("m", 324, 300), *intervals("lift", week=[1] * 7)]
+    records = [
+        meter("m", provider="grid"),
+        meter("m", provider="supplier"),
+        meter("lift", provider="grid", parent="m"),
+    ]
+    assert totals(site, *rows, records=records) == approx([624] * 3)
+    alone = [
+        usage(site, provider=name, meter="m")["totals"][0]["energy_kwh"] for name in ("grid", "supplier")
+    ]
+    assert alone == approx([324, 624])
