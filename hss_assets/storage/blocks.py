@@ -32,6 +32,8 @@ class Block:
     warnings: tuple[str, ...] = ()
     open_line: int | None = None
     """The file's last line, if no line end follows it."""
+    counts_from_1904: bool = False
+    """Of a spreadsheet's day numbers."""
 
 
 def cell_name(index: int) -> str:

@@ -108,7 +108,7 @@ def read_whole(
 ) -> Block:
     """A table that is good as a whole or not at all. Its cells are trimmed, and null where empty."""
     try:
-        text, shape = _find_table(file, missing_in, mend, errors)
+        text, shape, counts_from_1904 = _find_table(file, missing_in, mend, errors)
         shape = replace(shape, least_fields=least_fields(shape.header))
         block, _ = split(shape.data_of(text) + "\n", shape.lines_above_data + 1, shape)
     except UnicodeDecodeError as cause:
@@ -119,15 +119,16 @@ def read_whole(
         raise InputError(
             f"{name}, line {line}: {reason} A value that holds {shape.separator!r} needs quotes."
         )
-    return replace(block, cells=block.cells.select(pl.all().str.strip_chars().replace("", None)))
+    cells = block.cells.select(pl.all().str.strip_chars().replace("", None))
+    return replace(block, cells=cells, counts_from_1904=counts_from_1904)
 
 
-def _find_table(file: Path, missing_in: Missing, mend: str, errors: str) -> tuple[str, Shape]:
-    """Of a workbook, the one sheet that has the columns."""
+def _find_table(file: Path, missing_in: Missing, mend: str, errors: str) -> tuple[str, Shape, bool]:
+    """Of a workbook, the one sheet that has the columns, and whether it counts days from 1904."""
     with file.open("rb") as stream:
         if not is_workbook(stream):
             text = next_text(open_text(stream, errors=errors), -1)
-            return text, Head.find(text, missing_in, mend).shape()
+            return text, Head.find(text, missing_in, mend).shape(), False
         sheets = read_sheets(stream)
     found, refusal = {}, NoHeader("it is empty.")
     for title, text in sorted(sheets.items(), key=lambda sheet: len(sheet[1])):
@@ -141,7 +142,7 @@ def _find_table(file: Path, missing_in: Missing, mend: str, errors: str) -> tupl
         )
     if not found:
         raise refusal
-    return found.popitem()[1]
+    return *found.popitem()[1], sheets.counts_from_1904
 
 
 def next_text(stream: TextIO, size: int) -> str:

@@ -9,6 +9,7 @@ import json
 import re
 import resource
 import sys
+import zipfile
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from typing import Any
@@ -21,6 +22,10 @@ _MEMORY_BYTES = 3 << 30
 _MOST_CELLS = 20_000_000
 _EXACT_DIGITS = 1e15
 _DECIMAL_COMMA = re.compile(r"\s*-?[\d.]*\d,(?:\d{1,2}|\d{4,})\s*")
+_HEAD_BYTES = 8 << 20
+_NULL_DATE_1904 = re.compile(rb"""date1904\s*=\s*["'](?:1|true)|null-date [^>]*date-value\s*=\s*["']1904""")
+_DATEMODE = re.compile(rb"\x22\x00\x02\x00([\x00\x01])\x00\x0e\x00\x02\x00")
+"""In an .xls file, that record and the head of the next, CalcPrecision."""
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -76,7 +81,19 @@ def _sheets(content: bytes, separator: str, decimal: str) -> dict[str, Any]:
         writer = csv.writer(text, delimiter=separator, lineterminator="\n")
         writer.writerows([_text(cell, decimal, has_commas) for cell in row] for row in rows)
         sheets[about.name] = text.getvalue()
-    return {"sheets": sheets}
+    return {"sheets": sheets, "counts_from_1904": _counts_from_1904(content)}
+
+
+def _counts_from_1904(content: bytes) -> bool:
+    """The library knows, but does not tell."""
+    if not content.startswith(b"PK"):
+        return (found := _DATEMODE.search(content)) is not None and found[1] == b"\x01"
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        for name in archive.namelist():
+            if name.lower().replace("\\", "/") in ("xl/workbook.xml", "content.xml"):
+                with archive.open(name) as part:
+                    return _NULL_DATE_1904.search(part.read(_HEAD_BYTES)) is not None
+    return False
 
 
 def main() -> None:

@@ -22,6 +22,13 @@ _PATIENCE_SECONDS = 300
 _PROCESS = Path(__file__).with_name("workbook_process.py")
 
 
+class Sheets(dict[str, str]):
+    """The text of each, by its name."""
+
+    counts_from_1904 = False
+    """As older Macs do. It matters for a day that has lost its format, and shows as a number."""
+
+
 def is_workbook(stream: io.BufferedReader) -> bool:
     """By its bytes, since portals give the name `.xls` to plain text too."""
     return stream.peek(4)[:4] in (_ZIP, _COMPOUND_FILE)
@@ -32,8 +39,8 @@ def tables_named(stem: str, names: Iterable[str]) -> list[str]:
     return [name for name in names if name.lower() in (stem + suffix for suffix in TABLE_SUFFIXES)]
 
 
-def read_sheets(stream: BinaryIO, separator: str = ",", decimal: str = ".") -> dict[str, str]:
-    """The visible sheets that are not empty, by name. Dates are in ISO 8601, and each row is on its line."""
+def read_sheets(stream: BinaryIO, separator: str = ",", decimal: str = ".") -> Sheets:
+    """The visible sheets that are not empty. Dates are in ISO 8601, and each row is on its line."""
     content = stream.read(_MOST_BYTES + 1)
     if len(content) > _MOST_BYTES:
         raise InputError(f"it is a workbook of over {_MOST_BYTES >> 20} MiB. Save it as CSV.")
@@ -52,9 +59,10 @@ def read_sheets(stream: BinaryIO, separator: str = ",", decimal: str = ".") -> d
     answer = json.loads(done.stdout)
     if "error" in answer:
         raise InputError(answer["error"])
-    return {
-        name: unicodedata.normalize("NFC", text.replace("\0", "")) for name, text in answer["sheets"].items()
-    }
+    texts = answer["sheets"].items()
+    sheets = Sheets({name: unicodedata.normalize("NFC", text.replace("\0", "")) for name, text in texts})
+    sheets.counts_from_1904 = answer["counts_from_1904"]
+    return sheets
 
 
 def _check_zip(content: bytes) -> None:

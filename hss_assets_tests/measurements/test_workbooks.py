@@ -8,6 +8,7 @@ import pytest
 from pytest import approx
 
 from hss_assets.errors import InputError
+from hss_assets.measurements.estate.tariffs import read_tariffs
 from hss_assets.measurements.usage.carbon import load_intensities
 from hss_assets.storage import workbooks
 from hss_assets_tests.measurements.collecting import Read, at, collect, usage
@@ -113,3 +114,30 @@ def test_what_is_no_workbook_or_too_large_is_refused_with_the_reason(monkeypatch
     assert "Delete any stray cell" in Read(workbook("xlsx", Data=far)).error
     monkeypatch.setattr(workbooks, "_MOST_UNPACKED_BYTES", 1000)
     assert "unpacked, it is over" in Read(whole).error
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("zero", [date(1899, 12, 30), date(1904, 1, 1)])
+def test_a_day_that_lost_its_format_counts_from_the_workbooks_own_zero(site, kind, zero):
+    day, from_1904 = (date(2024, 2, 1) - zero).days, zero.year == 1904
+    readings = workbook(kind, from_1904, Data=[HEADER[:6], ["acme", day, "e", day + 0.5, 3_600_000, day]])
+    read = Read(readings, f"a.{kind}")
+    assert (read["start_at"], read["meter_id"], read["kwh"]) == ([at("2024-02-01T12:00")], [str(day)], [day])
+    entries = [
+        [
+            "Portfolio Manager ID",
+            "Portfolio Manager Meter ID",
+            "Meter Type",
+            "Start Date",
+            "End Date",
+            "Usage/Quantity",
+            "Usage Units",
+        ],
+        [1, 2, "Natural Gas", day, day + 28, 5, "therms"],
+    ]
+    assert Read(workbook(kind, from_1904, Data=entries), f"a.{kind}")["start_at"] == [at("2024-02-01")]
+    tariffs = workbook(
+        kind, from_1904, Data=[["from", "carrier", "unit_rate", "currency"], [day, "Ｇａｓ", 0.1, "EUR."]]
+    )
+    site.write(f"measurements/tariffs.{kind}", tariffs)
+    assert {date(2024, 2, 1), "gas", "EUR"} <= set(read_tariffs(site.settings).row(0))

@@ -11,9 +11,9 @@ KINDS = ("xlsx", "xls", "ods")
 _FORMATS = {datetime: "dd/mm/yyyy hh:mm", date: "mm/dd/yy", time: "hh:mm"}
 
 
-def workbook(kind, **sheets):
+def workbook(kind, from_1904=False, **sheets):
     content = io.BytesIO()
-    {"xlsx": _xlsx, "xls": _xls, "ods": _ods}[kind](content, sheets)
+    {"xlsx": _xlsx, "xls": _xls, "ods": _ods}[kind](content, sheets, from_1904)
     return content.getvalue()
 
 
@@ -21,19 +21,20 @@ def _cells(rows):
     return ((r, c, cell) for r, row in enumerate(rows) for c, cell in enumerate(row) if cell is not None)
 
 
-def _xlsx(content, sheets):
-    with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
+def _xlsx(content, sheets, from_1904):
+    with xlsxwriter.Workbook(content, {"in_memory": True, "date_1904": from_1904}) as book:
         for name, rows in sheets.items():
             sheet = book.add_worksheet(name)
             for r, c, cell in _cells(rows):
                 sheet.write(r, c, cell, book.add_format({"num_format": _FORMATS.get(type(cell), "General")}))
 
 
-def _xls(content, sheets):
+def _xls(content, sheets, from_1904):
     book, styles = (
         xlwt.Workbook(),
         {kind: xlwt.easyxf(num_format_str=form) for kind, form in _FORMATS.items()},
     )
+    book.dates_1904 = from_1904
     for name, rows in sheets.items():
         sheet = book.add_sheet(name)
         for r, c, cell in _cells(rows):
@@ -41,8 +42,11 @@ def _xls(content, sheets):
     book.save(content)
 
 
-def _ods(content, sheets):
+def _ods(content, sheets, from_1904):
     book = opendocument.OpenDocumentSpreadsheet()
+    if from_1904:
+        book.spreadsheet.addElement(settings := table.CalculationSettings())
+        settings.addElement(table.NullDate(datevalue="1904-01-01"))
     for name, rows in sheets.items():
         book.spreadsheet.addElement(sheet := table.Table(name=name))
         for row in rows:

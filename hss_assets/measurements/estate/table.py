@@ -57,7 +57,7 @@ class HandTable:
             if len(own) > 1:
                 names = " and ".join(block.header[i] for i in own)
                 raise InputError(f"{self.name}: its columns {names} are both the {field}. Keep one.")
-        self.header, self._points_expected = block.header, block.points_expected
+        self.header, self._block = block.header, block
         self.titles = {field: block.header[own[0]] for field, own in found.items()}
         cells = block.cells.select(
             pl.Series("line", block.lines),
@@ -82,7 +82,7 @@ class HandTable:
     def spelt(self, field: str, without: str = "^$") -> TwoWays:
         """Its numbers under both decimal marks, `without` what this expression matches."""
         return read_numbers(
-            self.texts(field).str.replace_all(without, "").str.strip_chars(), self._points_expected
+            self.texts(field).str.replace_all(without, "").str.strip_chars(), self._block.points_expected
         )
 
     def numbers(self, columns: Mapping[str, TwoWays]) -> list[list[float | None]]:
@@ -96,7 +96,8 @@ class HandTable:
     def days(self, *fields: str) -> list[list[date | None]]:
         texts = [self.texts(field) for field in fields]
         with self._named():
-            settled = settle_days(self.lines, texts, mend="write the dates as 2024-03-31")
+            mend = "write the dates as 2024-03-31"
+            settled = settle_days(self.lines, texts, mend=mend, counts_from_1904=self._block.counts_from_1904)
         for field, text, days in zip(fields, texts, settled, strict=True):
             self._refuse_unread(field, text, days, "It must be a date, such as 2024-03-31.")
         return settled

@@ -1,6 +1,7 @@
 """Energy carriers by the names that bills and exports give them."""
 
 import re
+import unicodedata
 
 GAS = "gas"
 UNKNOWN = "unknown"
@@ -25,12 +26,12 @@ _BY_WORDS = {
     for carrier, names in _NAMES.items()
     for name in (carrier, *names.split(","))
 }
-_QUALIFIERS = {"grid", "mains", "natural", "purchased", "supply", "no", "2", "kwh", "therms", "m3", "m³"}
+_QUALIFIERS = {"grid", "mains", "natural", "purchased", "supply", "no", "2", "kwh", "therms", "m3"}
 
 
 def known_carrier(name: str) -> str | None:
     """`Natural Gas` and `Gas (mains)` are `gas`."""
-    words = re.findall(r"[^\W_]+", name.lower())
+    words = re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", name).lower())
     bare = [word for word in words if word not in _QUALIFIERS]
     return _BY_WORDS.get("".join(words)) or _BY_WORDS.get("".join(bare))
 

@@ -1,6 +1,7 @@
 """Currencies by their codes and signs, and what the name of a cost says."""
 
 import re
+import unicodedata
 from functools import cache
 from typing import NamedTuple
 
@@ -42,7 +43,8 @@ def currency_named(text: str | None, usual: str | None) -> str | None:
     """A sign that several currencies share is the site's `usual` one, if that has it. So is none."""
     if not text:
         return usual
-    code = _BY_NAME.get(text.strip().casefold(), text.strip().upper())
+    text = unicodedata.normalize("NFKC", text).strip()
+    code = _BY_NAME.get(text.casefold(), text.upper().removesuffix("."))
     if usual in _SHARED_SIGNS.get(code, ()):
         return usual
     return "USD" if code == "$" else code

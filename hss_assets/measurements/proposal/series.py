@@ -33,7 +33,8 @@ def meter_column(columns: Sequence[Column], times: Sequence[pl.Series]) -> Colum
     texts = [
         column
         for column in columns
-        if column.text.count() >= 0.9 * len(column.text)
+        # A closing total names no meter.
+        if column.text.count() >= max(0.9 * (len(column.text) - 1), 1)
         and not (
             column.numbers is not None
             and column.is_mostly(r"^-?\d*[.,]\d+$|^\d{1,3}$")

@@ -22,7 +22,7 @@ from hss_assets.measurements.reading.records import read_json, read_json_lines
 from hss_assets.measurements.settings import Collector
 from hss_assets.storage.blocks import Block, cell_name
 from hss_assets.storage.delimited import NoHeader, next_text
-from hss_assets.storage.workbooks import is_workbook, read_sheets
+from hss_assets.storage.workbooks import Sheets, is_workbook, read_sheets
 from hss_assets.text import open_text
 from hss_assets.wording import first_few
 
@@ -71,18 +71,16 @@ def read_document(stream: io.BufferedReader, path: str, name: str, collector: Co
     return read_json_lines(text) if is_json(path) else _read_text(text, name, collector)
 
 
-def chosen_sheets(stream: io.BufferedReader, collector: Collector) -> dict[str, str]:
+def chosen_sheets(stream: io.BufferedReader, collector: Collector) -> Sheets:
     sheets = read_sheets(stream, collector.separator or ",", collector.decimal or ".")
-    if not sheets:
+    if not (titles := list(sheets)):
         raise NoHeader("it is empty.")
-    chosen = {
-        title: text
-        for title, text in sheets.items()
-        if any(match_pattern(pattern, title) is not None for pattern in collector.sheets or ["*"])
-    }
-    if not chosen:
-        raise InputError(f"the collector's `sheets` names none of its sheets: {first_few(list(sheets))}.")
-    return chosen
+    for title in titles:
+        if all(match_pattern(pattern, title) is None for pattern in collector.sheets or ["*"]):
+            del sheets[title]
+    if not sheets:
+        raise InputError(f"the collector's `sheets` names none of its sheets: {first_few(titles)}.")
+    return sheets
 
 
 def _read_text(stream: TextIO, name: str, collector: Collector) -> Iterator[Block]:
@@ -99,7 +97,7 @@ def _read_text(stream: TextIO, name: str, collector: Collector) -> Iterator[Bloc
         raise
 
 
-def _read_workbook(sheets: dict[str, str], name: str, collector: Collector) -> Iterator[Block]:
+def _read_workbook(sheets: Sheets, name: str, collector: Collector) -> Iterator[Block]:
     """Every sheet that has the columns. Lines count on from one to the next."""
     tables: dict[str, Iterator[Block]] = {}
     refusals: dict[str, NoHeader] = {}
@@ -115,7 +113,7 @@ def _read_workbook(sheets: dict[str, str], name: str, collector: Collector) -> I
         except NoHeader as refusal:
             refusals[title] = refusal
     if not tables:
-        if found := read_portfolio(list(sheets.values()), name, collector):
+        if found := read_portfolio(list(sheets.values()), name, collector, sheets.counts_from_1904):
             yield from found
             return
         longest = max(refusals, key=lambda title: len(sheets[title]))
@@ -132,7 +130,10 @@ def _read_workbook(sheets: dict[str, str], name: str, collector: Collector) -> I
             kinds.add(kind_of(block.header, collector))
             if len(kinds) > 1:
                 raise InputError("it has sheets of meters and of measurements. Save them as two files.")
-            yield _of_sheet(replace(block, warnings=block.warnings + skipped), title, lines_before, collector)
+            block = replace(
+                block, warnings=block.warnings + skipped, counts_from_1904=sheets.counts_from_1904
+            )
+            yield _of_sheet(block, title, lines_before, collector)
         lines_before += sheets[title].count("\n")
 
 

@@ -61,7 +61,7 @@ class Reader:
         self.outcomes: dict[int, Outcome] = defaultdict(Outcome)
 
     def read(self, documents: Iterable[Document]) -> Iterator[Batch]:
-        waiting: dict[tuple[tuple[str, ...], bool], dict[int, Block]] = defaultdict(dict)
+        waiting: dict[tuple[tuple[str, ...], bool, bool], dict[int, Block]] = defaultdict(dict)
         cells, exports = 0, []
         for document in documents:
             try:
@@ -80,7 +80,7 @@ class Reader:
                     raise full from error
                 self._fail([document.id], error)
                 continue
-            waiting[first.header, first.points_expected][document.id] = first
+            waiting[first.header, first.points_expected, first.counts_from_1904][document.id] = first
             cells += first.cells.height * first.cells.width + 10 * len(first.malformed) + 100
             if cells >= BATCH_CELLS:
                 while waiting:
@@ -143,7 +143,7 @@ class Reader:
             if layout.kind == "meters":
                 good, bad = make_meters(rows)
             else:
-                parsed = self._maker.parse(rows, next(iter(blocks.values())).points_expected)
+                parsed = self._maker.parse(rows, next(iter(blocks.values())))
                 refused = {d: why for d in blocks if (why := self._maker.objection(d))}
                 for delivery, why in refused.items():
                     self._fail([delivery], InputError(why))
@@ -176,7 +176,7 @@ class Reader:
                     good, bad = make_meters(rows)
                     yield from self._emit("meters", good, _with_raw(bad, one), _malformed(one))
                     continue
-                parsed = self._maker.parse(rows, block.points_expected)
+                parsed = self._maker.parse(rows, block)
                 if not surveyed and self._maker.needs_more(document.id):
                     self._survey(document)
                     surveyed = True
@@ -196,7 +196,7 @@ class Reader:
     def _survey(self, document: Document) -> None:
         with closing(self._blocks(document)) as blocks:
             for block in blocks:
-                self._maker.parse(self._pick({document.id: block})[1], block.points_expected)
+                self._maker.parse(self._pick({document.id: block})[1], block)
                 if not self._maker.needs_more(document.id):
                     return
 

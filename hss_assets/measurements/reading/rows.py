@@ -31,6 +31,7 @@ from hss_assets.measurements.reading.periods import place_periods
 from hss_assets.measurements.reading.spellings import Ambiguity, TwoWays
 from hss_assets.measurements.reading.timestamps import Timestamps, read_timestamps
 from hss_assets.measurements.settings import Collector
+from hss_assets.storage.blocks import Block
 
 Fault = tuple[pl.Expr, pl.Expr]
 """Which rows have it, and what to tell about them."""
@@ -72,11 +73,12 @@ class RowMaker:
         self._order = Ambiguity("date_order", ("dmy", "mdy"), collector.date_order, may_mix=False)
         self._warnings: dict[int, Counter[str]] = defaultdict(Counter)
 
-    def parse(self, rows: pl.DataFrame, points_expected: bool) -> Parsed:
+    def parse(self, rows: pl.DataFrame, like: Block) -> Parsed:
+        """`like` is one of the blocks that the rows come from."""
         numbers = {
             name: read_numbers(
                 rows[name],
-                points_expected,
+                like.points_expected,
                 self._collector.missing,
                 money=name != "duration" and quantity_of(name) == "other",
             )
@@ -84,7 +86,9 @@ class RowMaker:
             if name.startswith(MEASURE) or name == "duration"
         }
         timestamps = {
-            name: read_timestamps(rows[name], self._collector, name == "end")
+            name: read_timestamps(
+                rows[name], self._collector, name == "end", counts_from_1904=like.counts_from_1904
+            )
             for name in ("start", "end")
             if name in rows
         }

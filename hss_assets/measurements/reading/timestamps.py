@@ -51,6 +51,7 @@ _UNTIL = "(?i:[-–—~]|to|until|till|bis|tot|au|à)"
 _MIDNIGHT_BEFORE_A_TIME = r"(?i)[\sT](?:0?0:00(?::00(?:\.0+)?)?|12:00(?::00)?\s?am)(\s+[0-9]{1,2}:[0-9]{2})"
 """Databases write a day as its midnight, and the time of day in another column."""
 _SPREADSHEET_DAY_OF_1970 = 25_569
+_DAYS_FROM_1900_TO_1904 = 1462
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,9 @@ class Timestamps:
     zoned: pl.Series
 
 
-def read_timestamps(text: pl.Series, collector: Collector, is_end: bool = False) -> Timestamps:
+def read_timestamps(
+    text: pl.Series, collector: Collector, is_end: bool = False, *, counts_from_1904: bool = False
+) -> Timestamps:
     if template := collector.end if is_end else collector.start:
         if re.search(r"\}\s+\S", template):
             text = text.str.replace(_MIDNIGHT_BEFORE_A_TIME, "$1")
@@ -77,7 +80,7 @@ def read_timestamps(text: pl.Series, collector: Collector, is_end: bool = False)
     if iso.count() == text.count():
         return Timestamps(TwoWays(text, iso), flags)
     known = iso.is_not_null()
-    rest = _by_pattern(text.set(known, None), collector.date_order)
+    rest = _by_pattern(text.set(known, None), collector.date_order, counts_from_1904)
     first, second = (iso.zip_with(known, rest[name]) for name in ("first", "second"))
     return Timestamps(TwoWays(text, first, second, rest["dotted"]), flags.zip_with(known, rest["zoned"]))
 
@@ -125,7 +128,7 @@ def _by_format(text: pl.Series, form: str) -> Timestamps:
     return Timestamps(TwoWays(text, ms), pl.repeat(zoned, text.len(), eager=True))
 
 
-def _by_pattern(text: pl.Series, order: str | None) -> pl.DataFrame:
+def _by_pattern(text: pl.Series, order: str | None, counts_from_1904: bool) -> pl.DataFrame:
     cell = pl.col("text").str.to_lowercase()
     cell = cell.str.replace(_COMPACT + r"[t_\s]?([0-9]{2}):?([0-9]{2}):?([0-9]{2})", "$1-$2-$3 $4:$5:$6")
     cell = cell.str.replace(_COMPACT + r"[t_\s]?([0-9]{2}):?([0-9]{2})", "$1-$2-$3 $4:$5")
@@ -146,7 +149,7 @@ def _by_pattern(text: pl.Series, order: str | None) -> pl.DataFrame:
     )
     two_ways = ~year_first & readable
     clock, offset = _clock_ms(), _offset_ms()
-    counted, since_1970 = _counted_ms()
+    counted, since_1970 = _counted_ms(_DAYS_FROM_1900_TO_1904 * counts_from_1904)
 
     def reading(day: pl.Expr) -> pl.Expr:
         return pl.coalesce(pl.coalesce(fixed, pl.when(two_ways).then(day)) + clock - offset, counted)
@@ -189,7 +192,7 @@ def _offset_ms() -> pl.Expr:
     return pl.coalesce(signed, named * HOUR_MS)
 
 
-def _counted_ms() -> tuple[pl.Expr, pl.Expr]:
+def _counted_ms(missing_days: int) -> tuple[pl.Expr, pl.Expr]:
     """A bare number: a spreadsheet's days since 1900, or seconds or milliseconds since 1970."""
     clock = r"^([0-9]{5}) ([0-9]{1,2}):([0-5][0-9])(?::00)?$"
     text = pl.col("text").str.replace(clock, "$1")
@@ -201,7 +204,9 @@ def _counted_ms() -> tuple[pl.Expr, pl.Expr]:
     ms = (
         pl.when(number.is_between(30_000, 73_000))
         .then(
-            ((number - _SPREADSHEET_DAY_OF_1970) * 86_400).round() * 1000 + hour * HOUR_MS + minute * 60_000
+            ((number + missing_days - _SPREADSHEET_DAY_OF_1970) * 86_400).round() * 1000
+            + hour * HOUR_MS
+            + minute * 60_000
         )
         .when(is_seconds)
         .then(number * 1000)

@@ -21,10 +21,15 @@ def settle_numbers(
 
 
 def settle_days(
-    lines: Sequence[int], texts: Sequence[pl.Series], order: str | None = None, mend: str | None = None
+    lines: Sequence[int],
+    texts: Sequence[pl.Series],
+    order: str | None = None,
+    mend: str | None = None,
+    *,
+    counts_from_1904: bool,
 ) -> list[list[date | None]]:
     collector = Collector.model_validate({"date_order": order})
-    columns = [read_timestamps(text, collector).readings for text in texts]
+    columns = [read_timestamps(text, collector, counts_from_1904=counts_from_1904).readings for text in texts]
     ambiguity = Ambiguity("date_order", ("dmy", "mdy"), order, may_mix=False, mend=mend)
     return [
         [None if ms is None else date(1970, 1, 1) + timedelta(days=ms // DAY_MS) for ms in column]

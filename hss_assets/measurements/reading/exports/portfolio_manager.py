@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import date, timedelta
 
 import polars as pl
@@ -43,7 +44,9 @@ def may_be_portfolio(text: str) -> bool:
     return re.search(r"(?i)portfolio.?manager|usage.?/?.?quantity|property.?id", text[:20_000]) is not None
 
 
-def read_portfolio(texts: Sequence[str], provider: str, collector: Collector) -> Iterator[Block] | None:
+def read_portfolio(
+    texts: Sequence[str], provider: str, collector: Collector, counts_from_1904: bool = False
+) -> Iterator[Block] | None:
     """None if none of these sheets is Portfolio Manager's."""
     for missing_in, rows in ((_lacks_for_entries, _entries), (_lacks_for_months, _months)):
         for text in filter(may_be_portfolio, texts):
@@ -52,7 +55,10 @@ def read_portfolio(texts: Sequence[str], provider: str, collector: Collector) ->
             except NoHeader:
                 continue
             block = split(shape.data_of(text) + "\n", shape.lines_above_data + 1, shape)[0]
-            found = [*rows(_Sheet(block), collector), *block.malformed]
+            found = [
+                *rows(_Sheet(replace(block, counts_from_1904=counts_from_1904)), collector),
+                *block.malformed,
+            ]
             return export_blocks("Portfolio Manager", provider, found)
     return None
 
@@ -99,6 +105,11 @@ class _Sheet:
             )
         ]
 
+    def days(self, texts: Sequence[pl.Series], collector: Collector) -> list[list[date | None]]:
+        return settle_days(
+            self.lines, texts, collector.date_order, counts_from_1904=self.block.counts_from_1904
+        )
+
     def buildings(self) -> list[dict[str, str | None]]:
         return [
             {"location": known and f"building:{known}", "building_name": name}
@@ -108,7 +119,7 @@ class _Sheet:
 
 def _entries(sheet: _Sheet, collector: Collector) -> Iterator[Found]:
     dates = [sheet.column(name) for name in ("startdate", "enddate", "deliverydate")]
-    starts, ends, deliveries = settle_days(sheet.lines, dates, collector.date_order)
+    starts, ends, deliveries = sheet.days(dates, collector)
     *amounts, costs = sheet.numbers((*_AMOUNTS, "cost"), collector)
     units = [sheet.column(name).to_list() for name in _AMOUNTS.values()]
     meters, kinds, names, entry_ids = (
@@ -181,7 +192,7 @@ def _days_after(
 def _months(sheet: _Sheet, collector: Collector) -> Iterator[Found]:
     spelt = sheet.column("month").str.replace(r"^(\p{L}{3,9})[- ]([0-9]{2})$", "$1 20$2")
     spelt = spelt.str.replace(r"^(\p{L}{3,9})[- ]([0-9]{4})$", "1 $1 $2")
-    (months,) = settle_days(sheet.lines, [spelt], collector.date_order)
+    (months,) = sheet.days([spelt], collector)
     uses = [found for name in sheet.block.header if (found := _MONTHLY_USE.fullmatch(name))]
     # The column for the grid alone is what was bought. One for both adds what was generated on site.
     uses.sort(key=lambda use: "grid" not in use[2].lower() or "renewable" in use[2].lower())
