@@ -2,13 +2,14 @@
 revision, with no settle time. The share is the time in all that keeps, compares and records a revision, with
 its imports, against the rest of the same command; whole commands differ by more from run to run.
 The 50 revisions are built in one process, so that its start hides nothing. Each changes one property and
-every GlobalId, which is the most work for the history. The last five take turns with revisions 2 to 6 of
-another folder, since a machine's speed drifts.
+every GlobalId, which is the most work for the history. A machine's speed drifts, so each of the last ten
+takes turns with revision 2, twice, on fresh copies of the two folders. The median of those 20 ratios counts.
 """
 
 import argparse
 import os
 import re
+import shutil
 import statistics
 import sys
 import tempfile
@@ -104,20 +105,28 @@ def revise(data: Path, text: bytes, number: int) -> tuple[float, int]:
 
 
 def history(file: Path, folder: Path, count: int) -> list[Row]:
-    young, old, text = folder / "young", folder / "old", file.read_bytes()
-    for number in range(count - 5):
-        revise(old, text, number)
-    revise(young, text, 0)
-    pairs = [(revise(young, text, 1 + n), revise(old, text, count - 5 + n)) for n in range(5)]
+    data, text, first = folder / "data", file.read_bytes(), max(count - 10, 1)
+
+    def revise_copy(revisions: int) -> tuple[float, int]:
+        shutil.rmtree(data)
+        shutil.copytree(folder / str(revisions), data)
+        return revise(data, text, revisions)
+
+    for number in range(count - 1):
+        revise(data, text, number)
+        if number == 0 or number + 1 >= first:
+            shutil.copytree(data, folder / str(number + 1))
+    pairs = [(revise_copy(1), revise_copy(number)) for _ in range(2) for number in range(first, count)]
     early, late = (statistics.median(cpu for cpu, _ in side) for side in zip(*pairs, strict=True))
+    ratio = statistics.median(late / early for (early, _), (late, _) in pairs)
     second, last = pairs[0][0][1], pairs[-1][1][1]
     what = f"{file.stem}, revision {count} against revision 2"
     return [
         (
-            f"{what}: CPU, medians of five",
-            f"{late:.2f} s against {early:.2f} s",
+            f"{what}: CPU",
+            f"{late:.2f} s against {early:.2f} s: {ratio:.2f} times",
             "no more, within 5 %",
-            late <= 1.05 * early,
+            ratio <= 1.05,
         ),
         (
             f"{what}: kept",

@@ -96,6 +96,15 @@ def test_each_commit_and_its_files_are_flushed_to_disk(table, monkeypatch):
     assert [file for file in files if file.stat().st_ino not in flushed] == []
 
 
+def test_a_table_opens_without_its_early_commits(table):
+    for number in range(12):
+        with table.writer() as writer:
+            writer.append(rows("a", number))
+    for commit in sorted((table.path / "_delta_log").glob("*.json"))[:9]:
+        commit.unlink()
+    assert query(table, "SELECT sum(n) FROM v") == [(66,)]
+
+
 def test_a_damaged_table_is_named_with_its_mend(table):
     with table.writer() as writer:
         writer.append(rows("a", 1))

@@ -27,6 +27,8 @@ HISTORY_HOURS = 1
 
 _FORMAT_KEY = "hss.format"
 _HISTORY_KEYS = ("delta.logRetentionDuration", "delta.deletedFileRetentionDuration")
+_CHECKPOINTS = {"delta.checkpointInterval": "10"}
+"""Opening a table replays each commit since its last checkpoint, of which there may be 100 by default."""
 _UNFIT = re.compile(r"[\[\]|]|%[0-9A-Fa-f]{2}")
 
 
@@ -201,7 +203,7 @@ def _format_of(snapshot: "DeltaTable") -> int:
 
 
 def _history(hours: int) -> dict[str, str]:
-    return dict.fromkeys(_HISTORY_KEYS, f"interval {hours} hours")
+    return dict.fromkeys(_HISTORY_KEYS, f"interval {hours} hours") | _CHECKPOINTS
 
 
 def _flush_commits(table: Path, first: int) -> None:
