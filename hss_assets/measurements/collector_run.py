@@ -105,7 +105,6 @@ def load(attempt: Attempt[CollectorStage]) -> Loaded:
                 warnings.append(f"{path} cannot be read: {reading.error}")
         elif path in present or delivery.id in just_read:
             warnings += [f"{path}: {warning}" for warning in reading.warnings]
-    rows_read = sum(done.readings[delivery.id].rows for delivery in done.read)
     warnings += [
         f"{lost} and {won} came together, and give different figures for the same reading. {won} counts as "
         "the later. If it is not, undo it with `hss withdraw --file`."
@@ -119,7 +118,7 @@ def load(attempt: Attempt[CollectorStage]) -> Loaded:
     rows, rejected, rejections = _count_rows(attempt.settings, attempt.partition)
     return Loaded(
         [delivery.path for delivery in done.read],
-        rows_read,
+        sum(done.read.values()),
         list(done.changed_months),
         rows,
         rejected,

@@ -7,7 +7,9 @@ from pathlib import Path
 from hss_assets.measurements.settings import MeasurementsSettings
 from hss_assets.measurements.sources import deliveries_schema
 from hss_assets.measurements.sources.collectors import declared_transform
-from hss_assets.measurements.sources.deliveries import Deliveries, content_file
+from hss_assets.measurements.sources.contents import Contents
+from hss_assets.measurements.sources.deliveries import Deliveries
+from hss_assets.measurements.sources.shrinking import shrink_versions
 from hss_assets.measurements.store import index, readings
 from hss_assets.measurements.usage import receipts
 from hss_assets.measurements.usage.carbon import load_intensities
@@ -18,9 +20,16 @@ from hss_assets.storage.stores.access import S3Connector
 
 
 def _contents(file: Path) -> Iterator[Path]:
-    if sqlite_format(file):
-        for sha256 in first_column(file, "SELECT DISTINCT sha256 FROM deliveries WHERE NOT withdrawn"):
-            yield content_file(file.parent, sha256)
+    """Those of the deliveries that stand, and all that they go on from."""
+    contents = Contents(file.parent / "content")
+    query = "SELECT DISTINCT sha256 FROM deliveries WHERE NOT withdrawn"
+    waiting = first_column(file, query) if sqlite_format(file) else []
+    seen = set(waiting)
+    while waiting:
+        yield (content := contents.file(sha256 := waiting.pop()))
+        if content.exists() and (base := contents.base_of(sha256)) and base not in seen:
+            seen.add(base)
+            waiting.append(base)
 
 
 STORES = (
@@ -43,6 +52,7 @@ def chores(settings: Settings, s3: S3Connector, now: float) -> Iterator[Chore]:
     # Half a copy, of a file that is fetched again or a request that was never acknowledged.
     halves = [path for path in walk(Deliveries(settings).folder / "incoming") if path.is_file()]
     yield Chore("temporary files", partial(remove_stale, halves, now))
+    yield Chore("repeated beginnings of files", partial(shrink_versions, settings))
 
 
 def checks(settings: Settings, s3: S3Connector) -> Iterator[Check]:

@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import unicodedata
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -301,7 +302,10 @@ def test_a_large_file_reads_as_a_small_one_would(monkeypatch, settings):
     parts = Read(text, **settings)
     assert whole["start_at"][18].month == 10
     assert parts.rows.equals(whole.rows)
-    assert (parts.rejected, parts.outcome) == (whole.rejected, whole.outcome)
+    assert (parts.rejected, replace(parts.outcome, tally={})) == (
+        whole.rejected,
+        replace(whole.outcome, tally={}),
+    )
     assert (whole.rows.height, len(whole.rejected)) == (54, 1)
 
 

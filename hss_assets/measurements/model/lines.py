@@ -1,6 +1,7 @@
 """What a line says besides its meter and time: which quantity, how much, which way, and at which tariff."""
 
-from collections.abc import Collection
+import zlib
+from collections.abc import Collection, Iterable
 from typing import get_args
 
 import polars as pl
@@ -79,3 +80,12 @@ def _tariffs(texts: pl.Series) -> pl.Series:
     named = words.list.unique().list.sort().list.join(" ")
     found = pl.when((named == "") & cells.str.contains(TOTAL_WORDS)).then(pl.lit(TOTAL)).otherwise(named)
     return texts.replace_strict(distinct, distinct.to_frame().select(found).to_series())
+
+
+def hash_of(columns: Iterable[str]) -> pl.Expr:
+    """Files differ in their columns, so an empty value counts for the same as an absent column."""
+    values = (
+        pl.when(pl.col(name).is_not_null()).then(pl.col(name).hash(seed=zlib.crc32(name.encode())))
+        for name in columns
+    )
+    return pl.sum_horizontal(pl.lit(0, pl.UInt64), *values)

@@ -26,6 +26,7 @@ from hss_assets.storage.workbooks import Sheets, is_workbook, read_sheets
 from hss_assets.text import open_text
 from hss_assets.wording import first_few
 
+_GZIP = b"\x1f\x8b"
 _LINES_OF_A_NOTE = 30
 """A sheet with more, and without the columns, may be readings in another layout."""
 
@@ -41,9 +42,7 @@ def unpacked(opener: Callable[[], BinaryIO]) -> Iterator[io.BufferedReader]:
         with opener() as kept:
             stream: io.BufferedReader = io.BufferedReader(kept)  # type: ignore[arg-type]
             yield (
-                io.BufferedReader(gzip.GzipFile(fileobj=stream))
-                if stream.peek(2)[:2] == b"\x1f\x8b"
-                else stream
+                io.BufferedReader(gzip.GzipFile(fileobj=stream)) if stream.peek(2)[:2] == _GZIP else stream
             )
     except UnicodeDecodeError as cause:
         near = cause.object[max(cause.start - 20, 0) : cause.end + 10].decode("ascii", "replace")
@@ -57,6 +56,13 @@ def unpacked(opener: Callable[[], BinaryIO]) -> Iterator[io.BufferedReader]:
 
 def is_json(path: str) -> bool:
     return path.lower().removesuffix(".gz").endswith((".json", ".jsonl", ".ndjson"))
+
+
+def has_plain_lines(path: str, head: bytes) -> bool:
+    """Whether a document with these first bytes has a record on each line, as they stand."""
+    stream: io.BufferedReader = io.BufferedReader(io.BytesIO(head))
+    is_one_record = path.lower().endswith(".json") or is_workbook(stream) or is_xml(stream)
+    return not (is_one_record or head.startswith(_GZIP))
 
 
 def read_document(stream: io.BufferedReader, path: str, name: str, collector: Collector) -> Iterator[Block]:

@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 
 from hss_assets.measurements.model.fields import Kind
 
+# In a `tally`: the rows that are read by others around them.
+INFERRED, MARKERS, REPEATED_HOUR = "inferred durations", "markers", "in the repeated hour"
+
 
 @dataclass
 class Outcome:
@@ -19,3 +22,9 @@ class Outcome:
     warnings: list[str] = field(default_factory=list)
     error: str | None = None
     is_table: bool = True
+    last_line: int | None = None
+    """The last that is not empty, in a document whose lines can be read without those far above them."""
+    tally: dict[str, int] = field(default_factory=dict)
+    """All that was counted over its lines, so that the reading of further lines can go on from there."""
+    conventions: list[str] = field(default_factory=list)
+    """The settings, of `decimal` and `date_order`, for which its lines show the second option."""

@@ -8,7 +8,7 @@ import polars as pl
 from hss_assets.measurements.model.fields import DAY_MS, HOUR_MS, MEASURE
 
 _SERIES = ("delivery", "provider", "meter", "event")
-_STEPS_AROUND = 7
+STEPS_AROUND = 7
 _LONGEST_REGULAR_STEP = 1.5
 _DAYS_PER_MONTH = 365.25 / 12
 
@@ -17,7 +17,7 @@ def place_periods(rows: pl.DataFrame, zone: str, infer: bool, calendar_step: str
     """Add `start_ms` and `end_ms`, null where they cannot be had.
 
     Rows have `start` or `end` or both, each with its `_zoned` flag, and may have a `duration`.
-    `which_hour_unknown` marks those in the repeated hour that nothing places.
+    `which_hour_unknown` marks those `in_repeated_hour` that nothing places.
     """
     lead = "start" if "start" in rows else "end"
     sign = 1 if lead == "start" else -1
@@ -126,6 +126,7 @@ def _in_utc(rows: pl.DataFrame, name: str, zone: str) -> pl.DataFrame:
     return rows.with_columns(
         stamp=times["early"].clone().scatter(late["row"], late["late"]),
         which_hour_unknown=pl.int_range(pl.len()).is_in(unknown["row"].to_list()),
+        in_repeated_hour=times.select(twice).to_series(),
     )
 
 
@@ -141,7 +142,7 @@ def _calendar_shift(stamp: pl.Expr, zone: str, step: str | pl.Expr) -> pl.Expr:
 def _inferred(rows: pl.DataFrame, sign: int, zone: str) -> pl.DataFrame:
     """Each stamp reaches to its neighbour. Across a gap it lasts only as long as those around it."""
     step, usual = pl.col("step"), pl.col("usual")
-    nearby = step.rolling_quantile(0.5, "lower", _STEPS_AROUND, min_samples=1, center=True)
+    nearby = step.rolling_quantile(0.5, "lower", STEPS_AROUND, min_samples=1, center=True)
     steps = (
         rows.select(*_SERIES, "stamp")
         .drop_nulls("stamp")

@@ -3,7 +3,7 @@
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -44,6 +44,8 @@ class Document:
     path: str
     open: Callable[[], BinaryIO]
     received_ms: int = field(default_factory=lambda: time.time_ns() // 10**6)
+    tally: Mapping[str, int] = field(default_factory=dict)
+    """For an excerpt of a file: that of the lines which it leaves out."""
 
 
 class Reader:
@@ -94,6 +96,10 @@ class Reader:
                     "It gave no row: it has none, or none with a value that passes the filters."
                 )
             outcome.warnings = list(dict.fromkeys(outcome.warnings + self._maker.warnings(delivery)))
+            outcome.tally, outcome.conventions = (
+                self._maker.tally(delivery),
+                self._maker.conventions(delivery),
+            )
         if exports:
             unmapped = Reader(self._name, self._collector.unmapped(), None, self._scratch)
             yield from unmapped.read(exports)
@@ -110,6 +116,8 @@ class Reader:
         outcome = self.outcomes[document.id]
         outcome.kind = kind_of(first.header, self._collector)
         self._maker.received_ms[document.id] = document.received_ms
+        if document.tally:
+            self._maker.resume(document.id, document.tally)
         if outcome.kind == "measurements":
             self._paths[document.id] = path_values(self._name, self._collector, document.path)
 
@@ -135,6 +143,9 @@ class Reader:
         for delivery, block in blocks.items():
             self.outcomes[delivery].warnings += (*block.warnings, *layout.warnings)
             self.outcomes[delivery].open_line = block.open_line
+            if not (self._function or isinstance(block, ExportBlock)):
+                lasts = [*block.lines[-1:].tolist(), *(bad.line for bad in block.malformed)]
+                self.outcomes[delivery].last_line = max(lasts, default=self.outcomes[delivery].last_line)
         return layout, layout.pick(cells if filled.all() else cells.filter(filled))
 
     def _read_small(self, blocks: dict[int, Block]) -> Iterator[Batch]:

@@ -1,7 +1,7 @@
 """Text fields to typed rows of the model, with a reason for each row that does not fit it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,6 +27,7 @@ from hss_assets.measurements.reading.closing_total import without_closing_totals
 from hss_assets.measurements.reading.headers import STANDARD
 from hss_assets.measurements.reading.layout import FACTOR, Layout
 from hss_assets.measurements.reading.numbers import read_numbers, without_markers
+from hss_assets.measurements.reading.outcome import INFERRED, MARKERS, REPEATED_HOUR
 from hss_assets.measurements.reading.periods import place_periods
 from hss_assets.measurements.reading.spellings import Ambiguity, TwoWays
 from hss_assets.measurements.reading.timestamps import Timestamps, read_timestamps
@@ -71,7 +72,7 @@ class RowMaker:
         self.received_ms: dict[int, int] = {}
         self._decimal = Ambiguity("decimal", (".", ","), collector.decimal, may_mix=True)
         self._order = Ambiguity("date_order", ("dmy", "mdy"), collector.date_order, may_mix=False)
-        self._warnings: dict[int, Counter[str]] = defaultdict(Counter)
+        self._counts: dict[int, Counter[str]] = defaultdict(Counter)
 
     def parse(self, rows: pl.DataFrame, like: Block) -> Parsed:
         """`like` is one of the blocks that the rows come from."""
@@ -104,7 +105,23 @@ class RowMaker:
         return self._order.objection(delivery) or self._decimal.objection(delivery)
 
     def warnings(self, delivery: int) -> list[str]:
-        return [message.format(f"{count:,}") for message, count in self._warnings[delivery].items()]
+        counts = self._counts[delivery].items()
+        return [message.format(f"{count:,}") for message, count in counts if "{}" in message]
+
+    def tally(self, delivery: int) -> dict[str, int]:
+        return {**self._counts[delivery], **self._decimal.tally(delivery), **self._order.tally(delivery)}
+
+    def conventions(self, delivery: int) -> list[str]:
+        return [one.setting for one in (self._decimal, self._order) if one.takes_second(delivery)]
+
+    def resume(self, delivery: int, tally: Mapping[str, int]) -> None:
+        ambiguities = self._decimal, self._order
+        theirs = tuple(f"{ambiguity.setting}:" for ambiguity in ambiguities)
+        self._counts[delivery].update(
+            {key: count for key, count in tally.items() if not key.startswith(theirs)}
+        )
+        for ambiguity in ambiguities:
+            ambiguity.resume(delivery, tally)
 
     def settle(self, parsed: Parsed) -> pl.DataFrame:
         """Typed columns, and a `reason` on bad rows. Those stay: their times help to place the others."""
@@ -137,6 +154,7 @@ class RowMaker:
                 values = without_markers(columns[name], rows["delivery"], rows["meter"])
                 if values.count() < columns[name].count():
                     is_marker = values.is_null() & columns[name].is_not_null()
+                    self._count(rows, {MARKERS: pl.lit(is_marker)})
                     columns[name], columns[_TEXT + name] = values, number.text.set(is_marker, None)
                 if (factor := FACTOR + name.removeprefix(MEASURE)) in rows:
                     columns[name] = columns[name] * rows[factor]
@@ -160,6 +178,10 @@ class RowMaker:
         rows = place_periods(
             rows, self._collector.time_zone or "UTC", layout.infers_duration, layout.calendar_step
         )
+        if layout.infers_duration:
+            self._count(rows, {INFERRED: pl.col("line").is_not_null()})
+        if "in_repeated_hour" in rows:
+            self._count(rows, {REPEATED_HOUR: pl.col("in_repeated_hour")})
         measures = [name for name in rows.columns if name.startswith(MEASURE)]
         if self._collector.values:
             # An export's empty cell is a gap, not a row.
@@ -227,7 +249,7 @@ class RowMaker:
             for delivery, count in (
                 rows.select(pl.col("delivery").filter(condition))["delivery"].value_counts().rows()
             ):
-                self._warnings[delivery][message] += count
+                self._counts[delivery][message] += count
 
 
 def _with_currency(rows: pl.DataFrame, numbers: dict[str, TwoWays]) -> pl.DataFrame:

@@ -1,13 +1,14 @@
 """Numbers and dates that can be read two ways. A file is read one way throughout, never row by row."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import polars as pl
 
 _CLEAR_MAJORITY = 20
 _BEYOND_TYPOS = 20
+_VOTES, _PLAINLY = ("first", "second", "custom", "doubt"), ("plainly first", "plainly second")
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,21 @@ class Ambiguity:
                     self._evidence[delivery].plainly[option] += plain
                 self._evidence[delivery].counts[kind] += count
                 self._evidence[delivery].examples.setdefault(kind, f"{text} on line {line}")
+
+    def tally(self, delivery: int) -> dict[str, int]:
+        evidence = self._evidence[delivery]
+        counts = {**evidence.counts, **dict(zip(_PLAINLY, evidence.plainly, strict=True))}
+        return {f"{self.setting}:{kind}": count for kind, count in counts.items() if count}
+
+    def resume(self, delivery: int, tally: Mapping[str, int]) -> None:
+        """Take up the `tally` of the lines that will not be heard again."""
+        counts = {kind: tally.get(f"{self.setting}:{kind}", 0) for kind in (*_VOTES, *_PLAINLY)}
+        plainly = [counts.pop(kind) for kind in _PLAINLY]
+        examples = {kind: "an earlier line" for kind, count in counts.items() if count}
+        self._evidence[delivery] = _Evidence(defaultdict(int, counts), examples, plainly)
+
+    def takes_second(self, delivery: int) -> bool:
+        return not self.given and self._shown(delivery) == 1
 
     def is_open(self, delivery: int) -> bool:
         """Whether more of the file could change how the rows heard so far are read."""

@@ -1,20 +1,16 @@
 """Every version of every file that a collector received, compressed. All else is rebuilt from these."""
 
-import hashlib
 import io
 import json
-import os
 import sqlite3
 import time
-import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-from hss_assets.errors import InputError
-from hss_assets.measurements.prefetch import prefetch_if_many
+from hss_assets.measurements.sources.contents import Content, Contents
 from hss_assets.measurements.sources.deliveries_schema import MIGRATIONS, SCHEMA
 from hss_assets.settings import Settings
 from hss_assets.storage.atomic import flush_to_disk
@@ -22,7 +18,6 @@ from hss_assets.storage.sqlite import transaction
 
 RENAMED_TO = "renamed to"
 
-_COPY_BYTES = 4 << 20
 _COMPARED_BYTES = 1 << 18
 _INSERT = """
 INSERT INTO deliveries (collector, path, sha256, size, modified_ns, mark, received_ns, rank, revision)
@@ -68,10 +63,15 @@ class Delivery(NamedTuple):
     accepted: bool
     """It was held, and someone let it through."""
 
+    @property
+    def content(self) -> Content:
+        return Content(self.sha256, self.size)
+
 
 class Deliveries:
     def __init__(self, settings: Settings) -> None:
         self.folder = settings.kept / "measurements"
+        self.contents = Contents(self.folder / "content")
 
     def collectors(self) -> list[str]:
         with self._open() as database:
@@ -86,12 +86,23 @@ class Deliveries:
         with self._open() as database:
             return sorted(map(Delivery._make, database.execute(query, values)))
 
-    def changed_since(self, collector: str, revision: int) -> tuple[set[str], int]:
-        """The paths with a version that came, was withdrawn, accepted or renamed, and the latest revision."""
+    def latest(
+        self, collector: str, paths: Iterable[str], *, standing_at: int | None = None
+    ) -> list[Delivery]:
+        """Of each path, its last version; or the last that stood at a revision, and has not changed since."""
+        stands = "" if standing_at is None else f"AND NOT withdrawn AND revision <= {standing_at:d}"
+        last = f"""SELECT (
+            SELECT id FROM deliveries INDEXED BY by_path WHERE collector = ? AND path = value {stands}
+            ORDER BY id DESC) FROM json_each(?)"""
         with self._open() as database:
-            query = "SELECT path FROM deliveries WHERE collector = ? AND revision > ?"
-            paths = {path for (path,) in database.execute(query, [collector, revision])}
-            return paths, _revision(database, collector)
+            found = database.execute(f"{_SELECT} WHERE id IN ({last})", [collector, json.dumps(list(paths))])
+            return sorted(map(Delivery._make, found))
+
+    def changed_since(self, collector: str, revision: int) -> tuple[list[Delivery], int]:
+        """In order, the versions that came, were withdrawn, accepted or renamed; and the latest revision."""
+        with self._open() as database:
+            found = database.execute(f"{_SELECT} WHERE collector = ? AND revision > ?", [collector, revision])
+            return sorted(map(Delivery._make, found)), _revision(database, collector)
 
     def revision(self, collector: str) -> int:
         with self._open() as database:
@@ -227,67 +238,37 @@ class Deliveries:
             _note(database, old, {RENAMED_TO: new})
             _note(database, new, notes)
 
-    def store(self, source: BinaryIO, incoming: Path) -> tuple[str, int]:
-        """Keep a stream's content under its SHA-256, and return that and its size."""
-        import pyarrow as pa
-
-        incoming.mkdir(parents=True, exist_ok=True)
-        hidden = incoming / uuid.uuid4().hex
-        digest, size = hashlib.sha256(), 0
-
-        def hashed_chunks() -> Iterator[bytes]:
-            while chunk := source.read(_COPY_BYTES):
-                digest.update(chunk)
-                yield chunk
-
-        try:
-            with hidden.open("wb") as compressed:
-                for chunk in prefetch_if_many(hashed_chunks()):
-                    # A frame for each chunk is quicker than one stream, and reads as one.
-                    compressed.write(pa.compress(chunk, "zstd"))
-                    size += len(chunk)
-            flush_to_disk(hidden)
-            target = self._content(digest.hexdigest())
-            target.parent.mkdir(parents=True, exist_ok=True)
-            os.replace(hidden, target)
-        finally:
-            hidden.unlink(missing_ok=True)
-        return digest.hexdigest(), size
+    def store(self, source: BinaryIO, incoming: Path, earlier: Delivery | None = None) -> Content:
+        """Keep a stream's content. It may go on from an `earlier` version."""
+        return self.contents.put(source, incoming, earlier and earlier.content)
 
     def read(self, delivery: Delivery) -> BinaryIO:
-        import pyarrow as pa
+        return self.contents.read(delivery.sha256)
 
-        try:
-            return pa.CompressedInputStream(self._content(delivery.sha256).open("rb"), "zstd")
-        except FileNotFoundError as cause:
-            raise InputError(
-                f"its kept copy, {cause.filename}, is gone. Restore it from a back-up."
-            ) from cause
+    def extends(self, shorter: Delivery, longer: Delivery) -> bool:
+        """Whether one is kept as the other and some more. That takes no reading of either."""
+        return self.contents.base_of(longer.sha256) == shorter.sha256
 
     def continuation(self, shorter: Delivery, longer: Delivery) -> bytes | None:
         """If one delivery is only a beginning of another, the byte that follows there."""
         if shorter.size >= longer.size:
             return None
+        if self.extends(shorter, longer):
+            with self.contents.read(longer.sha256, shorter.size) as rest:
+                return rest.read(1)
         with self.read(shorter) as part, self.read(longer) as whole:
             while chunk := part.read(_COMPARED_BYTES):
                 if whole.read(len(chunk)) != chunk:
                     return None
             return whole.read(1)
 
-    def _content(self, sha256: str) -> Path:
-        return content_file(self.folder, sha256)
-
     def _flush_names(self, arrivals: Sequence[Arrival]) -> None:
-        folders = {self._content(arrival.sha256).parent for arrival in arrivals}
+        folders = {self.contents.file(arrival.sha256).parent for arrival in arrivals}
         for folder in folders | {folder.parent for folder in folders}:
             flush_to_disk(folder)
 
     def _open(self, *, write: bool = False) -> AbstractContextManager[sqlite3.Connection]:
         return transaction(self.folder / "deliveries.sqlite", SCHEMA, MIGRATIONS, write=write)
-
-
-def content_file(folder: Path, sha256: str) -> Path:
-    return folder / "content" / sha256[:2] / f"{sha256}.zst"
 
 
 def _note(database: sqlite3.Connection, collector: str, notes: Mapping[str, Any]) -> None:

@@ -5,6 +5,8 @@ from itertools import groupby
 
 LAST_OF_FORMAT_1 = "last of format 1"
 """A note: the id of the collector's last delivery whose lines for one period were read as corrections."""
+KEPT_WHOLE_UNTIL = "kept whole until"
+"""A note: the id of its last delivery that was kept whole whatever came before it, until those are shrunk."""
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS deliveries (
@@ -53,5 +55,12 @@ def _to_format_2(database: sqlite3.Connection) -> None:
         )
 
 
-MIGRATIONS = (_to_format_2,)
+def _to_format_3(database: sqlite3.Connection) -> None:
+    """From here on, a content may be kept as another and its rest."""
+    database.execute(
+        f"INSERT INTO notes SELECT collector, '{KEPT_WHOLE_UNTIL}', max(id) FROM deliveries GROUP BY 1"
+    )
+
+
+MIGRATIONS = (_to_format_2, _to_format_3)
 FORMAT = len(MIGRATIONS) + 1

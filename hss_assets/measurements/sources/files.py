@@ -92,8 +92,9 @@ class Source:
     def fetch(self, listing: Listing) -> Fetched:
         """Keep the files whose size, time or mark changed. One that fails does not stop the rest."""
         present = {printable(entry.path) for entry in listing.entries}
-        listed, had_files = self._kept.of(self.name, present), any(self._kept.ids(self.name))
-        known = {d.path: (d.size, d.modified_ns, d.mark) for d in listed}
+        latest = {delivery.path: delivery for delivery in self._kept.latest(self.name, present)}
+        known = {path: (d.size, d.modified_ns, d.mark) for path, d in latest.items()}
+        had_files = any(self._kept.ids(self.name))
         entries = [
             entry
             for entry in listing.entries
@@ -107,9 +108,11 @@ class Source:
         opener = self._opener(listing)
 
         def keep(entry: Entry) -> Arrival | str:
+            earlier = latest.get(printable(entry.path))
             try:
                 with opener(entry) as stream:
-                    sha256, size = self._kept.store(stream, incoming)
+                    may_go_on = earlier and earlier.size <= entry.size
+                    sha256, size = self._kept.store(stream, incoming, earlier if may_go_on else None)
             except OutageError as error:
                 return str(error)
             return Arrival(printable(entry.path), sha256, size, entry.mtime_ns, str(entry.mark))

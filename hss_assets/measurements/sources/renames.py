@@ -9,11 +9,12 @@ from collections.abc import Iterator
 from hss_assets.measurements.settings import HTTP_COLLECTOR, MeasurementsSettings
 from hss_assets.measurements.sources.collectors import HISTORY, Transforms, is_gone
 from hss_assets.measurements.sources.deliveries import Deliveries, Delivery
-from hss_assets.measurements.sources.deliveries_schema import LAST_OF_FORMAT_1
+from hss_assets.measurements.sources.deliveries_schema import KEPT_WHOLE_UNTIL, LAST_OF_FORMAT_1
 from hss_assets.settings import Settings
 
 _COMPARED = "compared with"
 """A note: the gone collectors whose files were read beside its own, which is done once."""
+_INHERITED = (LAST_OF_FORMAT_1, KEPT_WHOLE_UNTIL)
 _FILES_COMPARED = 20
 _FOOTER_LINES = 10
 _FIGURES = re.compile(rb"\d\d\D+\d")
@@ -38,7 +39,7 @@ def adopt_renamed(settings: Settings, name: str) -> None:
             continue
         if _read_the_same_entities(theirs, ours) or _have_the_same_files(kept, old, name, are_alike):
             notes = {HISTORY: [*({"until": last} | entry for entry in theirs.history), *ours.history]}
-            inherited = {key: value for key, value in kept.notes(old).items() if key == LAST_OF_FORMAT_1}
+            inherited = {key: value for key, value in kept.notes(old).items() if key in _INHERITED}
             kept.rename_collector(old, name, inherited | notes)
 
 

@@ -42,6 +42,16 @@ def find_unsettled(files: Sequence[RowFile], scratch: Path) -> dict[int, str]:
     return found
 
 
+def own_rivals(
+    files: Sequence[RowFile], shared: np.ndarray, edits: Edits, delivery: int, scratch: Path
+) -> Iterator[pl.DataFrame]:
+    """In slices, the rows of one delivery that share an id with one of these hashes, ready to `decide`."""
+    for rivals in _rivals(files, shared, edits, scratch):
+        own = rivals.filter(~pl.col("replaced"), delivery=delivery).filter(pl.col(ID).is_duplicated())
+        if own.height:
+            yield own.with_columns(rank=0, source=0, received=0)
+
+
 def settle_conflicts(
     files: Sequence[RowFile], shared: np.ndarray, edits: Edits, kept: Deliveries, scratch: Path
 ) -> set[tuple[int, int]]:

@@ -7,12 +7,20 @@ one reading only if they also agree in their end, in what they measure, and in t
 import polars as pl
 
 from hss_assets.measurements.model.fields import SHORTEST_BILL_MS
-from hss_assets.measurements.model.lines import COUNTER, ENERGY, EXPORT, NOTHING, TOTAL, VOLUME, Lines
+from hss_assets.measurements.model.lines import (
+    COUNTER,
+    ENERGY,
+    EXPORT,
+    NOTHING,
+    TOTAL,
+    VOLUME,
+    Lines,
+    hash_of,
+)
 from hss_assets.measurements.model.register_faults import ANOTHER_METER
 from hss_assets.measurements.store.credit_notes import Line, settle_credit_notes
 from hss_assets.measurements.store.edits import Fate
 from hss_assets.measurements.store.schema import ID
-from hss_assets.measurements.store.table import hash_of
 
 _BOOKKEEPING = ("row", "replaced", "delivery", "line", "collector", "source_file", "reason", "since", "nth")
 _READING = ("id", "period", "quantity")

@@ -1,14 +1,18 @@
 """Reads kept deliveries into files of rows, which are not yet in the table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from hss_assets import progress
+from hss_assets.errors import InputError
 from hss_assets.measurements.prefetch import prefetch
+from hss_assets.measurements.reading.documents import has_plain_lines
 from hss_assets.measurements.reading.outcome import Outcome
 from hss_assets.measurements.reading.reader import Document
 from hss_assets.measurements.sources.collectors import Transform, Transforms
@@ -17,6 +21,7 @@ from hss_assets.measurements.store.conflicts import find_unsettled
 from hss_assets.measurements.store.edits import Edits, Fate
 from hss_assets.measurements.store.table import NO_MONTH, FileWriter, Place, RowFile
 
+_READ_AT_A_START = 2
 _BATCHES_AHEAD = 4
 """As many as are read in the time that one file takes to write."""
 
@@ -28,52 +33,136 @@ class NewRows:
     """Of the deliveries that could be read, if only with earlier settings."""
     refusals: dict[int, Outcome] = field(default_factory=dict)
     """Of those that today's settings cannot read."""
+    subsumed: set[int] = field(default_factory=set)
+    """Those that were not read, since a later version that has all their lines was."""
 
 
 def read_deliveries(
-    transforms: Transforms, due: Sequence[Delivery], kept: Deliveries, edits: Edits, scratch: Path
+    transforms: Transforms,
+    due: Sequence[Delivery],
+    first: Collection[int],
+    kept: Deliveries,
+    edits: Edits,
+    scratch: Path,
 ) -> NewRows:
+    """Of versions that each go on from the one before, the last is read, and stands for the others.
+
+    If it cannot be read, the last that can is found by halves. `first` are the first versions of their files.
+    """
+    new, runs = NewRows(), _runs(due, kept)
+    # The rest of a run is read beside an earlier version of its file, which its beginning may have replaced.
+    chosen = {d for run in runs for d in (*run[: 0 if run[0].id in first else _READ_AT_A_START], run[-1])}
+    while chosen:
+        spans = {run[n].id: run[: n + 1] for run in runs for n in range(1, len(run)) if run[n] in chosen}
+        _read_with_any_settings(transforms, sorted(chosen), spans, new, kept, edits, scratch)
+        chosen = set()
+        for run in runs:
+            good = max((n for n, d in enumerate(run) if d.id in new.outcomes), default=-1)
+            bad = next((n for n in range(good + 1, len(run)) if run[n].id in new.refusals), len(run))
+            if bad - good > 1:
+                chosen.add(run[(good + bad) // 2])
+            else:
+                new.subsumed.update(d.id for d in run[: good + 1] if d.id not in new.outcomes)
+                new.refusals |= {d.id: new.refusals.get(d.id, new.refusals[run[bad].id]) for d in run[bad:]}
+    return new
+
+
+def _runs(due: Sequence[Delivery], kept: Deliveries) -> list[list[Delivery]]:
+    runs: list[list[Delivery]] = []
+    latest: dict[str, list[Delivery]] = {}
+    for delivery in due:
+        run = latest.get(delivery.path)
+        # A copy that is gone is reported when it is read.
+        with suppress(InputError):
+            if run and kept.extends(run[-1], delivery):
+                run.append(delivery)
+                continue
+        runs.append([delivery])
+        latest[delivery.path] = runs[-1]
+    return runs
+
+
+def _read_with_any_settings(
+    transforms: Transforms,
+    due: Sequence[Delivery],
+    spans: Mapping[int, Sequence[Delivery]],
+    new: NewRows,
+    kept: Deliveries,
+    edits: Edits,
+    scratch: Path,
+) -> None:
     """What today's settings cannot read is tried with those that it was once read with, latest first."""
-    new = NewRows()
     for transform in (transforms.current, *transforms.earlier):
         mine = [d for d in due if d.id not in new.outcomes and d.id <= (transform.until or d.id)]
         if not mine:
             continue
-        files, outcomes = _read(transforms.name, transform, mine, kept, scratch)
+        files, outcomes = _read(transforms.name, transform, mine, spans, kept, scratch)
         failed = sorted(delivery for delivery, outcome in outcomes.items() if outcome.error)
         for file in files:
             edits.mark_deliveries(file, failed, Fate.DROPPED)
         new.files += files
         new.outcomes |= {delivery: outcome for delivery, outcome in outcomes.items() if not outcome.error}
         new.refusals = {delivery: outcomes[delivery] for delivery in failed} | new.refusals
-    return new
 
 
 def _read(
-    name: str, transform: Transform, due: Sequence[Delivery], kept: Deliveries, scratch: Path
+    name: str,
+    transform: Transform,
+    due: Sequence[Delivery],
+    spans: Mapping[int, Sequence[Delivery]],
+    kept: Deliveries,
+    scratch: Path,
 ) -> tuple[list[RowFile], dict[int, Outcome]]:
+    """`spans` has for a delivery the versions that it goes on from, and itself."""
     reader = transform.reader(name, scratch)
     ids, paths = pl.Series([d.id for d in due]), pl.Series([d.path for d in due])
     documents = (
         Document(d.id, d.path, partial(kept.read, d), d.received_ns // 10**6)
         for d in progress.track(due, name)
     )
+    line_ends = cache(lambda delivery: _line_ends(spans[delivery], kept))
     out = FileWriter(scratch)
-    for kind, rows in prefetch(reader.read(documents), _BATCHES_AHEAD):
-        source = pl.lit(due[0].path) if len(due) == 1 else paths.gather(ids.search_sorted(rows["delivery"]))
-        rows = rows.with_columns(collector=pl.lit(name), source_file=source)
-        if kind == "measurements":
-            for month, part in _by_month(rows):
-                out.add(Place(kind, "current", month), part)
-        elif kind == "meters":
-            out.add(Place(kind, "current", NO_MONTH), rows)
-        else:
-            out.add(Place(kind, "rejected", NO_MONTH), rows)
+    for kind, batch in prefetch(reader.read(documents), _BATCHES_AHEAD):
+        for rows in batch.partition_by("delivery") if spans else [batch]:
+            if (delivery := rows["delivery"][0]) in spans and (ends := line_ends(delivery)):
+                rows = with_since(rows, [version.id for version in spans[delivery]], ends)
+            source = pl.lit(
+                due[0].path if len(due) == 1 else paths.gather(ids.search_sorted(rows["delivery"]))
+            )
+            add_rows(out, kind, rows, name, source)
     files, outcomes = out.finish(), reader.outcomes
     if not transform.collector.duplicates:
         for delivery, why in find_unsettled([file for file in files if file.period_ms], scratch).items():
             outcomes[delivery] = Outcome(error=outcomes[delivery].error or why)
     return files, outcomes
+
+
+def add_rows(out: FileWriter, kind: str, rows: pl.DataFrame, collector: str, source_file: pl.Expr) -> None:
+    rows = rows.with_columns(collector=pl.lit(collector), source_file=source_file)
+    if kind != "measurements":
+        out.add(Place(kind, "current" if kind == "meters" else "rejected", NO_MONTH), rows)
+    elif rows.height:
+        for month, part in _by_month(rows):
+            out.add(Place(kind, "current", month), part)
+
+
+def with_since(rows: pl.DataFrame, versions: Sequence[int], line_ends: Sequence[int]) -> pl.DataFrame:
+    """Each row ranks with the first of these versions of a growing file that had all of its line."""
+    places = np.searchsorted(line_ends[:-1], rows["line"].to_numpy())
+    return rows.with_columns(since=np.array(versions)[places])
+
+
+def _line_ends(versions: Sequence[Delivery], kept: Deliveries) -> list[int]:
+    """How many each has. Empty if its records are not its lines."""
+    if not has_plain_lines(versions[0].path, kept.contents.head(versions[0].sha256)):
+        return []
+    ends, count, position = [], 0, 0
+    with kept.read(versions[-1]) as stream:
+        for version in versions:
+            while chunk := stream.read(min(version.size - position, 1 << 20)):
+                count, position = count + chunk.count(b"\n"), position + len(chunk)
+            ends.append(count)
+    return ends
 
 
 def _by_month(rows: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:

@@ -33,6 +33,10 @@ class Reading(Outcome):
     """What it would cost, if it is only a beginning of the version before and was not applied."""
     is_window: bool = False
     """This or an earlier version of its file left rows of the one before it standing."""
+    stored_as: int | None = None
+    """The earlier version under whose id its rows are, if it only added lines to that."""
+    older_ms: tuple[int, int] | None = None
+    """The time in which other versions of its file have rows."""
 
 
 class Readings:

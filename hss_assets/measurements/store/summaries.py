@@ -13,10 +13,10 @@ from hss_assets.measurements.model.fields import HOUR_MS
 from hss_assets.measurements.model.months import moment, month_bounds_ms, months_between
 from hss_assets.measurements.settings import MeasurementsSettings
 from hss_assets.measurements.store.index import RECIPE, Index, read_index, rows_folder, write_index
-from hss_assets.measurements.store.table import RowFile, scan_file
+from hss_assets.measurements.store.table import RowFile
 from hss_assets.reconcile.stage import fingerprint
 from hss_assets.settings import Settings
-from hss_assets.storage.atomic import replacing
+from hss_assets.storage.tables.summaries import store_summary, stored_summary, summarised
 
 _SPANS_FILE, _STEPS_FILE = "_spans.parquet", "_register_steps.parquet"
 _SPANS = {
@@ -28,13 +28,13 @@ _SPANS = {
 
 
 def special_steps(settings: Settings, month: str) -> pl.DataFrame:
-    steps = _stored(rows_folder(settings) / _STEPS_FILE, registers.STEPS)
+    steps = stored_summary(rows_folder(settings) / _STEPS_FILE, registers.STEPS)
     return _steps_meeting(steps, month, reach_of(settings, month))
 
 
 def reach_of(settings: Settings, month: str) -> pl.DataFrame:
     """Each `meter_id` with rows that are partly outside a month, and the time from `low` to `high` of all."""
-    return _reach(_stored(rows_folder(settings) / _SPANS_FILE, _SPANS), [month]).drop("month")
+    return _reach(stored_summary(rows_folder(settings) / _SPANS_FILE, _SPANS), [month]).drop("month")
 
 
 def refresh_index(settings: Settings, table_id: str, files: Sequence[RowFile]) -> Index:
@@ -100,7 +100,7 @@ def _follow_registers(folder: Path, files: Sequence[RowFile]) -> pl.DataFrame:
 
     readings = _summarised(folder / "_register_readings.parquet", months, thin, registers.THINNED)
     steps = registers.special_steps(readings.drop("of")).sort(*registers.STEPS)
-    _store(steps, folder / _STEPS_FILE)
+    store_summary(steps, folder / _STEPS_FILE)
     return steps
 
 
@@ -130,23 +130,10 @@ def _reach(spans: pl.DataFrame, months: Iterable[str]) -> pl.DataFrame:
 def _summarised(
     cache: Path, names: Collection[str], summarise: Callable[[str], pl.DataFrame], schema: Mapping[str, Any]
 ) -> pl.DataFrame:
-    """Each name stands for rows that never change. The column `of` has it."""
-    known = _stored(cache, {**schema, "of": pl.String}).filter(pl.col("of").is_in(list(names)))
-    new = [
-        summarise(name).with_columns(of=pl.lit(name)) for name in set(names).difference(known["of"].unique())
-    ]
-    summary = pl.concat([known, *new])
-    _store(summary, cache)
-    return summary
+    def each(new: list[str]) -> pl.DataFrame:
+        return pl.concat(summarise(name).with_columns(of=pl.lit(name)) for name in new)
 
-
-def _stored(file: Path, schema: Mapping[str, Any]) -> pl.DataFrame:
-    return scan_file(file).collect() if file.exists() else pl.DataFrame(schema=schema)
-
-
-def _store(rows: pl.DataFrame, file: Path) -> None:
-    with replacing(file, sole_writer=True) as hidden:
-        rows.write_parquet(hidden)
+    return summarised(cache, names, each, schema)
 
 
 def _spans(file: RowFile) -> pl.DataFrame:

@@ -5,9 +5,7 @@ takes a delivery in or out.
 """
 
 import uuid
-import zlib
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -71,15 +69,6 @@ class RowFile:
 
 def scan_file(path: Path) -> pl.LazyFrame:
     return pl.scan_parquet(path, glob=False, hive_partitioning=False)
-
-
-def hash_of(columns: Iterable[str]) -> pl.Expr:
-    """Files differ in their columns, so an empty value counts for the same as an absent column."""
-    values = (
-        pl.when(pl.col(name).is_not_null()).then(pl.col(name).hash(seed=zlib.crc32(name.encode())))
-        for name in columns
-    )
-    return pl.sum_horizontal(pl.lit(0, pl.UInt64), *values)
 
 
 def hashes_folder(table_folder: Path) -> Path:

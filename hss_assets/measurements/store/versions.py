@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 
 from hss_assets.measurements.model.fields import DAY_MS, SHORTEST_BILL_MS, SHORTEST_DAY_MS
-from hss_assets.measurements.model.lines import Lines
+from hss_assets.measurements.model.lines import Lines, hash_of
 from hss_assets.measurements.sources.deliveries import Deliveries, Delivery
 from hss_assets.measurements.store.comparison import compare, would_cost_much
 from hss_assets.measurements.store.edits import Edits, Fate
 from hss_assets.measurements.store.merged_versions import ROW
 from hss_assets.measurements.store.readings import Reading
-from hss_assets.measurements.store.table import RowFile, hash_of
+from hss_assets.measurements.store.table import RowFile
 from hss_assets.wording import counted
 
 _NO_ROWS = np.empty(0, ROW)
@@ -33,6 +33,7 @@ class Versions:
         self._held: list[int] = []
         self._gone: list[np.ndarray] = []
         self._compared: set[int] = set()
+        self._emptied: set[int] = set()
 
     def apply(self, deliveries: Iterable[Delivery], new: Collection[int], *, replace_all: bool) -> None:
         """`deliveries` are in order, with every version of their files that stands."""
@@ -61,6 +62,7 @@ class Versions:
                 if reading.period_ms and not reading.held:
                     self._compare(chain[:place], periods[:place], last, delivery)
                 if not reading.held:
+                    reading.older_ms = None if replace_all else self._older(chain[:place], periods[:place])
                     replacing["rejected"] = place
                     replacing["meters"] = place if is_sound else replacing["meters"]
                     replacing["measurements"] = (
@@ -73,6 +75,15 @@ class Versions:
                 last = delivery
         for kind, place in replacing.items():
             self._replaced[kind].update(delivery.id for delivery in chain[:place])
+
+    def _older(self, earlier: Sequence[Delivery], periods: np.ndarray) -> tuple[int, int] | None:
+        """The time in which these may still have rows."""
+        left = [
+            period
+            for delivery, period in zip(earlier, periods.tolist(), strict=True)
+            if period[1] and delivery.id not in self._emptied
+        ]
+        return (min(start for start, _ in left), max(end for _, end in left)) if left else None
 
     def _cut_short(self, last: Delivery, new: Delivery) -> str | None:
         before, now = self._readings[last.id], self._readings[new.id]
@@ -144,6 +155,8 @@ class Versions:
         rows = self._of(delivery)
         self._gone.append(rows[~mask][["file", "row"]].astype([("file", np.uint32), ("row", np.uint32)]))
         self._rows[delivery.id] = [rows[mask]]
+        if not mask.any():
+            self._emptied.add(delivery.id)
         return self._of(delivery)
 
     def _of(self, delivery: Delivery) -> np.ndarray:
