@@ -7,6 +7,7 @@ from hss_assets.errors import OutageError, SettingsError
 from hss_assets.flows import connect_s3
 from hss_assets.ngsi.sinks import file_places
 from hss_assets.ngsi.sinks.delivery import deliver
+from hss_assets.ngsi.sinks.files import FileSink
 from hss_assets.storage.stores.s3_store import S3Store
 from hss_assets.storage.stores.store import FolderStore
 from hss_assets_tests.ngsi.samples import RECEIVED, RECEIVED_MS, entity, rule, store, write_rules
@@ -149,3 +150,44 @@ def test_two_sinks_cannot_share_a_folder(site):
     folder_of(site, '[ngsi.files.csv]\nfolder = "./history/"\nfile_format = "csv-row"')
     with pytest.raises(SettingsError, match="the sinks out and csv write to one folder"):
         run(site)
+
+
+def test_a_reroute_in_many_batches_reads_each_file_once_and_keeps_repeated_lines(site, place, monkeypatch):
+    monkeypatch.setattr(file_places, "PART_BYTES", 700)
+    monkeypatch.setattr(FileSink, "most_targets", 1)
+    flows = [1, 2, 2, 3, 2, 4, 5, 6, 7, 8]
+    for flow in flows:
+        store(site, entity(flow=flow))
+    run(site)
+    first = place.read(PUMP).splitlines(keepends=True)
+    place.put(PUMP, b"".join([first[0], b'{"attrValue":"99"}\n' * 60, first[1], *first[1:]]))
+    kind, read = file_places.FolderPlace if isinstance(place, FolderStore) else file_places.BucketPlace, []
+    lines = kind._lines
+    monkeypatch.setattr(kind, "_lines", lambda self, part: read.append(part) or lines(self, part))
+    run(site, reroute=True)
+    assert PUMP in read and len(read) == len(set(read))
+    parts = sorted(values(place).items(), key=lambda part: (len(part[0]), part[0]))
+    assert [value for _, own in parts for value in own] == [*[99] * 60, 2, *flows]
+
+
+def test_a_reroute_that_fails_leaves_the_files_as_they_were(site, monkeypatch):
+    place = folder_of(site)
+    monkeypatch.setattr(FileSink, "most_targets", 1)
+    for flow in (1, 2, 3):
+        store(site, entity(flow=flow))
+    run(site)
+    write_rules(site, rule())
+    records = FileSink.records
+
+    def failing(self, layout, event):
+        if event.attributes[0][2] == 3:
+            raise KeyboardInterrupt
+        return records(self, layout, event)
+
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(FileSink, "records", failing)
+        run(site, reroute=True)
+    run(site)
+    assert values(place) == {PUMP: [1, 2, 3]}
+    run(site, reroute=True)
+    assert values(place) == {GROUPED: [1, 2, 3]}

@@ -55,9 +55,10 @@ def deliver(settings: Settings, name: str, s3: S3Connector, *, reroute: bool = F
         rerouted = after = 0
         if reroute:
             run.progress.refused = {}
-            for old in list(run.progress.spans):
-                rerouted += run.write(after, Span(last=old.last, layout=layout, rules=rules), old)
-                after = old.last
+            with sink.rerouting(run.progress):
+                for old in list(run.progress.spans):
+                    rerouted += run.write(after, Span(last=old.last, layout=layout, rules=rules), old)
+                    after = old.last
         written = run.write(run.progress.last, Span(last=raw.last_number, layout=layout, rules=rules))
     return Delivery(sink.address, written, rerouted, len(run.targets), run.progress, run.routers.problems())
 

@@ -3,8 +3,7 @@
 import os
 import re
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -13,6 +12,9 @@ from hss_assets.storage.atomic import flush_to_disk
 from hss_assets.storage.stores.store import FolderStore, Store, folders_of
 
 PART_BYTES = 4 << 20
+
+TakeOut = Callable[[list[bytes]], list[bool]]
+"""Says of each of a file's next lines whether it goes."""
 
 
 class Splice(NamedTuple):
@@ -27,19 +29,18 @@ class Place(ABC):
     def __init__(self, store: Store) -> None:
         self.store = store
 
-    def plan(self, key: str, removed: list[bytes], added: list[bytes]) -> list[Splice]:
-        """The splices that take one copy of each removed line out of a file, and append the added ones."""
+    def plan(self, key: str, added: Iterable[bytes], take_out: TakeOut | None = None) -> Iterator[Splice]:
+        """The splices, in order, that take some lines out of a file and append the `added` ones."""
         parts = self._parts(key)
-        unwanted = Counter(removed)
-        splices = {}
-        for part in parts if removed else ():
-            if unwanted.total() and (splice := _without(part, self._lines(part), unwanted)):
-                splices[part] = splice
-        if added:
+        if take_out:
+            for splice in (one for part in parts for one in _without(part, self._lines(part), take_out)):
+                parts[splice.key] = splice.keep + len(splice.content)
+                yield splice
+        parts = {part: size for part, size in parts.items() if size}
+        for content in _joined(added):
             last = self._part_to_extend(key, parts)
-            start = splices.get(last, Splice(last, parts.get(last, 0), b""))
-            splices[last] = start._replace(content=start.content + b"".join(added))
-        return list(splices.values())
+            yield Splice(last, parts.get(last, 0), content)
+            parts[last] = parts.get(last, 0) + len(content)
 
     @abstractmethod
     def apply(self, splice: Splice) -> None: ...
@@ -49,23 +50,40 @@ class Place(ABC):
         """The size of each stored file that makes up `key`, in order."""
 
     @abstractmethod
-    def _lines(self, part: str) -> Iterable[bytes]: ...
+    def _lines(self, part: str) -> Iterable[list[bytes]]:
+        """In batches."""
 
     def _part_to_extend(self, key: str, parts: dict[str, int]) -> str:
         return key
 
 
-def _without(key: str, lines: Iterable[bytes], unwanted: Counter[bytes]) -> Splice | None:
+def _without(key: str, batches: Iterable[list[bytes]], take_out: TakeOut) -> Iterator[Splice]:
+    """Nothing is written before the first line that goes."""
     keep, rest = 0, None
-    for line in lines:
-        if unwanted.get(line):
-            unwanted[line] -= 1
-            rest = bytearray() if rest is None else rest
-        elif rest is None:
-            keep += len(line)
-        else:
-            rest += line
-    return None if rest is None else Splice(key, keep, bytes(rest))
+    for lines in batches:
+        for line, is_gone in zip(lines, take_out(lines), strict=True):
+            if is_gone:
+                rest = bytearray() if rest is None else rest
+            elif rest is None:
+                keep += len(line)
+            else:
+                rest += line
+        if rest and len(rest) >= PART_BYTES:
+            yield Splice(key, keep, bytes(rest))
+            keep, rest = keep + len(rest), bytearray()
+    if rest is not None:
+        yield Splice(key, keep, bytes(rest))
+
+
+def _joined(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    waiting = bytearray()
+    for piece in pieces:
+        waiting += piece
+        if len(waiting) >= PART_BYTES:
+            yield bytes(waiting)
+            waiting.clear()
+    if waiting:
+        yield bytes(waiting)
 
 
 class FolderPlace(Place):
@@ -94,9 +112,10 @@ class FolderPlace(Place):
             return {key: (self._root / key).stat().st_size}
         return {}
 
-    def _lines(self, part: str) -> Iterator[bytes]:
+    def _lines(self, part: str) -> Iterator[list[bytes]]:
         with (self._root / part).open("rb") as file:
-            yield from file
+            while lines := file.readlines(PART_BYTES):
+                yield lines
 
 
 class BucketPlace(Place):
@@ -115,8 +134,8 @@ class BucketPlace(Place):
         own = [name for name in files if re.fullmatch(rf"{re.escape(path.stem)}(\.[0-9]+)?\.txt", name)]
         return {f"{path.parent}/{name}": files[name] for name in sorted(own, key=lambda n: (len(n), n))}
 
-    def _lines(self, part: str) -> list[bytes]:
-        return (self.store.read(part) or b"").splitlines(keepends=True)
+    def _lines(self, part: str) -> list[list[bytes]]:
+        return [(self.store.read(part) or b"").splitlines(keepends=True)]
 
     def _part_to_extend(self, key: str, parts: dict[str, int]) -> str:
         last = next(reversed(parts), key)

@@ -1,12 +1,16 @@
 """The file sink. A commit is written to a journal first, so that a killed one is finished by the next run."""
 
-import itertools
 import json
 import os
 import re
+import tempfile
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
+from contextlib import closing, contextmanager
+from functools import lru_cache, partial
+from itertools import starmap
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from hss_assets.errors import OutageError
@@ -14,6 +18,7 @@ from hss_assets.ngsi.settings import FileLayout, FileSinkSettings
 from hss_assets.ngsi.sinks.file_places import BucketPlace, FolderPlace, Place, Splice
 from hss_assets.ngsi.sinks.names import Refused, file_name
 from hss_assets.ngsi.sinks.sink import COLUMN_FIELDS, NOT_A_COLUMN, ROW_FIELDS, Event, Progress, Records, Sink
+from hss_assets.ngsi.sinks.staging import Staging
 from hss_assets.ngsi.values import as_json, as_text, iso_time
 from hss_assets.settings import Settings
 from hss_assets.storage.atomic import replacing, write_atomically
@@ -47,6 +52,8 @@ class FileSink(Sink):
         self.address = self._place.store.address()
         self._journal = settings.kept / "ngsi" / "sinks" / f"{name}.journal"
         self._file_name = lru_cache(100_000)(file_name)
+        self._scratch = settings.var
+        self._staging: Staging | None = None
 
     def open(self) -> Progress:
         if not self._journal.exists():
@@ -61,20 +68,50 @@ class FileSink(Sink):
         return ((file, f"{line}\n".encode()) for file, line in lines_of(layout, event, self._file_name))
 
     def commit(self, removed: Records, added: Records, progress: Progress) -> None:
+        if self._staging:
+            self._staging.enter(removed, added)
+        else:
+            self._write_journal(progress, [[self._place.plan(key, lines) for key, lines in added.items()]])
+
+    @contextmanager
+    def rerouting(self, progress: Progress) -> Iterator[None]:
+        """Taking a line out moves all that follows it, so there is one commit, at the end."""
+        with (
+            tempfile.TemporaryDirectory(prefix=".new-", dir=self._scratch) as folder,
+            closing(Staging(Path(folder))) as staging,
+        ):
+            self._staging = staging
+            try:
+                yield
+            finally:
+                self._staging = None
+
+            def plan(key: str, loses: bool) -> Iterator[Splice]:
+                return self._place.plan(
+                    key, staging.added(key), partial(staging.take_out, key) if loses else None
+                )
+
+            if progress.spans:
+                self._write_journal(progress, (starmap(plan, batch) for batch in staging.files()))
+
+    def _write_journal(self, progress: Progress, batches: Iterable[Iterable[Iterator[Splice]]]) -> None:
         """The splices wait on disk, since those of a re-route can add up to all that the sink holds."""
         if self._folder and not self._journal.exists():
             self._folder.mkdir(parents=True, exist_ok=True)
         with (
-            ThreadPoolExecutor(self._place.store.parallel_puts) as pool,
             replacing(self._journal, sole_writer=True) as hidden,
             hidden.open("wb") as file,
+            ThreadPoolExecutor(self._place.store.parallel_puts) as pool,
         ):
             file.write(_line(progress.model_dump()))
-            plans = pool.map(
-                lambda key: self._place.plan(key, removed.get(key, []), added.get(key, [])), removed | added
-            )
-            for key, keep, content in itertools.chain.from_iterable(plans):
-                file.writelines([_line([key, keep, len(content)]), content])
+
+            def enter(plan: Iterator[Splice]) -> None:
+                for key, keep, content in plan:
+                    # In one call, which a buffered file keeps apart from those of other threads.
+                    file.write(_line([key, keep, len(content)]) + content)
+
+            for plans in batches:
+                list(pool.map(enter, plans))
         self._carry_out_journal()
 
     def _carry_out_journal(self) -> Progress:
@@ -82,24 +119,27 @@ class FileSink(Sink):
         with self._journal.open("rb") as file, naming_damage(self._journal):
             head = file.readline()
             progress = Progress.read(json.loads(head), str(self._journal))
-            pending = []
+            pending = defaultdict(list)
             while line := file.readline():
-                pending.append(_Pending(file.tell(), *json.loads(line)))
-                file.seek(pending[-1].size, os.SEEK_CUR)
+                splice = _Pending(file.tell(), *json.loads(line))
+                pending[splice.key].append(splice)
+                file.seek(splice.size, os.SEEK_CUR)
         # Deleting a file also deletes its empty folders, which must not happen under another's writer.
-        for each in pending:
-            if not each.size:
-                self._apply(each)
+        for own in pending.values():
+            if not (own[0].keep or own[0].size):
+                self._apply([own.pop(0)])
         with ThreadPoolExecutor(self._place.store.parallel_puts) as pool:
-            list(pool.map(self._apply, [each for each in pending if each.size]))
+            list(pool.map(self._apply, pending.values()))
         if pending:
             write_atomically(self._journal, head)
         return progress
 
-    def _apply(self, pending: _Pending) -> None:
+    def _apply(self, splices: list[_Pending]) -> None:
+        """Those of one file, in their order."""
         with self._journal.open("rb") as file:
-            file.seek(pending.offset)
-            self._place.apply(Splice(pending.key, pending.keep, file.read(pending.size)))
+            for pending in splices:
+                file.seek(pending.offset)
+                self._place.apply(Splice(pending.key, pending.keep, file.read(pending.size)))
 
 
 def _line(content: object) -> bytes:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, NamedTuple
 
 from pydantic import BaseModel
@@ -94,6 +95,10 @@ class Sink(ABC):
     @abstractmethod
     def commit(self, removed: Records, added: Records, progress: Progress) -> None:
         """Take out one copy of each removed record, add the others and store the progress: all or nothing."""
+
+    def rerouting(self, progress: Progress) -> AbstractContextManager[None]:
+        """Surrounds the commits that remove records. They may all take effect at its end, with `progress`."""
+        return nullcontext()
 
     def close(self) -> None:  # noqa: B027
         """Release the connection, if there is one."""
