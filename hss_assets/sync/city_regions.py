@@ -23,7 +23,7 @@ from hss_assets.sync.running import Request, Result, run
 def carry_out(task: tuple[Settings, Run]) -> None:
     """Import, measure and link a run's box, and record how far it got. It can be repeated at any point."""
     from hss_assets.city.api.places import buildings_in, native_box
-    from hss_assets.city.features.extraction import surroundings
+    from hss_assets.city.features.index import surroundings
 
     show_logs()
     settings, record = task

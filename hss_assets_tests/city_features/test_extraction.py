@@ -1,9 +1,12 @@
+import random
+import shutil
+
 import numpy as np
 import pytest
 import shapely
 from pyproj import Geod
 
-from hss_assets.city.features import batches, rows
+from hss_assets.city.features import batches, extraction, rows
 from hss_assets.city.features.findings import summarise
 from hss_assets.city.features.rows import scan
 from hss_assets.city.features.schema import features_table
@@ -37,6 +40,31 @@ def test_a_corrected_tile_and_its_neighbours_are_computed_again_and_nothing_else
     done = town.extract()
     assert (done.computed, done.removed, town.column("area_party_wall")["H03"]) == (2, 1, 48)
     assert town.site.sql("SELECT count(*), count(DISTINCT id) FROM surfaces") == [(30, 30)]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_run_looks_only_around_changed_tiles_and_leaves_a_whole_run_nothing_to_do(town, monkeypatch, seed):
+    rng, looked_at = random.Random(seed), []
+    for number in range(8):
+        town.put(f"{number}.gml", terrace(3 * number, 3))
+    town.extract()
+    bases = extraction.bases_of
+    monkeypatch.setattr(
+        extraction, "bases_of", lambda index, *rest: looked_at.append(len(index)) or bases(index, *rest)
+    )
+    for step in range(5):
+        number = rng.randrange(8)
+        # It may lose a house, or take one of the next tile's.
+        town.put(f"{number}.gml", terrace(3 * number, rng.randint(2, 4), height=7 + step))
+        assert town.extract().computed
+        assert looked_at[-1] <= 6 * 3
+        before, summary = town.features(), summarise(town.site.settings, "germany")
+        shutil.rmtree(features_table(town.site.settings, "germany").path / "_tiles")
+        whole = town.extract()
+        assert (whole.computed, whole.removed, looked_at[-1]) == (0, 0, len(before))
+        assert (
+            summary.buildings == len(before) == len({row["building_feature_id"] for row in before.values()})
+        )
 
 
 def test_an_import_only_imports_and_a_region_sees_its_neighbours_outside(unasked):

@@ -11,7 +11,7 @@ from hss_assets.city.database.table import Snapshot, buildings_table
 from hss_assets.city.datasets.folders import LODS
 from hss_assets.city.features import schema
 from hss_assets.city.features.credits import credits_for
-from hss_assets.city.features.extraction import are_current, read_index
+from hss_assets.city.features.index import are_current, read_index
 from hss_assets.city.features.rows import KEY, scan
 from hss_assets.city.outputs.heights import Heights, find_heights
 from hss_assets.city.outputs.stages import ArchiveStage
