@@ -6,7 +6,7 @@ RUN mkdir viewer && ./fetch-cesium "viewer/cesium-$(node -p "require('./package.
 
 FROM python:3.11-slim-bookworm AS build
 WORKDIR /source
-COPY pyproject.toml constraints.txt README.md ./
+COPY pyproject.toml hatch_build.py package.json constraints.txt README.md ./
 COPY hss_assets hss_assets
 COPY --from=cesium /source/viewer hss_assets/server/viewer_files
 RUN python -m venv /opt/hss && /opt/hss/bin/pip install --no-cache-dir --constraint constraints.txt .

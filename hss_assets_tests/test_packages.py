@@ -9,8 +9,10 @@ from pathlib import Path
 import httpx
 import pytest
 
+from hss_assets_tests.support.browser import chromium
 from hss_assets_tests.support.daemon import hss_up
 from hss_assets_tests.support.site import Site
+from hss_assets_tests.viewer.pages import drawn
 
 pytestmark = pytest.mark.long
 
@@ -55,7 +57,6 @@ class Installed(Site):
 
 
 def run_the_demo(site, monkeypatch):
-    """Returns the address from which the map loads CesiumJS, if that is not the server itself."""
     monkeypatch.chdir(site.data.parent)
     subprocess.run([site.bin / "python", "-c", IMPORT_ALL], env=site.environment, check=True)
     assert site.hss("init", "--demo").returncode == 0
@@ -73,24 +74,26 @@ def run_the_demo(site, monkeypatch):
         assets = up.ask("{ assetNodes { assetKey { path } } }")
         assert {"assetKey": {"path": ["bim", "archive"]}} in assets
         cesium = httpx.get(f"{up.url}/viewer/config.json").json()["cesium_url"]
-        is_own = not cesium.startswith("https:")
-        if is_own:
-            for name in ("index.js", "LICENSE.md"):
-                assert httpx.get(f"{up.url}/{cesium}{name}").status_code == 200
+        assert httpx.get(f"{up.url}/{cesium}LICENSE.md").status_code == 200
+        # This browser reaches nothing but 127.0.0.1.
+        with chromium() as browser:
+            page, tiles = browser.new_page(), []
+            page.on(
+                "response", lambda reply: reply.ok and reply.url.endswith(".glb") and tiles.append(reply.url)
+            )
+            page.goto(up.url)
+            drawn(page)
+            assert tiles
         assert up.stop() == (0, [])
-    return None if is_own else cesium
 
 
-def test_a_wheel_runs_the_demo_and_carries_cesium(tmp_path, monkeypatch):
+def test_a_wheel_builds_the_demo_and_shows_its_map_with_no_network(tmp_path, monkeypatch):
     uv("build", "--wheel", "--out-dir", tmp_path)
-    assert run_the_demo(Installed(tmp_path, *PINNED, next(tmp_path.glob("*.whl"))), monkeypatch) is None
+    run_the_demo(Installed(tmp_path, *PINNED, next(tmp_path.glob("*.whl"))), monkeypatch)
 
 
-def test_an_install_from_git_runs_the_demo_and_names_the_same_cesium(tmp_path, monkeypatch):
-    pinned = re.search(r'"cesium": "(.*)"', (ROOT / "package.json").read_text())[1]
-    assert f"cesium@{pinned}/" in run_the_demo(
-        Installed(tmp_path, *PINNED, f"git+{ROOT.as_uri()}"), monkeypatch
-    )
+def test_so_does_an_install_from_git(tmp_path, monkeypatch):
+    run_the_demo(Installed(tmp_path, *PINNED, f"git+{ROOT.as_uri()}"), monkeypatch)
 
 
 def test_the_oldest_dagster_that_is_allowed_runs_the_demo_and_the_tests_of_its_use(tmp_path, monkeypatch):
