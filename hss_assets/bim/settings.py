@@ -17,7 +17,7 @@ from hss_assets.storage.outbox import DEFAULT_OUTBOX
 from hss_assets.storage.stores.access import S3Settings
 from hss_assets.tiles.settings import TilesSettings
 
-RECIPE = 4
+RECIPE = 5
 """Raise it with any change to placing, footprints, tiles or the archive, and every group is built again."""
 
 

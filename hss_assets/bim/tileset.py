@@ -12,7 +12,14 @@ from hss_assets.reconcile.stage import fingerprint
 from hss_assets.tiles.meshes import Meshes
 from hss_assets.tiles.settings import TilesSettings
 from hss_assets.tiles.validation import validate_tileset
-from hss_assets.tiles.writer import Branch, build_branch, prune_branches, write_empty_tileset, write_tileset
+from hss_assets.tiles.writer import (
+    Branch,
+    build_branch,
+    needs_overviews,
+    prune_branches,
+    write_empty_tileset,
+    write_tileset,
+)
 from hss_assets.workers import map_in_processes
 
 
@@ -31,6 +38,7 @@ class _Task:
     store: Path
     settings: TilesSettings
     geoid_grid: Path | None
+    overviews: bool
 
 
 def build_tileset(group: Group) -> BuiltTileset:
@@ -42,6 +50,7 @@ def build_tileset(group: Group) -> BuiltTileset:
             converted.path, counts, converted.version, () if converted.reused else group.vendor.binz
         )
     store, options = group.workspace.cache / "tiles", group.options
+    overviews = needs_overviews(sum(member.model.summary.triangles for member in group.members))
     tasks = [
         _Task(
             member,
@@ -49,6 +58,7 @@ def build_tileset(group: Group) -> BuiltTileset:
             store,
             options.tiles,
             options.geoid_grid,
+            overviews,
         )
         for member in group.members
     ]
@@ -84,7 +94,14 @@ def build_tileset(group: Group) -> BuiltTileset:
 def _build(task: _Task) -> Branch:
     to_ecef = partial(task.member.placement.frame.to_ecef, geoid_grid=task.geoid_grid)
     try:
-        return build_branch(task.store, task.key, partial(_load, task.member), task.settings, to_ecef)
+        return build_branch(
+            task.store,
+            task.key,
+            partial(_load, task.member),
+            task.settings,
+            to_ecef,
+            overviews=task.overviews,
+        )
     except InputError as error:
         raise InputError(f"{task.member.file}: {error}") from error
 

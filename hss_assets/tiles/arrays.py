@@ -35,3 +35,18 @@ def divide_space(centres: np.ndarray, weights: np.ndarray, count: int) -> list[n
         return divide(rows[:cut], first) + divide(rows[cut:], count - first)
 
     return divide(np.arange(len(centres)), count)
+
+
+def number_alike(keys: list[np.ndarray]) -> np.ndarray:
+    """One number for all the rows that agree in every 64-bit key, by sorting a hash of them."""
+    hashes = np.zeros(len(keys[0]), np.uint64)
+    for key in keys:
+        hashes ^= key.view(np.uint64)
+        hashes *= np.uint64(0x9E3779B97F4A7C15)
+        hashes ^= hashes >> np.uint64(32)
+        hashes *= np.uint64(0xD6E8FEB86659FD93)
+    order = np.argsort(hashes)
+    ordered = hashes[order]
+    numbers = np.zeros(len(order), np.intp)
+    numbers[order[1:]] = np.cumsum(ordered[1:] != ordered[:-1])
+    return numbers

@@ -5,7 +5,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,37 +13,30 @@ import numpy as np
 import orjson
 
 from hss_assets.errors import InputError
-from hss_assets.tiles.arrays import divide_space, ranges, starts_of
 from hss_assets.tiles.content import Source, encode_content
 from hss_assets.tiles.frames import find_frame
 from hss_assets.tiles.meshes import Meshes, ToEcef
 from hss_assets.tiles.metadata import property_columns
-from hss_assets.tiles.parts import MAX_SHAPE_TRIANGLES, Parts, prepare_parts
+from hss_assets.tiles.overviews import Overviews
+from hss_assets.tiles.parts import prepare_parts
+from hss_assets.tiles.planning import PlannedTile, feature_sizes, plan_overviews, plan_tiles
 from hss_assets.tiles.settings import TilesSettings
-from hss_assets.tiles.textures import fit_texture
+from hss_assets.tiles.textures import fit_texture, thumbnail
 
 # Raise it with any change to what is written, so that stored branches are built again.
 FORMAT_VERSION = 1
+_OVERVIEWS_VERSION = 1
 MAX_TILE_BYTES = 4_000_000
 _INDEX = "branch.json"
 # An instance adds few bytes but is still drawn, so it counts for this share of its triangles.
 _INSTANCE_WEIGHT = 1 / 4
 # Tiles of 1.0 hold fewer triangles, so that their top levels still fit in a first view.
 _UNCOMPRESSED_WEIGHT = 4.0
-# Triangles in a tile, by depth. The top is light so that the tops of many sources fit in a first view.
-_BUDGETS = (6_000, 64_000, 100_000)
-# A tile takes this many more, rather than leave so few to tiles of their own.
-_SLACK = 12_000
-_CHILDREN = 4
-# A part's metadata weighs about as much as this many triangles. It also keeps feature rows within 16 bits.
-_PART_COST = 8
-
-
-@dataclass(frozen=True)
-class PlannedTile:
-    parts: np.ndarray
-    """Biggest feature first."""
-    children: list["PlannedTile"]
+# Of an overview's textures together, for each triangle of its budget; and of the grid that it is stored on.
+_PIXELS_PER_TRIANGLE = 8
+_STEPS_ACROSS_A_CELL = 8
+# About what a first view has room for.
+_TRIANGLES_WITHOUT_OVERVIEWS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -57,6 +50,8 @@ class Tile:
     high: list[float]
     geometric_error: float
     children: list["Tile"]
+    moved_m: float | None = None
+    """For an overview, which its children replace: how far its surfaces are from the true ones, at most."""
 
     def walk(self) -> Iterator["Tile"]:
         yield self
@@ -77,22 +72,34 @@ class Branch:
         return list(self.root.walk()) if self.root else []
 
 
+def needs_overviews(triangles: int) -> bool:
+    """For a tileset with so many in all. A smaller one is soon loaded whole, and is smaller without."""
+    return triangles > _TRIANGLES_WITHOUT_OVERVIEWS
+
+
 def build_branch(
-    store: Path, key: str, load: Callable[[], Meshes], settings: TilesSettings, to_ecef: ToEcef | None = None
+    store: Path,
+    key: str,
+    load: Callable[[], Meshes],
+    settings: TilesSettings,
+    to_ecef: ToEcef | None = None,
+    *,
+    overviews: bool = False,
 ) -> Branch:
     """The tiles of one source, from `store` if they were built before under the same `key`.
 
     The key must change with the source's geometry, placement, ids and properties. Without `to_ecef`, the
     positions are EPSG:4978. Processes may build branches into one store at the same time.
+    `overviews` are for a source of a tileset that `needs_overviews`.
     """
-    identity = ascii((FORMAT_VERSION, settings.model_dump(), key))
+    identity = ascii((FORMAT_VERSION, settings.model_dump(), (key, _OVERVIEWS_VERSION) if overviews else key))
     folder = store / _digest(identity.encode())
     if branch := _read_branch(folder):
         return branch
     hidden = store / f".{uuid.uuid4().hex}.tmp"
     hidden.mkdir(parents=True)
     try:
-        root, matrix = _write_tiles(load(), hidden, settings, to_ecef)
+        root, matrix = _write_tiles(load(), hidden, settings, to_ecef, overviews)
         index = {"format": FORMAT_VERSION, "root": root, "to_ecef": matrix.tolist()}
         (hidden / _INDEX).write_bytes(orjson.dumps(index))
         # File by file, the index last: a second builder of the same key then only repeats the same bytes.
@@ -132,7 +139,7 @@ def _read_branch(folder: Path) -> Branch | None:
 
 
 def _write_tiles(
-    meshes: Meshes, folder: Path, settings: TilesSettings, to_ecef: ToEcef | None
+    meshes: Meshes, folder: Path, settings: TilesSettings, to_ecef: ToEcef | None, overviews: bool
 ) -> tuple[Tile | None, np.ndarray]:
     parts = prepare_parts(meshes)
     if parts is None:
@@ -150,7 +157,78 @@ def _write_tiles(
     weights = parts.triangle_counts * (_UNCOMPRESSED_WEIGHT if settings.version == "1.0" else 1.0)
     if settings.instancing:
         weights[np.bincount(parts.shapes)[parts.shapes] >= 16] *= _INSTANCE_WEIGHT
-    return _write_tile(source, plan_tiles(parts, sizes_m, weights), folder), frame.to_ecef
+    if not overviews:
+        return _write_tile(source, plan_tiles(parts, sizes_m, weights), folder), frame.to_ecef
+    planned = plan_overviews(parts, sizes_m, weights)
+    if not planned.overview_budget:
+        return _write_tile(source, planned, folder), frame.to_ecef
+    return _write_overview(source, Overviews(parts, frame.metres_per_unit), planned, folder), frame.to_ecef
+
+
+def _write_overview(source: Source, overviews: Overviews, planned: PlannedTile, folder: Path) -> Tile:
+    children: list[Tile] = []
+    for child in planned.children:
+        if child.overview_budget:
+            children.append(_write_overview(source, overviews, child, folder))
+        else:
+            # What does not fit in a leaf goes beside it.
+            pieces = _write_tile(source, child, folder).walk()
+            children += [replace(piece, geometric_error=0.0, children=[]) for piece in pieces]
+    overview = overviews.of(planned.parts, planned.overview_budget)
+    parts, settings = prepare_parts(overview.meshes), source.settings
+    if parts is None:
+        # Nothing but slivers: the largest stands for them.
+        return _above(
+            children,
+            _write_tile(source, PlannedTile(planned.parts[:1], []), folder),
+            settings.tolerance_m,
+            overview.left_out_m,
+        )
+    meshes = parts.meshes
+    rows = np.full(len(parts.shapes), -1)
+    if meshes.part_textures is not None and meshes.uvs is not None:
+        rows = meshes.part_textures.astype(np.int64)
+    used = [row for row in np.unique(rows).tolist() if row >= 0]
+    side_px = int(np.sqrt(_PIXELS_PER_TRIANGLE * planned.overview_budget / max(len(used), 1)))
+    tolerance_m = max(overview.cell_m / _STEPS_ACROSS_A_CELL, settings.tolerance_m)
+    coarse = replace(
+        source,
+        parts=parts,
+        sizes_m=np.full(len(rows), np.inf),
+        part_textures=rows,
+        textures={row: thumbnail(source.textures[row], side_px) for row in used},
+        settings=settings.model_copy(update={"tolerance_m": tolerance_m, "instancing": False}),
+    )
+    content = encode_content(coarse, np.arange(len(rows)))
+    tile = Tile(
+        _save(content.data, settings, folder),
+        len(content.data),
+        0,
+        content.low.tolist(),
+        content.high.tolist(),
+        0,
+        [],
+    )
+    return _above(children, tile, overview.moved_m + tolerance_m, overview.left_out_m)
+
+
+def _above(children: list[Tile], overview: Tile, moved_m: float, left_out_m: float) -> Tile:
+    moved_m = float(max([moved_m, *(child.moved_m or 0 for child in children)]))
+    return replace(
+        overview,
+        triangles=0,
+        low=np.min([tile.low for tile in (overview, *children)], axis=0).tolist(),
+        high=np.max([tile.high for tile in (overview, *children)], axis=0).tolist(),
+        geometric_error=float(max([moved_m, left_out_m, *(child.geometric_error for child in children)])),
+        children=children,
+        moved_m=moved_m,
+    )
+
+
+def _save(data: bytes, settings: TilesSettings, folder: Path) -> str:
+    file = _digest(data) + (".b3dm" if settings.version == "1.0" else ".glb")
+    (folder / file).write_bytes(data)
+    return file
 
 
 def _write_tile(source: Source, planned: PlannedTile, folder: Path) -> Tile:
@@ -171,8 +249,7 @@ def _write_tile(source: Source, planned: PlannedTile, folder: Path) -> Tile:
         below.append(PlannedTile(parts[moved], []))
         parts = parts[~moved]
 
-    file = _digest(content.data) + (".b3dm" if source.settings.version == "1.0" else ".glb")
-    (folder / file).write_bytes(content.data)
+    file = _save(content.data, source.settings, folder)
     children = [_write_tile(source, child, folder) for child in below]
     errors = [max(source.sizes_m[child.parts].max(), source.settings.tolerance_m) for child in below]
     return Tile(
@@ -184,47 +261,3 @@ def _write_tile(source: Source, planned: PlannedTile, folder: Path) -> Tile:
         geometric_error=float(max([0, *errors, *(child.geometric_error for child in children)])),
         children=children,
     )
-
-
-def feature_sizes(parts: Parts) -> np.ndarray:
-    """For each part, the diagonal of its whole feature, in model units."""
-    low, high = _merge_boxes(parts, parts.meshes.part_features, len(parts.meshes.feature_ids))
-    return np.linalg.norm(high - low, axis=1)[parts.meshes.part_features]
-
-
-def plan_tiles(parts: Parts, sizes: np.ndarray, weights: np.ndarray) -> PlannedTile:
-    """`weights` are the parts' shares of a tile's triangle budget."""
-    costs = weights + _PART_COST
-    features = parts.meshes.part_features
-    order = np.lexsort((features, -sizes))
-
-    # A bundle is never divided between tiles: it is a whole feature, or one part of a very heavy one.
-    heavy = np.bincount(features, costs)[features[order]] > MAX_SHAPE_TRIANGLES
-    opens = heavy | np.concatenate([[True], features[order][1:] != features[order][:-1]])
-    bundle_of = np.empty(len(order), np.int64)
-    bundle_of[order] = np.cumsum(opens) - 1
-    bundle_costs, part_counts = np.bincount(bundle_of, costs), np.bincount(bundle_of)
-    firsts = starts_of(part_counts)
-    centres = np.mean(_merge_boxes(parts, bundle_of, len(part_counts)), axis=0)
-
-    def grow(bundles: np.ndarray, depth: int) -> PlannedTile:
-        budget, next_budget = (_BUDGETS[min(level, len(_BUDGETS) - 1)] for level in (depth, depth + 1))
-        total = np.cumsum(bundle_costs[bundles])
-        kept = len(bundles) if total[-1] <= budget + _SLACK else max(np.searchsorted(total, budget), 1)
-        own, rest = bundles[:kept], bundles[kept:]
-        children = []
-        if len(rest):
-            count = min(_CHILDREN, int(np.ceil(bundle_costs[rest].sum() / next_budget)))
-            cells = divide_space(centres[rest], bundle_costs[rest], count)
-            children = [grow(rest[cell], depth + 1) for cell in cells]
-        return PlannedTile(order[ranges(firsts[own], part_counts[own])], children)
-
-    return grow(np.arange(len(part_counts)), 0)
-
-
-def _merge_boxes(parts: Parts, owners: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    low, high = np.full((3, count), np.inf), np.full((3, count), -np.inf)
-    for axis in range(3):
-        np.minimum.at(low[axis], owners, parts.low[:, axis])
-        np.maximum.at(high[axis], owners, parts.high[:, axis])
-    return low.T, high.T

@@ -35,6 +35,10 @@ class Node:
         return self.tile.size_bytes if self.tile else 0
 
     @property
+    def moved_m(self) -> float | None:
+        return self.tile.moved_m if self.tile else None
+
+    @property
     def diagonal(self) -> float:
         return float(np.linalg.norm(self.high - self.low))
 
@@ -67,6 +71,7 @@ def limit_first_view(root: Node, budget_bytes: int) -> int:
     """Hold back, by lowering geometric errors, what would not fit in a view of the whole. Returns what fits.
 
     The cameras stand where CesiumJS's `zoomTo` puts its own, all round. The coarsest levels are served first.
+    Only parts that are left out are put off so: no error is ever less than a drawn surface has moved.
     """
     headings = np.linspace(0, 2 * np.pi, 32, endpoint=False)
     ring = [np.cos(0.5) * np.sin(headings), np.cos(0.5) * np.cos(headings), np.full(32, np.sin(0.5))]
@@ -83,7 +88,7 @@ def limit_first_view(root: Node, budget_bytes: int) -> int:
         if node.geometric_error <= unnoticed:
             continue
         more = sum(child.size_bytes for child in node.children)
-        if loaded + more > budget_bytes:
+        if loaded + more > budget_bytes and (node.moved_m or 0) <= unnoticed:
             node.geometric_error = unnoticed
             continue
         loaded += more
@@ -97,7 +102,11 @@ def describe(node: Node, parent_error: float) -> dict[str, Any]:
     low, high = np.floor(node.low * 1000), np.ceil(node.high * 1000)
     error = min(float(f"{node.geometric_error:.4g}"), parent_error)
     box = [*((low + high) / 2000).tolist(), *np.diag((high - low) / 2000).ravel().tolist()]
-    described: dict[str, Any] = {"boundingVolume": {"box": box}, "geometricError": error, "refine": "ADD"}
+    described: dict[str, Any] = {
+        "boundingVolume": {"box": box},
+        "geometricError": error,
+        "refine": "ADD" if node.moved_m is None else "REPLACE",
+    }
     if node.transform is not None:
         described["transform"] = np.vstack([node.transform[:3], [0, 0, 0, 1]]).T.ravel().tolist()
     if node.tile:

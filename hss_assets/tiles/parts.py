@@ -11,6 +11,8 @@ from hss_assets.tiles.meshes import Meshes
 
 # Unwelded and uncompressed, a shape of this size still leaves room in a tile for its texture.
 MAX_SHAPE_TRIANGLES = 16_000
+# A part's metadata weighs about as much as this many triangles. It also keeps feature rows within 16 bits.
+PART_COST = 8
 _TRIANGLES_AT_ONCE = 500_000
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import meshopt
 import numpy as np
 
-from hss_assets.tiles.arrays import ranges, starts_of
+from hss_assets.tiles.arrays import number_alike, ranges, starts_of
 from hss_assets.tiles.meshes import Meshes
 
 _SMOOTH_COSINE = math.cos(math.radians(40))
@@ -49,7 +49,7 @@ def prepare_shapes(meshes: Meshes, shapes: np.ndarray, metres_per_unit: np.ndarr
         keys.append(meshes.uvs.take(corners, axis=0).astype(np.float32).view(np.int64).ravel())
     if meshes.vertex_colours is not None:
         keys.append(meshes.vertex_colours.take(corners, axis=0).view(np.int32).ravel().astype(np.int64))
-    vertices = _number_alike(keys)
+    vertices = number_alike(keys)
 
     has_normal = np.zeros(len(corners), bool) if given is None else given.any(axis=0)
     computed = None
@@ -91,21 +91,6 @@ def _columns(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
-
-
-def _number_alike(keys: list[np.ndarray]) -> np.ndarray:
-    """One number for all the rows that agree in every key, by sorting a 64-bit hash of them."""
-    hashes = np.zeros(len(keys[0]), np.uint64)
-    for key in keys:
-        hashes ^= key.view(np.uint64)
-        hashes *= np.uint64(0x9E3779B97F4A7C15)
-        hashes ^= hashes >> np.uint64(32)
-        hashes *= np.uint64(0xD6E8FEB86659FD93)
-    order = np.argsort(hashes)
-    ordered = hashes[order]
-    numbers = np.zeros(len(order), np.intp)
-    numbers[order[1:]] = np.cumsum(ordered[1:] != ordered[:-1])
-    return numbers
 
 
 def _shade(corners: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

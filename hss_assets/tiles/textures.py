@@ -35,5 +35,19 @@ def fit_texture(texture: Texture) -> Texture:
         side //= 2
 
 
+def thumbnail(texture: Texture, side_px: int) -> Texture:
+    """Of one that has been fitted."""
+    from PIL import Image
+
+    image: Image.Image = Image.open(io.BytesIO(texture.image))
+    see_through = texture.alpha_mode != "OPAQUE" and image.has_transparency_data
+    image.thumbnail((max(side_px, 1),) * 2)
+    encoded = io.BytesIO()
+    image.convert("RGBA" if see_through else "RGB").save(
+        encoded, "PNG" if see_through else "JPEG", quality=80
+    )
+    return min(texture, replace(texture, image=encoded.getvalue()), key=lambda one: len(one.image))
+
+
 def media_type(image: bytes) -> str:
     return "image/png" if image.startswith(b"\x89PNG") else "image/jpeg"

@@ -15,11 +15,19 @@ import orjson
 
 from hss_assets.errors import InputError
 from hss_assets.storage.atomic import write_atomically
-from hss_assets.tiles.branches import Branch, build_branch, prune_branches
+from hss_assets.tiles.branches import Branch, build_branch, needs_overviews, prune_branches
 from hss_assets.tiles.hierarchy import describe, gather, limit_first_view
 from hss_assets.tiles.settings import TilesSettings
 
-__all__ = ["Branch", "Tileset", "build_branch", "prune_branches", "write_empty_tileset", "write_tileset"]
+__all__ = [
+    "Branch",
+    "Tileset",
+    "build_branch",
+    "needs_overviews",
+    "prune_branches",
+    "write_empty_tileset",
+    "write_tileset",
+]
 
 FIRST_VIEW_BYTES = 4_900_000
 _JSON_BYTES_PER_TILE = 400

@@ -87,17 +87,30 @@ def scatter(count, shape, spread=100.0, seed=0, **more):
     return scene([shape], part_shapes=np.zeros(count, int), part_matrices=np.array(matrices), **more)
 
 
+def pipe_rack(count, seed=0):
+    """Pipes of 1 to 6 m in all directions, on 60 m square."""
+    random = np.random.default_rng(seed)
+    sizes = np.column_stack([*[random.uniform(0.05, 0.3, count)] * 2, random.uniform(1, 6, count)])
+    matrices = [placing(random.random(3) * (60, 60, 8), size, *random.random(2) * 6) for size in sizes]
+    properties = {"Class": [f"Pipe {number + 1}" for number in range(count)]}
+    return scene(
+        [tube()], part_shapes=np.zeros(count, int), part_matrices=np.array(matrices), properties=properties
+    )
+
+
 def image(pixels, kind="PNG"):
     encoded = io.BytesIO()
     Image.fromarray(np.array(pixels, np.uint8)).save(encoded, kind)
     return encoded.getvalue()
 
 
-def write(folder, *sources, place=to_ecef, credits=(), **options):
+def write(folder, *sources, place=to_ecef, credits=(), overviews=False, **options):
     """Write `folder`/tiles, and return it with the writer's summary."""
     settings = TilesSettings(**options)
     branches = [
-        build_branch(folder / "store", str(key), lambda meshes=meshes: meshes, settings, place)
+        build_branch(
+            folder / "store", str(key), lambda meshes=meshes: meshes, settings, place, overviews=overviews
+        )
         for key, meshes in enumerate(sources)
     ]
     return folder / "tiles", write_tileset(branches, folder / "tiles", settings, credits)

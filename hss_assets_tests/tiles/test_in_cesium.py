@@ -60,6 +60,20 @@ def test_instances_are_picked_one_by_one_beside_merged_parts(view, tmp_path):
     assert view.pick(to_ecef([13.5, 10.5, -0.9])) == {"FeatureID": 81}
 
 
+def test_a_simplified_pipe_is_picked_from_afar_and_the_true_one_from_near(view, tmp_path):
+    meshes = scenes.pipe_rack(3000)
+    meshes.part_matrices[0] = placing((30, -10, 0), (2, 2, 20))
+    folder, summary = write(tmp_path, meshes, overviews=True)
+    view.load(folder, maximumScreenSpaceError=200)
+    view.look_at(to_ecef([30, -10, 10]), 120, pitch=-5)
+    assert view.loaded_bytes < summary.size_bytes / 10
+    assert view.pick(to_ecef([30, -10, 15])) == {"FeatureID": 1, "Class": "Pipe 1"}
+    view.look_at(to_ecef([30, 30, 4]), 3, pitch=-5)
+    view.look_at(to_ecef([30, -10, 15]), 6, pitch=-5)
+    assert view.loaded_bytes > summary.size_bytes / 4
+    assert view.pick(to_ecef([30, -10, 15])) == {"FeatureID": 1, "Class": "Pipe 1"}
+
+
 def test_a_texture_is_the_right_way_up_and_picked(view, tmp_path):
     quarters = np.array([[(255, 0, 0), (0, 255, 0)], [(0, 0, 255), (0, 0, 0)]]).repeat(16, 0).repeat(16, 1)
     sign = np.array([(0, 0, 4), (4, 0, 4), (4, 0, 0), (0, 0, 0)], float), np.array([[0, 2, 1], [0, 3, 2]])

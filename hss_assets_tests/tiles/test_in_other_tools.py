@@ -9,9 +9,11 @@ import geopandas
 import pytest
 
 from hss_assets.demo.site import write_demo
+from hss_assets.tiles.settings import TilesSettings
 from hss_assets_tests.support import needs
 from hss_assets_tests.support.http import serving
 from hss_assets_tests.support.site import Site
+from hss_assets_tests.tiles.scenes import pipe_rack, write
 
 pytestmark = pytest.mark.long
 
@@ -71,7 +73,9 @@ def test_the_official_validator_finds_no_error(demo, tmp_path):
         with zipfile.ZipFile(archive) as files:
             files.extractall(tmp_path / archive.stem)
         tilesets += (tmp_path / archive.stem).rglob("tileset.json")
-    assert list(map(errors, tilesets)) == [0] * 4
+    options = demo.settings.section(TilesSettings).model_dump()
+    plant = write(tmp_path / "plant", pipe_rack(4000), pipe_rack(1000, 1), overviews=True, **options)[0]
+    assert list(map(errors, [*tilesets, plant / "tileset.json"])) == [0] * 5
     tilesets[0].write_text(tilesets[0].read_text().replace("geometricError", "error"))
     assert errors(tilesets[0]) > 0
 
