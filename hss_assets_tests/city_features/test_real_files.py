@@ -1,4 +1,9 @@
-"""Against the figures that providers publish with their buildings."""
+"""Against the figures that providers publish with their buildings.
+
+Away from the edge of the Delft sample, three party walls differ by over 0.15 m²: by 1.2 m²; by 773 m², where
+3DBAG gives more than the only neighbour shares in all; and by 35 m², although both neighbours agree with
+3DBAG.
+"""
 
 import csv
 import json

@@ -1,4 +1,8 @@
-"""Bad input gives our own error: never another exception, a hang or a flood of memory."""
+"""Bad input gives our own error: never another exception, a hang or a flood of memory.
+
+FUZZ_SECONDS is the CPU time for each parser, and FUZZ_SEED chooses the damage. IfcOpenShell is left out: some
+damage crashes it, so hss runs it in a process of its own and reports the crash as the file's fault.
+"""
 
 import itertools
 import os

@@ -1,4 +1,12 @@
-"""Every flow under a real `hss up`, while processes are killed, servers stop or hang, and the disk fills."""
+"""Every flow under a real `hss up`, while processes are killed, servers stop or hang, and the disk fills.
+
+Readers check throughout that no output is a part or a mixture. At the end, a second data folder is built from
+the last inputs with no fault, and every output is compared but the views of revisions.
+
+SOAK_FAULTS is the number of faults. SOAK_SEED fixes the deliveries and the schedule, though not where each
+fault lands. The disk is a tmpfs, which needs root; without that, or with SOAK_MOUNT=no, a limit on file size
+stands in for a full disk. Power cuts, tiles in a local folder and a cluster are not covered.
+"""
 
 import math
 import os

@@ -1,4 +1,9 @@
-"""One frame for the models of one building, where their records disagree."""
+"""One frame for the models of one building, where their records disagree.
+
+The best founded position wins: a map conversion or a CRS before a site, the architecture before the structure
+and the services, and then the majority. A map conversion gives way only where walls interlock, or to that of
+another discipline which names the same IfcBuilding or which it would stick out of.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass

@@ -1,4 +1,7 @@
-"""A country's buildings: one Delta table that holds every file's copy of each, and marks the current one."""
+"""A country's buildings: one Delta table that holds every file's copy of each, and marks the current one.
+
+`is_current` marks the copy that the views show, and `digest` changes when a copy's content does.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -2,6 +2,8 @@
 
 `<name>.map` is written once and then belongs to people. It includes `<name>.layers.map`, which the flow
 rewrites; what stands after the INCLUDE wins.
+
+MapServer gives a row with no geometry the envelope -1 -1, and leaves it out of `features_plain`.
 """
 
 import posixpath

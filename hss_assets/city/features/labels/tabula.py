@@ -1,4 +1,9 @@
-"""A TABULA type for each dwelling: what the provider states comes first, and shape decides the rest."""
+"""A TABULA type for each dwelling: what the provider states comes first, and shape decides the rest.
+
+For shape, volume, footprint, storeys and the roof, wall and floor areas are scaled by their range over the
+candidates, and the two complexities and the neighbour class by 2. The distance is the root mean square over
+those known on both sides, and a tie goes to the lowest id. So one building never changes another's type.
+"""
 
 from dataclasses import dataclass
 
