@@ -55,7 +55,9 @@ class General(Group):
     """The keys that stand above every table."""
 
     settle_seconds: float = Field(5, ge=0)
+    """How long files must have stopped changing before they are read."""
     workers: int = Field(default_factory=_usable_cores, ge=1)
+    """How many processes a run may use. The default is the number of usable cores."""
 
 
 G = TypeVar("G", bound=Group)

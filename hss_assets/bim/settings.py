@@ -23,6 +23,7 @@ RECIPE = 4
 
 class InboxBucket(S3Settings):
     prefix: str = ""
+    """The folder in the bucket that holds the groups."""
 
 
 class BimSettings(Section):
@@ -31,9 +32,11 @@ class BimSettings(Section):
     inbox: Path = Field(Path("inbox"), description="Each folder in it is a group of models.")
     outbox: Path = Field(Path(DEFAULT_OUTBOX), description="Where each group's archive is put.")
     s3: InboxBucket | None = Field(None, description="A bucket that is the inbox, in place of the folder.")
-    max_files: int = Field(10_000, ge=1, description="In all the zip files of a group.")
-    max_unpacked_gb: float = Field(10, gt=0, description="Of all the zip files of a group.")
-    keep_revisions: int | None = Field(None, ge=1, description="How many revisions keep their files.")
+    max_files: int = Field(10_000, ge=1, description="How many files a group's zips may hold in all.")
+    max_unpacked_gb: float = Field(10, gt=0, description="How large they may be when unpacked.")
+    keep_revisions: int | None = Field(
+        None, ge=1, description="How many revisions keep their files, if not all."
+    )
 
 
 @dataclass(frozen=True)

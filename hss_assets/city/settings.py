@@ -33,20 +33,28 @@ class CountrySettings(Group):
     """A key that is left out comes from `[city]`, or from the table of known countries."""
 
     iso: str | None = Field(None, pattern=r"^[A-Za-z]{2}$")
+    """A new country's two-letter code."""
     srid: Epsg | None = None
+    """The EPSG code in which its coordinates are stored. A change needs `c2t -reset-db`."""
     reproject: bool | None = None
+    """Overrides `[city]`."""
     on_request: bool | None = None
+    """Overrides `[city]`."""
     on_change: OnChange | None = None
+    """Overrides `[city]`."""
 
 
 class DatasetSettings(Group):
     crs: Epsg | None = None
     """What the files' coordinates are in, whatever they declare."""
     axis_order: AxisOrder | None = None
+    """Which coordinate comes first in its files."""
     reproject: bool | None = None
+    """Overrides the country's."""
     height_offset: float | None = Field(None, ge=-9000, le=9000)
     """Metres from sea level up to the files' zero. Only the published tiles and GeoPackage are moved."""
     tabula_types: tuple[str, ...] | None = None
+    """Overrides `[city]`."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +74,9 @@ class PylovoSettings(Group):
     """Where PyLovo's `res` and `oth` are: in a GeoPackage, or in the PostGIS at `host`."""
 
     geopackage: str | None = None
+    """A GeoPackage that holds PyLovo's buildings."""
     host: str | None = None
+    """The PostGIS server that holds them instead."""
     port: int = Field(5432, gt=0, lt=65536)
     database: str | None = None
     username: str = "postgres"
@@ -78,23 +88,27 @@ class CitySettings(Section):
     table: ClassVar[str] = "city"
 
     reproject: bool | None = None
-    """Unless it is set, only files whose coordinates bear out their CRS are converted."""
+    """Whether files in another CRS are converted. If unset, only those whose coordinates confirm it are."""
     on_request: bool = False
+    """Import only what `c2t`, an HTTP request or the Dagster UI asks for."""
     on_change: OnChange = "replace"
+    """With "skip", a replaced file only adds buildings."""
     countries: dict[str, CountrySettings] = Field(default_factory=dict)
+    """A table for each country that is new or differs."""
     datasets: dict[str, DatasetSettings] = Field(default_factory=dict)
-    """By `dataset_id`."""
+    """A table for each `dataset_id` that needs settings."""
     compute_all: bool = False
-    """Features and links for every building, without waiting to be asked."""
+    """Compute features and links for every building without being asked."""
     storey_height: float | None = Field(None, ge=1, le=20)
+    """In metres. The default is `STOREY_HEIGHT`, or else 2.8."""
     tabula_matching: Literal["stated", "shape"] = "stated"
-    """With "shape", as in City2TABULA, every building gets the nearest of all types, whatever is stated."""
+    """With "shape", every building gets the nearest of all types, as in City2TABULA."""
     match_year: bool = True
-    """Choose a TABULA type among those whose age band holds the known year of construction."""
+    """Choose a type whose age band holds the year of construction."""
     tabula_types: tuple[str, ...] = ()
-    """Regions and special constructions to choose among besides the general types, as in East or HR."""
+    """Regional and special types to choose among as well, such as `["East", "HR"]`."""
     postgis: bool = False
-    """Keep City2TABULA's tables current at the address in its `DB_*` variables."""
+    """Keep City2TABULA's tables current in PostGIS."""
     pylovo: PylovoSettings = PylovoSettings()
 
     @property

@@ -28,14 +28,14 @@ _SWITCHES = {
 }
 _VALUES = {
     "bbox": ("XMIN,YMIN,XMAX,YMAX[,SRID]", "import only this box; without SRID, in the country's system"),
-    "bbox-mode": ("MODE", f"{', '.join(MODES)} (default: {MODES[0]})"),
+    "bbox-mode": ("MODE", f"one of {', '.join(MODES)} (default: {MODES[0]})"),
     "check-data": ("DIR", "list what would stop a dataset folder from being imported"),
     "data": ("DIR", "the data folder (default: HSS_DATA, else ./data)"),
 }
 _LEVELS = ("DEBUG", "INFO", "WARN", "WARNING", "ERROR")
 
 
-def parse_flags(arguments: Sequence[str]) -> argparse.Namespace:
+def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="c2t",
         description="Import CityGML and CityJSON into the database of the country named by COUNTRY.",
@@ -48,6 +48,11 @@ def parse_flags(arguments: Sequence[str]) -> argparse.Namespace:
         parser.add_argument(f"-{name}", f"--{name}", action="store_true", help=text)
     for name, (metavar, text) in _VALUES.items():
         parser.add_argument(f"-{name}", f"--{name}", metavar=metavar, help=text)
+    return parser
+
+
+def parse_flags(arguments: Sequence[str]) -> argparse.Namespace:
+    parser = build_parser()
     flags = parser.parse_args(_spelled_out(arguments))
     flags.imports = flags.create_db or flags.import_data or flags.reset_db
     flags.reads_files = flags.imports or flags.prune or flags.sync_attribution

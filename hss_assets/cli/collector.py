@@ -23,17 +23,17 @@ _TABLE_ROWS = 20
 _MOST_HELD = 2_000_000
 _MOST_REJECTIONS = 20
 _ANSWERS: dict[str, tuple[str, tuple[str, ...] | None]] = {
-    "time_zone": ("of times that have none, such as Europe/Berlin", None),
-    "date_order": ("of day, month and year", ("dmy", "mdy", "ymd")),
+    "time_zone": ("the zone of times that have none, such as Europe/Berlin", None),
+    "date_order": ("the order of day, month and year", ("dmy", "mdy", "ymd")),
     "decimal": ("the decimal mark", (".", ",")),
-    "encoding": ("such as cp1252", None),
+    "encoding": ("the encoding, such as cp1252", None),
     "duplicates": ("whether lines with one period add up, or the last wins", ("add", "last")),
     "stamp": ("which edge of its period a line's one time is", ("start", "end")),
     "building": ("the id of the building that the file is of", None),
 }
 _BY_COLUMN = {
-    "unit": "such as kWh, m3 or celsius; none leaves a column out",
-    "carrier": "such as gas",
+    "unit": "the unit, such as kWh, m3 or celsius; none leaves a column out",
+    "carrier": "the carrier, such as gas",
     "direction": "import, export or generation",
     "add": "yes if a column is further energy beside the others, or no",
     "cumulative": "yes if a column is a register that counts up, or no",

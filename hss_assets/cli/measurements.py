@@ -21,13 +21,14 @@ def register(commands: Commands) -> None:
         action="append",
         default=[],
         metavar="LIST",
-        help="any of provider, meter, event, purpose, location, location:LEVEL, and hour, day, month or year",
+        help="group by any of provider, meter, event, purpose, location, location:LEVEL, "
+        "and hour, day, month or year",
     )
     usage.add_argument(
-        "--from", dest="start", metavar="TIME", help="such as 2024, 2024-03 or 2024-03-31T06:00"
+        "--from", dest="start", metavar="TIME", help="the start, such as 2024, 2024-03 or 2024-03-31T06:00"
     )
     usage.add_argument("--to", dest="end", metavar="TIME", help="the first instant that is left out")
-    usage.add_argument("--time-zone", "--tz", metavar="ZONE", help="such as Europe/Berlin")
+    usage.add_argument("--time-zone", "--tz", metavar="ZONE", help="the zone, such as Europe/Berlin")
     usage.add_argument("--measure", metavar="NAME", help="this measure's statistics in place of energy")
     for name in _FILTERS:
         usage.add_argument(f"--{name}", action="append", help=f"only this {name}; may be repeated")

@@ -16,9 +16,9 @@ _FORMS = {".html": "html", ".htm": "html", ".xlsx": "xlsx"}
 
 def register(commands: Commands) -> None:
     parser = add_command(commands, "report", "write a year's energy report, as a page or a workbook", _report)
-    parser.add_argument("--year", type=int, required=True, help="in the site's time zone")
+    parser.add_argument("--year", type=int, required=True, help="the year, in the site's time zone")
     parser.add_argument(
-        "-o", "--output", type=Path, required=True, metavar="FILE", help="ends in .html or .xlsx"
+        "-o", "--output", type=Path, required=True, metavar="FILE", help="the .html or .xlsx file to write"
     )
 
 

@@ -72,23 +72,36 @@ class SeriesSettings(Group):
     """What a row belongs to. A collector says it for all its values, and a value for itself."""
 
     provider: Template | None = None
+    """A template. The default is the collector's name."""
     meter: Template | None = None
+    """A template. The default is `"{column}"`."""
     event: Template | None = None
+    """A template. The default, such as `gas import`, keeps carriers and directions apart."""
     location: Template | None = None
+    """A template. The default comes from the meter's record."""
     carrier: Template | None = None
+    """A template, with the same default."""
     direction: Annotated[str, AfterValidator(_direction)] | None = None
+    """A template for `import`, `export` or `generation`, with the same default."""
     where: dict[str, Patterns] = Field(default_factory=dict)
+    """Keep only the lines that match, as in `{ Column = "pattern" }`. A list of patterns works too."""
     unless: dict[str, Patterns] = Field(default_factory=dict)
+    """Leave out the lines that match."""
 
 
 class Value(SeriesSettings):
     """A column of numbers, or every column that a pattern matches."""
 
     column: Template
+    """A name, a number such as `#3`, or a pattern, which takes the columns not yet taken."""
     unit: Template | None = None
+    """A template. The default is the unit in the column's name."""
     measure: Template | None = None
+    """In place of `unit`, a name for anything else, such as `celsius` or `cost`."""
     scale: float = 1
+    """A factor, such as a transformer's ratio."""
     cumulative: bool = False
+    """Whether the column is a register that counts up."""
 
     @model_validator(mode="after")
     def _has_one_name(self) -> Self:
@@ -99,47 +112,77 @@ class Value(SeriesSettings):
 
 class Bucket(S3Settings):
     prefix: str = ""
+    """The folder in the bucket."""
     scan_seconds: float = Field(60, ge=0)
+    """How often the bucket is listed."""
 
 
 class Entities(Group):
     """The NGSI entities whose attributes are a collector's rows."""
 
     service: str
+    """The FIWARE service whose entities are the source."""
     service_path: str = "*"
+    """A pattern."""
     entity_type: str = "*"
+    """A pattern."""
     entity_id: str = "*"
+    """A pattern."""
 
 
 class Collector(SeriesSettings):
     folder: str | None = None
+    """The folder to read, with its subfolders. The default is `measurements/<name>`."""
     s3: Bucket | None = None
     ngsi: Entities | None = None
     files: Patterns = ()
+    """Patterns of the files to read. The default is every known format."""
     on_replace: Literal["period", "all"] = "period"
+    """With "all", a new version of a file drops every row of the old ones."""
     duplicates: Literal["add", "last"] | None = None
+    """Whether lines with one period and different figures add up, or the last wins."""
 
     encoding: Annotated[str, AfterValidator(_encoding)] | None = None
+    """Needed for other text than UTF-8 or UTF-16, such as `cp1252`."""
     separator: str | None = Field(None, pattern=r"^[\t!#-~]$")
+    """The character between cells."""
     header_line: int | None = Field(None, ge=0, le=200)
+    """The number of the header's line, or 0 if there is none."""
     decimal: Literal[".", ","] | None = None
+    """The decimal mark."""
     missing: Patterns = ()
+    """Further texts that mean no value."""
     records: str | None = None
+    """Which list of a JSON file holds the readings, such as `"data.gas"`."""
     sheets: Patterns = ()
+    """Patterns of the sheets to read. The default is every visible one that fits."""
     function: str | None = Field(None, pattern=r"^.+:\w+$")
+    """A Python reader, as `"FILE.py:NAME"`."""
 
     time_zone: Zone | None = None
+    """For times with no zone. A logger that stays on UTC+1 needs `Etc/GMT-1`."""
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    """The order of day, month and year."""
     time_format: str | None = None
+    """A strftime format, for times that hss does not recognise."""
 
     path: str | None = None
+    """A pattern for the end of a file's path, such as `"{building}/{meter}_*.csv"`."""
     id: TimeTemplate | None = None
+    """A template for `sourceUniqueId`."""
     start: TimeTemplate | None = None
+    """A template for the start of the period."""
     end: TimeTemplate | None = None
+    """A template for its end. Give it alone where a timestamp marks the end."""
     duration: Annotated[str, AfterValidator(_duration)] | None = None
+    """Such as `"15min"`, `"1 month"` or `"{minutes} min"`. The default, `"infer"`, reaches to the next
+    timestamp."""
     slot: TimeTemplate | None = None
+    """A template for the number of a period within its day, from 1."""
     values: tuple[Value, ...] = ()
+    """The columns of figures. The default is the `measurement.*` columns."""
     supplemental: dict[str, Template] = Field(default_factory=dict)
+    """Further text to keep, as `{ name = "template" }`."""
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -177,25 +220,36 @@ class Carbon(Group):
     """Intensities are grams of CO2e per kWh."""
 
     table: str | None = None
+    """Another place for `carbon_intensity.csv`."""
     country: str | None = None
+    """The country of locations that name none."""
     countries: dict[str, Intensity] = Field(default_factory=dict)
+    """Grams per kWh by country, such as `{ de = 380 }`. They win over the table."""
     carriers: dict[str, Intensity] = Field(default_factory=dict)
+    """The same by carrier, such as `{ gas = 202 }`."""
 
 
 class MeasurementsSettings(Section):
     table: ClassVar[str] = "measurements"
 
     folder: str = "measurements"
+    """Holds a folder for each collector."""
     time_zone: Zone = "UTC"
+    """The zone of the site's days and years, and of times that name none."""
     batch_seconds: float = Field(5, ge=0)
+    """The pause between two runs of a collector."""
     silent_after_hours: float = Field(48, gt=0)
+    """When a meter counts as silent, unless twice its usual interval is longer."""
     retired_meters: Patterns = ()
+    """Patterns of the ids of meters that are no longer expected to report."""
     calorific_values: dict[str, Annotated[float, Field(gt=0, allow_inf_nan=False)]] = Field(
         default_factory=dict
     )
-    """kWh per m³, by carrier."""
+    """kWh per m³ by carrier, such as `{ gas = 10.4 }`. Include the bill's correction factor."""
     weather_meter: str | None = None
+    """The id of the meter that has the outside temperature."""
     currency: Annotated[str, Field(pattern="^[A-Za-z]{3}$"), AfterValidator(str.upper)] | None = None
+    """The currency of amounts that name none, such as `"EUR"`."""
     collectors: dict[str, Collector] = Field(default_factory=dict)
     carbon: Carbon = Carbon()
 

@@ -24,19 +24,30 @@ class Layout(Group):
     """All that decides which records a sink makes of a notification."""
 
     enable_grouping: bool = False
+    """Apply the grouping rules."""
     enable_name_mappings: bool = False
+    """Apply the name mappings."""
     enable_content_mappings: bool = False
+    """Apply the content mappings."""
     enable_encoding: bool = False
+    """Encode names as Cygnus does, with `xffff` and `x002f`."""
     enable_lowercase: bool = False
+    """Write names in lower case. Set it on a disk that ignores letter case."""
     data_model: DataModel = "dm-by-entity"
+    """What each table or file holds."""
     attr_metadata_store: bool = True
+    """Write the metadata too."""
     start_at: datetime | None = None
+    """Leave out what arrived before this time, such as `2026-03-01T12:00:00Z`."""
 
 
 class PostgresLayout(Layout):
     attr_persistence: Literal["row", "column"] = "row"
+    """Whether an attribute is a row or a column."""
     attr_native_types: bool = False
+    """Make a new column `double precision`, `boolean` or `timestamptz` if its first value is one."""
     default_schema: str = Field("default_service", pattern=r"^[a-z0-9_]{1,63}$")
+    """The schema of the service `default`."""
 
 
 class FileLayout(Layout):
@@ -60,6 +71,7 @@ class PostgresSinkSettings(PostgresLayout):
 
 class FileSinkSettings(FileLayout):
     folder: str = ""
+    """A folder of the sink's own or, with `s3`, its prefix."""
     s3: S3Settings | None = None
 
     @model_validator(mode="after")
@@ -73,15 +85,25 @@ class NgsiSettings(Section):
     table: ClassVar[str] = "ngsi"
 
     notification_target: str = Field("/notify", pattern=r"^/[A-Za-z0-9._~/-]*$")
+    """The path of the route."""
     default_service: str = Field("default", pattern=r"^[A-Za-z0-9_]{1,50}$")
+    """For a request that names no service."""
     default_service_path: str = Field("/", pattern=r"^/[A-Za-z0-9_]{0,49}$")
+    """For a request that names no path."""
     time_attribute: str | None = None
+    """The attribute or metadata that holds the time of observation. It applies to past rows too."""
     spool_mb: int = Field(2048, ge=1)
+    """How much may wait for a run before senders get 503."""
     max_services: int = Field(1000, ge=1)
+    """A notification for one more service gets 400."""
     batch_seconds: float = Field(10, ge=0)
+    """The pause between two runs of a service or sink."""
     host: str = "127.0.0.1"
+    """The address of the listener that needs no token."""
     port: int | None = Field(None, ge=1, le=65535)
+    """Its port. Setting one opens it."""
     allow_from: tuple[Network, ...] = ()
+    """The addresses and networks that may send to it."""
     postgresql: dict[str, PostgresSinkSettings] = Field(default_factory=dict)
     files: dict[str, FileSinkSettings] = Field(default_factory=dict)
 

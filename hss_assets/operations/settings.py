@@ -15,11 +15,17 @@ class ViewerSettings(Section):
     table: ClassVar[str] = "viewer"
 
     title: str = "hss"
+    """The site's name on the pages and in the report."""
     imagery_url: Address | None = None
+    """Web Mercator tiles, as in `https://tiles.example.org/{z}/{x}/{y}.png`."""
     imagery_credit: str | None = None
+    """The credit shown for them."""
     imagery_max_level: int = Field(19, ge=0, le=30)
+    """Their deepest zoom level."""
     terrain_url: Address | None = None
+    """Quantized-mesh terrain with a `layer.json`."""
     dagster_url: Address | None = None
+    """The Dagster UI, for links to runs. `hss up` knows its own."""
 
     @field_validator("imagery_url")
     @classmethod
@@ -31,8 +37,11 @@ class ViewerSettings(Section):
 
 class ApiToken(Group):
     secret: SecretStr | None = None
+    """The token itself, of 16 characters or more."""
     roles: tuple[str, ...] = ()
+    """The roles that it has."""
     groups: tuple[str, ...] | None = Field(None, min_length=1)
+    """The groups of models to which a sender may deliver."""
 
     @model_validator(mode="after")
     def _grants_something(self) -> Self:
@@ -45,9 +54,13 @@ class OidcSettings(Group):
     """An OpenID Connect provider, such as a Keycloak realm."""
 
     issuer: str
+    """The address of an OpenID Connect provider."""
     client_id: str
+    """The client that a token must name in `aud` or `azp`."""
     jwks_url: str | None = None
+    """The provider's keys, if its discovery document cannot be reached."""
     ca_file: str | None = None
+    """A further certificate authority to trust."""
 
 
 class ServerSettings(Section):
@@ -56,12 +69,17 @@ class ServerSettings(Section):
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
     public_url: str | None = Field(None, pattern=r"^https?://[^/]")
+    """The address used in links and capabilities. The default is the request's own."""
     cors_origins: tuple[str, ...] = ()
+    """The origins whose pages may call the server, or `["*"]`."""
     admin_token: SecretStr | None = None
+    """A token with the role `hss-admin`."""
     tokens: dict[str, ApiToken] = Field(default_factory=dict)
     oidc: OidcSettings | None = None
     open_groups: tuple[str, ...] = ()
+    """The groups of routes that need no token."""
     wfs_page_size: int = Field(100_000, ge=1)
+    """How many features a WFS 2.0 answer has when no `count` is given."""
 
     @field_validator("cors_origins")
     @classmethod
@@ -85,18 +103,25 @@ class RetentionSettings(Section):
     table: ClassVar[str] = "retention"
 
     every_hours: int = Field(6, ge=0)
+    """How often the housekeeping runs. 0 leaves it to `hss tidy`."""
     table_history_hours: int = Field(HISTORY_HOURS, ge=1, le=24 * 3650)
+    """How long a table's replaced files stay, and so how long a query may take."""
     cache_days: float = Field(30, ge=0)
+    """How long a cache outlives its input."""
     run_days: float = Field(90, gt=0, le=36500)
+    """How long Dagster keeps a run, apart from a partition's last success and failure."""
     # Dagster's daemon purges ticks by itself at these upper limits.
     tick_days: float = Field(7, gt=0, le=30)
+    """How long it keeps sensor ticks that did something, at most 30."""
     idle_tick_hours: float = Field(1, gt=0, le=48)
+    """How long it keeps the other ticks, at most 48."""
 
 
 class AlertSettings(Section):
     table: ClassVar[str] = "alerts"
 
     webhook_url: SecretStr | None = None
+    """Where failures are posted."""
 
     @field_validator("webhook_url")
     @classmethod

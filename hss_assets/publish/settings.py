@@ -18,8 +18,11 @@ class StoreSettings(Group):
     """A local folder, unless `sftp` or `s3` is given."""
 
     root: str | None = None
+    """The folder or key prefix. The local default is under `var/derived/publish/`."""
     path: str = "{name}"
+    """The folder of an archive's tiles, below `root`."""
     public_url: str | None = None
+    """The address of the tiles or the WFS, with `{name}` or `{path}`, where hss does not serve them."""
     sftp: SftpSettings | None = None
     s3: S3Settings | None = None
 
@@ -74,6 +77,7 @@ class DataStoreSettings(StoreSettings):
     """`path` names an archive's GeoPackage, and `public_url` its WFS."""
 
     path: str = "{name}/{name}.gpkg"
+    """The place of an archive's GeoPackage, below `root`."""
 
     @field_validator("path")
     @classmethod
@@ -83,20 +87,30 @@ class DataStoreSettings(StoreSettings):
 
 class BackendSettings(Group):
     backend: str = BUILTIN
+    """`builtin`, `manual`, a plug-in's name or, for the WFS, `mapserver`."""
     options: dict[str, Any] = Field(default_factory=dict)
+    """A table for the plug-in."""
     secret: SecretStr | None = None
+    """A secret for the plug-in."""
 
 
 class PublishSettings(Section):
     table: ClassVar[str] = "publish"
 
     inbox: str | None = None
+    """The folder of archives to publish. The default is `bim.outbox`."""
     keyword: str = Field("NIFI", pattern=r"^[\w.:-]+( [\w.:-]+)*$")
+    """Marks the catalogue items that hss may reuse."""
     initial_roles: tuple[str, ...] = ("hss-reader",)
+    """The roles that may see a new Publication."""
     grace_seconds: float = Field(3600, ge=0)
+    """How long replaced tiles stay for open viewers."""
     max_files: int = Field(500_000, ge=1)
+    """How many files an archive may hold."""
     max_unpacked_gb: float = Field(50, gt=0)
+    """How large it may be when unpacked."""
     database_url: SecretStr | None = None
+    """A PostgreSQL database for the catalogue, in place of SQLite."""
     tiles: TileStoreSettings = TileStoreSettings()
     data: DataStoreSettings = DataStoreSettings()
     wfs: BackendSettings = BackendSettings()

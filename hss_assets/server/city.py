@@ -76,12 +76,14 @@ def build_router(settings: Settings) -> APIRouter:
 
     @health.get("/health")
     async def report_health() -> Response:
-        """Whether the server is ready."""
+        """Whether the server is ready, as `status`."""
         return _json({"status": "ok"})
 
     @running.post("/runs", status_code=202, openapi_extra={"requestBody": _RUN_BODY})
     async def start_run(request: Request) -> Response:
-        """Import, measure and link a box. An identical request joins the run that is under way."""
+        """Import, measure and link a box. The body has `country`, the box and optionally `bbox_mode`. An
+        identical request joins the run that is under way.
+        """
         # Read by hand, because c2t takes JSON whatever the Content-Type says.
         asked = RunRequest.model_validate_json(await request.body())
         area = _box((asked.xmin, asked.ymin, asked.xmax, asked.ymax), asked.bbox_mode or MODES[0])
@@ -91,21 +93,21 @@ def build_router(settings: Settings) -> APIRouter:
 
     @running.get("/runs/{run_id}")
     def get_run(run_id: str) -> Response:
-        """How far a run has come."""
+        """A run's `status` (pending, running, completed, no_data or failed), `stage` and `error`."""
         if run := find_run(settings, run_id):
             return _json(run.as_json())
         raise HTTPException(404, "There is no run with this id.")
 
     @reading.get("/coverage")
     def get_coverage(area: Area, country: str = "") -> Response:
-        """How many buildings in a box have a way in PyLovo."""
+        """The `count` of buildings with a way in PyLovo, and whether that is `configured`."""
         from hss_assets.city.api import answers
 
         return _json(answers.coverage(settings, known(country), _box(area)))
 
     @reading.get("/buildings")
     def get_buildings(area: Area, country: str = "", osm_ids: Ids = "", object_ids: Ids = "") -> Response:
-        """Features and surfaces, by `osm_ids`, else by `object_ids`, else in a box."""
+        """Up to 20,000 `buildings` and their `attributions`, by `osm_ids`, else `object_ids`, else a box."""
         from hss_assets.city.api import answers, places
 
         name, ways, ids = known(country), _split(osm_ids), _split(object_ids)
@@ -133,7 +135,7 @@ def build_router(settings: Settings) -> APIRouter:
 
     @reading.get("/surfaces")
     def get_surfaces(area: Area, country: str = "", cursor: str = "") -> Response:
-        """The roofs and walls in a box, a page at a time."""
+        """The roofs and walls in a box, in pages of 75,000 vertices with a `next_cursor`."""
         from hss_assets.city.api import answers
 
         return _json(answers.surfaces(settings, known(country), _box(area), cursor))

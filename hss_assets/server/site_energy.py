@@ -108,7 +108,9 @@ def build_router(settings: Settings) -> APIRouter:
 
     @router.get("/meters")
     def meters() -> Json:
-        """The days that have readings, and the levels of the meters' locations."""
+        """The readings' `first_day`, `last_day`, `time_zone`, location `levels`, and a `version` that changes
+        with the figures.
+        """
         current = settings.reload()
         zone = ZoneInfo(current.section(MeasurementsSettings).time_zone)
         with connect([View("_stored", "FROM _usage", {"_usage": usage_table(current)})]) as connection:
@@ -134,7 +136,7 @@ def build_router(settings: Settings) -> APIRouter:
 
     @router.get("/usage")
     def usage(query: Annotated[ThingQuery, Query()]) -> Json:
-        """The meters of one thing, and their energy over time. Sub-meters count once."""
+        """One thing's `meters` and `floor_area_m2`, with `rows` and `totals` of its usage."""
         kind = next((kind for kind in reversed(KINDS) if getattr(query, kind)), "building")
         target = getattr(query, kind) or ""
         own = links()[kind].get(target, [])
@@ -153,7 +155,7 @@ def build_router(settings: Settings) -> APIRouter:
 
     @router.get("/energy")
     def energy(period: Annotated[Period, Query()]) -> list[Json]:
-        """The energy that each linked thing imported, over all carriers."""
+        """Each linked thing's imported `energy_kwh` and its `floor_area_m2`."""
         current, things = settings.reload(), []
         for kind, by_id in links().items():
             targets: dict[Hashable, list[Json]] = defaultdict(list)

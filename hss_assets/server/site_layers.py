@@ -30,7 +30,7 @@ def build_router(settings: Settings) -> APIRouter:
 
     @router.get("/layers")
     def layers(request: Request) -> list[Json]:
-        """For each Datasource, its classes and storeys, and points on the ground under its buildings."""
+        """For each Datasource, its classes, storeys, points on its ground, and whether it `has_objects`."""
         found = []
         for source_id, files, type_name in published.described(request):
             # One broken layer must not take the others off the map.
@@ -47,7 +47,9 @@ def build_router(settings: Settings) -> APIRouter:
         q: Annotated[str, Query(max_length=200)] = "",
         limit: Annotated[int, Query(ge=1, le=1000)] = 20,
     ) -> list[Json]:
-        """Features that have every word of `q` in their class, name, ids or properties, the best first."""
+        """Features that have every word of `q`, the best first: their `datasource_id`, `feature_id`, `name`,
+        `class`, and the `property` and `value` that matched.
+        """
         hits = []
         for source_id, files, type_name in published.described(request) if q.strip() else ():
             try:

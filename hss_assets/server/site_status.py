@@ -27,7 +27,7 @@ def build_router(settings: Settings) -> APIRouter:
 
     @router.get("/status")
     def status() -> dict[str, Any]:
-        """Each partition's state and why, the files that are in none, and the folders that input goes in."""
+        """The `partitions` of `hss status`, each with a `run_url`; the `loose_files`; the input `folders`."""
         return look.get()
 
     return router

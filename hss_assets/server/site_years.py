@@ -27,7 +27,9 @@ def build_router(settings: Settings) -> APIRouter:
 
     @router.get("/years")
     def years(year: Annotated[int | None, Query(ge=1970, le=2100)] = None) -> dict[str, Any]:
-        """Each building's year beside the one before. By default, the latest that some building has whole."""
+        """The `years` with figures, and the `total`, `buildings` and `notes` of one, by default the latest
+        whole one.
+        """
         current = settings.reload()
         if year is None:
             with connect(all_views(current, "energy"), "building_years site_years") as connection:
@@ -46,7 +48,7 @@ def build_router(settings: Settings) -> APIRouter:
 
     @router.get("/heat")
     def heat() -> dict[str, float]:
-        """Each typed building's heat need as built and under standard use, in kWh/m², by its object id."""
+        """Each typed building's `heat_need_kwh_per_m2` as built, by its object id."""
         with connect(all_views(settings.reload(), "energy"), _NEEDS) as connection:
             return dict(connection.sql(_NEEDS).fetchall())
 

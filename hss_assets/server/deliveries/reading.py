@@ -58,7 +58,7 @@ def build_router(settings: Settings) -> APIRouter:
 
     @router.get("/{group}")
     def get_group(request: Request, group: str) -> dict[str, Any]:
-        """Its state and why, the files in its folder, and its revisions, the oldest first."""
+        """Its `state` (`empty`, or as in `hss status`), `error`, `files` and `revisions`."""
         stage, caller = stage_for(settings, request, group), caller_of(request)
         history = stage.history(group)
         return {

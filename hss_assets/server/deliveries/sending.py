@@ -45,7 +45,9 @@ def build_router(settings: Settings) -> APIRouter:
 
     @router.put("/files/{name:path}", status_code=201)
     async def put_file(request: Request, group: str, name: str, delivery: Delivery = None) -> dict[str, Any]:
-        """The body is the file. With `delivery`, it waits until that is closed."""
+        """Store the body as a file, and answer with its `size_bytes` and `sha256`. With `delivery`, it waits
+        until that is closed.
+        """
         with _on_disk():
             uploads = await run_in_threadpool(uploads_for, request, group, name)
             file = await run_in_threadpool(uploads.new_file)

@@ -18,9 +18,11 @@ class ClusterSettings(Section):
     table: ClassVar[str] = "cluster"
 
     database_url: SecretStr | None = None
+    """The PostgreSQL database for Dagster's storage, the catalogue and the locks."""
     broker_url: SecretStr | None = None
+    """The Redis database for workers. A `rediss://` address must end in `?ssl_cert_reqs=required`."""
     parallel_runs: int = Field(4, ge=1)
-    """How many runs of one job the workers are given at once."""
+    """How many runs of one job the workers get at once. Make it the sum of their `--runs`."""
 
     @field_validator("database_url")
     @classmethod

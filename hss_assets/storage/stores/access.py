@@ -18,11 +18,15 @@ class SftpSettings(Group):
     port: int = Field(22, ge=1, le=65535)
     user: str
     key_file: str | None = None
+    """The private key, unless a password is given."""
     key_passphrase: SecretStr | None = None
     password: SecretStr | None = None
     host_key: str | None = None
+    """The server's public key."""
     known_hosts: str = "~/.ssh/known_hosts"
+    """Used without `host_key`, and read as OpenSSH reads it, with `@cert-authority` and `@revoked`."""
     timeout_seconds: float = Field(30, gt=0)
+    """How long to wait for an answer."""
 
     @model_validator(mode="after")
     def _has_credentials(self) -> Self:
@@ -36,9 +40,11 @@ class S3Settings(Group):
 
     bucket: str
     endpoint_url: str | None = None
+    """The address of a store other than Amazon's."""
     region: str | None = None
     profile: str | None = None
     access_key_id: SecretStr | None = None
+    """Without keys, the usual AWS variables, profiles and roles apply."""
     secret_access_key: SecretStr | None = None
 
 
