@@ -36,6 +36,7 @@ _FLOWS = {
     "city",
     "city_features",
     "energy",
+    "guides",
     "measurements",
     "ngsi",
     "publish",
