@@ -1,11 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt
-TEST_PACKAGES := openssh-server redis-server postgresql postgresql-postgis cgi-mapserver mapserver-bin gdal-bin python3-gdal mdbtools chromium
+TEST_PACKAGES := openssh-server redis-server postgresql postgresql-postgis cgi-mapserver mapserver-bin gdal-bin python3-gdal mdbtools chromium curl
 VIEWER := hss_assets/server/viewer_files
 CESIUM := cesium-$(shell sed -n 's/.*"cesium": "\(.*\)".*/\1/p' package.json)
 
-.PHONY: run install wheel test test-long bench lint test-tools constraints
+.PHONY: run install wheel test test-long bench docs lint test-tools constraints
 
 run: install
 	$(BIN)/hss --data data up
@@ -29,6 +29,10 @@ test-long: test-tools .tools/minio/bin/minio .tools/qgis/bin/qgis .tools/validat
 # Rewrites docs/benchmarks.md. For a part: make bench ONLY="city viewer"
 bench: test-tools
 	$(BIN)/python benchmarks/everything.py $(ONLY)
+
+# Rewrites docs/reference.md.
+docs: .venv/installed
+	$(BIN)/python scripts/reference.py
 
 lint: .venv/installed-for-tests node_modules/installed
 	$(BIN)/ruff check .

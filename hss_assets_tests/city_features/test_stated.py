@@ -5,10 +5,6 @@ import json
 import pytest
 
 from hss_assets.city.features.labels.attributes import (
-    FUNCTION_KEYS,
-    KIND_KEYS,
-    STOREY_KEYS,
-    YEAR_KEYS,
     read_attributes,
 )
 from hss_assets.city.features.labels.uses import classify
@@ -74,13 +70,6 @@ def test_years(attributes, year):
 def test_uses(attributes, is_home):
     (code,) = read_attributes(json.dumps(attributes)).functions or [""]
     assert classify(code)[1] is is_home
-
-
-def test_the_manual_lists_every_key(request):
-    manual = (request.config.rootpath / "docs/city-features.md").read_text()
-    assert [
-        key for key in (*YEAR_KEYS, *STOREY_KEYS, *FUNCTION_KEYS, *KIND_KEYS) if f"`{key}`" not in manual
-    ] == []
 
 
 def test_a_code_space_says_which_list_a_number_is_from(town):

@@ -1,4 +1,4 @@
-"""Real exports, through the very collectors that docs/collectors.md shows."""
+"""Real exports, through the very collectors that the manual shows."""
 
 import csv
 import re
@@ -13,6 +13,7 @@ from hss_assets_tests.support import needs
 from hss_assets_tests.support.site import Site
 
 PAGE = (needs.ROOT / "docs/collectors.md").read_text()
+EXAMPLES = needs.ROOT / "docs/examples"
 EXPORTS = ("fluvius", "smard", "homewizard", "enel", "shelly", "sma", "enphase", "dsmr", "nem12")
 
 
@@ -27,8 +28,9 @@ def lines(name):
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     site = Site(tmp_path_factory.mktemp("exports"))
-    site.write("hss.toml", "\n".join(re.findall(r"```toml\n(.*?)```", PAGE, re.DOTALL)))
-    site.write("nem12.py", re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1])
+    shown = re.findall(r"```toml\n(.*?)```", PAGE.split("## Other sources")[0], re.DOTALL)
+    site.write("hss.toml", "\n".join([*shown, (EXAMPLES / "collectors.toml").read_text()]))
+    site.write("nem12.py", EXAMPLES / "nem12.py")
     for name in EXPORTS:
         site.write(f"measurements/{name}/export.csv", export(name))
     assert [loaded.unreadable for loaded in collect(site, *EXPORTS).values()] == [[]] * len(EXPORTS)
