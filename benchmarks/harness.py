@@ -10,6 +10,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 
 import psutil
@@ -22,6 +23,8 @@ PEERS = {
     "dlt": ["dlt[duckdb]==1.31.0", "pyarrow"],
     "cjdb": ["cjdb==2.3.0", "sqlalchemy<2.1"],
 }
+NODE_PEERS = {"Fragments": ["@thatopen/fragments@3.4.7", "web-ifc@0.0.81", "three@0.188.0"]}
+_LIBRARIES = ("DuckDB", "Polars")
 _VERSION_COMMANDS = {"MapServer": ["mapserv", "-v"], "mdbtools": ["mdb-export", "--version"]}
 
 
@@ -79,8 +82,23 @@ def peer(name: str) -> Path:
     return folder / "bin"
 
 
+def node_peer(name: str) -> Path:
+    """The `node_modules` folder that holds a peer, made on first use."""
+    folder = ROOT / ".tools" / "peers" / release_of(name).replace(" ", "-")
+    if not (folder / "installed").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        quietly = ["--silent", "--no-package-lock", "--no-audit", "--no-fund", "--ignore-scripts"]
+        subprocess.run(["npm", "install", *quietly, "--prefix", folder, *NODE_PEERS[name]], check=True)
+        (folder / "installed").touch()
+    return folder / "node_modules"
+
+
 def release_of(name: str) -> str:
-    """Of one of `PEERS`, or of a program from Debian."""
+    """Of a peer, of a library that hss uses too, or of a program from Debian."""
+    if name in NODE_PEERS:
+        return f"{name} {NODE_PEERS[name][0].rpartition('@')[2]}"
+    if name in _LIBRARIES:
+        return f"{name} {version(name)}"
     if name in PEERS:
         return f"{name} {PEERS[name][0].partition('==')[2]}"
     printed = measure(_VERSION_COMMANDS[name]).output

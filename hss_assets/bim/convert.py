@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from hss_assets.bim.archive import BuiltArchive, build_archive
@@ -51,7 +52,10 @@ def convert(
             None if accept else _refuse,
             is_whole_folder=source.is_dir(),
         )
-        return group, build_archive(group, build_tileset(group), build_geopackage(group), target)
+        with ThreadPoolExecutor(1) as thread:
+            geopackage = thread.submit(build_geopackage, group)
+            tileset = build_tileset(group)
+        return group, build_archive(group, tileset, geopackage.result(), target)
 
 
 def _refuse(doubts: Mapping[str, str]) -> None:

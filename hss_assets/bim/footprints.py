@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import shapely
@@ -30,27 +32,45 @@ class Footprints:
     triangles: int
 
 
+class _Batch(NamedTuple):
+    parts: np.ndarray
+    firsts: np.ndarray
+    """Of their triangles."""
+    sizes: np.ndarray
+
+
 def find_footprints(meshes: Meshes, elements: int) -> Footprints:
     outlines = np.full(elements, None, object)
     low, high = np.full((2, elements, 3), np.nan)
     total = 0
-    for rows, counts, corners in placed_triangles(meshes):
-        starts = np.cumsum(counts) - counts
-        low[rows] = np.fmin(low[rows], np.minimum.reduceat(corners.reshape(-1, 3), 3 * starts))
-        high[rows] = np.fmax(high[rows], np.maximum.reduceat(corners.reshape(-1, 3), 3 * starts))
+    with ThreadPoolExecutor(2) as threads:
+        batches = list(threads.map(partial(_of_batch, meshes), _batches(meshes, whole=False)))
+    for rows, count, own_low, own_high, own in batches:
+        low[rows], high[rows] = np.fmin(low[rows], own_low), np.fmax(high[rows], own_high)
         begun = outlines[rows[0]]  # an element larger than a batch
-        outlines[rows] = _outlines(corners[:, :, :2], counts, starts)
+        outlines[rows] = own
         if begun is not None:
             whole = close_cracks(shapely.GeometryCollection([begun, outlines[rows[0]]]))
             outlines[rows[0]] = shapely.multipolygons(shapely.get_parts(whole))
-        total += len(corners)
+        total += count
     return Footprints(outlines, low, high, total)
+
+
+def _of_batch(meshes: Meshes, batch: _Batch) -> tuple[np.ndarray, int, np.ndarray, np.ndarray, np.ndarray]:
+    rows, counts, corners = _place(meshes, batch)
+    starts, axes = np.cumsum(counts) - counts, np.ascontiguousarray(corners.reshape(-1, 3).T)
+    low, high = (extreme.reduceat(axes, 3 * starts, axis=1).T for extreme in (np.minimum, np.maximum))
+    return rows, len(corners), low, high, _outlines(corners[:, :, :2], counts, starts)
 
 
 def placed_triangles(
     meshes: Meshes, *, whole: bool = False
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """In batches: elements' rows, how many triangles each has here, and those as (n, 3, 3) placed corners."""
+    return (_place(meshes, batch) for batch in _batches(meshes, whole))
+
+
+def _batches(meshes: Meshes, whole: bool) -> Iterator[_Batch]:
     shapes = np.arange(len(meshes.part_features)) if meshes.part_shapes is None else meshes.part_shapes
     order = np.argsort(meshes.part_features, kind="stable")
     all_sizes = np.diff(meshes.shape_starts)[shapes[order]]
@@ -60,12 +80,16 @@ def placed_triangles(
         skipped = np.clip(first - (ends - all_sizes), 0, all_sizes)
         sizes = all_sizes - skipped - np.clip(ends - end, 0, all_sizes)
         parts, skipped, sizes = order[sizes > 0], skipped[sizes > 0], sizes[sizes > 0]
-        triangles = meshes.triangles[ranges(meshes.shape_starts[shapes[parts]] + skipped, sizes)]
-        corners = meshes.positions.take(triangles, axis=0).astype(np.float64, copy=False)
-        if meshes.part_matrices is not None:
-            _move(corners.reshape(-1, 3), meshes.part_matrices[parts], 3 * sizes)
-        rows, firsts = np.unique(meshes.part_features[parts], return_index=True)
-        yield rows, np.add.reduceat(sizes, firsts), corners
+        yield _Batch(parts, meshes.shape_starts[shapes[parts]] + skipped, sizes)
+
+
+def _place(meshes: Meshes, batch: _Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    triangles = meshes.triangles.take(ranges(batch.firsts, batch.sizes), axis=0)
+    corners = meshes.positions.take(triangles.astype(np.intp), axis=0).astype(np.float64, copy=False)
+    if meshes.part_matrices is not None:
+        _move(corners.reshape(-1, 3), meshes.part_matrices[batch.parts], 3 * batch.sizes)
+    rows, firsts = np.unique(meshes.part_features[batch.parts], return_index=True)
+    return rows, np.add.reduceat(batch.sizes, firsts), corners
 
 
 def _move(points: np.ndarray, matrices: np.ndarray, counts: np.ndarray) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from hss_assets.bim.data.tables import ModelData
+from hss_assets.bim.footprints import Footprints
 from hss_assets.bim.georeference import Georeference, Point
 from hss_assets.bim.notices import Notice
 from hss_assets.tiles.meshes import Meshes
@@ -55,6 +56,8 @@ class Model:
     discipline: Discipline = "other"
     data: ModelData | None = None
     """Of a format that knows more than its elements."""
+    footprints: Footprints | None = None
+    """If the reader had the time to find them."""
 
 
 def describe_content(discipline: Discipline, lows_m: np.ndarray, highs_m: np.ndarray) -> Content:

@@ -4,6 +4,7 @@ import gc
 import os
 import shutil
 import signal
+import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -186,6 +187,8 @@ def _read_one(task: _Task) -> Path:
     do_without_pandas()
     # A reader keeps most of the objects that it makes, so frequent collections only cost time.
     gc.set_threshold(100_000)
+    # A thread that works through arrays often needs the interpreter, and would wait 5 ms each time.
+    sys.setswitchinterval(2e-4)
     made = task.scratch / "model"
     made.mkdir(parents=True)
     # What a kernel leaves behind when it crashes is then removed with the run's own folder.
@@ -201,7 +204,7 @@ def _store(model: Model, folder: Path, expects_geometry: bool) -> None:
     meshes = model.meshes
     if not np.isfinite(meshes.positions).all():
         raise InputError("has a coordinate that is not a number. Export it again.")
-    footprints = find_footprints(meshes, len(model.elements))
+    footprints = model.footprints or find_footprints(meshes, len(model.elements))
     drawn = ~np.isnan(footprints.low_m[:, 0])
     rooms = _room_boxes_m(model.data) if model.data else np.empty((2, 0, 3))
     low, high = (footprints.low_m[drawn], footprints.high_m[drawn]) if drawn.any() else rooms

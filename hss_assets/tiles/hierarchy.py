@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from hss_assets.tiles.arrays import divide_space
-from hss_assets.tiles.branches import Branch, Tile
+from hss_assets.tiles.branches import Branch
 from hss_assets.tiles.frames import upright_at
+from hss_assets.tiles.tree import Tile
 
 _CHILDREN = 4
 _HEAVY_TILE_BYTES = 1_000_000

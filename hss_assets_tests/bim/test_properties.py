@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from hss_assets.bim.ifc.reader import read_ifc
@@ -188,3 +190,20 @@ def test_a_malformed_property_costs_only_itself_and_is_named(ifc, wall, read):
     model = read()
     assert rows(model) == [("P", "7", "2", None)]
     assert f"#{broken}=IFCPROPERTYSINGLEVALUE" in model.notices[0].message
+
+
+@pytest.mark.parametrize(
+    "comment", [b"", b"/*\n#%d=IFCPROPERTYSINGLEVALUE('Rating',$,IFCLABEL('F30'),$);\n*/\n"]
+)
+def test_sets_that_are_written_out_for_each_element_keep_their_own_values(ifc, tmp_path, comment):
+    stated = [("Fire", "F30"), ("Fire", "F30"), ("Smoke", "F30"), ("Fire", "F90")]
+    for name, rating in stated:
+        wall = ifc.element([ifc.box((1000, 1000, 1000))], "Wall", "Wall")
+        member = ifc.PropertySingleValue("Rating", None, Raw(f"IFCLABEL('{rating}')"), None)
+        ifc.relate("DefinesByProperties", [wall], ifc.PropertySet(ifc.guid(), None, name, None, [member]))
+    file = ifc.save(tmp_path / "a.ifc")
+    text = file.read_bytes()
+    last = int(re.findall(rb"#(\d+) ?= ?IFCPROPERTYSINGLEVALUE", text)[-1])
+    before, line, after = text.rpartition(b"\n#")
+    file.write_bytes(before + b"\n" + (comment and comment % last) + line[1:] + after)
+    assert [(row[0], row[2]) for row in rows(read_ifc(file))] == stated

@@ -1,8 +1,10 @@
 """The elements of a file, as shapes and the coloured parts that use them."""
 
 from collections import defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -39,8 +41,15 @@ class Geometry:
 
 
 def read_geometry(
-    source: Source, relations: Relations, matrices: Matrices, units: ProjectUnits, *, fast: bool
+    source: Source,
+    relations: Relations,
+    matrices: Matrices,
+    units: ProjectUnits,
+    prepare: Callable[[Sequence[Entity]], object],
+    *,
+    fast: bool,
 ) -> Geometry:
+    """While they are meshed, `prepare` may be given the products and rooms, to do other work on them."""
     styles = Styles(source, relations)
     plan = Plan(source, relations, matrices, styles, units)
     faults: dict[str, list[Entity]] = defaultdict(list)
@@ -64,7 +73,7 @@ def read_geometry(
         with suppress(*MALFORMED):
             parts += plan.parts_of(space)
 
-    plan.mesh(fast=fast)
+    plan.mesh(cache(lambda: prepare([*(product for product, _ in planned), *spaces])), fast=fast)
     drawn: list[tuple[Entity, list[Part]]] = []
     for product, parts in planned:
         left = [piece for part in parts for piece in plan.left_of(part)]

@@ -1,7 +1,8 @@
 """Tessellation: ifclite, which is far faster, wherever it is right, and IfcOpenShell for the rest."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 
@@ -30,15 +31,25 @@ _SIDES_OF_A_ROUND_TOOL = 12
 
 
 def tessellate(
-    source: Source, step: StepWriter, rewriter: Rewriter, jobs: Sequence[Job], unit_m: float, *, fast: bool
+    source: Source,
+    step: StepWriter,
+    rewriter: Rewriter,
+    jobs: Sequence[Job],
+    unit_m: float,
+    *,
+    fast: bool,
+    meanwhile: Callable[[], object],
 ) -> list[Mesh | None]:
-    """A mesh for each job, or None where no kernel that can be trusted with it gives one."""
+    """A mesh for each job, or None where no kernel that can be trusted with it gives one.
+
+    `meanwhile` is called whenever ifclite is at work, which needs no interpreter.
+    """
     meshes = rewriter.mesh_sweeps(jobs)
     kernels = _Kernels(source, step, rewriter, jobs, unit_m)
     waiting = _fit_for_ifclite(source, jobs, rewriter.mended, unit_m) if fast else []
     for _ in range(_MOST_PASSES):
         waiting = [number for number in waiting if number not in meshes]
-        found = kernels.run_ifclite(waiting) if waiting else {}
+        found = kernels.run_ifclite(waiting, meanwhile) if waiting else {}
         if not found:
             break
         meshes |= found
@@ -73,18 +84,20 @@ class _Kernels:
         self._shared_records = len(step.records)
         self._product_classes = {product.is_a().upper() for product in source.file.by_type("IfcProduct")}
 
-    def run_ifclite(self, numbers: list[int]) -> dict[int, Mesh]:
+    def run_ifclite(self, numbers: list[int], meanwhile: Callable[[], object]) -> dict[int, Mesh]:
         # The file's own products would pull the kernel's origin to wherever they stand.
-        own_products = re.compile(rf"=\s*(?:{'|'.join(self._product_classes)})\s*\(".encode(), re.IGNORECASE)
+        own_products = _records_of(self._product_classes)
         products = self._write_products(numbers)
         yardstick = self._step.add_upright_rod(1 / self._unit_m)
         text = self._append_records(own_products.sub(b"=IFCGROUP(", self._text))
-        try:
-            result = ifclite_geom.geometry_data_buffers(text, "medium", {*products, yardstick})
-        except (KeyboardInterrupt, SystemExit):
-            raise
-        except BaseException:  # a Rust panic is no Exception
+        with ThreadPoolExecutor(1) as thread:
+            meshing = thread.submit(
+                ifclite_geom.geometry_data_buffers, text, "medium", {*products, yardstick}
+            )
+            meanwhile()
+        if meshing.exception():
             return {}
+        result = meshing.result()
         origin = np.array(result["rtc_offset"])
         meshes = {
             product: Mesh(
@@ -123,6 +136,13 @@ class _Kernels:
     def _append_records(self, text: bytes) -> bytes:
         end = text.rfind(b"ENDSEC", 0, text.rfind(b"END-ISO-10303-21"))
         return b"".join([memoryview(text)[:end], "".join(self._step.records).encode(), text[end:]])
+
+
+def _records_of(classes: Collection[str]) -> re.Pattern[bytes]:
+    """Their first two letters are tried first, which takes a quarter of the time."""
+    names = [name.removeprefix("IFC") for name in classes] or ["PRODUCT"]
+    letters = "".join(f"[{''.join({name[place] for name in names})}]" for place in (0, 1))
+    return re.compile(rf"=\s*+IFC(?={letters})(?:{'|'.join(names)})\s*\(".encode(), re.IGNORECASE)
 
 
 def _is_precise(job: Job, mesh: Mesh, origin: np.ndarray) -> bool:

@@ -47,6 +47,7 @@ def read_data(
     units: ProjectUnits,
     geometry: Geometry,
     properties: Properties,
+    quantities: Quantities,
 ) -> ModelData:
     """The objects are its elements but for openings, and whatever else is drawn, such as the terrain."""
     element_rows = {product.id(): row for row, product in enumerate(geometry.products)}
@@ -57,7 +58,6 @@ def read_data(
     ]
     objects = sorted([*geometry.products, *undrawn], key=lambda product: product.id())
     structure = Structure(source, relations, geometry.spaces)
-    quantities = Quantities(source, relations, units)
     elements = np.array([element_rows.get(product.id(), -1) for product in objects], np.int32)
     parents = _parents(objects, relations)
     places = np.array([structure.rows_of(product) for product in objects], np.int32).reshape(-1, 3)

@@ -1,6 +1,7 @@
 """The jobs that a file's products need, each once, and the parts that they leave to draw."""
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -84,9 +85,11 @@ class Plan:
             parts += [Part(part.job, part.matrix, part.colour or colour) for part in found]
         return parts
 
-    def mesh(self, *, fast: bool) -> None:
+    def mesh(self, meanwhile: Callable[[], object], *, fast: bool) -> None:
         def run(jobs: list[Job]) -> list[Mesh | None]:
-            return tessellate(self._source, self._step, self._rewriter, jobs, self._unit_m, fast=fast)
+            return tessellate(
+                self._source, self._step, self._rewriter, jobs, self._unit_m, fast=fast, meanwhile=meanwhile
+            )
 
         self.shapes = run(self._jobs)
         empty = {number: cut for number, cut in self._cuts.items() if self.shapes[number] is None}

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
+import ifcopenshell
 import numpy as np
 import pyarrow as pa
 
@@ -26,9 +27,17 @@ _COLUMNS_OF_THEIR_OWN = {"GlobalId", "Name"}
 class Properties:
     def __init__(self, source: Source, relations: Relations, units: ProjectUnits) -> None:
         self._rows = _Rows(source, relations, units)
+        self._numbers: dict[int, np.ndarray] = {}
+
+    def prepare(self, products: Sequence[Entity]) -> None:
+        for product in (one for one in products if one.id() not in self._numbers):
+            self._numbers[product.id()] = np.fromiter(
+                chain(*self._rows.of_product(product).values()), np.int32
+            )
 
     def of(self, products: Sequence[Entity]) -> pa.Table:
-        numbers = [np.fromiter(chain(*self._rows.of_product(one).values()), np.int32) for one in products]
+        self.prepare(products)
+        numbers = [self._numbers[product.id()] for product in products]
         owners = np.repeat(np.arange(len(products), dtype=np.int32), [len(own) for own in numbers])
         used, taken = np.unique(np.concatenate([np.empty(0, np.int32), *numbers]), return_inverse=True)
         rows = map(self._rows.rows.__getitem__, used.tolist())
@@ -43,6 +52,7 @@ class _Rows:
         self.rows: list[Row] = []
         self._reading = source.reading
         self._faults = source.faults
+        self._original_of = source.original_of
         self._relations = relations
         self._units = units
         self._shared: dict[int, RowNumbers] = {}
@@ -88,7 +98,7 @@ class _Rows:
         return joined
 
     def _once(self, entity: Entity) -> RowNumbers:
-        key = entity.id()
+        key = self._original_of(entity)
         if key not in self._shared:
             self._shared[key] = {}
             with self._reading(entity):
@@ -164,9 +174,13 @@ class _Rows:
         return self._join(sets)
 
     def _number(self, pset: str, values: Sequence[Value]) -> RowNumbers:
-        numbers: RowNumbers = {}
-        for name, text, unit in values:
-            numbers[pset, name] = (*numbers.get((pset, name), ()), self._add((pset, name, text, unit)))
+        first = len(self.rows)
+        self.rows += [(pset, *value) for value in values]
+        numbers: RowNumbers = {(pset, value[0]): (row,) for row, value in enumerate(values, first)}
+        if len(numbers) < len(values):
+            numbers = dict.fromkeys(numbers, ())
+            for row, (name, _, _) in enumerate(values, first):
+                numbers[pset, name] += (row,)
         return numbers
 
     def _add(self, row: Row) -> int:
@@ -189,24 +203,34 @@ class _Rows:
     def _members(self, members: Sequence[Entity] | None) -> list[Value]:
         values: list[Value] = []
         for member in filter(None, members or ()):
-            key = member.id()
+            key = self._original_of(member)
             if key not in self._values:
                 self._values[key] = []  # ends a complex property that contains itself
                 try:  # `reading` costs too much for each of a million properties
-                    self._values[key] = list(self._read(member))
+                    self._values[key] = self._read_plain(member) or list(self._read(member))
                 except MALFORMED:
                     self._faults.append(label(member))
             values += self._values[key]
         return values
 
+    def _read_plain(self, member: Entity) -> list[Value] | None:
+        """Nearly all are of these two kinds. `get_argument` takes half as long as an index."""
+        kind, attribute = member.is_a(), member.get_argument
+        if kind == "IfcPropertySingleValue":
+            value = attribute(2)
+            unit = self._unit(attribute(3), value)
+            if isinstance(value, ifcopenshell.entity_instance) and not value.id():
+                value = value.get_argument(0)
+        elif kind.startswith("IfcQuantity"):
+            value, stated = attribute(3), attribute(2)
+            unit = self._units.symbol_for(kind) if stated is None else symbol(stated)
+        else:
+            return None
+        return [(as_text(attribute(0)) or "", as_text(value), unit)]
+
     def _read(self, member: Entity) -> Iterator[Value]:
         kind, name = member.is_a(), as_text(member[0]) or ""
-        if kind == "IfcPropertySingleValue":
-            value = member[2]
-            yield name, as_text(value), self._unit(member[3], value)
-        elif kind.startswith("IfcQuantity"):
-            yield name, as_text(member[3]), self._unit(member[2], member)
-        elif kind in ("IfcPropertyEnumeratedValue", "IfcPropertyListValue"):
+        if kind in ("IfcPropertyEnumeratedValue", "IfcPropertyListValue"):
             values = member[2] or (None,)
             yield name, as_text(member[2]), self._unit(optional(member, "Unit"), values[0])
         elif kind == "IfcPropertyBoundedValue":

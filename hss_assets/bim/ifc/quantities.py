@@ -54,7 +54,7 @@ def form_of(product: Entity) -> Form:
 
 class Quantities:
     def __init__(self, source: Source, relations: Relations, units: ProjectUnits) -> None:
-        self._reading = source.reading
+        self._reading, self._original_of = source.reading, source.original_of
         self._relations = relations
         self._units = units
         self._sets: dict[int, tuple[bool, _Stated]] = {}
@@ -76,6 +76,10 @@ class Quantities:
             if given > 0 and measured > 0 and math.isnan(value):
                 self._relations.blame("Objects measured because a quantity they state is far off", product)
         return values
+
+    def prepare(self, products: Sequence[Entity]) -> None:
+        for product in products:
+            self._of_sets(self._definitions(product))
 
     def shares(self, product: Entity) -> Shares:
         uses, names = self._materials_of(product)
@@ -140,7 +144,7 @@ class Quantities:
 
     def _of_set(self, pset: Entity) -> tuple[bool, _Stated]:
         """Whether it is one of the standard's, and what it states."""
-        key = pset.id()
+        key = self._original_of(pset)
         if key not in self._sets:
             self._sets[key] = False, {}
             with self._reading(pset):
@@ -156,7 +160,7 @@ class Quantities:
         self, members: Sequence[Entity] | None, is_standard: bool
     ) -> Iterator[tuple[str, tuple[float, bool]]]:
         for member in filter(None, members or ()):
-            name = str(member[0]).lower().replace(" ", "")
+            name = str(member.get_argument(0)).lower().replace(" ", "")
             if not (power := _POWERS.get(name)) or (name in _VAGUE and not is_standard):
                 continue
             with self._reading(member):

@@ -3,6 +3,7 @@
 import re
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 
 import ifcopenshell
 
+from hss_assets.bim.ifc.repeats import find_repeats
 from hss_assets.bim.notices import Notice
 from hss_assets.errors import InputError
 from hss_assets.storage.archives import opened_zip
@@ -37,6 +39,12 @@ class Source:
     file: ifcopenshell.file
     faults: list[str]
     """The records that could not be read so far."""
+    repeats: dict[int, int]
+
+    def original_of(self, record: Entity) -> int:
+        """The STEP id of the first property or set that says the same; else its own."""
+        key = record.id()
+        return self.repeats.get(key, key)
 
     @contextmanager
     def reading(self, record: Entity) -> Iterator[None]:
@@ -56,7 +64,12 @@ class Source:
 
 def open_source(path: Path) -> Source:
     text = _make_standard(_read_text(path))
-    return Source(text, *_parse(text))
+    with ThreadPoolExecutor(1) as thread:
+        # The parser needs no interpreter.
+        repeats = thread.submit(find_repeats, text)
+        file, faults = _parse(text)
+    # Where an id is given twice, the text does not tell which record counts.
+    return Source(text, file, faults, {} if faults else repeats.result())
 
 
 def optional(entity: Entity, name: str) -> Any:
@@ -175,9 +188,11 @@ def _make_standard(text: bytes) -> bytes:
             f"is not an IFC file: its schema is {name[:40].decode(errors='replace')}. "
             "Export it as IFC2x3, IFC4 or IFC4.3."
         )
-    text = text[start : schema.start(1)] + known + text[schema.end(1) :]
+    if start or schema[1] != known:
+        text = text[start : schema.start(1)] + known + text[schema.end(1) :]
     # Exporters write Windows paths without doubling the backslashes, which stops the parser.
-    text = _BACKSLASH.sub(lambda found: found[0] if found[1] else b"\\\\", text)
+    if b"" in _BACKSLASH.findall(text):
+        text = _BACKSLASH.sub(lambda found: found[0] if found[1] else b"\\\\", text)
     text = _SURROGATES.sub(
         lambda found: _escape(bytes.fromhex(found[1].decode()).decode("utf-16-be", "replace")), text
     )
