@@ -11,7 +11,7 @@ import tomllib
 import typing
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -73,21 +73,21 @@ class Settings:
     environment: Mapping[str, str] = field(repr=False)
     _sections: dict[type, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
-    @property
+    @cached_property
     def var(self) -> Path:
         return self.data / "var"
 
-    @property
+    @cached_property
     def kept(self) -> Path:
         """What cannot be rebuilt from the inputs, and belongs in a back-up."""
         return self.var / "kept"
 
-    @property
+    @cached_property
     def derived(self) -> Path:
         """What hss rebuilds when it is missing."""
         return self.var / "derived"
 
-    @property
+    @cached_property
     def locks(self) -> Path:
         return self.var / "locks"
 

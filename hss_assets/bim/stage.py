@@ -21,7 +21,7 @@ from hss_assets.bim.warm_up import load_reader
 from hss_assets.errors import InputError
 from hss_assets.reconcile.bucket_scans import Scan
 from hss_assets.reconcile.ledger import Ledger
-from hss_assets.reconcile.listing import list_names
+from hss_assets.reconcile.listing import Entry, list_names
 from hss_assets.reconcile.stage import Observation, Stage, Withdrawal
 from hss_assets.storage.names import slug
 from hss_assets.wording import first_few
@@ -32,8 +32,6 @@ class BimStage(Stage):
     flow = "bim"
     name = "bim"
     builds_on_request = False
-    _shown_orphans: list[Orphan] | None = None
-    """Found once for each look at the groups."""
 
     @cached_property
     def options(self) -> Options:
@@ -88,7 +86,6 @@ class BimStage(Stage):
         return "bim.inbox" if self._folders.inbox != BimSettings().inbox else None
 
     def partitions(self) -> list[str]:
-        self._shown_orphans = None
         return sorted({*self.inbox.groups(), *groups_being_delivered(self.settings)})
 
     def is_emptied(self) -> bool:
@@ -122,7 +119,7 @@ class BimStage(Stage):
         # A run says so when the group that this one was copied from goes, and stops once that is withdrawn.
         if originals := self._copied_from(partition):
             recipe["copied_from"] = originals
-        of_site = [*self.inbox.requirements(), *Folder(self.settings.data).requirements()]
+        of_site = self.once_a_look(self._site_requirements)
         if of_site or IDS in suffixes:
             recipe["requirements"] = [GATE_RECIPE, _ifctester_version(), of_site]
         if self.uploads(partition).is_unfinished:
@@ -134,10 +131,15 @@ class BimStage(Stage):
         return Observation(listing, recipe=recipe, token=rollback.at if rollback else "", idle=idle)
 
     def _copied_from(self, partition: str) -> list[str]:
-        if self._shown_orphans is None:
-            self._shown_orphans = [orphan for orphan in self.orphans() if orphan.shown_as]
-        size = read_size(self.kept_folder(partition)) if self._shown_orphans else None
-        return copied_from(self._shown_orphans, size.models) if size else []
+        orphans = self.once_a_look(self._shown_orphans)
+        size = read_size(self.kept_folder(partition)) if orphans else None
+        return copied_from(orphans, size.models) if size else []
+
+    def _shown_orphans(self) -> list[Orphan]:
+        return [orphan for orphan in self.orphans() if orphan.shown_as]
+
+    def _site_requirements(self) -> list[Entry]:
+        return [*self.inbox.requirements(), *Folder(self.settings.data).requirements()]
 
     def warming_up(self) -> AbstractContextManager[None]:
         # A command may have used libraries whose threads a copy of it would lack.

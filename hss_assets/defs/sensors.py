@@ -23,6 +23,7 @@ from hss_assets.progress import announce
 from hss_assets.reconcile.attempt import describe
 from hss_assets.reconcile.keys import to_key
 from hss_assets.reconcile.ledger import Ledger
+from hss_assets.reconcile.rota import Rota
 from hss_assets.reconcile.stage import Stage, fingerprint
 from hss_assets.reconcile.survey import BRIEFLY, Status, survey, sweep_scratch, wants_daemon_run
 from hss_assets.runtime.instance import LOCATION
@@ -75,6 +76,7 @@ def _sensor(
 ) -> dg.SensorDefinition:
     failed_at, site = -math.inf, None
     settings: Settings | None = None
+    rotas: list[Rota] = []
 
     @dg.sensor(
         name=f"{flow}_sensor",
@@ -90,9 +92,11 @@ def _sensor(
             with resource.process_config_and_initialize_cm() as resolved:
                 site = resolved
         try:
-            settings = settings.reload() if settings else site.settings()
+            before, settings = settings, settings.reload() if settings else site.settings()
+            if settings is not before:
+                rotas[:] = [Rota() for _ in jobs]
             settings.refuse_unknown_tables(SECTIONS)
-            tick = _tick(context, jobs, [job.stage(settings, site.connect_s3) for job in jobs])
+            tick = _tick(context, jobs, [job.stage(settings, site.connect_s3) for job in jobs], rotas)
             webhook.report_problem(settings, "settings", None)
         except HssError as error:
             webhook.report_problem(site.defaults(), "settings", str(error))
@@ -112,10 +116,12 @@ def _sensor(
     return sensor
 
 
-def _tick(context: dg.SensorEvaluationContext, jobs: Sequence[Job], stages: Sequence[Stage]) -> _Tick:
+def _tick(
+    context: dg.SensorEvaluationContext, jobs: Sequence[Job], stages: Sequence[Stage], rotas: Sequence[Rota]
+) -> _Tick:
     tick, before = _Tick(), (context.cursor or "").split()
     location = context.code_location_origin.location_name if context.code_location_origin else LOCATION
-    for job, stage, statuses in zip(jobs, stages, _survey_patiently(stages), strict=True):
+    for job, stage, statuses in zip(jobs, stages, _survey_patiently(stages, rotas), strict=True):
         webhook.report_failures(stage, statuses)
         tick.statuses += statuses
         tick.errors += [status.error for status in statuses if status.error and status.last is None]
@@ -151,14 +157,18 @@ def _check_loose_files(tick: _Tick, job: Job, stage: Stage, before: Sequence[str
             tick.events.append(dg.AssetCheckEvaluation(**verdict(stage, check)))
 
 
-def _survey_patiently(stages: Sequence[Stage]) -> list[list[Status]]:
+def _survey_patiently(stages: Sequence[Stage], rotas: Sequence[Rota]) -> list[list[Status]]:
     """A tick that finds nothing due waits for files that are about to settle, or for a run to end.
 
     Otherwise each of those would cost a whole round of the daemon, at every step of a chain.
     """
+
+    def look() -> list[list[Status]]:
+        return [survey(stage, patience=BRIEFLY, rota=rota) for stage, rota in zip(stages, rotas, strict=True)]
+
     now, settings = time.time(), stages[0].settings
     running = live_runs(settings)
-    surveys = [survey(stage, patience=BRIEFLY) for stage in stages]
+    surveys = look()
     statuses = [status for found in surveys for status in found]
     soon = [s.settles_at for s in statuses if s.settles_at and s.settles_at <= now + _PATIENCE_SECONDS]
     if any(status.due for status in statuses) or not (soon or running):
@@ -167,7 +177,7 @@ def _survey_patiently(stages: Sequence[Stage]) -> list[list[Status]]:
         time.sleep(_POLL_SECONDS)
         if not running <= live_runs(settings):
             break
-    return [survey(stage, patience=BRIEFLY) for stage in stages]
+    return look()
 
 
 def _summary(statuses: Sequence[Status]) -> str:

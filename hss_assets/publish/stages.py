@@ -67,18 +67,21 @@ class PublishStage(_Publishing):
         files = self._files.get(partition, [f"{partition}.zip"])
         if len(files) > 1:
             raise InputError(f"{' and '.join(files)} would be published under one name. Remove one.")
-        return self.input_folder() / files[0]
+        return self.once_a_look(self.input_folder) / files[0]
 
     def observe(self, partition: str) -> Observation:
+        return Observation(list_file(self.archive(partition)), recipe=self._recipe)
+
+    @cached_property
+    def _recipe(self) -> dict[str, Any]:
         settings = self.config.model_dump(mode="json", exclude={"inbox", "initial_roles", "grace_seconds"})
         database = self.config.database_url
-        recipe = {
+        return {
             "version": RECIPE_VERSION,
             "settings": settings,
             # Its host and name, without the password.
             "database": database and database.get_secret_value().rpartition("@")[2],
         }
-        return Observation(list_file(self.archive(partition)), recipe=recipe)
 
     def output_state(self, partition: str) -> Any:
         """Only what is on this machine: remote stores are not polled."""
@@ -90,8 +93,11 @@ class PublishStage(_Publishing):
         if config.data.is_local or config.wfs.backend == BUILTIN:
             state["data"] = FolderStore(data_root(self.settings)).size(config.data.path_of(partition)) or 0
         if BUILTIN in (config.wfs.backend, config.catalogue.backend) and not config.database_url:
-            state["catalogue"] = catalogue_identity(self.settings)
+            state["catalogue"] = self.once_a_look(self._catalogue_identity)
         return state
+
+    def _catalogue_identity(self) -> str | None:
+        return catalogue_identity(self.settings)
 
     def rename(self, old: str, new: str) -> None:
         self.publisher(old).pass_publication_to(new)

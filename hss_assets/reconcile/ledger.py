@@ -50,13 +50,19 @@ class Ledger:
     """The reconciler's files for one partition."""
 
     def __init__(self, settings: Settings, stage: str, partition: str) -> None:
-        name = slug(partition)
+        self._settings, self._stage, self._name = settings, stage, slug(partition)
         self.partition = partition
-        self.folder = _records(settings, stage) / name
-        self.lock = settings.locks / stage / f"{name}.lock"
-        self.scratch = scratch_root(settings, stage) / name
-        self._withdrawn = _withdrawals(settings, stage) / f"{name}.json"
-        self._accepted = settings.kept / "accepted" / stage / f"{name}.json"
+        self.folder = _records(settings, stage) / self._name
+        self.lock = settings.locks / f"{stage}/{self._name}.lock"
+        self._withdrawn = _withdrawals(settings, stage) / f"{self._name}.json"
+
+    @property
+    def scratch(self) -> Path:
+        return scratch_root(self._settings, self._stage) / self._name
+
+    @property
+    def _accepted(self) -> Path:
+        return self._settings.kept / "accepted" / self._stage / f"{self._name}.json"
 
     def last(self) -> Record | None:
         found = self.recall("last")
@@ -113,11 +119,11 @@ def scratch_root(settings: Settings, stage: str) -> Path:
 
 
 def _records(settings: Settings, stage: str) -> Path:
-    return settings.derived / "changes" / stage
+    return settings.derived / f"changes/{stage}"
 
 
 def _withdrawals(settings: Settings, stage: str) -> Path:
-    return settings.kept / "withdrawn" / stage
+    return settings.kept / f"withdrawn/{stage}"
 
 
 def _write(file: Path, value: Any, *, durable: bool) -> None:

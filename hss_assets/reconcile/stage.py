@@ -3,18 +3,20 @@
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from hss_assets.reconcile.bucket_scans import Scan
 from hss_assets.reconcile.ledger import Ledger
 from hss_assets.reconcile.listing import Listing
 from hss_assets.settings import Settings
 from hss_assets.storage.stores.access import S3Connector
+
+T = TypeVar("T")
 
 
 def fingerprint(*parts: Any) -> str:
@@ -76,6 +78,24 @@ class Stage(ABC):
     def __init__(self, settings: Settings, s3: S3Connector) -> None:
         self.settings = settings
         self.s3 = s3
+        self._shared: dict[Callable[[], Any], Any] | None = None
+
+    @contextmanager
+    def one_look(self) -> Iterator[None]:
+        """Surrounds a look at all partitions."""
+        self._shared = {}
+        try:
+            yield
+        finally:
+            self._shared = None
+
+    def once_a_look(self, method: Callable[[], T]) -> T:
+        """For what is the same for every partition. Outside a look it is found anew each time."""
+        if (shared := self._shared) is None:
+            return method()
+        if method not in shared:
+            shared[method] = method()
+        return shared[method]
 
     @abstractmethod
     def partitions(self) -> list[str]:

@@ -12,6 +12,7 @@ from hss_assets.reconcile.bucket_scans import GRACE_SECONDS, Scan
 from hss_assets.reconcile.decision import Action, decide
 from hss_assets.reconcile.ledger import Ledger, Record, recorded_partitions, scratch_root
 from hss_assets.reconcile.listing import Listing
+from hss_assets.reconcile.rota import Rota
 from hss_assets.reconcile.settling import settle, vouch_for
 from hss_assets.reconcile.stage import Stage, fingerprint
 from hss_assets.storage.locks import hold_if_free, is_held
@@ -45,7 +46,11 @@ class Status:
 
 
 def survey(
-    stage: Stage, *, with_vanished: bool = False, patience: float = _SILENCE_SECONDS + 1
+    stage: Stage,
+    *,
+    with_vanished: bool = False,
+    patience: float = _SILENCE_SECONDS + 1,
+    rota: Rota | None = None,
 ) -> list[Status]:
     """The status of each partition. One that cannot be listed fails alone.
 
@@ -58,7 +63,10 @@ def survey(
         present = stage.partitions()
         if not present or stage.is_emptied():
             refuse_missing_folder(stage)
-        statuses = [status_of(stage, partition) for partition in present]
+        if rota:
+            rota.turn()
+        with stage.one_look():
+            statuses = [status_of(stage, partition, rota) for partition in present]
         statuses = [_once_listed(stage, status, patience) for status in statuses]
         if with_vanished:
             vanished = set(recorded_partitions(stage.settings, stage.name)) - set(present)
@@ -68,9 +76,9 @@ def survey(
     return statuses
 
 
-def status_of(stage: Stage, partition: str) -> Status:
+def status_of(stage: Stage, partition: str, rota: Rota | None = None) -> Status:
     try:
-        return _status_of(stage, partition)
+        return _status_of(stage, partition, rota or Rota())
     except Exception as error:
         return _unlisted(partition, error)
 
@@ -96,7 +104,7 @@ def _unlisted(partition: str | None, error: Exception) -> Status:
     return Status(partition, "failed", reason, describe(error))
 
 
-def _status_of(stage: Stage, partition: str) -> Status:
+def _status_of(stage: Stage, partition: str, rota: Rota) -> Status:
     ledger = Ledger(stage.settings, stage.name, partition)
     was_running = is_held(ledger.lock)
     if scan := stage.unfinished_scan(partition):
@@ -105,7 +113,7 @@ def _status_of(stage: Stage, partition: str) -> Status:
         return _being_listed(partition, scan, ledger.last())
     observation = stage.observe(partition)
     last = ledger.last()
-    outputs = fingerprint(stage.output_state(partition))
+    outputs = rota.outputs(stage, partition, last)
     now = time.time()
     # Asked before and after, so that a run that ends or begins meanwhile is not taken for a dead one.
     running = was_running or is_held(ledger.lock)

@@ -19,6 +19,7 @@ from hss_assets.reconcile.decision import retry_delay
 from hss_assets.reconcile.keys import from_key, to_key
 from hss_assets.reconcile.ledger import Ledger
 from hss_assets.reconcile.listing import list_file, list_folder, list_names
+from hss_assets.reconcile.rota import OUTPUTS_A_LOOK, Rota
 from hss_assets.reconcile.stage import Observation, Stage, Withdrawal
 from hss_assets.reconcile.survey import hand_over, status_of, survey, sweep_scratch, wants_daemon_run
 from hss_assets.reconcile.withdrawal import plan_withdrawal, withdraw
@@ -342,3 +343,20 @@ def test_an_inbox_that_is_suddenly_empty_is_an_outage_until_something_is_in_it(s
     assert (status.state, "is empty" in status.error) == ("failed", True)
     site.write("in/.keep", "")
     assert survey(stage) == []
+
+
+def test_among_many_partitions_an_input_is_noticed_at_once_and_a_lost_output_in_its_turn(site, stage):
+    names = [f"p{number:02}" for number in range(3 * OUTPUTS_A_LOOK)]
+    shutil.rmtree(site.data / "in/p")
+    for name in names:
+        site.write(f"in/{name}/a", "A")
+        build(stage, name)
+    rota = Rota()
+
+    def waiting():
+        return [status.partition for status in survey(stage, rota=rota) if status.state != "fresh"]
+
+    assert waiting() == []
+    site.write(f"in/{names[-1]}/a", "B")
+    (site.data / "joined" / names[-2]).unlink()
+    assert [waiting() for _ in range(5)] == [names[-1:]] * 2 + [names[-2:]] * 3
