@@ -2,7 +2,7 @@
 Dagster.
 
 Real tiles from North Rhine-Westphalia and Hamburg, and from Delft, whose buildings have more faces, are
-imported once and copied side by side to 10,000 and to 100,000 buildings. For the time a building, that of
+imported once and copied side by side. For the time a building, that of
 the tiles alone is taken off both. City2TABULA publishes 101 to 256 buildings a second, on 22 cores and other
 data.
 """
@@ -104,16 +104,35 @@ def extracted(data: Path, part: str, buildings: float) -> tuple[Path, int, harne
     return folder, computed, run
 
 
+def correct(data: Path, part: str, folder: Path, total: int) -> tuple[harness.Measured, int]:
+    _, _, change, corrected = PARTS[part]
+    tile = min(folder.iterdir())
+    tile.write_bytes(tile.read_bytes().replace(change, change + b"x"))
+    city.imported(data, total, corrected)
+    return step(data, "features")
+
+
+def in_a_large_country(data: Path, scale: float) -> list[city.Row]:
+    """The two take turns, and each counts with its median of three."""
+    sizes = {data / "town": city.BUILDINGS * scale / 10, data / "country": city.BUILDINGS * scale * 10}
+    built = {site: extracted(site, "gml", size)[:2] for site, size in sizes.items()}
+    rounds = [[correct(site, "gml", *found)[0] for site, found in built.items()] for _ in range(3)]
+    small, large = map(harness.median, zip(*rounds, strict=True))
+    (_, few), (_, many) = built.values()
+    result = (
+        f"{small.seconds:.1f} s and {large.seconds:.1f} s; {small.peak_mb:.0f} MB and {large.peak_mb:.0f} MB"
+    )
+    what = f"one corrected tile among {few:,} and among {many:,}"
+    return [(what, result, "about the same: under 1.5 times", large.seconds < 1.5 * small.seconds)]
+
+
 def rows(data: Path, part: str, scale: float) -> list[city.Row]:
-    title, _, change, corrected = PARTS[part]
+    title, _, _, corrected = PARTS[part]
     _, fewest, least = extracted(data / "least", part, 1)
     _, few, small = extracted(data / "small", part, city.BUILDINGS * scale / 10)
     archive, _ = step(data / "small", "archive")
     folder, total, run = extracted(data / "large", part, city.BUILDINGS * scale)
-    tile = min(folder.iterdir())
-    tile.write_bytes(tile.read_bytes().replace(change, change + b"x"))
-    city.imported(data / "large", total, corrected)
-    again, computed = step(data / "large", "features")
+    again, computed = correct(data / "large", part, folder, total)
     rate = total / run.seconds
     growth = (run.cpu_seconds - least.cpu_seconds) / (total - fewest)
     growth /= (small.cpu_seconds - least.cpu_seconds) / (few - fewest)
@@ -140,13 +159,14 @@ PARTS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join([*PARTS, "country"]))
     parser.add_argument("--scale", type=float, default=1)
     options = parser.parse_args()
     found = []
-    for part in options.parts or PARTS:
+    for part in options.parts or (*PARTS, "country"):
         with tempfile.TemporaryDirectory() as folder:
-            found += rows(Path(folder), part, options.scale)
+            data, scale = Path(folder), options.scale
+            found += rows(data, part, scale) if part in PARTS else in_a_large_country(data, scale)
     harness.report("City features", found)
 
 

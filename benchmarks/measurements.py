@@ -1,9 +1,9 @@
 """The input is a year of readings from 100 meters in one standard CSV file, with no ids. Whole processes are
 timed, start-up included. The first row runs a collector's steps alone, without Dagster and without usage. dlt
 reads the file with PyArrow and merges it into DuckDB on the four columns of the default id, with no
-validation. Polars turns it into Parquet with `try_parse_dates`. The four take turns, and each counts with its
-median of three. The usage question is put to `hss serve` three times, and once as a command. Each table's
-rows are counted afterwards.
+validation. DuckDB alone loads it, keeps one row of each id and sums by hour, into a database file. Polars
+only turns it into Parquet. They take turns, and each counts with its median of three. The usage question is
+put to `hss serve` three times, and once as a command.
 """
 
 import argparse
@@ -41,6 +41,22 @@ with begin(CollectorStage(load_settings(sys.argv[1]), None), "bench") as attempt
     attempt.once(collector_run.load)
 """
 POLARS = "import sys, polars; polars.scan_csv(sys.argv[1], try_parse_dates=True).sink_parquet(sys.argv[2])"
+DUCKDB = """
+import sys, duckdb
+
+database = duckdb.connect(sys.argv[2])
+database.execute(
+    "CREATE TABLE readings AS SELECT DISTINCT ON (providerId, meterId, eventId, startAt) * FROM read_csv(?)",
+    [sys.argv[1]],
+)
+database.execute('''
+    CREATE TABLE hourly AS
+    SELECT providerId, meterId, eventId, location, epoch_ms(startAt) // 3600000 AS hour,
+        sum("measurement.watts" * duration) / 3.6e9 AS kwh
+    FROM readings GROUP BY ALL
+''')
+database.close()
+"""
 DLT = """
 import sys, dlt, pyarrow.csv
 
@@ -109,11 +125,12 @@ def against_peers(folder: Path, scale: float) -> list[Result]:
     commands = (
         [sys.executable, "-c", POLARS, file, output / "peer.parquet"],
         [peer("dlt") / "python", "-c", DLT, file, output],
+        [sys.executable, "-c", DUCKDB, file, output / "peer.duckdb"],
         [sys.executable, "-c", INGEST, data],
         [*HSS, "--data", data, "sync"],
     )
     rounds = [[afresh(*command) for command in commands] for _ in range(3)]
-    polars, dlt, ingest, sync = map(median, zip(*rounds, strict=True))
+    polars, dlt, duckdb, ingest, sync = map(median, zip(*rounds, strict=True))
     check_rows(data, rows)
     faster, slower = dlt.seconds / ingest.seconds, sync.seconds / polars.seconds
     return [
@@ -132,7 +149,29 @@ def against_peers(folder: Path, scale: float) -> list[Result]:
             "3 times at most",
             slower <= 3,
         ),
+        (
+            "the same, against DuckDB",
+            f"{sync.peak_mb:.0f} MB; DuckDB {duckdb.seconds:.1f} s ({duckdb.cpu_seconds:.0f} s CPU), "
+            f"{duckdb.peak_mb:.0f} MB: {sync.seconds / duckdb.seconds:.2f} times",
+            "1.5 times at most, under 1 GB",
+            sync.seconds <= 1.5 * duckdb.seconds and sync.peak_mb < 1000,
+        ),
+        appended_line(data, file, rows),
     ]
+
+
+def appended_line(data: Path, file: Path, rows: int) -> Result:
+    def kept() -> int:
+        return sum(path.stat().st_size for path in (data / "var" / "kept").rglob("*") if path.is_file())
+
+    before = kept()
+    with file.open("ab") as out:
+        readings(rows, 1, step_for(rows)).write_csv(out, include_header=False)
+    run = measure([*HSS, "--data", data, "sync"], VARIABLES)
+    check_rows(data, rows + 1)
+    grown = kept() - before
+    result = f"{grown:,} bytes more in `var/kept/`; {run.seconds:.1f} s"
+    return "`hss sync` of one line appended to that file", result, "under 100 kB", grown < 100_000
 
 
 def large_table(folder: Path, scale: float) -> list[Result]:
@@ -201,7 +240,7 @@ def main() -> None:
     for name in options.parts or parts:
         with tempfile.TemporaryDirectory() as folder:
             results += parts[name](Path(folder), options.scale)
-    report("Measurements", results, "dlt")
+    report("Measurements", results, "dlt", "DuckDB", "Polars")
 
 
 if __name__ == "__main__":

@@ -4,7 +4,8 @@ hss alternate with nine against the peer, and the medians are given. Afterwards,
 `ngsi_history` are counted against those that were acknowledged.
 
 For the backlog, the spool is filled directly, and `hss sync` is timed as a whole process, with Dagster's
-start and the routing by the grouping rules.
+start and the routing by the grouping rules. So is a re-route of a file sink from one file for each entity
+to one for each rule.
 """
 
 import argparse
@@ -23,7 +24,7 @@ from typing import Any
 
 import httpx
 import uvloop
-from harness import HSS, measure, report
+from harness import HSS, Measured, measure, report
 
 from hss_assets.ngsi.history.table import views
 from hss_assets.ngsi.receive.notification import Notification
@@ -79,7 +80,7 @@ def lay_out(data: Path) -> Path:
         }
         for number in range(RULES)
     ]
-    (data / "ngsi").mkdir(parents=True)
+    (data / "ngsi").mkdir(parents=True, exist_ok=True)
     (data / "ngsi" / "grouping_rules.conf").write_text(json.dumps({"grouping_rules": rules}))
     return data
 
@@ -164,7 +165,7 @@ def acknowledge(data: Path, seconds: float) -> list[tuple[str, str, str, bool | 
     ]
 
 
-def drain(data: Path, count: int) -> list[tuple[str, str, str, bool | None]]:
+def spool(data: Path, count: int) -> None:
     settings = load_settings(data)
     writer, rules = SpoolWriter(Spool(settings), 4096), RuleBook(settings).current().version
     for start in range(0, count, MAX_GROUP):
@@ -174,10 +175,33 @@ def drain(data: Path, count: int) -> list[tuple[str, str, str, bool | None]]:
             [Notification(0, now, "plant", "/hall", "normalized", None, "", body(n)) for n in numbers], rules
         )
     writer.close()
+
+
+def drain(data: Path, count: int) -> list[tuple[str, str, str, bool | None]]:
+    spool(data, count)
     run = measure([*HSS, "--data", data, "sync"])
     result = f"{run.seconds:.1f} s ({run.cpu_seconds:.1f} s of CPU), {run.peak_mb:,.0f} MB"
     met = run.seconds <= 60 and stored(data) == count if count >= 10**6 else None
     return [(f"`hss sync` of {count:,} spooled notifications", result, "60 s for a million", met)]
+
+
+def rerouted(data: Path, count: int) -> Measured:
+    data.mkdir()
+    (data / "hss.toml").write_text('[ngsi.files.out]\nfolder = "history"\nenable_grouping = true\n')
+    spool(data, count)
+    measure([*HSS, "--data", data, "sync"])
+    run = measure([*HSS, "--data", lay_out(data), "ngsi", "reroute", "--sink", "out"])
+    moved = sum(file.read_bytes().count(b"\n") for file in data.glob("history/plant/meters/*/*.txt"))
+    if moved != (expected := 2 * sum(number % (RULES + 25) < RULES for number in range(count))):
+        raise SystemExit(f"The rules' files have {moved} lines, not {expected}.")
+    return run
+
+
+def reroute(folder: Path, count: int) -> list[tuple[str, str, str, bool | None]]:
+    few, many = rerouted(folder / "few", count // 4), rerouted(folder / "many", count)
+    result = f"{few.seconds:.0f} s and {many.seconds:.0f} s; {few.peak_mb:,.0f} MB and {many.peak_mb:,.0f} MB"
+    met = many.seconds <= 4 * few.seconds and many.peak_mb <= 1.25 * few.peak_mb
+    return [(f"re-route of {count // 4:,} and of {count:,}", result, "4 times, in 1.25 the memory", met)]
 
 
 def main() -> None:
@@ -187,6 +211,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         rows = acknowledge(lay_out(Path(folder, "served")), max(0.5, 2 * scale))
         rows += drain(lay_out(Path(folder, "spooled")), int(10**6 * scale))
+        rows += reroute(Path(folder), int(10**6 * scale))
     report(f"Notifications: {CONNECTIONS} connections, {RULES} grouping rules", rows)
 
 
