@@ -89,7 +89,7 @@ def skipped_files(attempt: Attempt[CollectorStage]) -> list[str]:
 def load(attempt: Attempt[CollectorStage]) -> Loaded:
     from hss_assets.measurements.store.ingest import ingest
 
-    present = {printable(entry.path) for entry in attempt.listing.entries}
+    present = attempt.stage.source(attempt.partition).originals(attempt.listing)
     done = ingest(attempt.settings, attempt.partition, attempt.scratch, present)
     latest = {delivery.path: delivery for delivery in done.deliveries}
     just_read = {delivery.id for delivery in done.read}

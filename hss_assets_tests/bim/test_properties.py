@@ -207,3 +207,11 @@ def test_sets_that_are_written_out_for_each_element_keep_their_own_values(ifc, t
     before, line, after = text.rpartition(b"\n#")
     file.write_bytes(before + b"\n" + (comment and comment % last) + line[1:] + after)
     assert [(row[0], row[2]) for row in rows(read_ifc(file))] == stated
+
+
+def test_texts_of_several_lines_that_begin_alike_stay_apart(ifc, read):
+    for rating in ("F30", "F90"):
+        wall = ifc.element([ifc.box((1000, 1000, 1000))], "Wall", "Wall")
+        member = ifc.PropertySingleValue("Note", None, Raw(f"IFCTEXT('Tested (EN 1364);\n{rating}')"), None)
+        ifc.relate("DefinesByProperties", [wall], ifc.PropertySet(ifc.guid(), None, "Fire", None, [member]))
+    assert [row[2][-3:] for row in rows(read())] == ["F30", "F90"]

@@ -1,5 +1,6 @@
 """A logger that appends to one file: what is kept and read follows from what it added."""
 
+import gzip
 import hashlib
 import io
 import json
@@ -91,10 +92,67 @@ def test_a_table_is_made_again_from_one_reading_and_each_row_keeps_its_rank(site
     for minute in (4, 6):
         append(site, lines(minute, minute + 1, 1))
         collect(site)
-    query = "SELECT list(watts ORDER BY start_at) FROM measurements"
-    assert site.sql(query) == [([1, 2, 2, 2, 1, 2, 1],)]
+    assert site.sql(WATTS) == [([1, 2, 2, 2, 1, 2, 1],)]
     assert rebuilt(site).rows_read == 6 + 5
-    assert site.sql(query) == [([1, 2, 2, 2, 1, 2, 1],)]
+    assert site.sql(WATTS) == [([1, 2, 2, 2, 1, 2, 1],)]
+
+
+WATTS = "SELECT list(watts ORDER BY start_at) FROM measurements"
+WRITERS = {
+    "gzip": lambda text: gzip.compress(text.encode()),
+    "carriage returns": lambda text: text.replace("\n", "\r").encode(),
+    "line ends first": lambda text: ("\r\n" * text.startswith("p,") + text.rstrip()).encode(),
+}
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_a_correction_outlives_a_rebuild_however_the_logger_writes(site, writer):
+    for text in (f"{HEADER}\n{lines(0, 2, 1)}", lines(2, 3, 1), None, lines(3, 4, 1)):
+        if text:
+            append(site, WRITERS[writer](text), LOG + ".gz" * (writer == "gzip"))
+        else:
+            site.write("measurements/c/corrections.csv", f"{HEADER}\n{lines(1, 3, 2)}")
+        collect(site, usage=False)
+    assert site.sql(WATTS) == [([1, 2, 2, 1],)]
+    rebuilt(site)
+    assert site.sql(WATTS) == [([1, 2, 2, 1],)]
+
+
+def test_an_old_line_that_is_appended_again_undoes_no_correction(site):
+    append(site, f"{HEADER}\n{lines(0, 3, 1)}")
+    collect(site, usage=False)
+    site.write("measurements/c/corrections.csv", f"{HEADER}\n{lines(1, 2, 2)}")
+    collect(site, usage=False)
+    append(site, lines(1, 4, 1))
+    collect(site, usage=False)
+    assert site.sql(WATTS) == [([1, 2, 1, 1],)]
+    rebuilt(site)
+    assert site.sql(WATTS) == [([1, 2, 1, 1],)]
+
+
+@pytest.mark.parametrize(("early", "late"), [(5, 9999), (65535, 5)])
+def test_a_marker_is_told_by_values_of_its_meter_far_above(site, early, late):
+    def rare(minute, watts):
+        return lines(minute, minute + 1, watts).replace("p,m,", "p,rare,")
+
+    for text in (f"{HEADER}\n{lines(0, 400, 7)}{rare(400, early)}{lines(400, 4000, 7)}", rare(4000, late)):
+        append(site, text)
+        collect(site, usage=False)
+    assert site.sql("SELECT sum(watts) FROM measurements WHERE meter_id = 'rare'") == [(5,)]
+
+
+@pytest.mark.parametrize(("piece", "left"), [(0, 5000), (0, 0), (1, None), (2, 90)])
+def test_a_kept_piece_that_is_lost_or_damaged_is_taken_from_the_log_again(site, piece, left):
+    texts = [f"{HEADER}\n{lines(0, 6000)}", lines(6000, 6001), lines(6001, 6002)]
+    for text in texts:
+        append(site, text)
+        collect(site, usage=False)
+    kept = Deliveries(site.settings)
+    file = kept.contents.file(kept.of("c")[piece].sha256)
+    file.unlink() if left is None else file.write_bytes(file.read_bytes()[:left])
+    assert not rebuilt(site).unreadable
+    assert site.sql("SELECT count(*) FROM measurements") == [(6002,)]
+    assert [kept.read(d).read().decode() for d in kept.of("c")] == ["".join(texts[:n]) for n in (1, 2, 3)]
 
 
 def test_lines_before_one_that_spoils_the_file_stay_also_in_a_new_table(site):

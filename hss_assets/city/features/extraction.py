@@ -63,13 +63,14 @@ def extract_features(attempt: Attempt[FeaturesStage]) -> Extracted:
     def state() -> object:
         """All but the buildings that decides what a run does."""
         commits = [latest_commit(own.path) for own in (table, schema.ids_table(settings, country.name))]
-        return RECIPE, country.srid, datum_grids(), wishes.features, labeller.version, commits
+        return RECIPE, country.srid, datum_grids(), wishes.features, labeller.version, commits, promoted
 
     with table.writer() as writer:
         features = Snapshot(table)
         imported, beside = (
             Snapshot(of(settings, country.name)) for of in (buildings_table, neighbours_table)
         )
+        promoted = _imported_neighbours(imported, beside)
         tiles = Tiles(table.path, imported, beside)
         part = None if limit else _changed_part(tiles, state(), country)
         small = stragglers(features.data_files)
@@ -97,8 +98,11 @@ def extract_features(attempt: Attempt[FeaturesStage]) -> Extracted:
         if labeller.typology:
             labeller.notes[TABULA] += labeller.typology.gaps(labeller.matching, tiles.samples)
         index = with_neighbours(index, index_of(beside), numbered.filter(is_in_part))
-        if part and beside.data_files:
-            index = _without_imported_elsewhere(index, imported)
+        if part and promoted:
+            keys = pl.DataFrame(promoted, index.select(KEY).schema, orient="row").with_columns(
+                is_imported=False
+            )
+            index = index.join(keys, [*KEY, "is_imported"], "anti", maintain_order="left")
         is_new = index["stored_basis"].is_null()
         is_wanted = wishes.features.selects(index.select(BOUNDS).to_numpy())
         if limit:
@@ -151,11 +155,12 @@ def _all_ids(imported: Snapshot) -> pl.Series:
     return imported.buildings().select("object_id").collect().to_series()
 
 
-def _without_imported_elsewhere(index: pl.DataFrame, imported: Snapshot) -> pl.DataFrame:
+def _imported_neighbours(imported: Snapshot, beside: Snapshot) -> list[tuple[object, ...]]:
     """A building that is imported is no mere neighbour, even if that copy of it stands far away."""
-    ids = index.filter(~pl.col("is_imported"))["object_id"].implode()
-    known = imported.buildings().filter(pl.col("object_id").is_in(ids)).select(*KEY, is_imported=False)
-    return index.join(known.collect(), [*KEY, "is_imported"], "anti", maintain_order="left")
+    if not beside.data_files:
+        return []
+    both = imported.buildings().select(KEY).join(beside.buildings().select(KEY), KEY, "semi")
+    return both.sort(KEY).collect(engine="streaming").rows()
 
 
 def _with_ids(

@@ -6,7 +6,6 @@ its last lines are read twice, without what was added and with it. What differs 
 """
 
 import io
-import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -35,7 +34,7 @@ class Excerpt:
     @classmethod
     def of(cls, path: str, head: bytes, end: bytes, size: int) -> "Excerpt | None":
         """From the first and last bytes of a file of `size`. None if it cannot be cut at line ends."""
-        if not has_plain_lines(path, head) or not json.detect_encoding(head[:4]).startswith("utf-8"):
+        if not has_plain_lines(path, head):
             return None
         if len(end) == size:
             return cls(b"", end)

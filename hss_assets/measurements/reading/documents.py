@@ -2,6 +2,8 @@
 
 import gzip
 import io
+import json
+import re
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -59,10 +61,11 @@ def is_json(path: str) -> bool:
 
 
 def has_plain_lines(path: str, head: bytes) -> bool:
-    """Whether a document with these first bytes has a record on each line, as they stand."""
+    """Whether a document with these first bytes has a record on each line, and a byte 10 ends each."""
     stream: io.BufferedReader = io.BufferedReader(io.BytesIO(head))
     is_one_record = path.lower().endswith(".json") or is_workbook(stream) or is_xml(stream)
-    return not (is_one_record or head.startswith(_GZIP))
+    is_wide = not json.detect_encoding(head[:4]).startswith("utf-8")
+    return not (is_one_record or is_wide or head.startswith(_GZIP) or re.search(rb"\r[^\r\n]", head))
 
 
 def read_document(stream: io.BufferedReader, path: str, name: str, collector: Collector) -> Iterator[Block]:

@@ -76,11 +76,17 @@ def _read(cell: pl.Expr, point: str, thousands: str) -> pl.Expr:
     return pl.when(fits & number.is_finite()).then(number)
 
 
+def possible_markers(values: pl.Series) -> pl.Series:
+    value, rows = pl.col("value"), values.to_frame("value")
+    if not rows.select((value.min() <= -99) | (value.max() >= 3276)).item():
+        return pl.repeat(False, len(values), eager=True)
+    is_suspect = value.is_in([*_SURE, *_LIKELY]) | (value.abs() >= _BEYOND_ANY_METER)
+    return rows.select(is_suspect.fill_null(False)).to_series()
+
+
 def without_markers(values: pl.Series, deliveries: pl.Series, meters: pl.Series) -> pl.Series:
     value, own = pl.col("value"), ("delivery", "meter")
     rows = pl.DataFrame({"delivery": deliveries, "meter": meters, "value": values})
-    if not rows.select((value.min() <= -99) | (value.max() >= 3276)).item():
-        return values
     rows = rows.with_columns(marker=value.is_in([*_SURE, *_LIKELY]))
     void, others = value.abs() >= _BEYOND_ANY_METER, pl.when(~pl.col("marker")).then(value)
     for marker in rows.filter("marker")["value"].unique():

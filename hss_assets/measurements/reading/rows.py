@@ -26,7 +26,7 @@ from hss_assets.measurements.model.units import UNIT_NAMES, quantity_of
 from hss_assets.measurements.reading.closing_total import without_closing_totals
 from hss_assets.measurements.reading.headers import STANDARD
 from hss_assets.measurements.reading.layout import FACTOR, Layout
-from hss_assets.measurements.reading.numbers import read_numbers, without_markers
+from hss_assets.measurements.reading.numbers import possible_markers, read_numbers, without_markers
 from hss_assets.measurements.reading.outcome import INFERRED, MARKERS, REPEATED_HOUR
 from hss_assets.measurements.reading.periods import place_periods
 from hss_assets.measurements.reading.spellings import Ambiguity, TwoWays
@@ -151,10 +151,10 @@ class RowMaker:
                     spared[_NOT_A_NUMBER.format(label)] = unread & counts
                     unread &= ~counts
                 faults.append((unread, told))
-                values = without_markers(columns[name], rows["delivery"], rows["meter"])
-                if values.count() < columns[name].count():
+                if (suspects := possible_markers(columns[name])).any():
+                    self._count(rows, {MARKERS: pl.lit(suspects)})
+                    values = without_markers(columns[name], rows["delivery"], rows["meter"])
                     is_marker = values.is_null() & columns[name].is_not_null()
-                    self._count(rows, {MARKERS: pl.lit(is_marker)})
                     columns[name], columns[_TEXT + name] = values, number.text.set(is_marker, None)
                 if (factor := FACTOR + name.removeprefix(MEASURE)) in rows:
                     columns[name] = columns[name] * rows[factor]

@@ -8,7 +8,7 @@ import io
 import os
 import struct
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -36,8 +36,10 @@ class _Link(NamedTuple):
 
 
 class Contents:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    """`mend` is called for a content whose file is gone or damaged, and says whether it has put it back."""
+
+    def __init__(self, folder: Path, mend: Callable[[str], bool] = lambda sha256: False) -> None:
+        self._folder, self._mend = folder, mend
 
     def file(self, sha256: str) -> Path:
         return self._folder / sha256[:2] / f"{sha256}.zst"
@@ -60,6 +62,15 @@ class Contents:
             if not (link and content == link.base):
                 self._enter(draft, content)
         return content
+
+    def restore(self, content: Content, source: BinaryIO, incoming: Path) -> bool:
+        """Keep it anew, if `source` begins with it."""
+        digest = hashlib.sha256()
+        with _draft(incoming) as draft:
+            size = _copy(source, draft, digest, content.size)
+            if is_it := Content(digest.hexdigest(), size) == content:
+                self._enter(draft, content)
+        return is_it
 
     def shrink(self, content: Content, earlier: Content, incoming: Path) -> bool:
         """Keep only the rest of a whole content that begins with an `earlier` one, which must be sound."""
@@ -96,25 +107,36 @@ class Contents:
 
     def _chunks(self, sha256: str, position: int) -> Iterator[bytes]:
         """Each file is judged as it is when it is opened, since `shrink` may be at work."""
-        import pyarrow as pa
+        waiting, finished, mended = [sha256], None, set()
 
-        waiting, finished = [sha256], None
+        def mend(piece: str) -> None:
+            if piece in mended or not self._mend(piece):
+                raise _lost(self.file(piece), "damaged")
+            mended.add(piece)
+            waiting.append(piece)
+
         while waiting:
             with self._open(waiting[-1]) as file:
                 link = _read_link(file)
                 at = link.base.size if link else 0
                 if link and at > position:
                     if link.base.sha256 == finished:
-                        raise _lost(self.file(finished), "cut short")
-                    waiting.append(link.base.sha256)
+                        mend(link.base.sha256)
+                    else:
+                        waiting.append(link.base.sha256)
                     continue
                 finished = waiting.pop()
-                with pa.CompressedInputStream(file, "zstd") as stream:
-                    while chunk := stream.read(_CHUNK_BYTES // 4):
+                try:
+                    for chunk in _decompressed(file):
                         at += len(chunk)
                         if at > position:
                             yield chunk[position - at :]
                             position = at
+                except OSError as error:
+                    # Arrow's own have no number.
+                    if error.errno:
+                        raise
+                    mend(finished)
 
     def _is_sound(self, content: Content) -> bool:
         digest = hashlib.sha256()
@@ -139,10 +161,10 @@ class Contents:
             return _read_link(file)
 
     def _open(self, sha256: str) -> BinaryIO:
-        try:
-            return self.file(sha256).open("rb")
-        except FileNotFoundError as cause:
-            raise _lost(self.file(sha256), "gone") from cause
+        file = self.file(sha256)
+        if not (file.exists() or self._mend(sha256)):
+            raise _lost(file, "gone")
+        return file.open("rb")
 
     def _enter(self, draft: BinaryIO, content: Content) -> None:
         draft.flush()
@@ -198,6 +220,14 @@ def _copy(source: BinaryIO, target: BinaryIO | None, digest: Any, most: int = 1 
             # A frame for each chunk is quicker than one stream, and reads as one.
             target.write(pa.compress(chunk, "zstd"))
     return size
+
+
+def _decompressed(file: BinaryIO) -> Iterator[bytes]:
+    import pyarrow as pa
+
+    with pa.CompressedInputStream(file, "zstd") as stream:
+        while chunk := stream.read(_CHUNK_BYTES // 4):
+            yield chunk
 
 
 def _is_seekable(source: BinaryIO) -> bool:

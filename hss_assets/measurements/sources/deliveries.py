@@ -4,7 +4,7 @@ import io
 import json
 import sqlite3
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
@@ -47,6 +47,10 @@ class Arrival(NamedTuple):
     """The listing's ctime or ETag; None for a request."""
 
 
+Originals = Mapping[str, Callable[[], AbstractContextManager[BinaryIO]]]
+"""What opens each of a collector's files as it is now, by its path."""
+
+
 class Delivery(NamedTuple):
     id: int
     """Among the versions of one path, a greater id is a later version."""
@@ -69,9 +73,10 @@ class Delivery(NamedTuple):
 
 
 class Deliveries:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, originals: Originals | None = None) -> None:
         self.folder = settings.kept / "measurements"
-        self.contents = Contents(self.folder / "content")
+        self.contents = Contents(self.folder / "content", self._restore)
+        self._originals = originals or {}
 
     def collectors(self) -> list[str]:
         with self._open() as database:
@@ -261,6 +266,16 @@ class Deliveries:
                 if whole.read(len(chunk)) != chunk:
                     return None
             return whole.read(1)
+
+    def _restore(self, sha256: str) -> bool:
+        """Each later version of a growing file stands on this one, and the file itself still has it."""
+        with self._open() as database:
+            found = database.execute(f"{_SELECT} INDEXED BY by_content WHERE sha256 = ?", [sha256]).fetchall()
+        for delivery in (d for d in map(Delivery._make, found) if d.path in self._originals):
+            with self._originals[delivery.path]() as source:
+                if self.contents.restore(delivery.content, source, self.folder / "incoming"):
+                    return True
+        return False
 
     def _flush_names(self, arrivals: Sequence[Arrival]) -> None:
         folders = {self.contents.file(arrival.sha256).parent for arrival in arrivals}

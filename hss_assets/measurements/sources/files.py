@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -15,7 +15,7 @@ from hss_assets.errors import InputError, OutageError
 from hss_assets.measurements.model.templates import match_pattern
 from hss_assets.measurements.settings import SITE_TABLES, Bucket, Collector, MeasurementsSettings
 from hss_assets.measurements.sources.collectors import is_gone
-from hss_assets.measurements.sources.deliveries import Arrival, Deliveries, Delivery
+from hss_assets.measurements.sources.deliveries import Arrival, Deliveries, Delivery, Originals
 from hss_assets.reconcile.bucket_scans import Scan, scan_bucket
 from hss_assets.reconcile.content_hashes import ensure_unmoved
 from hss_assets.reconcile.listing import Entry, Listing, list_bucket, list_folder, list_names
@@ -130,6 +130,14 @@ class Source:
                 fetched.unchanged += len(arrivals) - len(new)
                 bar.update(len(results))
         return fetched
+
+    def originals(self, listing: Listing) -> Originals:
+        opener = cache(lambda: self._opener(listing))
+
+        def opened(entry: Entry) -> Any:
+            return opener()(entry)
+
+        return {printable(entry.path): partial(opened, entry) for entry in listing.entries}
 
     def _renamed(self, arrivals: list[Arrival], present: set[str]) -> dict[str, str]:
         """By the path of a file, that of one with the same content which is gone."""

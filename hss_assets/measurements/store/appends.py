@@ -5,6 +5,7 @@ rules for lines of one file hold across all of them, and each ranks by when it c
 differ from a reading of the whole new version, nothing is done here, and that reading follows.
 """
 
+import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -25,7 +26,7 @@ from hss_assets.measurements.sources.deliveries import Deliveries, Delivery
 from hss_assets.measurements.store.conflicts import own_rivals, shared_hashes
 from hss_assets.measurements.store.deduplicate import decide, unsettled_lines
 from hss_assets.measurements.store.edits import Edits, Fate
-from hss_assets.measurements.store.new_rows import add_rows, with_since
+from hss_assets.measurements.store.new_rows import add_rows, count_lines, with_since
 from hss_assets.measurements.store.readings import Reading
 from hss_assets.measurements.store.table import FileWriter, RowFile
 
@@ -102,7 +103,8 @@ class Appends:
             return None
         if before.older_ms and _meets(change, before, before.older_ms):
             return None
-        ends = [change.line_ends + added.count(b"\n", 0, version.size - last.size) for version in versions]
+        sizes = [version.size - last.size for version in versions]
+        ends = [change.line_ends + count for count in count_lines(io.BytesIO(added), sizes)]
         out = FileWriter(self._scratch)
         for kind, rows in change.added.items():
             rows = with_since(rows, [version.id for version in versions], ends)

@@ -176,6 +176,10 @@ def _within_a_file(verdicts: _Verdicts) -> None:
     is_bill = (pl.col("length") >= SHORTEST_BILL_MS) & pl.col("amount").ne(0).fill_null(False)
     content = pl.when(is_bill).then("whole").otherwise("numbers").alias("content")
     merges = ~pl.col("adds")
+    if verdicts.left.select((pl.col("since") != pl.col("delivery")).any()).item():
+        # A line that a logger appends again is no newer than it was.
+        first = pl.when(merges).then(pl.min("rank").over(*_LINE, content)).otherwise("rank")
+        verdicts.left = verdicts.left.with_columns(rank=first)
     verdicts.rule(Fate.REPEATED, merges & ~pl.struct(*_LINE, content).is_last_distinct())
     verdicts.rule(Fate.REPEATED, (pl.col("amount") == 0) & (pl.col("amount") != 0).any().over(_LINE))
     # On the day of an exchange, the old meter and the new one are both read.
@@ -195,7 +199,7 @@ def _between_deliveries(verdicts: _Verdicts) -> None:
     def loses(*key: str) -> pl.Expr:
         return pl.col("delivery") != pl.last("delivery").over(key)
 
-    left = verdicts.left
+    left = verdicts.left = verdicts.left.sort("rank", maintain_order=True)
     verdicts.rule(Fate.SUPERSEDED, loses(*_READING, "flow", "tariff"))
     if left["tariff"].n_unique() > 1:
         # A line that names no tariff stands for all of them.

@@ -2,13 +2,13 @@
 
 import shutil
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hss_assets.errors import OutageError
 from hss_assets.measurements.sources.collectors import Transforms
-from hss_assets.measurements.sources.deliveries import Deliveries, Delivery
+from hss_assets.measurements.sources.deliveries import Deliveries, Delivery, Originals
 from hss_assets.measurements.store.appends import Append, Appends
 from hss_assets.measurements.store.commit import commit, sweep_hashes
 from hss_assets.measurements.store.edits import Edits, Fate
@@ -35,16 +35,18 @@ class Ingested:
     """The paths of files that came together and disagree: the one that lost, and the one that won."""
 
 
-def ingest(settings: Settings, name: str, scratch: Path, paths: Iterable[str] = ()) -> Ingested:
+def ingest(settings: Settings, name: str, scratch: Path, present: Originals | None = None) -> Ingested:
     """The caller holds the collector's lock. The table's is held only to look it up and to commit."""
-    kept, log = Deliveries(settings), Readings(rows_table(settings).path)
+    kept, log = Deliveries(settings, present), Readings(rows_table(settings).path)
     digests = read_index(settings).month_digests
     table_id, files = _open_table(settings, scratch)
     transforms = Transforms(settings, name)
     recipe = fingerprint(transforms.recipe())
     reached = log.reached(name, recipe)
     changed, revision = kept.changed_since(name, reached)
-    lasts = kept.latest(name, {*paths, *(delivery.path for delivery in changed)}, standing_at=reached)
+    lasts = kept.latest(
+        name, {*(present or ()), *(delivery.path for delivery in changed)}, standing_at=reached
+    )
     known = log.of(delivery.id for delivery in (*lasts, *changed))
     appends = _read_appends(Appends(transforms, kept, files, scratch), lasts, changed, known)
     whole = {delivery.path for delivery in changed} - {append.last.path for append in appends}

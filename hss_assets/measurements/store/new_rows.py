@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import polars as pl
@@ -79,7 +80,14 @@ def _runs(due: Sequence[Delivery], kept: Deliveries) -> list[list[Delivery]]:
                 continue
         runs.append([delivery])
         latest[delivery.path] = runs[-1]
-    return runs
+    return [part for run in runs for part in ([run] if _has_lines(run, kept) else ([d] for d in run))]
+
+
+def _has_lines(run: Sequence[Delivery], kept: Deliveries) -> bool:
+    """Without them, the last version does not tell which of its rows came when."""
+    with suppress(InputError):
+        return len(run) == 1 or has_plain_lines(run[-1].path, kept.contents.head(run[-1].sha256))
+    return True
 
 
 def _read_with_any_settings(
@@ -120,12 +128,17 @@ def _read(
         Document(d.id, d.path, partial(kept.read, d), d.received_ns // 10**6)
         for d in progress.track(due, name)
     )
-    line_ends = cache(lambda delivery: _line_ends(spans[delivery], kept))
+
+    @cache
+    def line_ends(delivery: int) -> list[int]:
+        with kept.read(spans[delivery][-1]) as stream:
+            return count_lines(stream, [version.size for version in spans[delivery]])
+
     out = FileWriter(scratch)
     for kind, batch in prefetch(reader.read(documents), _BATCHES_AHEAD):
         for rows in batch.partition_by("delivery") if spans else [batch]:
-            if (delivery := rows["delivery"][0]) in spans and (ends := line_ends(delivery)):
-                rows = with_since(rows, [version.id for version in spans[delivery]], ends)
+            if (delivery := rows["delivery"][0]) in spans:
+                rows = with_since(rows, [version.id for version in spans[delivery]], line_ends(delivery))
             source = pl.lit(
                 due[0].path if len(due) == 1 else paths.gather(ids.search_sorted(rows["delivery"]))
             )
@@ -152,17 +165,20 @@ def with_since(rows: pl.DataFrame, versions: Sequence[int], line_ends: Sequence[
     return rows.with_columns(since=np.array(versions)[places])
 
 
-def _line_ends(versions: Sequence[Delivery], kept: Deliveries) -> list[int]:
-    """How many each has. Empty if its records are not its lines."""
-    if not has_plain_lines(versions[0].path, kept.contents.head(versions[0].sha256)):
-        return []
-    ends, count, position = [], 0, 0
-    with kept.read(versions[-1]) as stream:
-        for version in versions:
-            while chunk := stream.read(min(version.size - position, 1 << 20)):
-                count, position = count + chunk.count(b"\n"), position + len(chunk)
-            ends.append(count)
-    return ends
+def count_lines(stream: BinaryIO, sizes: Sequence[int]) -> list[int]:
+    """The whole lines in so many first bytes. A logger may write a line's end with the next line."""
+    counts, count, position, following = [], 0, 0, stream.read(1)
+    for size in sizes:
+        while following and position < size:
+            wanted = min(size - position, 1 << 20)
+            chunk = following + stream.read(wanted)
+            count, position, following = (
+                count + chunk.count(b"\n", 0, wanted),
+                position + wanted,
+                chunk[wanted:],
+            )
+        counts.append(count + (following in (b"\r", b"\n")))
+    return counts
 
 
 def _by_month(rows: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:
