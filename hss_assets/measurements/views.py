@@ -172,7 +172,7 @@ def _usage_hourly(settings: Settings, connection: Connection) -> str:
 def _twin_meters(settings: Settings, connection: Connection) -> str:
     pairs = {
         (coarse.provider_id, coarse.meter_id, fine.provider_id, fine.meter_id)
-        for fine, coarse in Catalogue(connection, settings).twins()
+        for fine, coarse in Catalogue(connection, settings).twins
     }
     names = ("provider_id", "meter_id", "finer_provider_id", "finer_meter_id")
     register(connection, "_twins", dict.fromkeys(names, str), sorted(pairs))

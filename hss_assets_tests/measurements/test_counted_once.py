@@ -201,6 +201,23 @@ def test_a_corrected_bill_wins_though_its_period_differs_by_a_day(site):
     assert usage(site)["totals"][0]["energy_kwh"] == approx(900)
 
 
+@pytest.mark.parametrize(
+    ("text", "rejected"),
+    [
+        ("a,{1},100;a,{2},200;Total,,,300", []),
+        ("a,{1},100;a,{2},200;,Summe,,300", []),
+        ("a,{1},100;Total a,,,100;b,{1},200;Total b,,,200;Grand total,,,300", []),
+        ("a,{1},100;a,{2},200;Total,,,450", [4]),
+        ("a,{1},100;a,{2},200;b,,,300", [4]),
+    ],
+)
+def test_a_total_with_no_date_is_rejected_only_if_the_lines_do_not_add_up_to_it(text, rejected):
+    periods = None, "2025-01-01,2025-01-31", "2025-02-01,2025-02-28"
+    settings = {"meter": "{Meter}", "start": "{From}", "end": "{To} 24:00", "values": [{"column": "kWh"}]}
+    read = Read("Meter,From,To,kWh\n" + text.format(*periods).replace(";", "\n") + "\n", **settings)
+    assert (read["kwh"], [line for line, *_ in read.rejected]) == ([100, 200], rejected)
+
+
 @pytest.mark.parametrize("closing", [{"meter": "Total"}, {"note": "Summe"}], ids=str)
 def test_a_closing_total_adds_nothing_whatever_its_meter_and_date(closing):
     lines = [row(f"2024-01-0{n}", kwh=n) for n in (1, 2)]

@@ -57,6 +57,11 @@ def totals(site, *rows, records=()):
             648,
             id="one location is the fuller",
         ),
+        pytest.param(
+            [*(row(START + n * DAY, 1440, "m", "web", kwh=20) for n in range(28)), *bills("m", 283, 286)],
+            560,
+            id="days that are all alike are still the finer",
+        ),
         pytest.param([*intervals("m"), *bills("m", 100, 100)], 848, id="two meters by their sums"),
         pytest.param([*intervals("m"), *intervals("m", "other", WEEK[::-1])], 1296, id="two by their days"),
         pytest.param(
@@ -68,6 +73,12 @@ def totals(site, *rows, records=()):
 )
 def test_energy_counts_once_for_each_real_meter(site, rows, kwh):
     assert totals(site, *rows) == approx([kwh] * 3)
+
+
+def test_intervals_with_no_location_are_where_their_bills_say(site):
+    totals(site, *intervals("m"), *bills("m", 324, 330, location="building:hall"))
+    (hall,) = usage(site, "location:building")["rows"]
+    assert "hall" in hall.values() and (hall["energy_kwh"], hall["counted_kwh"]) == approx((648, 648))
 
 
 def test_a_sub_meter_is_under_both_and_each_provider_can_be_asked_alone(site):

@@ -120,6 +120,10 @@ def _named(year: Year, building: str | None) -> str:
     return year.estate.buildings.get(building, {}).get("name") or "no building"
 
 
+def _with_providers(meter: Meter) -> str:
+    return f"{meter.id} ({' and '.join([meter.provider, *meter.other_providers])})"
+
+
 def _buildings_of(year: Year, meter: Meter) -> str:
     return " and ".join(_named(year, building) for building, _ in meter.owners)
 
@@ -186,7 +190,7 @@ def _of_duplicates(year: Year) -> Iterator[Note]:
     yield from _listed(
         "assumed",
         "Several providers report these meters and agree, so their energy counts once: {}.",
-        (f"{m.id} ({' and '.join([m.provider, *m.other_providers])})" for m in meters if m.other_providers),
+        (_with_providers(m) for m in meters if m.other_providers),
     )
     yield from _listed(
         "missing",
@@ -344,7 +348,7 @@ def _sources(
             "source",
             f"A m³ of {carrier} counts as {kwh:g} kWh, from the setting measurements.calorific_values.",
         )
-    billed = (str(meter) for meter in year.estate.meters if days.billed_share[meter.index, now].any())
+    billed = (_with_providers(m) for m in year.estate.meters if days.billed_share[m.index, now].any())
     yield from _listed("source", "The costs of these meters are as their bills state them: {}.", billed)
     for source, tariff in list(tariffs.items())[:_MOST_NAMED]:
         scope = _scope(tariff)

@@ -34,6 +34,7 @@ _ASKED_BY_READER = {
         "add",
     ),
 }
+_OR_ZONE = " If they are in the hour that comes twice in autumn, give the file's `--time-zone` instead."
 _ZONE = "In which time zone are its times? Until you say, they are read in the site's, which is UTC."
 
 
@@ -124,6 +125,7 @@ def _tried(trial: Trial, settings: dict[str, Any], answers: Answers) -> DryRun |
         if key == "duplicates" and (zone := next((q for q in answers.open if q.key == "time_zone"), None)):
             answers.open[answers.open.index(zone)] = Question(zone.key, zone.text, zone.example)
         else:
+            text += _OR_ZONE * (key == "duplicates")
             answers.ask(Question(key, f"{str(error).partition('. ')[0].capitalize()}. {text}", example))
         return None
 

@@ -42,11 +42,11 @@ class Excerpt:
         start = end.find(b"\n", max(len(first) - 1 - (size - len(end)), 0)) + 1
         return cls(first, end[start:]) if start and first.count(b"\n") > _HEAD_LINES // 10 else None
 
-    def may_close_with_total(self, added: bytes) -> bool:
-        """Only all the lines together show whether a last one is their total."""
+    def may_have_total(self, added: bytes) -> bool:
+        """Only all the lines together show whether a last or a new one is their total."""
         lasts = (text.rstrip().rpartition(b"\n")[2] for text in (self.window, self.window + added))
         is_rare = bool(self.head) and len(_TOTAL.findall(self.window)) < _USUAL_WORD_LINES
-        return is_rare and any(map(_TOTAL.search, lasts))
+        return is_rare and any(map(_TOTAL.search, (*lasts, added)))
 
 
 @dataclass(frozen=True)

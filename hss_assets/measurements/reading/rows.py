@@ -23,7 +23,6 @@ from hss_assets.measurements.model.fields import (
     UNMAPPED,
 )
 from hss_assets.measurements.model.units import UNIT_NAMES, quantity_of
-from hss_assets.measurements.reading.closing_total import without_closing_totals
 from hss_assets.measurements.reading.headers import STANDARD
 from hss_assets.measurements.reading.layout import FACTOR, Layout
 from hss_assets.measurements.reading.numbers import possible_markers, read_numbers, without_markers
@@ -31,6 +30,7 @@ from hss_assets.measurements.reading.outcome import INFERRED, MARKERS, REPEATED_
 from hss_assets.measurements.reading.periods import place_periods
 from hss_assets.measurements.reading.spellings import Ambiguity, TwoWays
 from hss_assets.measurements.reading.timestamps import Timestamps, read_timestamps
+from hss_assets.measurements.reading.total_lines import without_bare_totals, without_closing_totals
 from hss_assets.measurements.settings import Collector
 from hss_assets.storage.blocks import Block
 
@@ -188,7 +188,7 @@ class RowMaker:
             unread = pl.col("reason").str.contains("^(measurement|The unit)")
             rows = rows.filter(pl.any_horizontal(unread, *(pl.col(m).is_not_null() for m in measures)))
         rows = _blame(rows, self._period_faults(rows, layout))
-        good, bad = _part(rows)
+        good, bad = _part(without_bare_totals(rows, (_TEXT + "start", _TEXT + "end")))
         good = without_closing_totals(good)
         self._count_warnings(good)
         if self._collector.values:

@@ -18,7 +18,7 @@ from hss_assets.settings import Settings
 if TYPE_CHECKING:
     from hss_assets.measurements.reading.reader import Reader
 
-RECIPE = 5
+RECIPE = 6
 """Raise it when the same delivery and settings give other rows: every delivery is then read again."""
 HISTORY = "settings"
 """A note: each of the collector's transforms in turn."""

@@ -86,7 +86,7 @@ class Appends:
             with contents.read(latest.sha256, last.size - size) as stream:
                 end, added = stream.read(size), stream.read()
             excerpt = Excerpt.of(last.path, head, end, last.size)
-            if not excerpt or excerpt.may_close_with_total(added):
+            if not excerpt or excerpt.may_have_total(added):
                 continue
             change = read_change(
                 lambda: self._transforms.current.reader(self._transforms.name, self._scratch),

@@ -5,15 +5,16 @@ Nothing of this is stored, so a new meter record or carbon table shows at once, 
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from functools import cache
+from functools import cache, cached_property
 
 from hss_assets.measurements.model.carriers import UNKNOWN, carrier_named
 from hss_assets.measurements.model.fields import DEFAULT_CARRIER, DEFAULT_DIRECTION, SERIES
 from hss_assets.measurements.settings import MeasurementsSettings
+from hss_assets.measurements.store.index import read_index
 from hss_assets.measurements.store.meters import COLUMNS, current_meters, parents_of
 from hss_assets.measurements.usage.carbon import factors, load_intensities, source_of
 from hss_assets.measurements.usage.series import Series, location_levels, register
-from hss_assets.measurements.usage.twins import find_twins
+from hss_assets.measurements.usage.twins import find_twins, may_lack_place
 from hss_assets.meter_hierarchy import Hierarchy, Meter
 from hss_assets.settings import Settings
 from hss_assets.storage.tables.views import Connection
@@ -53,6 +54,10 @@ class Catalogue:
                     calorific.get(carrier),
                 )
             )
+        if may_lack_place(self.series):
+            both_ways = (*self.twins, *(pair[::-1] for pair in self.twins))
+            places = {one.series: other.location for one, other in both_ways if other.location}
+            self.series = [s._replace(location=s.location or places.get(s.series)) for s in self.series]
 
     def register_series(self, name: str) -> None:
         types = dict.fromkeys(Series._fields, str) | {"series": int, "kwh_per_m3": float}
@@ -94,7 +99,7 @@ class Catalogue:
             by_meter[self._identity(series), series.carrier, series.direction].append(series)
         numbered = {series.series: series for series in chosen}
         finer, twins = defaultdict(set), defaultdict(set)
-        for fine, coarse in self.twins():
+        for fine, coarse in self.twins:
             finer[coarse.series].add(fine.series)
             twins[fine.series].add(coarse)
             twins[coarse.series].add(fine)
@@ -122,10 +127,13 @@ class Catalogue:
         register(self._connection, f"{name}_above", {"family": int, "series": int, "same_group": bool}, above)
         return bool(members)
 
+    @cached_property
     def twins(self) -> list[tuple[Series, Series]]:
         """Where two providers report one meter: each series of the finer, with each of the coarser."""
         zone = self._settings.section(MeasurementsSettings).time_zone
-        return find_twins(self._connection, self.series, zone)
+        last_seen = read_index(self._settings).last_seen
+        spacing_ms = {(provider, meter): spacing for provider, meter, _, spacing in last_seen}
+        return find_twins(self._connection, self.series, zone, spacing_ms)
 
     def _identity(self, series: Series) -> Meter:
         return self._hierarchy.identity((series.provider_id, series.meter_id))

@@ -1,7 +1,7 @@
 """One meter that two providers report, found from their ids, places and figures."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, pairwise, product
 
 import numpy as np
@@ -12,6 +12,7 @@ from hss_assets.meter_namesakes import MOST_PROVIDERS, namesakes_agree
 from hss_assets.storage.tables.quoting import sql_text
 from hss_assets.storage.tables.views import Connection
 
+_CLEARLY_FINER = 5
 _HOURS = """
     SELECT meter, period_start, sum(coalesce(energy_kwh, volume_m3 * kwh_per_m3, volume_m3)) AS amount,
         max(covered_ms) AS ms
@@ -27,8 +28,13 @@ _DAYS = f"""
     FROM ({_HOURS}) JOIN _namesake_days USING (period_start) WHERE amount IS NOT NULL GROUP BY ALL"""
 
 
-def find_twins(connection: Connection, series: Sequence[Series], zone: str) -> list[tuple[Series, Series]]:
-    """Each series of the one that is read more often, with each of the other. One year settles it."""
+def find_twins(
+    connection: Connection, series: Sequence[Series], zone: str, spacing_ms: Mapping[tuple[str, str], float]
+) -> list[tuple[Series, Series]]:
+    """Each series of the one that is read more often, with each of the other. One year settles it.
+
+    `spacing_ms` is the mean time between each meter's rows.
+    """
     pairs = list(_namesakes(series))
     if not pairs:
         return []
@@ -54,10 +60,19 @@ def find_twins(connection: Connection, series: Sequence[Series], zone: str) -> l
     twins: list[tuple[Series, Series]] = []
     for pair in pairs:
         fine, coarse = sorted(pair, key=fineness.__getitem__, reverse=True)
+        ours, theirs = (spacing_ms.get((own[0].provider_id, own[0].meter_id), 0) for own in (fine, coarse))
+        # Figures that never change do not show how often they were read.
+        if ours > _CLEARLY_FINER * theirs > 0:
+            fine, coarse = coarse, fine
         both = [row[fine], row[coarse]]
         if any(namesakes_agree(amount[both], coverage[both], day_ms, year) for year in years):
             twins += product(fine, coarse)
     return twins
+
+
+def may_lack_place(series: Sequence[Series]) -> bool:
+    """Whether one with no location has a namesake with one."""
+    return any(len({bool(one.location) for one in (*a, *b)}) > 1 for a, b in _namesakes(series))
 
 
 def _namesakes(series: Sequence[Series]) -> Iterator[tuple[tuple[Series, ...], tuple[Series, ...]]]:
