@@ -8,9 +8,11 @@ import pytest
 from alembic.script import ScriptDirectory
 from hypothesis import HealthCheck, settings
 
+from hss_assets import workers
 from hss_assets.runtime.instance import open_instance
 from hss_assets.storage.silence import forget_silences
 from hss_assets.sync import running
+from hss_assets_tests.support.forked_workers import ForkedWorker
 from hss_assets_tests.support.servers import postgres, s3_server, sshd  # noqa: F401
 from hss_assets_tests.support.site import Site
 
@@ -27,6 +29,8 @@ settings.load_profile("hss")
 for name in [name for name in os.environ if name.startswith("HSS_") or name == "DAGSTER_HOME"]:
     del os.environ[name]
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", DAGSTER_DISABLE_TELEMETRY="1", PROJ_NETWORK="OFF")
+# Its idle threads spin, on cores that other tests need.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 # A background job ignores SIGINT. Dagster would do the same for SIGTERM, and the tests' servers inherit it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -78,6 +82,14 @@ def history_in_memory(request):
     with pytest.MonkeyPatch.context() as patch:
         if _FLOWS & set(request.path.relative_to(request.config.rootpath).parts):
             patch.setattr(running, "open_instance", lambda settings: nullcontext(instance()))
+        yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def forked_workers(request):
+    with pytest.MonkeyPatch.context() as patch:
+        if request.path.name != "test_workers.py":
+            patch.setattr(workers, "_spawn", ForkedWorker)
         yield
 
 

@@ -34,6 +34,7 @@ def test_a_real_revision_with_new_global_ids_is_held_until_the_old_one_goes(site
     assert site.sql(COUNTS) == [("KIT-EDC_B.ifc", 264)]
 
 
+@pytest.mark.long
 def test_two_files_that_are_accepted_stay_so_under_any_names(site):
     site.write("inbox/hall/a.ifc", box_model(2))
     site.write("inbox/hall/b.ifc", box_model(3, height=4))
@@ -56,6 +57,7 @@ def test_one_design_is_a_revision_only_in_the_same_place(site, tmp_path, easting
     assert ("holds 6 of the same elements" in converted(site.data / "g", tmp_path).warnings) == is_revision
 
 
+@pytest.mark.long
 def test_the_real_disciplines_of_one_house_are_no_revisions(site):
     for name in ("buildingSMART-Anwenderhandbuch_AC13-V8.ifc", "Heizung_080729.Ifc", "Elektro_080729.Ifc"):
         site.write(f"inbox/hall/{name}", needs.shared(f"data/twin/{name}"))

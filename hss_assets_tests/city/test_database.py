@@ -75,6 +75,7 @@ CONTENT = st.dictionaries(st.sampled_from("ABCD"), st.integers(3, 4))
 SITES = itertools.count()
 
 
+@pytest.mark.long
 @settings(max_examples=15)
 @given(st.lists(st.dictionaries(st.sampled_from(FILES), CONTENT, min_size=1), min_size=2, max_size=4))
 def test_any_history_of_added_and_replaced_files_ends_as_a_fresh_import(tmp_path, monkeypatch, steps):

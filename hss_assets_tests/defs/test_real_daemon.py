@@ -84,6 +84,7 @@ def test_the_console_has_a_line_for_each_run_and_for_a_mistyped_setting(up):
     assert not re.search("Traceback|Stack Trace", up.log.read_text())
 
 
+@pytest.mark.long
 def test_a_manual_launch_waits_for_the_sensors_run_and_a_killed_run_frees_the_partition(up):
     office().write(up.site.data / "inbox/office/office.ifc")
     frozen = up.freeze_run("bim", "office")

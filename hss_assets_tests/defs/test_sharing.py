@@ -225,6 +225,7 @@ def test_another_teams_check_keeps_hsss_job_alive_and_makes_any_other_run_theirs
             assert is_own(instance, run, "hss") == expected
 
 
+@pytest.mark.long
 def test_an_input_has_just_what_was_asked_for_and_is_built(site):
     for name in ("a", "b", "gone", "withdrawn"):
         pump_house().write(site.data / f"inbox/{name}/house.ifc")

@@ -206,7 +206,13 @@ def json_log(rng):
 
 
 @pytest.mark.parametrize(
-    ("make", "seed"), [(standard_log, 1), (standard_log, 2), (local_log, 1), (local_log, 2), (json_log, 1)]
+    ("make", "seed"),
+    [
+        (standard_log, 1),
+        (local_log, 1),
+        (json_log, 1),
+        *(pytest.param(make, 2, marks=pytest.mark.long) for make in (standard_log, local_log)),
+    ],
 )
 def test_any_cuts_give_what_reading_each_version_whole_gives(tmp_path, monkeypatch, make, seed):
     monkeypatch.setattr(appends, "WINDOW_BYTES", 3000)

@@ -122,6 +122,7 @@ def test_notifications(upgraded):
     assert written == {"p1_Pump": 1, "p2_Pump": 1, "waiting_Pump": 1}
 
 
+@pytest.mark.long
 def test_the_inputs_come_back_with_new_file_times_and_change_nothing(upgraded):
     """It alters the folder, so it comes last."""
     for file in sorted(filter(Path.is_file, upgraded.inputs.rglob("*")), reverse=True):

@@ -396,6 +396,7 @@ def test_the_usage_page_charts_by_a_dimension_and_exports_it(browser, url, demo)
         expect(page.locator("#answer")).to_have_text(re.compile("^The last day is before the first"))
 
 
+@pytest.mark.long
 def test_the_usage_page_follows_an_import_and_shows_what_a_month_lacks(browser, site):
     def deliver(month, days):
         rows = [f"p,m,e,2025-{month:02}-{day:02}T00:00Z,86400000,10\n" for day in range(1, days + 1)]
@@ -494,6 +495,7 @@ def test_signing_in_with_the_provider_returns_to_the_same_view_and_renews_the_to
     assert realm.grants == ["authorization_code", "refresh_token"]
 
 
+@pytest.mark.long
 def test_an_empty_site_says_where_to_drop_files_and_what_becomes_of_them(browser, site):
     with serving(site) as url, opened(browser, url) as page:
         message = page.locator("#message")
@@ -512,6 +514,7 @@ def test_an_empty_site_says_where_to_drop_files_and_what_becomes_of_them(browser
         expect(page.locator("#status")).not_to_contain_text("Everything")
 
 
+@pytest.mark.long
 def test_groups_with_no_position_say_so_and_do_not_draw_the_home_view(browser, site):
     ifc = Ifc()
     ifc.element([ifc.box()])
@@ -526,6 +529,7 @@ def test_groups_with_no_position_say_so_and_do_not_draw_the_home_view(browser, s
     assert list(map(float, view[:2])) == pytest.approx(lonlat(513000, 5403000), abs=0.001)
 
 
+@pytest.mark.long
 def test_cesium_imagery_and_terrain_can_come_from_another_host(browser, demo, monkeypatch):
     with backdrop() as other, socket.create_server(("127.0.0.1", 0)) as bound:
         monkeypatch.setattr(viewer, "CESIUM_FOLDER", "absent")
