@@ -30,7 +30,7 @@ INTRODUCTION = """\
 # Benchmarks
 
 `make bench` installs the peers, measures every speed and memory target, and writes this page. It fails if a
-target is missed. It takes about an hour and 10 GB of temporary files; run it on a quiet machine.
+target is missed. It takes about 90 minutes and 10 GB of temporary files; run it on a quiet machine.
 `make bench ONLY="city viewer"` measures a part, and each script's `--help` shows how to run it smaller.
 
 The processing and city parts read public files from `../shared/data/`, whose licences keep them out of this
