@@ -201,7 +201,14 @@ def reroute(folder: Path, count: int) -> list[tuple[str, str, str, bool | None]]
     few, many = rerouted(folder / "few", count // 4), rerouted(folder / "many", count)
     result = f"{few.seconds:.0f} s and {many.seconds:.0f} s; {few.peak_mb:,.0f} MB and {many.peak_mb:,.0f} MB"
     met = many.seconds <= 1.2 * 4 * few.seconds and many.peak_mb <= 1.25 * few.peak_mb
-    return [(f"re-route of {count // 4:,} and of {count:,}", result, "for each, 1.2 times; memory 1.25 times", met)]
+    return [
+        (
+            f"re-route of {count // 4:,} and of {count:,}",
+            result,
+            "for each, 1.2 times; memory 1.25 times",
+            met,
+        )
+    ]
 
 
 def main() -> None:
