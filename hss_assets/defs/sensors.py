@@ -92,9 +92,10 @@ def _sensor(
             with resource.process_config_and_initialize_cm() as resolved:
                 site = resolved
         try:
-            before, settings = settings, settings.reload() if settings else site.settings()
-            if settings is not before:
+            current: Settings = settings.reload() if settings else site.settings()
+            if current is not settings:
                 rotas[:] = [Rota() for _ in jobs]
+            settings = current
             settings.refuse_unknown_tables(SECTIONS)
             tick = _tick(context, jobs, [job.stage(settings, site.connect_s3) for job in jobs], rotas)
             webhook.report_problem(settings, "settings", None)
