@@ -1,3 +1,5 @@
+import operator
+import os
 import signal
 import subprocess
 import sys
@@ -5,7 +7,7 @@ import sys
 import psutil
 import pytest
 
-from hss_assets.workers import WorkerCrashed, map_in_processes
+from hss_assets.workers import WorkerCrashed, map_in_processes, warm_worker
 from hss_assets_tests.support.waiting import until
 
 CRASH = f"__import__('os').kill(__import__('os').getpid(), {int(signal.SIGSEGV)})"
@@ -29,3 +31,17 @@ def test_a_busy_worker_dies_with_its_parent():
         worker = psutil.Process(int(parent.stderr.readline()))
         parent.kill()
     until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE, "the worker to end")
+
+
+def test_a_warm_worker_is_used_once_and_never_left_behind():
+    before = set(psutil.Process().children())
+    with warm_worker(os.getpid):
+        [spare] = set(psutil.Process().children()) - before
+        assert [outcome.result() for outcome in map_in_processes(operator.call, [os.getpid], 1)] == [
+            spare.pid
+        ]
+    with warm_worker(os.abort):
+        assert [outcome.result() for outcome in map_in_processes(abs, [-1], 1)] == [1]
+    with warm_worker(os.getpid):
+        pass
+    assert set(psutil.Process().children()) == before

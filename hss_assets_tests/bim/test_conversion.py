@@ -1,14 +1,12 @@
 """A group from its folder to its archive, without Dagster."""
 
 import hashlib
-import operator
 import os
 import tempfile
 import zipfile
 from dataclasses import replace
 from pathlib import Path
 
-import psutil
 import pytest
 
 from hss_assets.bim import formats, model_cache
@@ -20,7 +18,6 @@ from hss_assets.bim.tileset import build_tileset
 from hss_assets.errors import InputError
 from hss_assets.reconcile.listing import list_folder
 from hss_assets.settings import load_settings
-from hss_assets.workers import map_in_processes, warm_worker
 from hss_assets_tests.bim.archives import Archive, converted
 from hss_assets_tests.bim.ifc_files import Ifc, box_model
 from hss_assets_tests.bim.measures import box
@@ -178,17 +175,3 @@ def test_a_kernel_fault_takes_down_only_the_conversion(site, tmp_path, monkeypat
     monkeypatch.setattr(model_cache, "CPU_SECONDS_AT_LEAST", 2 if reader == "hang" else 60)
     with pytest.raises(InputError, match=rf"a\.ifc: {told} the geometry kernel"):
         converted(site.write("a.ifc", box_model()), tmp_path)
-
-
-def test_a_warm_worker_is_used_once_and_never_left_behind():
-    before = set(psutil.Process().children())
-    with warm_worker(os.getpid):
-        [spare] = set(psutil.Process().children()) - before
-        assert [outcome.result() for outcome in map_in_processes(operator.call, [os.getpid], 1)] == [
-            spare.pid
-        ]
-    with warm_worker(os.abort):
-        assert [outcome.result() for outcome in map_in_processes(abs, [-1], 1)] == [1]
-    with warm_worker(os.getpid):
-        pass
-    assert set(psutil.Process().children()) == before
