@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -132,10 +132,8 @@ class Source:
         return fetched
 
     def originals(self, listing: Listing) -> Originals:
-        opener = cache(lambda: self._opener(listing))
-
         def opened(entry: Entry) -> Any:
-            return opener()(entry)
+            return self._opener(listing)(entry)
 
         return {printable(entry.path): partial(opened, entry) for entry in listing.entries}
 

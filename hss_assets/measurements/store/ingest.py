@@ -115,16 +115,19 @@ def _open_table(settings: Settings, scratch: Path) -> tuple[str, list[RowFile]]:
             if log.table_id() is None and not files:
                 log.claim(table_id)
             if log.table_id() == table_id and all(file.path.exists() for file in files):
-                _drop_strangers(writer, log, Deliveries(settings), scratch)
-                return table_id, live_files(writer.folder, writer.delta)
+                return table_id, _without_strangers(writer, files, log, Deliveries(settings), scratch)
             shutil.rmtree(table.path)
 
 
-def _drop_strangers(writer: Writer, log: Readings, kept: Deliveries, scratch: Path) -> None:
+def _without_strangers(
+    writer: Writer, files: list[RowFile], log: Readings, kept: Deliveries, scratch: Path
+) -> list[RowFile]:
     """Rows that follow from other kept deliveries than these go, before their ids are given out again."""
     if strangers := kept.strangers(log.revisions()):
-        files, edits, theirs = live_files(writer.folder, writer.delta), Edits(), log.deliveries_of(strangers)
+        edits, theirs = Edits(), log.deliveries_of(strangers)
         for file in files:
             edits.mark_deliveries(file, theirs, Fate.DROPPED)
         commit(writer, files, (), edits, kept, scratch)
         log.reset(strangers)
+        return live_files(writer.folder, writer.delta)
+    return files
