@@ -15,7 +15,7 @@ from hss_assets.tiles.frames import find_frame
 from hss_assets.tiles.meshes import Meshes, ToEcef
 from hss_assets.tiles.metadata import property_columns
 from hss_assets.tiles.overviews import Overviews
-from hss_assets.tiles.parts import prepare_parts
+from hss_assets.tiles.parts import Parts, prepare_parts
 from hss_assets.tiles.planning import PlannedTile, feature_sizes, plan_overviews, plan_tiles
 from hss_assets.tiles.settings import TilesSettings
 from hss_assets.tiles.textures import fit_texture, thumbnail
@@ -61,9 +61,7 @@ def write_tiles(
     if parts is None:
         return None, np.eye(4)
     frame = find_frame(parts.low.min(axis=0), parts.high.max(axis=0), to_ecef, settings.tolerance_m / 20)
-    part_textures = np.full(len(parts.shapes), -1)
-    if parts.meshes.part_textures is not None and meshes.uvs is not None:
-        part_textures = parts.meshes.part_textures.astype(np.int64)
+    part_textures = _texture_rows(parts)
     textures = {
         row: fit_texture(meshes.textures[row]) for row in np.unique(part_textures).tolist() if row >= 0
     }
@@ -93,6 +91,13 @@ def write_tiles(
         return begin(planned)()[0], frame.to_ecef
 
 
+def _texture_rows(parts: Parts) -> np.ndarray:
+    """Each part's, or -1."""
+    if parts.meshes.part_textures is None or parts.meshes.uvs is None:
+        return np.full(len(parts.shapes), -1)
+    return parts.meshes.part_textures.astype(np.int64)
+
+
 def _write_overview(source: Source, overviews: Overviews, planned: PlannedTile, folder: Path) -> Tile:
     """Without its children."""
     overview = overviews.of(planned.parts, planned.overview_budget)
@@ -103,10 +108,7 @@ def _write_overview(source: Source, overviews: Overviews, planned: PlannedTile, 
         return replace(
             tile, triangles=0, geometric_error=float(overview.left_out_m), moved_m=settings.tolerance_m
         )
-    meshes = parts.meshes
-    rows = np.full(len(parts.shapes), -1)
-    if meshes.part_textures is not None and meshes.uvs is not None:
-        rows = meshes.part_textures.astype(np.int64)
+    rows = _texture_rows(parts)
     used = [row for row in np.unique(rows).tolist() if row >= 0]
     side_px = int(np.sqrt(_PIXELS_PER_TRIANGLE * planned.overview_budget / max(len(used), 1)))
     tolerance_m = max(overview.cell_m / _STEPS_ACROSS_A_CELL, settings.tolerance_m)
