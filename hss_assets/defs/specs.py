@@ -10,6 +10,7 @@ import dagster as dg
 
 from hss_assets.reconcile.attempt import Attempt
 from hss_assets.reconcile.stage import Stage
+from hss_assets.settings import Settings
 
 _MOST_LISTED = 100
 
@@ -34,6 +35,8 @@ class Rows:
     view: str
     partition: str | None
     """The SQL that gives a row's partition, where there are several."""
+    count: Callable[[Settings, str | None], tuple[int, int]] | None = None
+    """Gives all rows and a partition's without a query, for a view whose columns are fixed."""
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,13 @@ from typing import Any
 
 from hss_assets.measurements.settings import MeasurementsSettings, carbon_file, site_table
 from hss_assets.measurements.store.index import read_index
-from hss_assets.measurements.usage.receipts import built_month, month_digest
+from hss_assets.measurements.usage.receipts import built_month, built_months, month_digest
 from hss_assets.reconcile.ledger import Ledger, recorded_partitions
 from hss_assets.reconcile.listing import Listing, list_file
 from hss_assets.settings import Settings
 
-_DECIDE_FIGURES = {"time_zone", "weather_meter", "currency", "calorific_values", "retired_meters", "carbon"}
+_DECIDE_SERIES = {"time_zone", "calorific_values"}
+_DECIDE_FIGURES = {*_DECIDE_SERIES, "weather_meter", "currency", "retired_meters", "carbon"}
 
 
 def time_zone(settings: Settings) -> str:
@@ -27,9 +28,22 @@ def usage_version(settings: Settings, wanted: Iterable[str]) -> tuple[Any, bool]
     index = read_index(settings)
     due = {month: month_digest(index, month) for month in wanted if month in index.month_digests}
     built = {month: found.digest for month in due if (found := built_month(settings, month))}
-    records = [name for name in index.files if name.startswith("kind=meters/state=current/")]
     config = settings.section(MeasurementsSettings).model_dump(include=_DECIDE_FIGURES)
-    return [built, records, config], built == due
+    return [built, index.meter_files, config], built == due
+
+
+def meters_version(settings: Settings) -> Any:
+    """Changes with which meters there are and what they say of their place; None if there is no table."""
+    index, months = read_index(settings), built_months(settings).values()
+    if not index.table_id:
+        return None
+    config = settings.section(MeasurementsSettings).model_dump(include=_DECIDE_SERIES)
+    version = [index.meter_files, [built.series_since or built.digest for built in months], config]
+    ids = [meter.casefold() for _, meter, _, _ in index.last_seen]
+    # A meter takes the place of its namesake once their figures agree, and its building's name from a row.
+    if index.names_buildings or len(set(ids)) < len(ids):
+        version += [index.files, [built.digest for built in months]]
+    return version
 
 
 def unread_version(settings: Settings) -> Any:

@@ -1,9 +1,7 @@
 """The flow's one partition. Its inputs are other flows' tables, watched without opening them."""
 
-import os
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, ClassVar
 
 from hss_assets.reconcile.ledger import Ledger
@@ -28,20 +26,20 @@ class SiteStage(Stage):
     """The stages that bring buildings. `flows.py` names them, since flows do not import each other."""
     users_tables: ClassVar[Callable[[Settings], Listing]]
     """The list of buildings and the shares."""
+    meters_version: ClassVar[Callable[[Settings], Any]]
 
     def partitions(self) -> list[str]:
-        has_input = _stamp(_meter_index(self.settings)) or links_folder(self.settings).exists()
+        has_input = SiteStage.meters_version(self.settings) or links_folder(self.settings).exists()
         return [SITE] if has_input else []
 
     def observe(self, partition: str) -> Observation:
         settings = self.settings
         tables = [
-            settings.derived / "measurements" / "usage",
             *(settings.derived / "lake" / name for name in ("elements", "objects")),
             *sorted((settings.kept / "city").glob("*/buildings")),
             *sorted((settings.derived / "city_features").glob("*/buildings")),
         ]
-        token = fingerprint(_stamp(_meter_index(settings)), [latest_commit(table) for table in tables])
+        token = fingerprint(SiteStage.meters_version(settings), [latest_commit(table) for table in tables])
         observation = Observation(SiteStage.users_tables(settings), {"recipe": RECIPE}, token=token)
         last = Ledger(settings, self.name, partition).last()
         if last and last.fingerprint == observation.fingerprint:
@@ -66,14 +64,3 @@ class SiteStage(Stage):
 def _is_coming(status: Status) -> bool:
     """Not a folder that was built before and is being written to, which may never rest."""
     return status.state == "running" or (status.state == "waiting" and (status.due or status.last is None))
-
-
-def _meter_index(settings: Settings) -> Path:
-    return settings.derived / "measurements" / "rows" / "_index.json"
-
-
-def _stamp(file: Path) -> int | None:
-    try:
-        return os.stat(file).st_mtime_ns
-    except FileNotFoundError:
-        return None

@@ -1,5 +1,6 @@
 """Bringing stages up to date from a command, one after another."""
 
+import atexit
 import functools
 import gc
 import importlib
@@ -193,6 +194,7 @@ def _synchronise(stage: Stage, statuses: list[Status], dagster: Opener) -> list[
 @functools.cache
 def _load_dagster() -> None:
     """All that it makes stays, so collecting garbage among it would only add a fifth to the time."""
+    atexit.register(gc.freeze)
     gc.disable()
     try:
         importlib.import_module("hss_assets.sync.dagster_runs")

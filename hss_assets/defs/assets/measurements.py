@@ -8,6 +8,7 @@ from hss_assets.measurements.sources.collectors import RECIPE
 from hss_assets.measurements.stages import CollectorStage, UsageStage
 from hss_assets.measurements.store.index import rows_folder
 from hss_assets.measurements.usage.receipts import RECIPE as USAGE_RECIPE
+from hss_assets.measurements.usage.receipts import count_hours
 from hss_assets.reconcile.attempt import Attempt
 from hss_assets.wording import first_few
 
@@ -97,7 +98,7 @@ def _meters(attempt: Attempt[CollectorStage]) -> Report:
         "registers_continue": "No register falls or leaps as if its meter was changed.",
         "no_silent_meters": "Every meter is still reporting. The newest month checks this.",
     },
-    rows=Rows("usage_hourly", "strftime(period_start, '%Y-%m')"),
+    rows=Rows("usage_hourly", "strftime(period_start, '%Y-%m')", count_hours),
 )
 def _usage(attempt: Attempt[UsageStage]) -> Report:
     """Energy and other measures for each series and hour of one month, in UTC."""

@@ -38,6 +38,13 @@ class Index:
     live: bool = False
     """The newest row was recent when it arrived, so silence counts by the clock."""
     recipe: int = 1
+    names_buildings: bool = True
+    """Rows may say what their meter's building is called."""
+
+    @property
+    def meter_files(self) -> list[str]:
+        """Those with the current meter records."""
+        return [name for name in self.files if name.startswith("kind=meters/state=current/")]
 
     @cached_property
     def newest_ms(self) -> int:

@@ -78,7 +78,8 @@ def ingest(settings: Settings, name: str, scratch: Path, present: Originals | No
         if not revision:
             log.unlist(name)
         live = live_files(writer.folder, writer.delta)
-        now = refresh_index(settings, table_id, live).month_digests
+        columns = [column.name for column in writer.delta.schema().fields]
+        now = refresh_index(settings, table_id, live, columns).month_digests
         sweep_hashes(writer.folder, live)
         writer.vacuum()
     months = sorted(month for month in {*now, *digests} if now.get(month) != digests.get(month))

@@ -18,9 +18,10 @@ def current_meters(settings: Settings) -> "pa.Table":
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    names = [name for name in read_index(settings).files if name.startswith("kind=meters/state=current/")]
     schema = pa.schema([(name, pa.string()) for name in (*COLUMNS, "collector", "source_file")])
-    tables = [pq.ParquetFile(rows_folder(settings) / name).read() for name in names]
+    tables = [
+        pq.ParquetFile(rows_folder(settings) / name).read() for name in read_index(settings).meter_files
+    ]
     return pa.concat_tables([empty_table(schema), *tables], promote_options="permissive")
 
 

@@ -37,7 +37,9 @@ def reach_of(settings: Settings, month: str) -> pl.DataFrame:
     return _reach(stored_summary(rows_folder(settings) / _SPANS_FILE, _SPANS), [month]).drop("month")
 
 
-def refresh_index(settings: Settings, table_id: str, files: Sequence[RowFile]) -> Index:
+def refresh_index(
+    settings: Settings, table_id: str, files: Sequence[RowFile], columns: Iterable[str]
+) -> Index:
     """The caller holds the table's lock."""
     folder, before = rows_folder(settings), read_index(settings)
     names = [f"{file.place.folder}/{file.path.name}" for file in files]
@@ -84,7 +86,8 @@ def refresh_index(settings: Settings, table_id: str, files: Sequence[RowFile]) -
     newest = Index(last_seen=last_seen).newest_ms
     patience_ms = settings.section(MeasurementsSettings).silent_after_hours * HOUR_MS
     live = before.live if newest == before.newest_ms else time.time() * 1000 - newest < patience_ms
-    index = Index(table_id, names, digests, listed, last_seen, live, RECIPE)
+    names_buildings = any(column.endswith("building_name") for column in columns)
+    index = Index(table_id, names, digests, listed, last_seen, live, RECIPE, names_buildings)
     write_index(settings, index)
     return index
 

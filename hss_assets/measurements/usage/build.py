@@ -66,6 +66,7 @@ def build_month(settings: Settings, month: str, *, force: bool = False) -> tuple
             if files or old:
                 writer.swap_files(files, map(Path, old), schema=table.schema, statistics=("period_start",))
             names = [file.relative_to(table.path).as_posix() for file in files]
+            series = fingerprint(usage.series.sort("series").rows(), sorted(usage.energy["series"].unique()))
             built = BuiltMonth(
                 digest,
                 names,
@@ -77,6 +78,8 @@ def build_month(settings: Settings, month: str, *, force: bool = False) -> tuple
                 basis,
                 register_gaps(inputs),
                 dict(sorted(disputes.items())),
+                series,
+                before.series_since if before and before.series_digest == series else digest,
             )
             record_month(settings, month, built)
             writer.vacuum()

@@ -32,6 +32,9 @@ class BuiltMonth:
     """By meter id, the steps of its registers that were left out."""
     disputes: dict[str, str | None]
     """The ids of the meters whose rows overlap, each with where these disagree, if they do."""
+    series_digest: str = ""
+    series_since: str = ""
+    """The `digest` at which its series last changed. It never comes back, as `series_digest` can."""
 
     @property
     def overlaps(self) -> list[str]:
@@ -53,6 +56,16 @@ def built_month(settings: Settings, month: str) -> BuiltMonth | None:
     built = read_versioned(BuiltMonth, _receipt(settings, month), FORMAT)
     folder = usage_folder(settings)
     return built if built and table_exists(folder) and all_exist(folder, built.files) else None
+
+
+def built_months(settings: Settings) -> dict[str, BuiltMonth]:
+    return {month: built for month in usage_months(settings) if (built := built_month(settings, month))}
+
+
+def count_hours(settings: Settings, month: str | None) -> tuple[int, int]:
+    """The rows of `usage_hourly`: in all, and in one month."""
+    hours = {name: built.hours for name, built in built_months(settings).items()}
+    return sum(hours.values()), hours.get(month or "", 0)
 
 
 def record_month(settings: Settings, month: str, built: BuiltMonth | None) -> None:
