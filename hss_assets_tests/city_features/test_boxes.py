@@ -59,6 +59,12 @@ def test_a_corrected_neighbour_is_followed(terrace):
     assert party_walls(terrace, box=around(10)) == {"B": 48 + 40}
 
 
+def test_a_neighbour_that_is_imported_far_away_leaves_the_wall_free(terrace):
+    assert party_walls(terrace, box=around(10)) == {"B": 72}
+    terrace.put("far.gml", {"C": block(5000)}, dataset="c")
+    assert party_walls(terrace, box=around(5000)) == {"B": 48, "C": 0}
+
+
 def test_a_withdrawn_dataset_gives_no_neighbours(terrace):
     party_walls(terrace, box=around(10))
     party_walls(terrace, box=around(30))

@@ -5,7 +5,7 @@ Each row records a hash of its building and of those beside it, so what differs 
 
 import datetime as dt
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -60,99 +60,111 @@ def extract_features(attempt: Attempt[FeaturesStage]) -> Extracted:
     labeller = open_labeller(attempt, country, wishes.storey_height)
     table, limit = schema.features_table(settings, country.name), attempt.options.get("limit")
 
-    def state() -> object:
-        """All but the buildings that decides what a run does."""
-        commits = [latest_commit(own.path) for own in (table, schema.ids_table(settings, country.name))]
-        return RECIPE, country.srid, datum_grids(), wishes.features, labeller.version, commits, promoted
-
     with table.writer() as writer:
-        features = Snapshot(table)
-        imported, beside = (
-            Snapshot(of(settings, country.name)) for of in (buildings_table, neighbours_table)
-        )
-        promoted = _imported_neighbours(imported, beside)
-        tiles = Tiles(table.path, imported, beside)
-        part = None if limit else _changed_part(tiles, state(), country)
-        small = stragglers(features.data_files)
-        files = (
-            features.data_files if part is None else [*{*tiles.measured_files(features, part.due), *small}]
-        )
-        stored = with_weights(features.copies(files).select(*_STORED).collect())
-        numbered = stored
-        if part is None:
-            # After a restore, a row may have a number that is no longer kept, and would be given again.
-            numbered = stored.join(
-                scan(schema.ids_table(settings, country.name)).collect(), _NUMBERED, "semi"
-            )
-        is_in_part = pl.col("source_file").is_in(part.due) if part else pl.lit(True)
+        inputs = _Inputs(table.path, settings, country)
 
-        def index_of(snapshot: Snapshot) -> pl.DataFrame:
-            if part is None:
-                return read_index(snapshot, country)
-            found = read_index(snapshot, country, tiles.imported_files(snapshot, part.needed))
-            return found.filter(pl.col("source_file").is_in(part.needed))
+        def state() -> object:
+            """All but the buildings that decides what a run does."""
+            commits = [latest_commit(own.path) for own in (table, schema.ids_table(settings, country.name))]
+            chosen = wishes.features, labeller.version
+            return RECIPE, country.srid, datum_grids(), *chosen, commits, inputs.promoted
 
-        index = index_of(imported)
-        if labeller.unused_tables(index["object_id"]) or (labeller.uses is not None and index.is_empty()):
-            labeller.notes[ATTRIBUTES] += labeller.unused_tables(_all_ids(imported))
-        if labeller.typology:
-            labeller.notes[TABULA] += labeller.typology.gaps(labeller.matching, tiles.samples)
-        index = with_neighbours(index, index_of(beside), numbered.filter(is_in_part))
-        if part and promoted:
-            keys = pl.DataFrame(promoted, index.select(KEY).schema, orient="row").with_columns(
-                is_imported=False
-            )
-            index = index.join(keys, [*KEY, "is_imported"], "anti", maintain_order="left")
+        part = None if limit else _changed_part(inputs.tiles, state(), country)
+        stored = _Stored(settings, country, inputs.tiles, part)
+        index = inputs.index(part, stored.numbered, labeller)
         is_new = index["stored_basis"].is_null()
         is_wanted = wishes.features.selects(index.select(BOUNDS).to_numpy())
         if limit:
             is_wanted = index.select(pl.lit(is_new).cum_sum().over("lod") <= limit).to_series().to_numpy()
             attempt.leave_incomplete()
         is_wanted = (is_wanted | ~is_new.to_numpy()) & index["is_imported"].to_numpy()
-        is_wanted &= index.with_columns(own=is_in_part)["own"].to_numpy()
+        is_wanted &= index.with_columns(own=_is_due_in(part))["own"].to_numpy()
         pairs = pairs_beside(index, country, is_wanted)
         index = index.with_columns(basis=bases_of(index, country, pairs))
         is_due = is_wanted & index["basis"].ne_missing(index["stored_basis"]).to_numpy()
 
-        unchanged = index.filter(~is_due, "is_imported", is_in_part).select(KEY)
-        staying = (
-            numbered.filter(is_in_part).join(unchanged, KEY, "semi").vstack(numbered.filter(~is_in_part))
-        )
+        staying = stored.staying(index.filter(~is_due, "is_imported", _is_due_in(part)))
         outdated = staying.filter(pl.col("labelling") != labeller.version)
-        touched = {*stored.join(staying, KEY, "anti")[DATA_FILE].unique(), *outdated[DATA_FILE].unique()}
+        touched = {*stored.rows.join(staying, KEY, "anti")[DATA_FILE].unique(), *outdated[DATA_FILE].unique()}
         if touched or is_due.any():
-            touched |= set(map(str, small))
+            touched |= set(map(str, stored.small_files))
             moved = staying.filter(pl.col(DATA_FILE).is_in(touched))
-            index = _with_ids(settings, country, index, is_due, numbered)
-
-            def tasks() -> Iterator[Batch | Rewrite]:
-                for rows in _batches(index, is_due, pairs):
-                    yield Batch(rows, country, labeller.for_buildings(rows["object_id"]), table.path)
-                for rows in in_batches(moved.sort(pl.len().over(DATA_FILE)), [DATA_FILE]):
-                    old = [Path(file) for file in rows[DATA_FILE].unique(maintain_order=True)]
-                    own = labeller.for_buildings(rows["object_id"])
-                    yield Rewrite(old, rows.select(KEY), country, own, table.path)
-
+            index = _with_ids(settings, country, index, is_due, stored.numbered)
+            tasks = _tasks(_batches(index, is_due, pairs), moved, country, labeller, table.path)
             size = int(index["weight"].filter(is_due).sum()) + len(moved) // 10
-            written = list(work_through(run_task, tasks(), size, settings.workers, "Measuring"))
+            written = list(work_through(run_task, tasks, size, settings.workers, "Measuring"))
             writer.swap_files(written, map(Path, touched), schema=schema.STORED, statistics=BOUNDS)
             writer.vacuum()
         if not limit:
-            tiles.note_whole_run(state())
-    removed = len(stored.filter(is_in_part)) - int((~is_new).sum())
+            inputs.tiles.note_whole_run(state())
+    removed = len(stored.rows.filter(_is_due_in(part))) - int((~is_new).sum())
     result = Extracted(int(is_due.sum()), len(outdated), removed, labeller)
     log.info("%s: measured %d buildings and removed %d.", country.name, result.computed, result.removed)
     return result
+
+
+class _Inputs:
+    """The buildings that are imported, and those that are only their neighbours."""
+
+    def __init__(self, folder: Path, settings: Settings, country: Country) -> None:
+        self._country = country
+        self._imported = Snapshot(buildings_table(settings, country.name))
+        self._beside = Snapshot(neighbours_table(settings, country.name))
+        self.promoted = _imported_neighbours(self._imported, self._beside)
+        self.tiles = Tiles(folder, self._imported, self._beside)
+
+    def index(self, part: Part | None, numbered: pl.DataFrame, labeller: Labeller) -> pl.DataFrame:
+        """Of a part, or of all. The labeller's notes gain what its tables lack for these buildings."""
+        index = self._index_of(self._imported, part)
+        if labeller.unused_tables(index["object_id"]) or (labeller.uses is not None and index.is_empty()):
+            all_ids = self._imported.buildings().select("object_id").collect().to_series()
+            labeller.notes[ATTRIBUTES] += labeller.unused_tables(all_ids)
+        if labeller.typology:
+            labeller.notes[TABULA] += labeller.typology.gaps(labeller.matching, self.tiles.samples)
+        index = with_neighbours(index, self._index_of(self._beside, part), numbered.filter(_is_due_in(part)))
+        if not (part and self.promoted):
+            return index
+        keys = pl.DataFrame(self.promoted, index.select(KEY).schema, orient="row")
+        return index.join(
+            keys.with_columns(is_imported=False), [*KEY, "is_imported"], "anti", maintain_order="left"
+        )
+
+    def _index_of(self, snapshot: Snapshot, part: Part | None) -> pl.DataFrame:
+        if part is None:
+            return read_index(snapshot, self._country)
+        found = read_index(snapshot, self._country, self.tiles.imported_files(snapshot, part.needed))
+        return found.filter(pl.col("source_file").is_in(part.needed))
+
+
+class _Stored:
+    """The rows of features in the files that a run may replace."""
+
+    def __init__(self, settings: Settings, country: Country, tiles: Tiles, part: Part | None) -> None:
+        features, self._part = Snapshot(schema.features_table(settings, country.name)), part
+        self.small_files = stragglers(features.data_files)
+        files = (
+            [*{*tiles.measured_files(features, part.due), *self.small_files}] if part else features.data_files
+        )
+        self.rows = self.numbered = with_weights(features.copies(files).select(*_STORED).collect())
+        if part is None:
+            # After a restore, a row may have a number that is no longer kept, and would be given again.
+            kept = scan(schema.ids_table(settings, country.name)).collect()
+            self.numbered = self.rows.join(kept, _NUMBERED, "semi")
+
+    def staying(self, unchanged: pl.DataFrame) -> pl.DataFrame:
+        """Those of these buildings, and those that lie outside the part."""
+        inside, outside = (self.numbered.filter(_is_due_in(self._part) == side) for side in (True, False))
+        return inside.join(unchanged.select(KEY), KEY, "semi").vstack(outside)
+
+
+def _is_due_in(part: Part | None) -> pl.Expr:
+    return pl.col("source_file").is_in(part.due) if part else pl.lit(True)
 
 
 def _changed_part(tiles: Tiles, state: object, country: Country) -> Part | None:
     """None where the scale differs from north to south: who is a neighbour then depends on all buildings."""
     south, north = (scale_at(country.srid, edge) for edge in tiles.norths)
     return tiles.changed_since(state, margin_at(south)) if (south == north).all() else None
-
-
-def _all_ids(imported: Snapshot) -> pl.Series:
-    return imported.buildings().select("object_id").collect().to_series()
 
 
 def _imported_neighbours(imported: Snapshot, beside: Snapshot) -> list[tuple[object, ...]]:
@@ -191,3 +203,13 @@ def _batches(index: pl.DataFrame, is_due: np.ndarray, pairs: Pairs) -> Iterator[
             own = batch["row"].to_numpy().astype(np.int64)
             rows = np.union1d(own, pairs[1][ranges(firsts[own], firsts[own + 1] - firsts[own])])
             yield index[rows].with_columns(is_own=np.isin(rows, own)).sort("object_id")
+
+
+def _tasks(
+    due: Iterable[pl.DataFrame], moved: pl.DataFrame, country: Country, labeller: Labeller, folder: Path
+) -> Iterator[Batch | Rewrite]:
+    for rows in due:
+        yield Batch(rows, country, labeller.for_buildings(rows["object_id"]), folder)
+    for rows in in_batches(moved.sort(pl.len().over(DATA_FILE)), [DATA_FILE]):
+        old = [Path(file) for file in rows[DATA_FILE].unique(maintain_order=True)]
+        yield Rewrite(old, rows.select(KEY), country, labeller.for_buildings(rows["object_id"]), folder)
