@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from pathlib import Path
 
 from hss_assets.bim.archive import BuiltArchive, build_archive
@@ -52,10 +52,8 @@ def convert(
             None if accept else _refuse,
             is_whole_folder=source.is_dir(),
         )
-        with ThreadPoolExecutor(1) as thread:
-            geopackage = thread.submit(build_geopackage, group)
-            tileset = build_tileset(group)
-        return group, build_archive(group, tileset, geopackage.result(), target)
+        geopackage = cache(partial(build_geopackage, group))
+        return group, build_archive(group, build_tileset(group, geopackage), geopackage(), target)
 
 
 def _refuse(doubts: Mapping[str, str]) -> None:

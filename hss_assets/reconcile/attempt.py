@@ -3,7 +3,7 @@
 import logging
 import shutil
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -49,6 +49,8 @@ class Attempt(Generic[S]):
         self.listing: Listing = observation.listing
         self.options = options
         """What a command asked of this run alone, such as a bounding box. The UI's runs have `manual`."""
+        self.wanted: Collection[str] = ()
+        """The keys of the assets that the run builds."""
         self._warnings: list[str] = []
         self.withdrawn = False
         """The partition was withdrawn and its content is the same: build nothing."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -191,8 +192,8 @@ def _make_standard(text: bytes) -> bytes:
     if start or schema[1] != known:
         text = text[start : schema.start(1)] + known + text[schema.end(1) :]
     # Exporters write Windows paths without doubling the backslashes, which stops the parser.
-    if b"" in _BACKSLASH.findall(text):
-        text = _BACKSLASH.sub(lambda found: found[0] if found[1] else b"\\\\", text)
+    if single := [found.start() for found in _BACKSLASH.finditer(text) if not found[1]]:
+        text = b"\\".join(memoryview(text)[a:b] for a, b in pairwise([0, *single, len(text)]))
     text = _SURROGATES.sub(
         lambda found: _escape(bytes.fromhex(found[1].decode()).decode("utf-16-be", "replace")), text
     )

@@ -103,15 +103,18 @@ def _tileset(run: Run) -> "BuiltTileset":
 
     group = run.once(_group)
     with _watched(run):
-        return build_tileset(group)
+        return build_tileset(group, lambda: "bim/geopackage" in run.wanted and run.once(_written_geopackage))
+
+
+def _written_geopackage(run: Run) -> "BuiltGeoPackage":
+    from hss_assets.bim.geopackage import build_geopackage
+
+    return build_geopackage(run.once(_group))
 
 
 def _geopackage(run: Run) -> "BuiltGeoPackage":
-    from hss_assets.bim.geopackage import build_geopackage
-
-    group = run.once(_group)
     with _watched(run):
-        return build_geopackage(group)
+        return run.once(_written_geopackage)
 
 
 @_BIM_JOB.asset(
