@@ -53,7 +53,7 @@ def measure(
         while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
             if time.perf_counter() - sampled_at > 0.1:
                 with suppress(psutil.Error):
-                    peak = max(peak, sum(p.memory_info().rss for p in (root, *root.children(recursive=True))))
+                    peak = max(peak, _resident_bytes(root))
                 sampled_at = time.perf_counter()
             time.sleep(0.005)
         seconds = time.perf_counter() - started
@@ -63,6 +63,14 @@ def measure(
     if check and process.returncode:
         raise SystemExit(f"{' '.join(map(str, command))} failed:\n{output[-4000:]}")
     return Measured(seconds, usage.ru_utime + usage.ru_stime, peak / 1e6, process.returncode, output)
+
+
+def _resident_bytes(process: psutil.Process) -> int:
+    """With its children. Of one that is a forked copy, only the pages that it does not share count."""
+    own = process.memory_info().rss
+    if (parent := process.parent()) and parent.cmdline() == process.cmdline():
+        own = process.memory_full_info().uss
+    return own + sum(map(_resident_bytes, process.children()))
 
 
 def median(runs: Sequence[Measured]) -> Measured:
