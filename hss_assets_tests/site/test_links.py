@@ -5,6 +5,8 @@ import pytest
 from hss_assets.demo.city import DATASET
 from hss_assets.reconcile.attempt import begin
 from hss_assets_tests.bim.ifc_files import Ifc, box_model
+from hss_assets_tests.energy.estate import work_out
+from hss_assets_tests.measurements.collecting import collect
 from hss_assets_tests.site.places import WALL, build_things, lonlat, readings
 from hss_assets_tests.support.http import client_for
 from hss_assets_tests.support.site import Site
@@ -216,3 +218,32 @@ def test_a_building_counts_a_meter_once_that_two_providers_report(site):
     assert site.sql("SELECT object_id, energy_kwh FROM building_energy") == [
         ("hall", pytest.approx(360 + 400))
     ]
+
+
+def test_meters_are_linked_again_when_they_change_and_not_with_each_reading(site):
+    def is_linked_after(path, text):
+        site.write(path, text)
+        collect(site)
+        is_due = site.status("site")["site", "site"].state != "fresh"
+        work_out(site, reads=False)
+        return is_due
+
+    def after_reading(name, *reading):
+        return is_linked_after(f"measurements/m/{name}.csv", readings(reading))
+
+    assert after_reading("a", "m", "2024-01-01T00", 1, "building:a")
+    assert not after_reading("b", "m", "2024-01-01T01", 1, "building:a")
+    assert after_reading("c", "m", "2024-01-01T02", 1, "building:b")
+    assert after_reading("d", "n", "2024-01-01T00", 1)
+    assert is_linked_after(
+        "measurements/m/meters.csv", "providerId,meterId,purpose,location\np,n,x,building:c\n"
+    )
+    assert is_linked_after("hss.toml", "[measurements.calorific_values]\ngas = 11\n")
+    assert site.sql("SELECT building FROM site_buildings ORDER BY 1") == [("a",), ("b",), ("c",)]
+
+    header = "providerId,meterId,eventId,startAt,duration,measurement.kwh,building_name"
+    for hour, name in ((3, "Old hall"), (4, "New hall")):
+        assert is_linked_after(
+            f"measurements/m/{hour}.csv", f"{header}\np,n,e,2024-01-01T0{hour}:00Z,1,1,{name}\n"
+        )
+        assert site.sql("SELECT name FROM site_buildings WHERE building = 'c'") == [(name,)]
