@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 from pytest import approx
 
+from hss_assets_tests.energy.estate import work_out
 from hss_assets_tests.measurements.collecting import at, collect, deliver, meter, row, usage
 
 START, DAY = at("2023-12-31T23:00"), timedelta(days=1)
@@ -93,3 +94,11 @@ def test_a_sub_meter_is_under_both_and_each_provider_can_be_asked_alone(site):
         usage(site, provider=name, meter="m")["totals"][0]["energy_kwh"] for name in ("grid", "supplier")
     ]
     assert alone == approx([324, 624])
+
+
+def test_the_year_takes_the_figures_of_the_same_twin_as_usage(site):
+    """The one has more rows, but only the other's differ from one another."""
+    flat = [row(START + n * DAY / 4, 360, "m", "web", kwh=5) for n in range(4 * 28)]
+    assert totals(site, *flat, *intervals("m", week=[20.4] * 7)) == approx([28 * 20.4] * 3)
+    work_out(site, reads=False)
+    assert site.sql("SELECT energy_kwh FROM site_years WHERE year = 2024") == [(approx(28 * 20.4),)]

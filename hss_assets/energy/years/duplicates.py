@@ -1,8 +1,9 @@
 """One meter that two providers report, as where an operator's intervals lie beside a supplier's bills."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from itertools import combinations
+from collections.abc import Sequence, Set
+from functools import partial
+from itertools import combinations, product
 
 import numpy as np
 
@@ -12,18 +13,27 @@ from hss_assets.energy.years.meters import NOBODY, Meter
 from hss_assets.meter_namesakes import MOST_PROVIDERS, namesakes_agree
 
 
-def merge_duplicates(meters: Sequence[Meter], calendar: Calendar, days: Days) -> None:
-    """Where two agree, the one that is read more often takes the other in. Otherwise they are `rivals`."""
+def merge_duplicates(
+    meters: Sequence[Meter], calendar: Calendar, days: Days, twins: Set[tuple[int, int]]
+) -> None:
+    """Where two agree, the one that is read more often takes the other in. Otherwise they are `rivals`.
+
+    `twins` are the series that usage counts as one, the finer first. That order holds here too.
+    """
     namesakes = defaultdict(list)
     for meter in (meter for meter in meters if meter.series and meter.is_counted):
         namesakes[meter.id.casefold(), meter.carrier, meter.direction].append(meter)
 
-    def fineness(meter: Meter) -> tuple[float, float]:
+    def is_finer(one: Meter, other: Meter) -> bool:
+        return any((a.number, b.number) in twins for a, b in product(one.series, other.series))
+
+    def fineness(own: Sequence[Meter], meter: Meter) -> tuple[float, ...]:
         read_days = max(days.coverage[meter.index].sum(), 1)
-        return days.count_rows(meter) / read_days, -days.billed_share[meter.index].sum()
+        finer_twins = sum(is_finer(other, meter) for other in own)
+        return -finer_twins, days.count_rows(meter) / read_days, -days.billed_share[meter.index].sum()
 
     for own in (own for own in namesakes.values() if 1 < len({m.provider for m in own}) <= MOST_PROVIDERS):
-        for fine, coarse in combinations(sorted(own, key=fineness, reverse=True), 2):
+        for fine, coarse in combinations(sorted(own, key=partial(fineness, own), reverse=True), 2):
             may_be_one = fine.owners == coarse.owners or NOBODY in (fine.owners, coarse.owners)
             if fine.provider == coarse.provider or not may_be_one:
                 continue
