@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from hss_assets.city.database import importing
 from hss_assets.city.features.extraction import extract_features
 from hss_assets.city.readers.import_options import Box
 from hss_assets.reconcile.withdrawal import plan_withdrawal, withdraw
@@ -59,9 +60,11 @@ def test_a_corrected_neighbour_is_followed(terrace):
     assert party_walls(terrace, box=around(10)) == {"B": 48 + 40}
 
 
-def test_a_neighbour_that_is_imported_far_away_leaves_the_wall_free(terrace):
+def test_a_neighbour_that_is_imported_far_away_leaves_the_wall_free(terrace, monkeypatch):
+    """Even if the import is killed before it takes that building out of the neighbours."""
     assert party_walls(terrace, box=around(10)) == {"B": 72}
     terrace.put("far.gml", {"C": block(5000)}, dataset="c")
+    monkeypatch.setattr(importing, "update_neighbours", lambda *_: None)
     assert party_walls(terrace, box=around(5000)) == {"B": 48, "C": 0}
 
 
