@@ -65,10 +65,8 @@ class _Linked(UsageQuery):
 
     targets: Mapping[tuple[str, str, str | None], str]
 
-    def admits(self, series: Series) -> bool:
-        return (series.provider_id, series.meter_id, series.location) in self.targets and super().admits(
-            series
-        )
+    def choose(self, series: Sequence[Series]) -> list[Series]:
+        return [s for s in super().choose(series) if (s.provider_id, s.meter_id, s.location) in self.targets]
 
     def group_of(self, series: Series) -> tuple[Hashable, ...]:
         target = self.targets[series.provider_id, series.meter_id, series.location]

@@ -407,6 +407,24 @@ def test_a_question_that_cannot_be_answered_says_why(site, arguments, cause):
         usage(site, **arguments)
 
 
+@pytest.mark.parametrize(
+    ("asked", "kwh"),
+    [
+        ({"meter": " p-1"}, 1),
+        ({"meter": "Hall"}, 2),
+        ({"meter": "hall"}, 4),
+        ({"meter": "HALL"}, 6),
+        ({"location": "Building:north"}, 1),
+    ],
+)
+def test_a_name_may_be_asked_for_in_any_letter_case_unless_that_tells_two_apart(site, asked, kwh):
+    start = at("2024-01-01T00:00")
+    own = row(start, 60, "P-1", kwh=1, location="site:a/building:North")
+    deliver(site, "c/a.csv", own, row(start, 60, "Hall", kwh=2), row(start, 60, "hall", kwh=4))
+    collect(site)
+    assert [total["energy_kwh"] for total in usage(site, **asked)["totals"]] == [kwh]
+
+
 def test_an_empty_site_has_empty_views(site):
     assert usage(site, "day,meter") == {"time_zone": "UTC", "rows": [], "totals": []}
     for view in (

@@ -1,7 +1,7 @@
 """A question about usage, as the command and the route take it: what to group by, and over which time."""
 
 import re
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -42,14 +42,12 @@ class UsageQuery:
     def columns(self) -> list[str]:
         return [FIELDS.get(name) or name.replace(":", "_") for name in self.dimensions]
 
-    def admits(self, series: Series) -> bool:
-        """A location admits those that have all of its parts."""
-        return all(
-            any(set(location_levels(value)) <= set(location_levels(series.location)) for value in values)
-            if name == "location"
-            else getattr(series, FIELDS[name]) in values
+    def choose(self, series: Sequence[Series]) -> list[Series]:
+        admitted = [
+            {one.series for value in values for one in _with_value(series, name, value)}
             for name, values in self.filters.items()
-        )
+        ]
+        return [one for one in series if all(one.series in numbers for numbers in admitted)]
 
     def group_of(self, series: Series) -> tuple[Hashable, ...]:
         return tuple(
@@ -119,6 +117,20 @@ def ask(
         measure and measure.casefold(),
         implies_provider,
     )
+
+
+def _with_value(series: Sequence[Series], name: str, value: str) -> list[Series]:
+    """As it is spelt, or else in any letter case. A location admits those that have all of its parts."""
+
+    def spelt(spell: Callable[[str], str]) -> list[Series]:
+        if name != "location":
+            return [
+                one for one in series if (own := getattr(one, FIELDS[name])) and spell(own) == spell(value)
+            ]
+        parts = set(location_levels(spell(value)))
+        return [one for one in series if parts <= set(location_levels(spell(one.location or "")))]
+
+    return spelt(str.strip) or spelt(lambda text: text.strip().casefold())
 
 
 def _bound(text: str, zone: ZoneInfo) -> int:

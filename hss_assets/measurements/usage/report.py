@@ -57,7 +57,7 @@ def answer(settings: Settings, query: UsageQuery) -> Report:
     with connect([View("_stored", "FROM _usage", {"_usage": usage_table(settings)})]) as connection:
         usage = "_usage" if step_ms == HOUR_MS else _register_quarters(connection, settings, months)
         catalogue = Catalogue(connection, settings, usage)
-        chosen = [series for series in catalogue.series if query.admits(series)]
+        chosen = query.choose(catalogue.series)
         groups = sorted({query.group_of(series) for series in chosen}, key=_nulls_last)
         numbers = {group: number for number, group in enumerate(groups)}
         members = [(series.series, numbers[query.group_of(series)], series.kwh_per_m3) for series in chosen]
