@@ -88,6 +88,12 @@ def _days(weather: dict[date, float], noise: random.Random) -> Iterator[str]:
         }
         for meter, used in kwh.items() if (day.year, day.month) != _DETAILED_MONTH else ():
             yield f"demo,{meter},load,{day}T00:00Z,24h,{about(used, noise):.1f}"
+        steady = {
+            "office-kitchen": 6.7 if is_open else 2.9,
+            "office-heat-pump": (1.5 if is_open else 0.7) * cold,
+        }
+        for meter, used in steady.items() if (day.year, day.month) != _DETAILED_MONTH else ():
+            yield f"demo,{meter},load,{day}T00:00Z,24h,{used:.1f}"
 
 
 def _bills(weather: dict[date, float], noise: random.Random) -> Iterator[str]:

@@ -9,6 +9,7 @@ from pytest import approx
 from hss_assets.cli.main import main
 from hss_assets.demo.site import write_demo
 from hss_assets.flows import all_views
+from hss_assets.measurements.stages import UsageStage
 from hss_assets.server import viewer
 from hss_assets.site.linking import link_meters
 from hss_assets_tests.energy.estate import rows, work_out
@@ -28,6 +29,11 @@ def demo(tmp_path_factory):
     assert not any(site.sync("bim", "city", "publish").values())
     assert not any(work_out(site).values())
     return site
+
+
+def test_no_meter_of_the_demo_falls_silent(demo):
+    assert UsageStage(demo.settings, None).partitions()[-1] == "2025-12"
+    assert UsageStage(demo.settings, None).observe("2025-12").recipe["silent"] == []
 
 
 def test_a_stated_area_wins_over_rooms_and_those_over_the_city_model(demo):
