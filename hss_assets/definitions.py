@@ -9,7 +9,7 @@ import dagster as dg
 
 from hss_assets.defs import housekeeping
 from hss_assets.defs.assets import JOBS
-from hss_assets.defs.io_manager import SiteIOManager
+from hss_assets.defs.io_manager import site_io_manager
 from hss_assets.defs.jobs import IO_MANAGER, define_job
 from hss_assets.defs.resources import ConvertersResource, SiteResource, StoresResource
 from hss_assets.defs.sensors import build_sensors
@@ -43,7 +43,7 @@ def build_definitions(
             jobs=[housekeeping.job],
             schedules=[housekeeping.housekeeping_schedule],
             sensors=build_sensors(site, JOBS, flows.jobs or ()),
-            resources={"hss_site": site, IO_MANAGER: SiteIOManager(site=site), **given},
+            resources={"hss_site": site, IO_MANAGER: site_io_manager, **given},
         ),
     )
 

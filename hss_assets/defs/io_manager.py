@@ -12,10 +12,15 @@ from hss_assets.reconcile.ledger import recorded_partitions
 from hss_assets.storage.tables.quoting import sql_name
 
 
-class SiteIOManager(dg.ConfigurableIOManager):
+@dg.io_manager(required_resource_keys={"hss_site"})
+def site_io_manager(context: dg.InitResourceContext) -> "SiteIOManager":
     """Loads a table as a Polars frame, and a file as its path. `AssetIn`'s metadata may name a `view`."""
+    return SiteIOManager(context.resources.hss_site)
 
-    site: SiteResource
+
+class SiteIOManager(dg.IOManager):
+    def __init__(self, site: SiteResource) -> None:
+        self.site = site
 
     def load_input(self, context: dg.InputContext) -> Any:
         key = context.asset_key.to_user_string()
