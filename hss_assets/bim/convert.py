@@ -3,17 +3,15 @@
 import shutil
 import tempfile
 from collections.abc import Mapping
-from functools import cache, partial
 from pathlib import Path
 
 from hss_assets.bim.archive import BuiltArchive, build_archive
 from hss_assets.bim.formats import BINZ, FORMATS, GROUP_FILE, PRJ_FILE, ZIP, suffix_of
-from hss_assets.bim.geopackage import build_geopackage
 from hss_assets.bim.group import Group, Workspace, prepare_group
 from hss_assets.bim.group_files import list_group
 from hss_assets.bim.inbox.zips import has_zips, lay_out
+from hss_assets.bim.outputs import outputs_of
 from hss_assets.bim.settings import Options
-from hss_assets.bim.tileset import build_tileset
 from hss_assets.errors import InputError
 from hss_assets.reconcile.listing import Listing, entry_of, list_names
 from hss_assets.storage.hashes import file_sha256
@@ -52,8 +50,8 @@ def convert(
             None if accept else _refuse,
             is_whole_folder=source.is_dir(),
         )
-        geopackage = cache(partial(build_geopackage, group))
-        return group, build_archive(group, build_tileset(group, geopackage), geopackage(), target)
+        outputs = outputs_of(group)
+        return group, build_archive(group, outputs.tileset(), outputs.geopackage(), target)
 
 
 def _refuse(doubts: Mapping[str, str]) -> None:

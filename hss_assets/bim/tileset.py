@@ -1,7 +1,6 @@
 """A group's 3D Tiles. Each model has a branch of its own, which is encoded again only when it changes."""
 
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -42,10 +41,7 @@ class _Task:
     overviews: bool
 
 
-def build_tileset(group: Group, meanwhile: Callable[[], object] = lambda: None) -> BuiltTileset:
-    """`meanwhile` gets a head start in another thread, but not beside a vendor's converter, which an
-    interruption must be able to end. Its faults are dropped, so call it again for its result.
-    """
+def build_tileset(group: Group) -> BuiltTileset:
     if group.vendor:
         converted = group.vendor.tileset()
         found = validate_tileset(converted.path)
@@ -53,12 +49,6 @@ def build_tileset(group: Group, meanwhile: Callable[[], object] = lambda: None) 
         return BuiltTileset(
             converted.path, counts, converted.version, () if converted.reused else group.vendor.binz
         )
-    with ThreadPoolExecutor(1) as thread:
-        thread.submit(meanwhile)
-        return _encode(group)
-
-
-def _encode(group: Group) -> BuiltTileset:
     store, options = group.workspace.cache / "tiles", group.options
     overviews = needs_overviews(sum(member.model.summary.triangles for member in group.members))
     tasks = [

@@ -133,7 +133,8 @@ def _build(
 
 def _build_assets(job: Job, attempt: Attempt[Stage], wanted: Collection[str]) -> _Built:
     """One that fails stops only those that are made from it. The receipt takes them all."""
-    built, attempt.wanted = _Built(), wanted
+    attempt.wanted = wanted
+    built = _Built()
     for key, sources in GRAPH[job.stage.name].items():
         if key not in wanted or any(source in wanted and source not in built.reports for source in sources):
             continue

@@ -3,11 +3,13 @@
 import base64
 import io
 import shutil
+import threading
 
 import dagster as dg
 import pytest
 from PIL import Image
 
+from hss_assets.bim import outputs
 from hss_assets_tests.bim.archives import Archive
 from hss_assets_tests.bim.ifc_files import Ifc, box_model
 
@@ -164,4 +166,20 @@ def test_a_model_whose_cached_summary_is_damaged_is_read_again(site):
     site.sync("bim")
     next(site.data.glob("var/derived/bim/*/models/*/summary.json")).write_text("")
     (site.data / "outbox/hall.zip").unlink()
+    assert site.sync("bim") == {("bim", "hall"): None}
+
+
+def test_the_tiles_and_the_geopackage_are_made_side_by_side(site, monkeypatch):
+    both_begun = threading.Barrier(2, timeout=60)
+
+    def once_both_have_begun(build):
+        def waiting(group):
+            both_begun.wait()
+            return build(group)
+
+        return waiting
+
+    for name in ("build_tileset", "build_geopackage"):
+        monkeypatch.setattr(outputs, name, once_both_have_begun(getattr(outputs, name)))
+    site.write("inbox/hall/a.ifc", box_model())
     assert site.sync("bim") == {("bim", "hall"): None}

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from hss_assets.bim.delivery import Delivery
     from hss_assets.bim.geopackage import BuiltGeoPackage
     from hss_assets.bim.group import Group, Workspace
+    from hss_assets.bim.outputs import Outputs
     from hss_assets.bim.tileset import BuiltTileset
 
 Run = Attempt[BimStage]
@@ -98,23 +99,22 @@ def _group(run: Run) -> "Group":
         return delivery.prepare(run.once(_workspace), hold)
 
 
+def _outputs(run: Run) -> "Outputs":
+    from hss_assets.bim.outputs import outputs_of
+
+    return outputs_of(run.once(_group), both={"bim/tileset", "bim/geopackage"}.issubset(run.wanted))
+
+
 def _tileset(run: Run) -> "BuiltTileset":
-    from hss_assets.bim.tileset import build_tileset
-
-    group = run.once(_group)
+    outputs = run.once(_outputs)
     with _watched(run):
-        return build_tileset(group, lambda: "bim/geopackage" in run.wanted and run.once(_written_geopackage))
-
-
-def _written_geopackage(run: Run) -> "BuiltGeoPackage":
-    from hss_assets.bim.geopackage import build_geopackage
-
-    return build_geopackage(run.once(_group))
+        return outputs.tileset()
 
 
 def _geopackage(run: Run) -> "BuiltGeoPackage":
+    outputs = run.once(_outputs)
     with _watched(run):
-        return run.once(_written_geopackage)
+        return outputs.geopackage()
 
 
 @_BIM_JOB.asset(
