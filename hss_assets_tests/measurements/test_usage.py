@@ -415,12 +415,14 @@ def test_a_question_that_cannot_be_answered_says_why(site, arguments, cause):
         ({"meter": "hall"}, 4),
         ({"meter": "HALL"}, 6),
         ({"location": "Building:north"}, 1),
+        ({"meter": "LIFT", "provider": "b"}, 16),
     ],
 )
 def test_a_name_may_be_asked_for_in_any_letter_case_unless_that_tells_two_apart(site, asked, kwh):
     start = at("2024-01-01T00:00")
     own = row(start, 60, "P-1", kwh=1, location="site:a/building:North")
     deliver(site, "c/a.csv", own, row(start, 60, "Hall", kwh=2), row(start, 60, "hall", kwh=4))
+    deliver(site, "c/b.csv", row(start, 60, "LIFT", "a", kwh=8), row(start, 60, "lift", "b", kwh=16))
     collect(site)
     assert [total["energy_kwh"] for total in usage(site, **asked)["totals"]] == [kwh]
 

@@ -43,11 +43,11 @@ class UsageQuery:
         return [FIELDS.get(name) or name.replace(":", "_") for name in self.dimensions]
 
     def choose(self, series: Sequence[Series]) -> list[Series]:
-        admitted = [
-            {one.series for value in values for one in _with_value(series, name, value)}
-            for name, values in self.filters.items()
-        ]
-        return [one for one in series if all(one.series in numbers for numbers in admitted)]
+        chosen = list(series)
+        for name in (name for name in FIELDS if name in self.filters):
+            named = {one.series for value in self.filters[name] for one in _with_value(chosen, name, value)}
+            chosen = [one for one in chosen if one.series in named]
+        return chosen
 
     def group_of(self, series: Series) -> tuple[Hashable, ...]:
         return tuple(
