@@ -64,7 +64,8 @@ STAGES = tuple(stage for name in GRAPH for stage in _STAGES if stage.name == nam
 SiteStage.awaits = tuple(
     stage for stage in STAGES if stage.name in stages_upstream("site") and stage.flow in ("bim", "city")
 )
-SiteStage.users_tables, SiteStage.meters_version = for_energy.building_tables, for_energy.meters_version
+SiteStage.users_tables = for_energy.building_tables
+SiteStage.meters_version = for_energy.meters_version
 YearStage.measurements = for_energy
 HeatStage.countries, HeatStage.table_of = tabula_countries, tabula_file
 _VIEWS = {

@@ -34,9 +34,10 @@ def usage_version(settings: Settings, wanted: Iterable[str]) -> tuple[Any, bool]
 
 def meters_version(settings: Settings) -> Any:
     """Changes with which meters there are and what they say of their place; None if there is no table."""
-    index, months = read_index(settings), built_months(settings).values()
+    index = read_index(settings)
     if not index.table_id:
         return None
+    months = built_months(settings).values()
     config = settings.section(MeasurementsSettings).model_dump(include=_DECIDE_SERIES)
     version = [index.meter_files, [built.series_since or built.digest for built in months], config]
     ids = [meter.casefold() for _, meter, _, _ in index.last_seen]

@@ -29,7 +29,7 @@ class SiteStage(Stage):
     meters_version: ClassVar[Callable[[Settings], Any]]
 
     def partitions(self) -> list[str]:
-        has_input = SiteStage.meters_version(self.settings) or links_folder(self.settings).exists()
+        has_input = links_folder(self.settings).exists() or SiteStage.meters_version(self.settings)
         return [SITE] if has_input else []
 
     def observe(self, partition: str) -> Observation:

@@ -194,6 +194,7 @@ def _synchronise(stage: Stage, statuses: list[Status], dagster: Opener) -> list[
 @functools.cache
 def _load_dagster() -> None:
     """All that it makes stays, so collecting garbage among it would only add a fifth to the time."""
+    # The same holds at the exit, for all that the runs have loaded since.
     atexit.register(gc.freeze)
     gc.disable()
     try:

@@ -78,12 +78,12 @@ def extract_features(attempt: Attempt[FeaturesStage]) -> Extracted:
             is_wanted = index.select(pl.lit(is_new).cum_sum().over("lod") <= limit).to_series().to_numpy()
             attempt.leave_incomplete()
         is_wanted = (is_wanted | ~is_new.to_numpy()) & index["is_imported"].to_numpy()
-        is_wanted &= index.with_columns(own=_is_due_in(part))["own"].to_numpy()
+        is_wanted &= index.with_columns(own=_is_in(part))["own"].to_numpy()
         pairs = pairs_beside(index, country, is_wanted)
         index = index.with_columns(basis=bases_of(index, country, pairs))
         is_due = is_wanted & index["basis"].ne_missing(index["stored_basis"]).to_numpy()
 
-        staying = stored.staying(index.filter(~is_due, "is_imported", _is_due_in(part)))
+        staying = stored.staying(index.filter(~is_due, "is_imported", _is_in(part)))
         outdated = staying.filter(pl.col("labelling") != labeller.version)
         touched = {*stored.rows.join(staying, KEY, "anti")[DATA_FILE].unique(), *outdated[DATA_FILE].unique()}
         if touched or is_due.any():
@@ -97,7 +97,7 @@ def extract_features(attempt: Attempt[FeaturesStage]) -> Extracted:
             writer.vacuum()
         if not limit:
             inputs.tiles.note_whole_run(state())
-    removed = len(stored.rows.filter(_is_due_in(part))) - int((~is_new).sum())
+    removed = len(stored.rows.filter(_is_in(part))) - int((~is_new).sum())
     result = Extracted(int(is_due.sum()), len(outdated), removed, labeller)
     log.info("%s: measured %d buildings and removed %d.", country.name, result.computed, result.removed)
     return result
@@ -121,7 +121,7 @@ class _Inputs:
             labeller.notes[ATTRIBUTES] += labeller.unused_tables(all_ids)
         if labeller.typology:
             labeller.notes[TABULA] += labeller.typology.gaps(labeller.matching, self.tiles.samples)
-        index = with_neighbours(index, self._index_of(self._beside, part), numbered.filter(_is_due_in(part)))
+        index = with_neighbours(index, self._index_of(self._beside, part), numbered.filter(_is_in(part)))
         if not (part and self.promoted):
             return index
         keys = pl.DataFrame(self.promoted, index.select(KEY).schema, orient="row")
@@ -153,11 +153,11 @@ class _Stored:
 
     def staying(self, unchanged: pl.DataFrame) -> pl.DataFrame:
         """Those of these buildings, and those that lie outside the part."""
-        inside, outside = (self.numbered.filter(_is_due_in(self._part) == side) for side in (True, False))
-        return inside.join(unchanged.select(KEY), KEY, "semi").vstack(outside)
+        inside = self.numbered.filter(_is_in(self._part)).join(unchanged.select(KEY), KEY, "semi")
+        return inside.vstack(self.numbered.filter(~_is_in(self._part)))
 
 
-def _is_due_in(part: Part | None) -> pl.Expr:
+def _is_in(part: Part | None) -> pl.Expr:
     return pl.col("source_file").is_in(part.due) if part else pl.lit(True)
 
 

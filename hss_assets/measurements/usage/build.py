@@ -78,8 +78,8 @@ def build_month(settings: Settings, month: str, *, force: bool = False) -> tuple
                 basis,
                 register_gaps(inputs),
                 dict(sorted(disputes.items())),
-                series,
-                before.series_since if before and before.series_digest == series else digest,
+                series_digest=series,
+                series_since=before.series_since if before and before.series_digest == series else digest,
             )
             record_month(settings, month, built)
             writer.vacuum()

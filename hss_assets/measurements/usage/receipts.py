@@ -34,7 +34,9 @@ class BuiltMonth:
     """The ids of the meters whose rows overlap, each with where these disagree, if they do."""
     series_digest: str = ""
     series_since: str = ""
-    """The `digest` at which its series last changed. It never comes back, as `series_digest` can."""
+    """The `digest` at which its series last changed. It never comes back, so a change that was undone
+    is seen too, by one who may have read the table in between.
+    """
 
     @property
     def overlaps(self) -> list[str]:
