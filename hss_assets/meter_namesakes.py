@@ -3,9 +3,12 @@
 Usage and the energy of buildings must agree on this, or one of them would count that energy twice.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Hashable, Iterable
+from typing import TypeVar
 
 import numpy as np
+
+T = TypeVar("T", bound=Hashable)
 
 AGREEMENT = 0.03
 HANDOVER_DAYS = 2
@@ -47,3 +50,12 @@ def namesakes_agree(
     is_finer = (changes[0] & ~changes[1] & compared[1:]).any()
     difference = abs(differences.sum()) if is_billed and is_finer else np.abs(differences).sum()
     return bool(difference <= AGREEMENT * np.abs(kwh[:, compared].sum(axis=1)).max())
+
+
+def chained(agreeing: Iterable[tuple[T, T]]) -> dict[T, set[T]]:
+    """Each meter with all that are the same one: it agrees with them, or with others that do."""
+    same: dict[T, set[T]] = {}
+    for one, other in agreeing:
+        both = same.get(one, {one}) | same.get(other, {other})
+        same |= dict.fromkeys(both, both)
+    return same

@@ -171,11 +171,13 @@ def _usage_hourly(settings: Settings, connection: Connection) -> str:
 
 def _twin_meters(settings: Settings, connection: Connection) -> str:
     pairs = {
-        (coarse.provider_id, coarse.meter_id, fine.provider_id, fine.meter_id)
-        for fine, coarse in Catalogue(connection, settings).twins
+        (coarse.provider_id, coarse.meter_id, fine.provider_id, fine.meter_id, *time)
+        for fine, coarse, *time in Catalogue(connection, settings).twins
     }
     names = ("provider_id", "meter_id", "finer_provider_id", "finer_meter_id")
-    register(connection, "_twins", dict.fromkeys(names, str), sorted(pairs))
+    register(
+        connection, "_twins", dict.fromkeys(names, str) | {"from_ms": int, "until_ms": int}, sorted(pairs)
+    )
     return "FROM _twins"
 
 

@@ -25,14 +25,16 @@ _MONTHLY = """
     ), counted_above AS (
         SELECT sub.provider_id, sub.meter_id, main.target_id, main.carrier, main.period_start
         FROM (
-            SELECT DISTINCT provider_id, meter_id, group_name, target_id, unnest(above) AS main_meter
+            SELECT DISTINCT provider_id, meter_id, group_name, target_id, unnest(above) AS main_meter,
+                NULL AS from_ms, NULL AS until_ms
             FROM _site_links WHERE kind = '{kind}'
             UNION SELECT provider_id, meter_id, group_name, target_id,
-                struct_pack(provider_id := finer_provider_id, meter_id := finer_meter_id)
+                struct_pack(provider_id := finer_provider_id, meter_id := finer_meter_id), from_ms, until_ms
             FROM _site_links JOIN _twin_meters USING (provider_id, meter_id) WHERE kind = '{kind}'
         ) sub JOIN linked main ON main.target_id = sub.target_id
             AND main.group_name IS NOT DISTINCT FROM sub.group_name
             AND main.provider_id = sub.main_meter.provider_id AND main.meter_id = sub.main_meter.meter_id
+        WHERE from_ms IS NULL OR epoch_ms(period_start) BETWEEN from_ms AND until_ms - 1
     )
     SELECT {keys}, date_trunc('month', period_start) AS month, carrier,
         sum(energy_kwh) AS energy_kwh, sum(carbon_kg) AS carbon_kg{more}

@@ -102,3 +102,48 @@ def test_the_year_takes_the_figures_of_the_same_twin_as_usage(site):
     assert totals(site, *flat, *intervals("m", week=[20.4] * 7)) == approx([28 * 20.4] * 3)
     work_out(site, reads=False)
     assert site.sql("SELECT energy_kwh FROM site_years WHERE year = 2024") == [(approx(28 * 20.4),)]
+
+
+def years(site):
+    """Each year's kWh in usage, which the building's views must give too."""
+    work_out(site, reads=False)
+    asked = [
+        (row["period_start"][:4], row["counted_kwh"]) for row in usage(site, "year", "Europe/Berlin")["rows"]
+    ]
+    found = {int(year): kwh for year, kwh in asked}
+    assert dict(site.sql("SELECT year, energy_kwh FROM building_years")) == approx(found)
+    return found
+
+
+def test_a_smart_meter_that_comes_later_changes_no_earlier_year(site):
+    hall = {"location": "building:hall"}
+    totals(site, *intervals("m", **hall), *bills("m", 330, 332, **hall))
+    assert years(site) == approx({2024: 648})
+    hours = [
+        row(at("2026-02-01T00:00") + n * DAY / 24, 60, "m", "supplier", kwh=n % 5, **hall)
+        for n in range(3600)
+    ]
+    days = [row(at("2026-02-01T00:00") + n * DAY, 1440, "m", "grid", kwh=49, **hall) for n in range(150)]
+    deliver(site, "c/smart.csv", *hours, *days)
+    collect(site)
+    assert years(site) == approx({2024: 648, 2026: 7200})
+    (first,) = usage(site, zone="Europe/Berlin", start="2024-01-01", end="2024-01-29")["totals"]
+    assert first["coverage"] == 1
+    assert 0 < usage(site)["totals"][0]["coverage"] < 1
+
+
+def test_three_are_one_if_the_second_agrees_with_both_others(site):
+    def daily(provider, count, factor):
+        return [
+            row(START + n * DAY, 1440, "m", provider, kwh=factor * WEEK[n % 7], location="building:hall")
+            for n in range(count)
+        ]
+
+    totals(
+        site,
+        *intervals("m", days=range(14), location="building:hall"),
+        *daily("p", 21, 1.02),
+        *daily("q", 28, 1.04),
+    )
+    (kwh,) = years(site).values()
+    assert 648 < kwh <= 324 + 1.04 * 324 + 1e-6

@@ -23,7 +23,7 @@ HEATING_BASE_CELSIUS = 15.5
 
 _READ = (
     "_allotted _energy_series _energy_hours _billed_hours _outside_hours _carbon_factors "
-    "_row_counts _row_periods _twins_by_series"
+    "_row_counts _row_periods _namesake_ranks"
 )
 
 
@@ -55,8 +55,8 @@ def build_year(
             or days.bare_m3[:, calendar.now].any()
             or days.billed_share[:, calendar.now].any()
         ):
-            twins = set(connection.sql("FROM _twins_by_series").fetchall())
-            merge_duplicates(estate.meters, calendar, days, twins)
+            ranks = {row[:2]: row[2] for row in connection.sql("FROM _namesake_ranks").fetchall()}
+            merge_duplicates(estate.meters, calendar, days, ranks)
             query = "SELECT series, kg_per_kwh, source FROM _carbon_factors WHERE year = ?"
             factors = {row[0]: row[1:] for row in connection.execute(query, [number]).fetchall()}
             pricing = Pricing(tariffs, estate.meters, calendar, days)

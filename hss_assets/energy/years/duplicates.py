@@ -1,51 +1,59 @@
 """One meter that two providers report, as where an operator's intervals lie beside a supplier's bills."""
 
 from collections import defaultdict
-from collections.abc import Sequence, Set
-from functools import partial
-from itertools import combinations, product
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import combinations
 
 import numpy as np
 
 from hss_assets.energy.years.calendar import Calendar
 from hss_assets.energy.years.days import Days
 from hss_assets.energy.years.meters import NOBODY, Meter
-from hss_assets.meter_namesakes import MOST_PROVIDERS, namesakes_agree
+from hss_assets.meter_namesakes import MOST_PROVIDERS, chained, namesakes_agree
+
+Ranks = Mapping[tuple[int, int], int]
+"""By a series and a year, its place among its namesakes as usage has it. The finest has 0."""
 
 
-def merge_duplicates(
-    meters: Sequence[Meter], calendar: Calendar, days: Days, twins: Set[tuple[int, int]]
-) -> None:
-    """Where two agree, the one that is read more often takes the other in. Otherwise they are `rivals`.
-
-    `twins` are the series that usage counts as one, the finer first. That order holds here too.
-    """
+def merge_duplicates(meters: Sequence[Meter], calendar: Calendar, days: Days, ranks: Ranks) -> None:
+    """Where two agree, the one that is read more often takes the other in. Otherwise they are `rivals`."""
     namesakes = defaultdict(list)
     for meter in (meter for meter in meters if meter.series and meter.is_counted):
         namesakes[meter.id.casefold(), meter.carrier, meter.direction].append(meter)
 
-    def is_finer(one: Meter, other: Meter) -> bool:
-        return any((a.number, b.number) in twins for a, b in product(one.series, other.series))
+    def finest_first(own: Iterable[Meter], year: int) -> list[Meter]:
+        return sorted(own, key=lambda meter: ranks.get((meter.series[0].number, year), 0))
 
-    def fineness(own: Sequence[Meter], meter: Meter) -> tuple[float, ...]:
-        read_days = max(days.coverage[meter.index].sum(), 1)
-        finer_twins = sum(is_finer(other, meter) for other in own)
-        return -finer_twins, days.count_rows(meter) / read_days, -days.billed_share[meter.index].sum()
+    def are_one(*pair: Meter) -> bool | None:
+        now, before = (
+            _agree(finest_first(pair, number), calendar, days, year)
+            for number, year in ((calendar.year, calendar.now), (calendar.year - 1, calendar.before))
+        )
+        return True if now is None and before else now
 
     for own in (own for own in namesakes.values() if 1 < len({m.provider for m in own}) <= MOST_PROVIDERS):
-        for fine, coarse in combinations(sorted(own, key=partial(fineness, own), reverse=True), 2):
-            may_be_one = fine.owners == coarse.owners or NOBODY in (fine.owners, coarse.owners)
-            if fine.provider == coarse.provider or not may_be_one:
+        same = chained(pair for pair in combinations(own, 2) if _may_be_one(*pair) and are_one(*pair))
+        meet_now = ((days.coverage[[m.index for m in own], calendar.now] > 0).sum(axis=0) > 1).any()
+        for fine, coarse in combinations(
+            finest_first(own, calendar.year if meet_now else calendar.year - 1), 2
+        ):
+            if not _may_be_one(fine, coarse):
                 continue
-            now, before = (_agree(fine, coarse, calendar, days, y) for y in (calendar.now, calendar.before))
-            if now or (now is None and before):
+            if coarse in same.get(fine, ()):
                 _merge(fine, coarse, meters, days)
-            elif now is not None:
+            elif are_one(fine, coarse) is False:
                 fine.rivals.append(coarse)
                 coarse.rivals.append(fine)
 
 
-def _agree(fine: Meter, coarse: Meter, calendar: Calendar, days: Days, year: slice) -> bool | None:
+def _may_be_one(one: Meter, other: Meter) -> bool:
+    """One that was taken in has no series left."""
+    shares_owners = one.owners == other.owners or NOBODY in (one.owners, other.owners)
+    return bool(one.series and other.series) and one.provider != other.provider and shares_owners
+
+
+def _agree(pair: Sequence[Meter], calendar: Calendar, days: Days, year: slice) -> bool | None:
+    fine, coarse = pair
     both, end = [fine.index, coarse.index], len(calendar.days)
     cut = [min(edge, end - 1) for edge in (0, end) if (coarse.index, edge) in days.cut_periods]
     return namesakes_agree(days.kwh[both], days.coverage[both], calendar.day_ms, year, cut)
@@ -83,5 +91,8 @@ def _merge(fine: Meter, coarse: Meter, meters: Sequence[Meter], days: Days) -> N
 
 
 def _room(taken: np.ndarray, offered: np.ndarray) -> np.ndarray:
-    """The part of each day's `offered` share that fits beside the share that is `taken`."""
-    return np.clip(np.divide(1 - taken, offered, out=np.zeros(len(taken)), where=offered > 0), 0, 1)
+    """The part of each day's `offered` share beyond the share that is `taken`.
+
+    Where both have only a part of a day, it is the same part: they began together, or it is today.
+    """
+    return np.clip(np.divide(offered - taken, offered, out=np.zeros(len(taken)), where=offered > 0), 0, 1)

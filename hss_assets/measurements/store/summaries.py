@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from hss_assets.measurements.model import registers
-from hss_assets.measurements.model.fields import HOUR_MS
+from hss_assets.measurements.model.fields import HOUR_MS, MEASURE, SUPPLEMENTAL
 from hss_assets.measurements.model.months import moment, month_bounds_ms, months_between
 from hss_assets.measurements.settings import MeasurementsSettings
 from hss_assets.measurements.store.index import RECIPE, Index, read_index, rows_folder, write_index
@@ -25,6 +25,7 @@ _SPANS = {
     "has_register": pl.Boolean,
 }
 """A meter's rows in one file. `first_to_leave` is the earliest start of those that outlast their month."""
+_SPACING = (pl.max("last") - pl.min("first")) / (pl.sum("rows") - 1).clip(1)
 
 
 def special_steps(settings: Settings, month: str) -> pl.DataFrame:
@@ -35,6 +36,13 @@ def special_steps(settings: Settings, month: str) -> pl.DataFrame:
 def reach_of(settings: Settings, month: str) -> pl.DataFrame:
     """Each `meter_id` with rows that are partly outside a month, and the time from `low` to `high` of all."""
     return _reach(stored_summary(rows_folder(settings) / _SPANS_FILE, _SPANS), [month]).drop("month")
+
+
+def spacings_ms(settings: Settings, start_ms: int, end_ms: int) -> dict[tuple[str, str], float]:
+    """By provider and meter, the mean time between its rows in the files that meet this time."""
+    spans = stored_summary(rows_folder(settings) / _SPANS_FILE, _SPANS)
+    meeting = spans.filter(pl.col("first") < end_ms, pl.col("last") > start_ms)
+    return {row[:2]: row[2] for row in meeting.group_by("provider_id", "meter_id").agg(_SPACING).rows()}
 
 
 def refresh_index(
@@ -79,14 +87,14 @@ def refresh_index(
 
     last_seen = (
         spans.group_by("provider_id", "meter_id")
-        .agg(pl.max("last"), spacing=(pl.max("last") - pl.min("first")) / (pl.sum("rows") - 1).clip(1))
+        .agg(pl.max("last"), spacing=_SPACING)
         .sort("provider_id", "meter_id")
         .rows()
     )
     newest = Index(last_seen=last_seen).newest_ms
     patience_ms = settings.section(MeasurementsSettings).silent_after_hours * HOUR_MS
     live = before.live if newest == before.newest_ms else time.time() * 1000 - newest < patience_ms
-    names_buildings = any(column.endswith("building_name") for column in columns)
+    names_buildings = not {f"{MEASURE}building_name", f"{SUPPLEMENTAL}building_name"}.isdisjoint(columns)
     index = Index(table_id, names, digests, listed, last_seen, live, RECIPE, names_buildings)
     write_index(settings, index)
     return index

@@ -10,11 +10,10 @@ from functools import cache, cached_property
 from hss_assets.measurements.model.carriers import UNKNOWN, carrier_named
 from hss_assets.measurements.model.fields import DEFAULT_CARRIER, DEFAULT_DIRECTION, SERIES
 from hss_assets.measurements.settings import MeasurementsSettings
-from hss_assets.measurements.store.index import read_index
 from hss_assets.measurements.store.meters import COLUMNS, current_meters, parents_of
 from hss_assets.measurements.usage.carbon import factors, load_intensities, source_of
 from hss_assets.measurements.usage.series import Series, location_levels, register
-from hss_assets.measurements.usage.twins import find_twins, may_lack_place
+from hss_assets.measurements.usage.twins import FOR_EVER_MS, Twin, find_twins, may_lack_place
 from hss_assets.meter_hierarchy import Hierarchy, Meter
 from hss_assets.settings import Settings
 from hss_assets.storage.tables.views import Connection
@@ -55,7 +54,7 @@ class Catalogue:
                 )
             )
         if may_lack_place(self.series):
-            both_ways = (*self.twins, *(pair[::-1] for pair in self.twins))
+            both_ways = [pair for t in self.twins for pair in ((t.fine, t.coarse), (t.coarse, t.fine))]
             places = {one.series: other.location for one, other in both_ways if other.location}
             self.series = [s._replace(location=s.location or places.get(s.series)) for s in self.series]
 
@@ -91,16 +90,16 @@ class Catalogue:
         """Say which chosen series lie above which, and whether any do.
 
         Series with the same ones above them are a family. `<name>` has each one's `family`, and
-        `<name>_above` the `series` above each, with whether it is in the `same_group`. Of two twins, the
-        finer counts as above the other, which then only fills its gaps.
+        `<name>_above` the `series` above each, with whether it is in the `same_group`, `from_ms` and
+        `until_ms`. Of two twins, the finer counts as above the other, which then only fills its gaps.
         """
         by_meter = defaultdict(list)
         for series in chosen:
             by_meter[self._identity(series), series.carrier, series.direction].append(series)
         numbered = {series.series: series for series in chosen}
         finer, twins = defaultdict(set), defaultdict(set)
-        for fine, coarse in self.twins:
-            finer[coarse.series].add(fine.series)
+        for fine, coarse, from_ms, until_ms in self.twins:
+            finer[coarse.series].add((fine.series, from_ms, until_ms))
             twins[fine.series].add(coarse)
             twins[coarse.series].add(fine)
 
@@ -114,26 +113,24 @@ class Catalogue:
         members, above = [], []
         for series in chosen:
             meters = map(self._identity, (series, *twins[series.series]))
-            upper = finer[series.series].union(*(over(m, series.carrier, series.direction) for m in meters))
+            mains = frozenset().union(*(over(m, series.carrier, series.direction) for m in meters))
             # A record may name its own twin as its parent.
-            upper -= {series.series} | {twin.series for twin in twins[series.series]} - finer[series.series]
-            if upper := {number for number in upper if number in numbered}:
-                key = (frozenset(upper), group(series))
+            mains -= {series.series, *(twin.series for twin in twins[series.series])}
+            spans = finer[series.series] | {(number, -FOR_EVER_MS, FOR_EVER_MS) for number in mains}
+            if upper := frozenset(span for span in spans if span[0] in numbered):
+                key = (upper, group(series))
                 if key not in families:
                     families[key] = len(families)
-                    above += [(families[key], n, group(numbered[n]) == key[-1]) for n in upper]
+                    above += [(families[key], n, *time, group(numbered[n]) == key[-1]) for n, *time in upper]
                 members.append((series.series, families[key]))
         register(self._connection, name, {"series": int, "family": int}, members)
-        register(self._connection, f"{name}_above", {"family": int, "series": int, "same_group": bool}, above)
+        types: dict[str, type] = dict.fromkeys(("family", "series", "from_ms", "until_ms"), int)
+        register(self._connection, f"{name}_above", types | {"same_group": bool}, above)
         return bool(members)
 
     @cached_property
-    def twins(self) -> list[tuple[Series, Series]]:
-        """Where two providers report one meter: each series of the finer, with each of the coarser."""
-        zone = self._settings.section(MeasurementsSettings).time_zone
-        last_seen = read_index(self._settings).last_seen
-        spacing_ms = {(provider, meter): spacing for provider, meter, _, spacing in last_seen}
-        return find_twins(self._connection, self.series, zone, spacing_ms)
+    def twins(self) -> list[Twin]:
+        return find_twins(self._connection, self.series, self._settings)
 
     def _identity(self, series: Series) -> Meter:
         return self._hierarchy.identity((series.provider_id, series.meter_id))
@@ -148,5 +145,6 @@ def with_nesting(energy: str, nesting: str, any_nested: bool) -> str:
             coalesce(upper_meter.same_group, false) AS under_own
         FROM ({energy}) e LEFT JOIN {nesting} member USING (series) LEFT JOIN (
             SELECT family, period_start, bool_or(same_group) AS same_group
-            FROM ({energy}) JOIN {nesting}_above USING (series) GROUP BY ALL
+            FROM ({energy}) JOIN {nesting}_above USING (series)
+            WHERE epoch_ms(period_start) >= from_ms AND epoch_ms(period_start) < until_ms GROUP BY ALL
         ) upper_meter ON upper_meter.family = member.family AND upper_meter.period_start = e.period_start"""

@@ -10,6 +10,7 @@ from hss_assets.measurements.model.fields import DEFAULT_CARRIER, DEFAULT_DIRECT
 from hss_assets.measurements.model.templates import match_pattern
 from hss_assets.measurements.settings import MeasurementsSettings
 from hss_assets.measurements.usage.series import Series, register
+from hss_assets.measurements.usage.twins import FOR_EVER_MS
 from hss_assets.settings import Settings
 from hss_assets.storage.tables.views import Connection
 
@@ -23,6 +24,15 @@ class MeterCoverage:
     direction: str
     share: float
     is_sub_meter: bool
+
+
+def register_sub_meters(connection: Connection, end_ms: int | None) -> None:
+    """Make `_sub_meters`: the series below one that is in `_sums`. Twins count as they are at the end."""
+    end_ms = FOR_EVER_MS if end_ms is None else end_ms
+    connection.execute(f"""
+        CREATE TEMP TABLE _sub_meters AS
+        SELECT member.series, same_group FROM _nesting member JOIN _nesting_above above USING (family)
+        WHERE above.series IN (SELECT series FROM _sums) AND from_ms < {end_ms} AND until_ms >= {end_ms}""")
 
 
 def register_expected(
@@ -43,10 +53,8 @@ def register_expected(
     connection.execute("""
         CREATE TEMP TABLE _expected AS
         WITH counting AS (
-            FROM _widths JOIN _chosen USING (series) SEMI JOIN _sums USING (series) ANTI JOIN (
-                SELECT member.series FROM _nesting member JOIN _nesting_above above USING (family)
-                WHERE same_group AND above.series IN (SELECT series FROM _sums)
-            ) USING (series)
+            FROM _widths JOIN _chosen USING (series) SEMI JOIN _sums USING (series)
+            ANTI JOIN (FROM _sub_meters WHERE same_group) USING (series)
         )
         SELECT series, expected FROM counting JOIN (
             SELECT grouped, sum(width) AS expected
@@ -69,8 +77,7 @@ def meter_coverage(
     )
     widths = _side_by_side(connection, meters, rows, step_ms)
     elsewhere = _with_energy(connection, [n for own in meters if covered.keys().isdisjoint(own) for n in own])
-    query = "SELECT member.series, above.series FROM _nesting member JOIN _nesting_above above USING (family)"
-    nested = {n for n, above in connection.execute(query).fetchall() if above in covered}
+    nested = {number for (number,) in connection.sql("SELECT series FROM _sub_meters").fetchall()}
     retired = settings.section(MeasurementsSettings).retired_meters
     by_number = {series.series: series for series in chosen}
     found = []

@@ -19,6 +19,7 @@ from hss_assets.measurements.usage.coverage import (
     gaps_of,
     meter_coverage,
     register_expected,
+    register_sub_meters,
 )
 from hss_assets.measurements.usage.query import QUARTER_MS, UsageQuery
 from hss_assets.measurements.usage.receipts import usage_months
@@ -72,6 +73,7 @@ def answer(settings: Settings, query: UsageQuery) -> Report:
             catalogue.register_factors("_factors")
             nested = catalogue.register_nesting("_nesting", chosen, query.group_of)
             connection.execute(_sums_query(with_nesting(rows, "_nesting", nested), period))
+            register_sub_meters(connection, query.end_ms)
             register_expected(connection, chosen, query.group_of, rows, step_ms)
             sql = _energy_query(query, step_ms)
             asked = f"(SELECT {_asked_ms(query, step_ms)} FROM _sums LIMIT 1)"
