@@ -67,7 +67,7 @@ def test_execute_all_runs_an_assets_checks_over_its_partitions(ui):
     events = ui.instance.all_logs(run.run_id, dg.DagsterEventType.ASSET_CHECK_EVALUATION)
     found = {(check := e.dagster_event.event_specific_data).check_name: check.description for e in events}
     assert found.pop("formats").startswith("office: scan.e57")
-    assert found == {"duplicates": None, "no_loose_files": None}
+    assert found == dict.fromkeys(("duplicates", "requirements", "rollback", "no_loose_files"))
 
 
 def test_a_backfill_of_one_flow(ui):
