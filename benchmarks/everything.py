@@ -34,8 +34,8 @@ target is missed. It takes about 90 minutes and 10 GB of temporary files; run it
 `make bench ONLY="city viewer"` measures a part, and each script's `--help` shows how to run it smaller.
 
 The processing and city parts read public files from `../shared/data/`, whose licences keep them out of this
-repository. Memory is the resident memory of a command's processes, summed ten times a second: shared pages
-count twice, and a shorter peak can be missed.
+repository. Memory is the resident memory of a command's processes, summed ten times a second. Shared
+libraries count twice, but a forked worker's shared pages once; a shorter peak can be missed.
 """
 
 
