@@ -33,7 +33,8 @@ _S3_UPLOAD = Aim(
 # A fault with several aims takes them in turn. A sure strike finds a run's first upload, which is of a
 # record; a lesser chance also finds tiles and GeoPackages.
 _AIMS = {
-    "kill a run": [_WORK],
+    # Publishing is never reached while every run before it is killed.
+    "kill a run": [*[_WORK] * 19, Aim("run", [r"defs/materialize\.py", r"publish/"])],
     "kill hss up": [_WORK],
     "kill the server": [
         Aim("server", [r"ngsi/receive/spool|measurements/http_deliveries|publish/wfs/"], 0.5)
@@ -75,6 +76,8 @@ class Saboteur:
         self._turns = {"SFTP": stores, "S3": stores, "PostgreSQL": threading.Lock()}
         self.waits_in_hangs = []
         """How long the pages' status and the metrics took to answer while a server hung."""
+        self._hung = set()
+        """Runs that wait for a server which hangs. They are left to give up by themselves."""
         self._known = set()
         self._starting = threading.Lock()
         self._began = time.monotonic()
@@ -91,7 +94,7 @@ class Saboteur:
         if process is None:
             return False
         # `hss up` gives up on a part that dies before all have started, and would wait for a stopped one.
-        if aim.role != "run" and not self._starting.acquire(blocking=False):
+        if process in self._hung or (aim.role != "run" and not self._starting.acquire(blocking=False)):
             _resume(process)
             time.sleep(1)
             return False
@@ -110,6 +113,7 @@ class Saboteur:
                 self._let_go(process, chance)
                 self._disk.empty(self.family)
         elif kind.startswith("hang"):
+            self._hung.add(process)
             with self._servers[kind.split()[1]].frozen():
                 _resume(process)
                 self._watch_the_server(time.monotonic() + _HANG_SECONDS)
