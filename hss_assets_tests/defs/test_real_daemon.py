@@ -77,7 +77,8 @@ def test_the_console_has_a_line_for_each_run_and_for_a_mistyped_setting(up):
     settings = up.site.data / "hss.toml"
     before = settings.read_text() if settings.exists() else ""
     settings.write_text(f"{before}\n[measurements]\nfoldr = 'x'\n")
-    until(lambda: "did you mean `folder`?" in up.log.read_text(), "the mistake to be told")
+    told = re.compile(r" measurements: .*did you mean `folder`\?")
+    until(lambda: told.search(up.log.read_text()), "the mistake to be told")
     settings.write_text(before)
     failed = "ticks(statuses: [FAILURE]) { id }"
     until(lambda: sensor_state(up, "measurements", failed)["ticks"], "the tick to have failed")
