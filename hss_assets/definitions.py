@@ -14,7 +14,7 @@ from hss_assets.defs.jobs import IO_MANAGER, define_job
 from hss_assets.defs.resources import ConvertersResource, SiteResource, StoresResource
 from hss_assets.defs.sensors import build_sensors
 from hss_assets.errors import SettingsError
-from hss_assets.runtime.with_deadlines import limit_dagsters_waits
+from hss_assets.runtime.deadlines import limit_dagsters_waits
 from hss_assets.settings import Settings
 
 __all__ = ["ConvertersResource", "HssComponent", "SiteResource", "StoresResource", "build_definitions"]

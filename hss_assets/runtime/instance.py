@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hss_assets.operations.stores import unusable_history
-from hss_assets.runtime.with_deadlines import limit_dagsters_waits
+from hss_assets.runtime.deadlines import limit_dagsters_waits
 from hss_assets.settings import Settings
 from hss_assets.storage.atomic import write_atomically
 from hss_assets.storage.cluster.broker import TRANSPORT_OPTIONS

@@ -12,12 +12,11 @@ from functools import partial
 from pathlib import Path
 
 from hss_assets.operations.settings import ServerSettings
-from hss_assets.runtime import with_deadlines
+from hss_assets.runtime import dagster_program
 from hss_assets.runtime.instance import LOCATION, dagster_home, dagster_variables, open_instance, write_config
 from hss_assets.runtime.supervisor import Service, Supervisor
 from hss_assets.runtime.ui import LOOPBACK, noting_port
 from hss_assets.settings import Settings
-from hss_assets.storage.cluster.settings import ClusterSettings
 
 _TEMPORARY_PREFIX = "hss-"
 _IMPORT_ROOT = Path(__file__).resolve().parents[2]
@@ -55,7 +54,7 @@ def _services(settings: Settings, folder: Path, ui_port: int) -> list[Service]:
     address = ["-h", LOOPBACK, "-p", str(ui_port)]
     server = settings.section(ServerSettings)
     host = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(server.host, server.host)
-    deadlines = [*python, with_deadlines.__name__] if settings.section(ClusterSettings).database_url else []
+    dagster = [*python, dagster_program.__name__]
     clear = partial(_clear_abandoned_runs, settings)
     return [
         Service("the server", [*python, "hss_assets", "serve"], partial(_accepts, host, server.port)),
@@ -70,14 +69,14 @@ def _services(settings: Settings, folder: Path, ui_port: int) -> list[Service]:
         ),
         Service(
             "the Dagster daemon",
-            [*deadlines, _script("dagster-daemon"), "run", *load, "--log-format", "json"],
+            [*dagster, _script("dagster-daemon"), "run", *load, "--log-format", "json"],
             after=_CODE_SERVER,
             on_restart=clear,
             reword=_daemons_news,
         ),
         Service(
             "the Dagster UI",
-            [*deadlines, _script("dagster-webserver"), *address, *load, "--dagster-log-level", "warning"],
+            [*dagster, _script("dagster-webserver"), *address, *load, "--dagster-log-level", "warning"],
             partial(_accepts, LOOPBACK, ui_port),
             after=_CODE_SERVER,
         ),

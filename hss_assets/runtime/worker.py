@@ -10,8 +10,8 @@ from celery.exceptions import CPendingDeprecationWarning
 from celery.signals import worker_ready
 from dagster_celery.app import app
 
+from hss_assets.runtime.deadlines import limit_dagsters_waits
 from hss_assets.runtime.instance import dagster_variables
-from hss_assets.runtime.with_deadlines import limit_dagsters_waits
 from hss_assets.settings import Settings
 from hss_assets.storage.cluster.broker import QUEUE, TRANSPORT_OPTIONS
 from hss_assets.storage.cluster.settings import BROKER_VARIABLE

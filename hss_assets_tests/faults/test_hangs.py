@@ -10,7 +10,7 @@ import sqlalchemy
 
 from hss_assets.errors import OutageError
 from hss_assets.reconcile import survey
-from hss_assets.runtime.with_deadlines import limit_dagsters_waits
+from hss_assets.runtime.deadlines import limit_dagsters_waits
 from hss_assets.storage.postgres import Address
 from hss_assets.storage.postgres_deadlines import BriskConnection, PatientConnection
 from hss_assets.storage.silence import forget_silences

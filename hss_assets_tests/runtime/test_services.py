@@ -1,6 +1,9 @@
+import json
+import subprocess
 import sys
 import threading
 
+from hss_assets.runtime import dagster_program
 from hss_assets.runtime.supervisor import Service, Supervisor
 
 # In place of Dagster's code server: one whose helper thread meets a full disk while it waits for requests.
@@ -12,6 +15,15 @@ def clear_runs():
 
 threading.Timer(0.5, threading.Thread(target=clear_runs, name="cleanup").start).start()
 time.sleep(60)
+"""
+# What the daemon does when it and a run create one database at once, and a tick then fails.
+LOGS_AFTER_A_RACE = """
+import logging
+from dagster._utils.log import configure_loggers
+
+configure_loggers(formatter="json", log_level="WARNING")
+logging.info("Encountered apparent concurrent init")
+logging.getLogger("dagster.daemon.SensorDaemon").error("The tick failed.")
 """
 
 
@@ -29,3 +41,11 @@ def test_a_service_that_prints_its_fatal_line_is_restarted(monkeypatch, capfd):
     supervisor.run(lambda: None)
     assert restarted.is_set()
     assert "Exception in thread cleanup" in capfd.readouterr().err
+
+
+def test_the_daemon_prints_each_record_once_though_something_logs_to_the_root(tmp_path):
+    (script := tmp_path / "daemon").write_text(LOGS_AFTER_A_RACE)
+    command = [sys.executable, "-m", dagster_program.__name__, script]
+    ended = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert json.loads(ended.stdout)["event"] == "The tick failed."
+    assert ended.stderr == ""

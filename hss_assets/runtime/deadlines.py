@@ -1,11 +1,6 @@
-"""Deadlines for Dagster's own connections to the cluster's database, to which it gives none.
-
-`python -m hss_assets.runtime.with_deadlines PROGRAM ...` runs one of Dagster's programs with them.
-"""
+"""Deadlines for Dagster's own connections to the cluster's database, to which it gives none."""
 
 import os
-import runpy
-import sys
 from functools import cache
 from typing import Any
 
@@ -33,9 +28,3 @@ def _limit(url: str) -> None:
         if dialect.driver == "psycopg2" and place == (cluster.host, cluster.database):
             options.setdefault("connection_factory", PatientConnection)
             options.setdefault("connect_timeout", CLIENT_PATIENCE_SECONDS)
-
-
-if __name__ == "__main__":
-    limit_dagsters_waits()
-    del sys.argv[0]
-    runpy.run_path(sys.argv[0], run_name="__main__")
