@@ -129,7 +129,8 @@ class Feed:
         if self._opening:
             self._change(*self._opening.pop(0))
             return
-        path = chance.choice(list(self.history))
+        # Mostly models: each fault of a store waits for something to be published.
+        path = chance.choices(list(self.history), [4 if p.endswith(".ifc") else 1 for p in self.history])[0]
         *before, now = self.history[path]
         if before and (before[-1] or path == REMOVABLE) and chance.random() < 0.5:
             self._change(path, before[-1], "revert")
