@@ -6,10 +6,9 @@ from dataclasses import replace
 from hss_assets.bim import element_table
 from hss_assets.bim.archive import build_archive, record_size
 from hss_assets.bim.delivery import Delivery
-from hss_assets.bim.geopackage import build_geopackage
 from hss_assets.bim.group import Workspace
+from hss_assets.bim.outputs import outputs_of
 from hss_assets.bim.receiving import Received
-from hss_assets.bim.tileset import build_tileset
 from hss_assets.errors import InputError
 from hss_assets.reconcile.stage import fingerprint
 from hss_assets.tiles.archive import read_manifest
@@ -33,7 +32,8 @@ def restore_published(received: Received, workspace: Workspace) -> None:
     try:
         delivery = Delivery(received, published, again=True)
         group = delivery.prepare(replace(workspace, scratch=scratch, orphans=()), None, is_checked=False)
-        build_archive(group, build_tileset(group), build_geopackage(group), stage.archive(name))
+        outputs = outputs_of(group)
+        build_archive(group, outputs.tileset(), outputs.geopackage(), stage.archive(name))
     except InputError as error:
         log.warning("bim %s: revision %s cannot be built again: %s", name, published.number, error)
         return
