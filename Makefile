@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt
 TEST_PACKAGES := openssh-server redis-server postgresql postgresql-postgis cgi-mapserver mapserver-bin gdal-bin python3-gdal mdbtools chromium curl
+FAULTS := hss_assets_tests/faults
 VIEWER := hss_assets/server/viewer_files
 CESIUM := cesium-$(shell sed -n 's/.*"cesium": "\(.*\)".*/\1/p' package.json)
 
@@ -23,8 +24,9 @@ test: lint test-tools
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 test-long: test-tools .tools/minio/bin/minio .tools/qgis/bin/qgis .tools/validator/node_modules
-	FUZZ_SECONDS=20 $(BIN)/pytest --timeout 0 --capture no hss_assets_tests/faults/test_fuzz.py
-	SOAK_FAULTS=200 $(BIN)/pytest -m long --timeout 0 --capture no
+	$(BIN)/pytest -m long --timeout 0 --numprocesses 2 --dist loadfile --ignore $(FAULTS)/test_soak.py
+	FUZZ_SECONDS=20 $(BIN)/pytest --timeout 0 --numprocesses 2 -rP $(FAULTS)/test_fuzz.py
+	SOAK_FAULTS=200 $(BIN)/pytest -m long --timeout 0 --capture no $(FAULTS)/test_soak.py
 
 # Rewrites docs/benchmarks.md. For a part: make bench ONLY="city viewer"
 bench: test-tools

@@ -49,8 +49,12 @@ _FLOWS = {
 }
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The longest files go first, so that the others fill the cores meanwhile."""
+    for item in items:
+        if item.get_closest_marker("mostly_shared") and item.cls.flow != "city":
+            item.add_marker(pytest.mark.long)
+    # The longest files go first, so that the others fill the cores meanwhile.
     items.sort(key=lambda item: not ("test_real_daemon" in item.nodeid or "viewer/test_in_b" in item.nodeid))
     # By now every library is loaded, and would be searched for garbage again and again.
     gc.freeze()

@@ -82,6 +82,7 @@ def test_a_move_that_fails_half_way_is_finished_later(site, monkeypatch):
 
 
 @pytest.mark.usefixtures("north")
+@pytest.mark.long
 def test_a_copy_is_no_move_and_is_told_once_its_original_has_gone(site):
     def warnings():
         sync(site)
@@ -97,6 +98,7 @@ def test_a_copy_is_no_move_and_is_told_once_its_original_has_gone(site):
     assert warnings() == ""
 
 
+@pytest.mark.long
 def test_a_group_may_be_renamed_and_lose_its_larger_file(site):
     site.write("inbox/north/a.ifc", box_model(6, seed="A", height=9))
     site.write("inbox/north/b.ifc", box_model(3, seed="B"))
@@ -107,6 +109,7 @@ def test_a_group_may_be_renamed_and_lose_its_larger_file(site):
     assert shown(site) == {"south": [7, 8, 9]}
 
 
+@pytest.mark.long
 def test_a_group_may_be_renamed_and_get_a_real_revision_with_new_global_ids(site):
     old = site.write("inbox/north/A.ifc", needs.shared("data/twin/KIT-EDC_A.ifc"))
     sync(site)

@@ -1,6 +1,5 @@
 """The city's tables are a function of `var/kept/` and the inputs' bytes, whatever ran before."""
 
-import os
 import random
 import shutil
 from contextlib import suppress
@@ -18,8 +17,8 @@ from hss_assets.reconcile.attempt import begin
 from hss_assets_tests.city.driving import City
 from hss_assets_tests.city.files import EAST, NORTH, block
 from hss_assets_tests.support.restores import History
+from hss_assets_tests.support.seeds import seeds
 
-SEEDS = int(os.environ.get("HISTORIES", 2))
 WORK = {"city_dataset": parse_dataset, "city": import_country, "city_features": extract_features}
 STEMS = ("east", "sub/west", "z")
 
@@ -108,7 +107,7 @@ class Deliveries(History):
 
 
 @pytest.mark.parametrize("on_request", ["false", "true"])
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", seeds(2))
 def test_after_any_history_the_tables_are_those_built_afresh_from_a_back_up(tmp_path, seed, on_request):
     h = Deliveries(tmp_path, seed, f"on_request = {on_request}")
     for step in (h.deliver, h.back_up, h.deliver, h.ask_for_all, h.sync, h.back_up):

@@ -15,6 +15,7 @@ def hss(site, monkeypatch):
     return lambda *words: main([*words, "--yes"])
 
 
+@pytest.mark.long
 def test_a_collectors_rows_come_back_file_by_file_or_together(site, hss):
     def deliver(day, kwh):
         site.write(f"measurements/c/{day}.csv", f"{HEADER}p,m,e,2025-01-0{day}T00:00Z,3600000,{kwh}\n")

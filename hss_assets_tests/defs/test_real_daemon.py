@@ -108,6 +108,7 @@ def test_a_backfill_from_the_ui_reuses_what_is_built(up):
     assert archives(up) == before
 
 
+@pytest.mark.long
 def test_sync_is_safe_beside_it_and_a_second_up_is_refused(up):
     pump_house().write(up.site.data / "inbox" / SECOND / "house.ifc")
     assert up.site.hss("sync").returncode == 0
@@ -138,6 +139,7 @@ def test_a_loose_file_is_named_with_its_mend_until_it_is_moved(up):
     until(lambda: verdict().get("success"), "the check to pass")
 
 
+@pytest.mark.long
 def test_status_and_doctor_say_that_a_sensor_is_stopped(up):
     name = sensor_state(up, "bim", "id")["id"]
     up.ask("mutation($id: String) { stopSensor(id: $id) { __typename } }", id=name)
@@ -154,6 +156,7 @@ def test_status_and_doctor_say_that_a_sensor_is_stopped(up):
     at_rest(up)
 
 
+@pytest.mark.long
 def test_another_teams_slow_run_is_left_alone_by_up_and_by_tidy(up):
     assert up.site.hss("tidy").returncode == 0
     with open_instance(up.site.settings) as instance:

@@ -151,6 +151,7 @@ def test_a_notebook_gets_frames_and_geometry_in_its_system(demo, monkeypatch):
         open_site(demo.data / "mistyped")
 
 
+@pytest.mark.long
 def test_resources_override_the_settings(site, s3_server, monkeypatch):
     bucket = s3_server.create_bucket()
     monkeypatch.setenv("TEAMS_SECRET", s3_server.secret_access_key)

@@ -37,6 +37,7 @@ def inbox(site, s3_server):
     return Inbox(site, s3_server)
 
 
+@pytest.mark.long
 def test_uploads_the_gate_and_a_rollback_work_in_a_bucket(site, inbox, hss):
     inbox.put("client.ids", ids())
     inbox.put("hall/scan.e57", "never fetched")

@@ -7,6 +7,8 @@ import subprocess
 import sys
 import time
 
+import pytest
+
 from hss_assets.bim.revisions.retention import drop_old_files
 from hss_assets.storage.hashes import file_sha256
 from hss_assets_tests.deliveries.files import GROUP, deliver, ids, numbers, states, wall_id, walls, zipped
@@ -74,6 +76,7 @@ def test_a_rollback_outlasts_a_change_that_was_waiting_when_it_was_made(site, hs
     assert len(numbers(site)) == 3
 
 
+@pytest.mark.long
 def test_kill_9_during_a_rollback_leaves_the_old_state_or_the_new(site):
     deliver(site, walls(0))
     deliver(site, walls(0, 2))
@@ -98,6 +101,7 @@ def test_the_last_good_revision_comes_back_from_what_is_kept_while_the_latest_is
     assert (site.data / "outbox/hall.zip").exists()
 
 
+@pytest.mark.long
 def test_new_global_ids_keep_their_numbers_meters_and_history_through_a_rename(site, hss):
     site.write("measurements/m/r.csv", readings(("m", "2024-01-01T00", 1, f"element:{wall_id('a', 2)}")))
     deliver(site, walls(0, 2, 4))
@@ -139,6 +143,7 @@ def test_a_zip_is_read_as_its_files_within_limits(site):
     assert site.sql("SELECT source_file FROM elements ORDER BY 1") == files
 
 
+@pytest.mark.long
 def test_only_a_change_of_what_is_built_ends_a_rollback_and_nothing_revives_it(site, hss):
     deliver(site, walls(0))
     deliver(site, walls(0, 2))

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from hss_assets.server import viewer
@@ -18,6 +19,7 @@ DROP = """([name, text]) => {
 }"""
 
 
+@pytest.mark.long
 def test_a_sender_is_held_mends_the_model_views_its_changes_and_rolls_back(site, tmp_path):
     needs.file(viewer.FILES / viewer.CESIUM_FOLDER)
     site.variables |= {

@@ -113,6 +113,7 @@ def collect_from(site, name, server, port):
         """
 
 
+@pytest.mark.long
 def test_a_hung_bucket_holds_up_no_other_collector_and_is_told_once(site, s3_server, impatient):
     with relay_to(s3_server.port) as relay, receiver() as hook:
         site.variables["HSS_ALERTS_WEBHOOK_URL"] = hook.url

@@ -209,8 +209,7 @@ def json_log(rng):
     ("make", "seed"),
     [
         (standard_log, 1),
-        (local_log, 1),
-        (json_log, 1),
+        *(pytest.param(make, 1, marks=pytest.mark.long) for make in (local_log, json_log)),
         *(pytest.param(make, 2, marks=pytest.mark.long) for make in (standard_log, local_log)),
     ],
 )

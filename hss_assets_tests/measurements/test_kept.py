@@ -9,6 +9,7 @@ import pytest
 
 from hss_assets.operations.backup import back_up
 from hss_assets_tests.measurements.collecting import at, collect, usage, withdraw
+from hss_assets_tests.support.seeds import seeds
 from hss_assets_tests.support.site import Site
 
 MAPPING = """time_zone = "UTC"
@@ -112,7 +113,7 @@ class History:
         back_up(self.site.settings, self.saved[-1])
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("HISTORIES", "5"))))
+@pytest.mark.parametrize("seed", seeds(5))
 def test_after_any_history_the_tables_equal_those_built_from_a_back_up(site, tmp_path, seed):
     history = History(site, tmp_path / "backups", seed)
     for _ in range(12):

@@ -243,6 +243,7 @@ DELIVERIES = st.lists(
 
 @settings(max_examples=10, phases=[Phase.generate])
 @given(DELIVERIES, st.booleans())
+@pytest.mark.long
 def test_each_id_is_that_of_its_latest_delivery_however_they_are_split_into_runs(deliveries, tight):
     query = "select source_unique_id, strftime(start_at, '%Y-%m-%d'), watts from measurements order by 1"
 

@@ -139,6 +139,7 @@ CHANGES = st.lists(
 
 @settings(max_examples=5, phases=[Phase.generate])
 @given(CHANGES)
+@pytest.mark.long
 def test_a_month_that_was_patched_equals_one_built_anew(deliveries):
     def state(**options):
         built = [build_month(site.settings, month, **options)[0] for month in ("2024-01", "2024-02")]

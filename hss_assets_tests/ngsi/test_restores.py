@@ -1,7 +1,6 @@
 """`ngsi_history` is a function of `var/kept/` and the settings, whatever ran before."""
 
 import itertools
-import os
 import random
 import shutil
 
@@ -11,9 +10,9 @@ from hss_assets.ngsi.history.table import history_table, update_history
 from hss_assets.ngsi.receive.raw_table import empty_spool
 from hss_assets_tests.ngsi.samples import entity, route, rule, spool, write_content, write_rules
 from hss_assets_tests.support.restores import History
+from hss_assets_tests.support.seeds import seeds
 
 SERVICES = ("plant", "campus, ü")
-SEEDS = int(os.environ.get("HISTORIES", 3))
 
 
 def run(attempt):
@@ -69,7 +68,7 @@ class Notifications(History):
             shutil.rmtree(scratch)
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", seeds(3))
 def test_after_any_history_the_rows_are_those_built_afresh_from_a_back_up(tmp_path, seed):
     h = Notifications(tmp_path, seed)
     for service in SERVICES:

@@ -279,6 +279,7 @@ def test_every_table_database_and_versioned_file_is_a_declared_store(complete):
     assert found - {place for store in all_stores() for place in store.places(complete.settings)} == set()
 
 
+@pytest.mark.long
 def test_a_back_up_taken_during_work_and_the_inputs_give_everything_back(lived, tmp_path, monkeypatch):
     source = Site(tmp_path / "source")
     shutil.copytree(lived.data, source.data, dirs_exist_ok=True)

@@ -57,7 +57,13 @@ class Upgraded(Site):
         return dict(self.sql("SELECT meter_id, sum(energy_kwh) FROM usage_hourly GROUP BY ALL"))
 
 
-@pytest.fixture(scope="module", params=[True, False], ids=["as it was left", "var/kept alone"])
+@pytest.fixture(
+    scope="module",
+    params=[
+        pytest.param(True, id="as it was left"),
+        pytest.param(False, id="var/kept alone", marks=pytest.mark.long),
+    ],
+)
 def upgraded(request, tmp_path_factory):
     return Upgraded(tmp_path_factory.mktemp("upgraded"), request.param)
 

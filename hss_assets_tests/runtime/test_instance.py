@@ -19,7 +19,7 @@ def test_the_source_has_two_private_imports_of_dagster():
     found = [
         (file.name, module)
         for file in sorted(ROOT.glob("hss_assets/**/*.py"))
-        for module in re.findall(r"dagster\w*\._[\w.]+", file.read_text())
+        for module in re.findall(r"dagster\w*\._(?!_)[\w.]+", file.read_text())
     ]
     # `operations/test_housekeeping.py` tests what each is for.
     assert found == [

@@ -109,6 +109,7 @@ class ChangeCases:
         assert "Half of B is wrong." in self.sync(site)
         self.show(site, "A")
 
+    @pytest.mark.mostly_shared
     def test_an_outage_then_recovery_with_no_new_change(self, site):
         self.put(site, self.name, "A")
         self.failing_sync(site, OutageError("The disk is away."))
@@ -139,6 +140,7 @@ class ChangeCases:
         assert self.sync(site) == []
         assert self.shown(site, self.name) == "A"
 
+    @pytest.mark.mostly_shared
     def test_a_file_moved_in_with_an_old_mtime(self, site):
         self.show(site, "A")
         file = self.put(site, self.name, "B")
@@ -154,6 +156,7 @@ class ChangeCases:
         assert self.sync(site) == []
         assert self.shown(site, self.name) == "B"
 
+    @pytest.mark.mostly_shared
     def test_a_partition_removed_and_restored(self, site):
         self.remove_input(site, self.show(site, "A"))
         # A folder with nothing at all in it is taken for a share that is not mounted.
@@ -162,6 +165,7 @@ class ChangeCases:
         assert self.shown(site, self.name) == "A"
         self.show(site, "B")
 
+    @pytest.mark.mostly_shared
     def test_the_input_folder_unmounted(self, site):
         self.show(site, "A")
         folder = next(s for s in site.stages(self.flow) if s.name == self.stage).input_folder()
@@ -188,6 +192,7 @@ class ChangeCases:
         assert self.sync(site) == []
         assert self.shown(site, self.name) == "A"
 
+    @pytest.mark.mostly_shared
     def test_dagsters_home_lost(self, site):
         self.show(site, "A")
         shutil.rmtree(site.data / "var" / "dagster")
@@ -196,6 +201,7 @@ class ChangeCases:
         assert_marks_agree_with_status(site, self.flow)
         self.show(site, "B")
 
+    @pytest.mark.mostly_shared
     def test_a_recipe_version_raised(self, site, monkeypatch):
         self.show(site, "A")
         stage = type(next(s for s in site.stages(self.flow) if s.name == self.stage))

@@ -424,6 +424,7 @@ def test_the_usage_page_follows_an_import_and_shows_what_a_month_lacks(browser, 
         expect(page.locator("#answer")).to_contain_text("m (p) has 63 %")
 
 
+@pytest.mark.long
 def test_nothing_is_left_to_see_after_signing_out_or_once_the_token_is_refused(browser, guarded_url):
     with opened(browser, f"{guarded_url}/usage") as page:
         sign_in(page, "the-secret-of-a-reader")

@@ -73,6 +73,7 @@ def test_a_pair_goes_from_inbox_to_a_publication_where_a_pick_leads_to_its_label
 
 
 @pytest.mark.parametrize("tiles", ["instancing = true", 'version = "1.0"'])
+@pytest.mark.long
 def test_a_pick_on_instances_and_on_b3dm_leads_to_its_labels(view, site, tiles):
     site.write("hss.toml", f"[tiles]\n{tiles}")
     view.load(folder := converted(site, write_plant(site, site.data / "plant")))
