@@ -36,7 +36,8 @@ from hss_assets.settings import load_settings
 from zoneinfo import ZoneInfo
 
 settings = load_settings(sys.argv[1])
-views, tariffs = [*all_views(settings, "site"), *energy_views(settings)], read_tariffs(settings).to_dicts()
+views = [*all_views(settings, "site", "measurements"), *energy_views(settings)]
+tariffs = read_tariffs(settings).to_dicts()
 store_year(settings, 2024, build_year(views, 2024, ZoneInfo("Europe/Berlin"), tariffs, "outside").rows)
 """
 Result = tuple[str, str, str, bool | None]

@@ -108,8 +108,8 @@ def followers_of(stage: Stage) -> list[Stage]:
     return [other(stage.settings, stage.s3) for other in STAGES if stage.name in stages_feeding(other.name)]
 
 
-def all_views(settings: Settings, flow: str | None = None) -> list[View]:
-    names = [name for owner, own in _VIEWS.items() if flow in (None, owner) for name in own]
+def all_views(settings: Settings, *flows: str) -> list[View]:
+    names = [name for owner, own in _VIEWS.items() if owner in flows or not flows for name in own]
     return [view for name in names for view in resolve_name(f"hss_assets.{name}")(settings)]
 
 

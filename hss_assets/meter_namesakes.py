@@ -3,7 +3,8 @@
 Usage and the energy of buildings must agree on this, or one of them would count that energy twice.
 """
 
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
+from itertools import product, starmap
 from typing import TypeVar
 
 import numpy as np
@@ -20,13 +21,10 @@ _WHOLE_DAY = 0.99
 _DAYS_OF_A_BILL = 7
 
 
-def namesakes_agree(
-    kwh: np.ndarray, coverage: np.ndarray, day_ms: np.ndarray, days: slice, cut_days: Collection[int] = ()
-) -> bool | None:
+def namesakes_agree(kwh: np.ndarray, coverage: np.ndarray, day_ms: np.ndarray, days: slice) -> bool | None:
     """Over those `days`. None where they do not overlap, or only as one supplier hands over to the next.
 
-    The arrays are by meter and day, with the one that is read more often first. A bill of the other that has
-    one of the `cut_days` runs on beyond the arrays.
+    The arrays are by meter and day. Either may be the one that has bills, also for a part of the time.
     """
     shortest = (coverage > 0).sum(axis=1).min()
     is_asked = np.zeros(len(day_ms), bool)
@@ -35,12 +33,16 @@ def namesakes_agree(
     if overlap.sum() <= min(HANDOVER_DAYS, shortest / 2):
         return None
     kwh = kwh / np.where(coverage > 0, coverage, 1)
+    is_known = (coverage.min(axis=0) >= _WHOLE_DAY) & is_asked
+    return any(_matches_bills(both, day_ms, is_known, overlap) for both in (kwh, kwh[::-1]))
+
+
+def _matches_bills(kwh: np.ndarray, day_ms: np.ndarray, is_known: np.ndarray, overlap: np.ndarray) -> bool:
+    """Whether the first one's days add up to the periods of the second."""
     # A bill is spread evenly over its days, so only all of it can be compared with what was read in them.
     rate = kwh / day_ms
     changes = ~np.isclose(rate[:, 1:], rate[:, :-1], rtol=1e-7, atol=0)
     bills = np.cumsum(np.concatenate([[False], changes[1]]))
-    is_known = (coverage.min(axis=0) >= _WHOLE_DAY) & is_asked
-    is_known[list(cut_days)] = False
     is_whole = (np.bincount(bills, ~is_known) == 0)[bills]
     compared = is_whole if is_whole.any() else overlap
     differences = np.bincount(bills, (kwh[0] - kwh[1]) * compared)
@@ -52,10 +54,14 @@ def namesakes_agree(
     return bool(difference <= AGREEMENT * np.abs(kwh[:, compared].sum(axis=1)).max())
 
 
-def chained(agreeing: Iterable[tuple[T, T]]) -> dict[T, set[T]]:
-    """Each meter with all that are the same one: it agrees with them, or with others that do."""
-    same: dict[T, set[T]] = {}
-    for one, other in agreeing:
-        both = same.get(one, {one}) | same.get(other, {other})
-        same |= dict.fromkeys(both, both)
+def chained(agreeing: Iterable[tuple[T, ...]], may_be_one: Callable[[T, T], bool]) -> dict[T, tuple[T, ...]]:
+    """Each meter with all that are the same one: it agrees with them, or with others that do.
+
+    No chain joins two that may not be one, as a meter with no place would join those of two buildings.
+    """
+    same: dict[T, tuple[T, ...]] = {}
+    for pair in agreeing:
+        ours, theirs = (same.get(meter, (meter,)) for meter in pair)
+        if ours != theirs and all(starmap(may_be_one, product(ours, theirs))):
+            same |= dict.fromkeys(ours + theirs, ours + theirs)
     return same

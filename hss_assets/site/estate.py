@@ -33,6 +33,8 @@ class Building:
     shared_by: list[str] = field(default_factory=list)
     """It is no building, but stands for the meters that these share in parts that nobody has stated."""
     meters: list[dict[str, Any]] = field(default_factory=list)
+    twins: list[str] = field(default_factory=list)
+    """Its meters that agree with a namesake. One year settles that for all, so all follow a change here."""
 
 
 def as_typed(name: str) -> str:

@@ -1,7 +1,8 @@
 """Links each meter to a building, an element and places in a model, and says which claims lead nowhere."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hss_assets.site.estate import Building, Estate, Record, Shares
 from hss_assets.site.meters import Key, Meter, read_meters
@@ -9,7 +10,7 @@ from hss_assets.site.places import Places
 from hss_assets.site.positions import place_of
 from hss_assets.site.table import THINGS, Kind, Link
 from hss_assets.site.targets import LonLat, Target, buildings_at, find_elements
-from hss_assets.storage.tables.views import View, connect
+from hss_assets.storage.tables.views import Connection, View, connect
 
 _UNKNOWN = {
     "building": "is neither in buildings.csv, nor the object id of an imported building, nor a group's name",
@@ -32,7 +33,7 @@ def link_meters(
 ) -> Linked:
     """`listed` has the rows of `buildings.csv`, and `shares` those of `shares.csv`."""
     used = "meters series measurements buildings elements spaces storeys system_members _levels _floor_areas"
-    with connect(views, f"{used} global_id_aliases") as connection:
+    with connect(views, f"{used} global_id_aliases _namesakes") as connection:
         meters, others = read_meters(connection)
         everyone = [*meters, *others]
         named = {
@@ -67,10 +68,23 @@ def link_meters(
                     for t in targets
                 ]
         _allot(estate, everyone, estate.shares(shares, everyone), known["building"], housed)
-        buildings = estate.buildings()
+        buildings = _with_twins(connection, estate.buildings())
     return Linked(
         len({m.key for m in meters}), links, list(dict.fromkeys(dead_ends)), buildings, estate.faults
     )
+
+
+def _with_twins(connection: Connection, buildings: Sequence[Building]) -> list[Building]:
+    agreeing = defaultdict(list)
+    query = """SELECT meter_id, concat_ws(' ', meter_id, carrier, direction, providers) FROM _namesakes
+        WHERE list_contains(agree, true) ORDER BY ALL"""
+    for meter_id, pair in connection.sql(query).fetchall():
+        agreeing[meter_id].append(pair)
+    ids = [sorted({meter["meter_id"].casefold() for meter in one.meters}) for one in buildings]
+    return [
+        replace(one, twins=[pair for name in own for pair in agreeing[name]])
+        for one, own in zip(buildings, ids, strict=True)
+    ]
 
 
 def _targets(

@@ -13,7 +13,7 @@ from hss_assets.site.table import buildings_folder, links_folder
 from hss_assets.storage.tables.delta import latest_commit, newest_file
 
 SITE = "site"
-RECIPE = 5
+RECIPE = 6
 """Raise it when the same tables give other links."""
 
 _REST_SECONDS = 30

@@ -83,7 +83,8 @@ _PLACE_ENERGY = {
     "system_energy": ("system", "system_members", "system_id", "system"),
 }
 _SITE_BUILDINGS = """
-    SELECT * EXCLUDE (shared_by, meters) FROM _estate WHERE building IS NOT NULL AND len(shared_by) = 0
+    SELECT * EXCLUDE (shared_by, meters, twins) FROM _estate
+    WHERE building IS NOT NULL AND len(shared_by) = 0
 """
 _METER_SHARES = """
     SELECT meter.provider_id, meter.meter_id, meter.location, building, meter.share
@@ -153,6 +154,7 @@ def buildings_table(settings: Settings) -> Table:
         "is_listed": pa.bool_(),
         "shared_by": pa.list_(pa.string()),
         "meters": pa.list_(pa.struct(allotted)),
+        "twins": pa.list_(pa.string()),
     }
     return Table(buildings_folder(settings), pa.schema(columns))
 

@@ -1,6 +1,8 @@
 """One meter that two providers report, and two meters that only share an id."""
 
+import random
 from datetime import timedelta
+from itertools import product
 
 import pytest
 from pytest import approx
@@ -129,7 +131,8 @@ def test_a_smart_meter_that_comes_later_changes_no_earlier_year(site):
     assert years(site) == approx({2024: 648, 2026: 7200})
     (first,) = usage(site, zone="Europe/Berlin", start="2024-01-01", end="2024-01-29")["totals"]
     assert first["coverage"] == 1
-    assert 0 < usage(site)["totals"][0]["coverage"] < 1
+    by_year = [one["coverage"] for one in usage(site, "year", "Europe/Berlin")["rows"]]
+    assert by_year == approx([28 / 366, 150 / 365])
 
 
 def test_three_are_one_if_the_second_agrees_with_both_others(site):
@@ -146,4 +149,110 @@ def test_three_are_one_if_the_second_agrees_with_both_others(site):
         *daily("q", 28, 1.04),
     )
     (kwh,) = years(site).values()
-    assert 648 < kwh <= 324 + 1.04 * 324 + 1e-6
+    assert kwh == approx(324 + 1.02 * 162 + 1.04 * 162)
+
+
+HALL = {"location": "building:hall"}
+NEXT_YEAR = 371
+"""Days after the start, in whole weeks."""
+
+
+def by_day(provider, days, factor=1, **more):
+    return [row(START + n * DAY, 1440, "m", provider, kwh=factor * WEEK[n % 7], **more) for n in days]
+
+
+def by_hour(provider, hours, **more):
+    """The days' energy, unevenly."""
+    return [
+        row(START + n * DAY / 24, 60, "m", provider, kwh=WEEK[n // 24 % 7] * (1 + 2 * (n % 2)) / 48, **more)
+        for n in hours
+    ]
+
+
+def bill(first_day, days, kwh):
+    return row(START + first_day * DAY, days * 1440, "m", "supplier", kwh=kwh, **HALL)
+
+
+def test_a_supplier_goes_from_bills_to_a_smart_meter_within_a_year(site):
+    smart = by_hour("supplier", range(14 * 24, 28 * 24), **HALL)
+    totals(site, *by_day("grid", range(28), **HALL), bill(0, 14, 324), *smart)
+    assert years(site) == approx({2024: 648})
+
+
+def test_each_has_another_half_of_a_day(site):
+    morning, afternoon = range(7 * 24 + 12), [*range(7 * 24), *range(7 * 24 + 12, 8 * 24)]
+    totals(site, *by_hour("grid", morning, **HALL), *by_hour("web", afternoon, **HALL))
+    assert years(site) == approx({2024: 162 + 30})
+    assert site.sql("SELECT coverage FROM building_years") == [(approx(8 / 366),)]
+    answer = usage(site, zone="Europe/Berlin")
+    assert (answer["rows"][0]["coverage"], answer["totals"][0]["coverage"], answer["gaps"]) == (1, 1, [])
+
+
+def test_one_year_that_agrees_settles_an_earlier_one_and_the_report_says_so(site):
+    def notes():
+        return " ".join(note for (note,) in site.sql("SELECT note FROM energy_notes WHERE year = 2024"))
+
+    totals(site, *by_day("grid", range(28), **HALL), bill(0, 28, 900))
+    assert years(site) == approx({2024: 648 + 900})
+    assert "may count energy twice" in notes()
+    later = [*by_day("grid", range(2 * NEXT_YEAR, 2 * NEXT_YEAR + 28), **HALL), bill(2 * NEXT_YEAR, 28, 648)]
+    deliver(site, "c/later.csv", *later)
+    collect(site)
+    assert site.sync("site", "energy")["energy", "2024"] is None
+    assert years(site) == approx({2024: 648, 2026: 648})
+    assert "agree in another year" in notes() and "twice" not in notes()
+
+
+def test_two_days_overlap_long_after_they_agreed(site):
+    late = 2 * NEXT_YEAR
+    rows = [*by_day("grid", [*range(28), *range(late + 12, late + 28)], **HALL), bill(0, 28, 648)]
+    totals(site, *rows, bill(late, 14, 280))
+    assert years(site) == approx({2024: 648, 2026: 12 * 20 + 6 + 6 + 324})
+
+
+def test_a_meter_with_no_place_does_not_join_those_of_two_buildings(site):
+    rows = [*by_day("p", range(28), location="building:a"), *by_day("q", range(28), 1.01)]
+    assert totals(site, *rows, *by_day("r", range(28), 1.02, location="building:b")) == approx(
+        [648 * 2.02] * 3
+    )
+    work_out(site, reads=False)
+    assert dict(site.sql("SELECT building, energy_kwh FROM building_years")) == approx(
+        {"a": 648, "b": 648 * 1.02}
+    )
+
+
+def test_a_sub_meter_of_the_coarser_twin_is_taken_off_both(site):
+    rows = [
+        *intervals("m", **HALL),
+        bill(0, 28, 648),
+        *intervals("lift", "supplier", [1] * 7, location="building:shed"),
+    ]
+    totals(
+        site, *rows, records=[meter("m", provider="supplier"), meter("lift", provider="supplier", parent="m")]
+    )
+    work_out(site, reads=False)
+    assert dict(site.sql("SELECT building, energy_kwh FROM building_years")) == approx(
+        {"hall": 620, "shed": 28}
+    )
+
+
+def test_usage_and_the_years_agree_whatever_three_providers_report(site):
+    """Each reports stretches of thirty meters around a New Year, by the hour, the day or the fortnight."""
+    chance, rows = random.Random(1), []
+    for name, provider in product(map(str, range(30)), "pqr"):
+        hour, factor = chance.randrange(-900, -200), chance.choice([1, 1, 1.02, 1.5])
+        place = {"location": f"building:b{name}"} if provider == "p" or chance.random() < 0.7 else {}
+        for _ in range(3):
+            step = chance.choice([1, 24, 336])
+            hour += chance.choice([0, 0, 5, 100])
+            for _ in range(chance.randrange(336, 700) // step):
+                kwh = factor * sum(n % 5 + WEEK[n // 24 % 7] for n in range(hour, hour + step))
+                rows.append(row(START + hour * DAY / 24, 60 * step, name, provider, kwh=kwh, **place))
+                hour += step
+    totals(site, *rows)
+    work_out(site, reads=False)
+    asked = usage(site, "year", "Europe/Berlin")["rows"]
+    found = {int(one["period_start"][:4]): one["counted_kwh"] for one in asked}
+    assert dict(site.sql("SELECT year, energy_kwh FROM site_years")) == approx(found)
+    ((reported,),) = site.sql("SELECT sum(energy_kwh) FROM usage_hourly")
+    assert 0.4 * reported < sum(found.values()) < 0.9 * reported

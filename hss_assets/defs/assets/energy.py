@@ -41,7 +41,7 @@ def _building_years(attempt: Attempt[YearStage]) -> Report:
 
     settings, year = attempt.settings, int(attempt.partition)
     views, tariffs = (
-        [*all_views(settings, "site"), *energy_views(settings)],
+        [*all_views(settings, "site", "measurements"), *energy_views(settings)],
         read_tariffs(settings).to_dicts(),
     )
     config = settings.section(MeasurementsSettings)

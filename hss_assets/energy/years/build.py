@@ -11,7 +11,7 @@ from hss_assets.energy.tables import Row
 from hss_assets.energy.years.amounts import value_meters
 from hss_assets.energy.years.calendar import Calendar
 from hss_assets.energy.years.days import read_days
-from hss_assets.energy.years.duplicates import merge_duplicates
+from hss_assets.energy.years.duplicates import find_duplicates, merge_duplicates
 from hss_assets.energy.years.figures import Year
 from hss_assets.energy.years.meters import Records, read_estate
 from hss_assets.energy.years.notes import Note, notes_on
@@ -23,7 +23,7 @@ HEATING_BASE_CELSIUS = 15.5
 
 _READ = (
     "_allotted _energy_series _energy_hours _billed_hours _outside_hours _carbon_factors "
-    "_row_counts _row_periods _namesake_ranks"
+    "_row_counts _row_periods _namesakes _namesake_ranks"
 )
 
 
@@ -49,14 +49,14 @@ def build_year(
     notes: list[Note] = []
     with connect(views, _READ) as connection:
         estate = read_estate(connection, calendar.utc_months, records or Records())
-        days = read_days(connection, calendar, estate.meters)
+        duplicates = find_duplicates(connection, estate.meters, number)
+        days = read_days(connection, calendar, estate.meters, duplicates)
         if (
             days.coverage[:, calendar.now].any()
             or days.bare_m3[:, calendar.now].any()
             or days.billed_share[:, calendar.now].any()
         ):
-            ranks = {row[:2]: row[2] for row in connection.sql("FROM _namesake_ranks").fetchall()}
-            merge_duplicates(estate.meters, calendar, days, ranks)
+            merge_duplicates(duplicates, estate.meters, days)
             query = "SELECT series, kg_per_kwh, source FROM _carbon_factors WHERE year = ?"
             factors = {row[0]: row[1:] for row in connection.execute(query, [number]).fetchall()}
             pricing = Pricing(tariffs, estate.meters, calendar, days)

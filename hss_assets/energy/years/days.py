@@ -47,13 +47,16 @@ class Days:
     """In the year before and this one. It is slow, and seldom needed."""
 
 
-def read_days(connection: Connection, calendar: Calendar, meters: Sequence[Meter]) -> Days:
+def read_days(
+    connection: Connection, calendar: Calendar, meters: Sequence[Meter], duplicates: Sequence[Sequence[Meter]]
+) -> Days:
+    """Of each set of `duplicates`, an hour is taken from the finest that has it, as usage does."""
     first, last = calendar.utc_months
     in_time = f"month BETWEEN '{first}' AND '{last}'"
     members = [(s.number, m.index, len(m.series) > 1) for m in meters for s in m.series]
     _register(connection, "_members", members, series=pa.int64(), meter=pa.int64(), is_split=pa.bool_())
     connection.register("_calendar", calendar.hours())
-    connection.execute(f"CREATE TEMP VIEW _hours AS FROM _energy_hours WHERE {in_time}")
+    _register_hours(connection, calendar, duplicates, in_time)
     shape = len(meters), len(calendar.days)
     meter_of = {series: meter for series, meter, _ in members}
 
@@ -104,6 +107,22 @@ def read_days(connection: Connection, calendar: Calendar, meters: Sequence[Meter
         _cut_periods(connection, calendar, meters, is_even),
         lambda meter: row_counts().get((meter.provider, meter.id), 0),
     )
+
+
+def _register_hours(
+    connection: Connection, calendar: Calendar, duplicates: Sequence[Sequence[Meter]], in_time: str
+) -> None:
+    hours = f"FROM _energy_hours WHERE {in_time}"
+    twins = [(series.number, own[0].index) for own in duplicates for meter in own for series in meter.series]
+    if twins:
+        _register(connection, "_duplicates", twins, series=pa.int64(), finest=pa.int64())
+        is_before = f"epoch_ms(period_start) < {calendar.start_ms(calendar.now.start)}"
+        connection.execute(f"""CREATE TEMP TABLE _finest_hours AS
+            SELECT h.* FROM ({hours}) h JOIN _duplicates USING (series)
+            JOIN _namesake_ranks r ON r.series = h.series AND year = {calendar.year} - ({is_before})::INTEGER
+            QUALIFY rank = min(rank) OVER (PARTITION BY finest, period_start)""")
+        hours = f"FROM ({hours}) ANTI JOIN _duplicates USING (series) UNION ALL FROM _finest_hours"
+    connection.execute(f"CREATE TEMP VIEW _hours AS {hours}")
 
 
 def _cut_periods(

@@ -1,98 +1,120 @@
-"""One meter that two providers report, as where an operator's intervals lie beside a supplier's bills."""
+"""One meter that two providers report, as where an operator's intervals lie beside a supplier's bills.
+
+Whether their figures agree, and which is the finer, is as usage has it. This year adds whose they are.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import combinations
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations, permutations
 
 import numpy as np
 
-from hss_assets.energy.years.calendar import Calendar
 from hss_assets.energy.years.days import Days
 from hss_assets.energy.years.meters import NOBODY, Meter
-from hss_assets.meter_namesakes import MOST_PROVIDERS, chained, namesakes_agree
-
-Ranks = Mapping[tuple[int, int], int]
-"""By a series and a year, its place among its namesakes as usage has it. The finest has 0."""
+from hss_assets.meter_namesakes import chained
+from hss_assets.storage.tables.views import Connection
 
 
-def merge_duplicates(meters: Sequence[Meter], calendar: Calendar, days: Days, ranks: Ranks) -> None:
-    """Where two agree, the one that is read more often takes the other in. Otherwise they are `rivals`."""
-    namesakes = defaultdict(list)
+@dataclass(frozen=True)
+class _Comparison:
+    is_apart: bool
+    """Their locations differ."""
+    agree: dict[int, bool | None]
+    """By each year in which both have figures."""
+
+
+def find_duplicates(connection: Connection, meters: Sequence[Meter], year: int) -> list[list[Meter]]:
+    """The meters of each set are one, and the finest comes first. Those that differ become `rivals`.
+
+    Whatever is above one of a set is above all of it, and all of it is above their sub-meters.
+    """
+    compared = dict(_comparisons(connection, meters))
+    query = "SELECT series, year, rank FROM _namesake_ranks"
+    ranks = {row[:2]: row[2] for row in connection.sql(query).fetchall()}
+
+    def may_be_one(*pair: Meter) -> bool:
+        owners = {meter.owners for meter in pair}
+        if pair not in compared:
+            return False
+        return not compared[pair].is_apart if NOBODY in owners else len(owners) == 1
+
+    def finest_first(own: Sequence[Meter]) -> list[Meter]:
+        meet_now = any(year in compared[pair].agree for pair in combinations(own, 2))
+        number = year if meet_now else year - 1
+        return sorted(own, key=lambda meter: (ranks.get((meter.series[0].number, number), 0), meter.index))
+
+    same = chained((pair for pair, found in compared.items() if any(found.agree.values())), may_be_one)
+    sets = [finest_first(own) for own in dict.fromkeys(same.values())]
+    finest = {meter: own[0] for own in sets for meter in own}
+    for pair in (pair for pair, found in compared.items() if found.agree.get(year) is False):
+        one, other = (finest.get(meter, meter) for meter in pair)
+        if one is other:
+            one.providers_differ |= not _are_chained_in(year, same[one], compared)
+        elif may_be_one(*pair) and other not in one.rivals:
+            one.rivals.append(other)
+    _share_uppers(meters, {meter: own for own in sets for meter in own})
+    return sets
+
+
+def _comparisons(
+    connection: Connection, meters: Sequence[Meter]
+) -> Iterator[tuple[tuple[Meter, ...], _Comparison]]:
+    """Of each pair of namesakes, in both orders."""
+    found: dict[tuple[str, ...], _Comparison] = {}
+    query = "SELECT meter_id, carrier, direction, providers, is_apart, years, agree FROM _namesakes"
+    for *supply, providers, is_apart, years, agree in connection.sql(query).fetchall():
+        found[*supply, *providers] = _Comparison(is_apart, dict(zip(years, agree, strict=True)))
+    supplies: dict[tuple[str, ...], list[Meter]] = defaultdict(list)
     for meter in (meter for meter in meters if meter.series and meter.is_counted):
-        namesakes[meter.id.casefold(), meter.carrier, meter.direction].append(meter)
-
-    def finest_first(own: Iterable[Meter], year: int) -> list[Meter]:
-        return sorted(own, key=lambda meter: ranks.get((meter.series[0].number, year), 0))
-
-    def are_one(*pair: Meter) -> bool | None:
-        now, before = (
-            _agree(finest_first(pair, number), calendar, days, year)
-            for number, year in ((calendar.year, calendar.now), (calendar.year - 1, calendar.before))
-        )
-        return True if now is None and before else now
-
-    for own in (own for own in namesakes.values() if 1 < len({m.provider for m in own}) <= MOST_PROVIDERS):
-        same = chained(pair for pair in combinations(own, 2) if _may_be_one(*pair) and are_one(*pair))
-        meet_now = ((days.coverage[[m.index for m in own], calendar.now] > 0).sum(axis=0) > 1).any()
-        for fine, coarse in combinations(
-            finest_first(own, calendar.year if meet_now else calendar.year - 1), 2
-        ):
-            if not _may_be_one(fine, coarse):
-                continue
-            if coarse in same.get(fine, ()):
-                _merge(fine, coarse, meters, days)
-            elif are_one(fine, coarse) is False:
-                fine.rivals.append(coarse)
-                coarse.rivals.append(fine)
+        supplies[meter.id.casefold(), meter.carrier, meter.direction].append(meter)
+    for key in sorted({key[:3] for key in found}):
+        for pair in permutations(supplies[key], 2):
+            if comparison := found.get((*key, *sorted(meter.provider for meter in pair))):
+                yield pair, comparison
 
 
-def _may_be_one(one: Meter, other: Meter) -> bool:
-    """One that was taken in has no series left."""
-    shares_owners = one.owners == other.owners or NOBODY in (one.owners, other.owners)
-    return bool(one.series and other.series) and one.provider != other.provider and shares_owners
+def _are_chained_in(year: int, own: Sequence[Meter], compared: dict[tuple[Meter, ...], _Comparison]) -> bool:
+    pairs = [pair for pair in combinations(own, 2) if compared[pair].agree.get(year)]
+    return len(chained(pairs, lambda *_: True).get(own[0], ())) == len(own)
 
 
-def _agree(pair: Sequence[Meter], calendar: Calendar, days: Days, year: slice) -> bool | None:
-    fine, coarse = pair
-    both, end = [fine.index, coarse.index], len(calendar.days)
-    cut = [min(edge, end - 1) for edge in (0, end) if (coarse.index, edge) in days.cut_periods]
-    return namesakes_agree(days.kwh[both], days.coverage[both], calendar.day_ms, year, cut)
+def _share_uppers(meters: Sequence[Meter], same: dict[Meter, list[Meter]]) -> None:
+    stated = {meter: meter.above for meter in meters}
+    for meter in meters:
+        own = same.get(meter, [meter])
+        uppers = (twin for one in own for upper in stated[one] for twin in same.get(upper, [upper]))
+        meter.above = [upper for upper in dict.fromkeys(uppers) if upper not in own]
 
 
-def _merge(fine: Meter, coarse: Meter, meters: Sequence[Meter], days: Days) -> None:
-    """The coarse one's energy fills the other's gaps, and its cost wins."""
-    kept, gone = fine.index, coarse.index
-    filling = _room(days.coverage[kept], days.coverage[gone])
-    for series in coarse.series:
-        days.by_series[series.number] = days.by_series[series.number] * filling
+def merge_duplicates(duplicates: Sequence[Sequence[Meter]], meters: Sequence[Meter], days: Days) -> None:
+    """The finest of each set takes the others in. `days` have each hour from one of them alone."""
+    for fine, *others in duplicates:
+        for coarse in others:
+            _merge_days(fine.index, coarse.index, days)
+            fine.series, coarse.series = [*fine.series, *coarse.series], []
+            fine.other_providers.append(coarse.provider)
+            if fine.owners == NOBODY:
+                fine.owners = coarse.owners
+    finest = {meter: own[0] for own in duplicates for meter in own}
+    for meter in meters:
+        meter.above = list(dict.fromkeys(finest.get(upper, upper) for upper in meter.above))
+        meter.made_from = meter.made_from and finest.get(meter.made_from, meter.made_from)
+
+
+def _merge_days(kept: int, gone: int, days: Days) -> None:
+    """The cost of the coarser wins, since it is the bill."""
     for array in (days.kwh, days.coverage, days.bare_m3):
-        array[kept] += array[gone] * filling
+        array[kept] += array[gone]
         array[gone] = 0
-    unbilled = _room(days.billed_share[gone], days.billed_share[kept])
+    days.coverage[kept] = np.minimum(days.coverage[kept], 1)
+    ours, theirs = days.billed_share[kept], days.billed_share[gone]
+    unbilled = np.clip(np.divide(ours - theirs, ours, out=np.zeros(len(ours)), where=ours > 0), 0, 1)
     costs = {currency: cost * unbilled for currency, cost in days.billed.get(kept, {}).items()}
     for currency, cost in days.billed.pop(gone, {}).items():
         costs[currency] = costs.get(currency, 0) + cost
     days.billed[kept] = {currency: cost for currency, cost in costs.items() if cost.any()}
-    days.billed_share[kept] = days.billed_share[kept] * unbilled + days.billed_share[gone]
-    days.billed_share[gone] = 0
+    days.billed_share[kept], days.billed_share[gone] = ours * unbilled + theirs, 0
     for sub, upper in [pair for pair in days.under if gone in pair]:
-        kwh = days.under.pop((sub, upper)) * (filling if sub == gone else 1)
         pair = (kept, upper) if sub == gone else (sub, kept)
-        if pair[0] != pair[1]:
-            days.under[pair] = days.under.get(pair, 0) + kwh
-    for meter in meters:
-        uppers = dict.fromkeys(fine if upper is coarse else upper for upper in meter.above)
-        meter.above = [upper for upper in uppers if upper is not meter]
-        meter.made_from = fine if meter.made_from is coarse else meter.made_from
-    fine.series, coarse.series = [*fine.series, *coarse.series], []
-    fine.other_providers.append(coarse.provider)
-    if fine.owners == NOBODY:
-        fine.owners = coarse.owners
-
-
-def _room(taken: np.ndarray, offered: np.ndarray) -> np.ndarray:
-    """The part of each day's `offered` share beyond the share that is `taken`.
-
-    Where both have only a part of a day, it is the same part: they began together, or it is today.
-    """
-    return np.clip(np.divide(offered - taken, offered, out=np.zeros(len(taken)), where=offered > 0), 0, 1)
+        days.under[pair] = days.under.get(pair, 0) + days.under.pop((sub, upper))

@@ -46,6 +46,8 @@ class Meter:
     """A record or `shares.csv` names it, and it has never had a reading."""
     other_providers: list[str] = field(default_factory=list)
     """They report the same energy again."""
+    providers_differ: bool = False
+    """In this year, though they agree in another."""
     rivals: list["Meter"] = field(default_factory=list)
     """Another provider's meters that may be this one, but have other figures for the same days."""
 

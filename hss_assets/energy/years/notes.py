@@ -190,7 +190,13 @@ def _of_duplicates(year: Year) -> Iterator[Note]:
     yield from _listed(
         "assumed",
         "Several providers report these meters and agree, so their energy counts once: {}.",
-        (_with_providers(m) for m in meters if m.other_providers),
+        (_with_providers(m) for m in meters if m.other_providers and not m.providers_differ),
+    )
+    yield from _listed(
+        "assumed",
+        "Several providers report these meters and agree in another year, so their energy counts once, from "
+        f"the one that is read most often. In this year they differ by over {_percent(AGREEMENT)}: {{}}.",
+        (_with_providers(m) for m in meters if m.providers_differ),
     )
     yield from _listed(
         "missing",

@@ -90,8 +90,8 @@ class Catalogue:
         """Say which chosen series lie above which, and whether any do.
 
         Series with the same ones above them are a family. `<name>` has each one's `family`, and
-        `<name>_above` the `series` above each, with whether it is in the `same_group`, `from_ms` and
-        `until_ms`. Of two twins, the finer counts as above the other, which then only fills its gaps.
+        `<name>_above` the `series` above each, with whether it is in the `same_group` and `is_twin`,
+        `from_ms` and `until_ms`. The finer of two twins is above the other, which then only fills its gaps.
         """
         by_meter = defaultdict(list)
         for series in chosen:
@@ -99,7 +99,7 @@ class Catalogue:
         numbered = {series.series: series for series in chosen}
         finer, twins = defaultdict(set), defaultdict(set)
         for fine, coarse, from_ms, until_ms in self.twins:
-            finer[coarse.series].add((fine.series, from_ms, until_ms))
+            finer[coarse.series].add((fine.series, from_ms, until_ms, True))
             twins[fine.series].add(coarse)
             twins[coarse.series].add(fine)
 
@@ -116,21 +116,35 @@ class Catalogue:
             mains = frozenset().union(*(over(m, series.carrier, series.direction) for m in meters))
             # A record may name its own twin as its parent.
             mains -= {series.series, *(twin.series for twin in twins[series.series])}
-            spans = finer[series.series] | {(number, -FOR_EVER_MS, FOR_EVER_MS) for number in mains}
+            spans = finer[series.series] | {(number, -FOR_EVER_MS, FOR_EVER_MS, False) for number in mains}
             if upper := frozenset(span for span in spans if span[0] in numbered):
                 key = (upper, group(series))
                 if key not in families:
                     families[key] = len(families)
-                    above += [(families[key], n, *time, group(numbered[n]) == key[-1]) for n, *time in upper]
+                    above += [(families[key], n, *how, group(numbered[n]) == key[-1]) for n, *how in upper]
                 members.append((series.series, families[key]))
         register(self._connection, name, {"series": int, "family": int}, members)
         types: dict[str, type] = dict.fromkeys(("family", "series", "from_ms", "until_ms"), int)
-        register(self._connection, f"{name}_above", types | {"same_group": bool}, above)
+        register(self._connection, f"{name}_above", types | {"is_twin": bool, "same_group": bool}, above)
         return bool(members)
 
     @cached_property
     def twins(self) -> list[Twin]:
         return find_twins(self._connection, self.series, self._settings)
+
+    def supply_of(self, series: Series) -> Meter:
+        """Its provider and meter; or those of one of its twins, the same for them all."""
+        own = series.provider_id, series.meter_id
+        return self._first_twins.get(series.series, own)
+
+    @cached_property
+    def _first_twins(self) -> dict[int, Meter]:
+        first: dict[int, Meter] = {}
+        for twin in self.twins:
+            names = [(one.provider_id, one.meter_id) for one in (twin.fine, twin.coarse)]
+            for one in (twin.fine, twin.coarse):
+                first[one.series] = min([*names, first.get(one.series, names[0])])
+        return first
 
     def _identity(self, series: Series) -> Meter:
         return self._hierarchy.identity((series.provider_id, series.meter_id))

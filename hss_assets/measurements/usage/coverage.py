@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from hss_assets.measurements.model.carriers import UNKNOWN
@@ -10,7 +10,6 @@ from hss_assets.measurements.model.fields import DEFAULT_CARRIER, DEFAULT_DIRECT
 from hss_assets.measurements.model.templates import match_pattern
 from hss_assets.measurements.settings import MeasurementsSettings
 from hss_assets.measurements.usage.series import Series, register
-from hss_assets.measurements.usage.twins import FOR_EVER_MS
 from hss_assets.settings import Settings
 from hss_assets.storage.tables.views import Connection
 
@@ -26,39 +25,43 @@ class MeterCoverage:
     is_sub_meter: bool
 
 
-def register_sub_meters(connection: Connection, end_ms: int | None) -> None:
-    """Make `_sub_meters`: the series below one that is in `_sums`. Twins count as they are at the end."""
-    end_ms = FOR_EVER_MS if end_ms is None else end_ms
-    connection.execute(f"""
+def register_sub_meters(connection: Connection) -> None:
+    """Make `_sub_meters`: the series below one that is in `_sums`, and is not their twin."""
+    connection.execute("""
         CREATE TEMP TABLE _sub_meters AS
         SELECT member.series, same_group FROM _nesting member JOIN _nesting_above above USING (family)
-        WHERE above.series IN (SELECT series FROM _sums) AND from_ms < {end_ms} AND until_ms >= {end_ms}""")
+        WHERE above.series IN (SELECT series FROM _sums) AND NOT is_twin""")
 
 
 def register_expected(
     connection: Connection,
     chosen: Sequence[Series],
     group_of: Callable[[Series], Hashable],
+    supply_of: Callable[[Series], Hashable],
     rows: str,
     step_ms: int,
 ) -> None:
     """Make `_expected` from `_sums`: the series that cover each group, and how many should run at once.
 
     A meter that was moved or given a new event is still one, and its main meter makes up for a sub-meter.
+    Twins are one too, and each covers what the finer ones lack.
     """
     meters = _series_by(chosen, lambda series: (series.provider_id, series.meter_id, group_of(series)))
     widths = _side_by_side(connection, meters, rows, step_ms)
-    members = [(n, place, widths.get(place, 1)) for place, own in enumerate(meters) for n in own]
-    register(connection, "_widths", {"series": int, "meter": int, "width": float}, members)
+    supplies = _series_by(chosen, lambda series: (supply_of(series), group_of(series)))
+    supply = {number: place for place, own in enumerate(supplies) for number in own}
+    members = [(n, supply[n], widths.get(place, 1)) for place, own in enumerate(meters) for n in own]
+    register(connection, "_widths", {"series": int, "supply": int, "width": float}, members)
     connection.execute("""
         CREATE TEMP TABLE _expected AS
         WITH counting AS (
+            SELECT *, max(width) OVER (PARTITION BY supply) AS widest
             FROM _widths JOIN _chosen USING (series) SEMI JOIN _sums USING (series)
             ANTI JOIN (FROM _sub_meters WHERE same_group) USING (series)
         )
-        SELECT series, expected FROM counting JOIN (
-            SELECT grouped, sum(width) AS expected
-            FROM (SELECT DISTINCT grouped, meter, width FROM counting) GROUP BY 1
+        SELECT series, in_all * width / widest AS expected FROM counting JOIN (
+            SELECT grouped, sum(widest) AS in_all
+            FROM (SELECT DISTINCT grouped, supply, widest FROM counting) GROUP BY 1
         ) USING (grouped)""")
 
 
@@ -66,31 +69,35 @@ def meter_coverage(
     connection: Connection,
     settings: Settings,
     chosen: Sequence[Series],
+    supply_of: Callable[[Series], Hashable],
     rows: str,
     asked_ms: str,
     step_ms: int,
 ) -> list[MeterCoverage]:
     """Of each meter that should have readings. `rows` and `asked_ms` are SQL, and `_sums` is made."""
     meters = _series_by(chosen, lambda s: (s.provider_id, s.meter_id, s.carrier, s.direction))
-    covered = dict(
-        connection.execute(f"SELECT series, sum(covered_ms) / {asked_ms} FROM _sums GROUP BY 1").fetchall()
-    )
+    counts = "NOT under_any OR series IN (SELECT series FROM _sub_meters)"
+    query = f"SELECT series, sum(covered_ms) FILTER ({counts}) / {asked_ms} FROM _sums GROUP BY 1"
+    covered = dict(connection.execute(query).fetchall())
     widths = _side_by_side(connection, meters, rows, step_ms)
     elsewhere = _with_energy(connection, [n for own in meters if covered.keys().isdisjoint(own) for n in own])
     nested = {number for (number,) in connection.sql("SELECT series FROM _sub_meters").fetchall()}
     retired = settings.section(MeasurementsSettings).retired_meters
     by_number = {series.series: series for series in chosen}
-    found = []
+    found: dict[Hashable, MeterCoverage] = {}
     for place, own in enumerate(meters):
         first = by_number[own[0]]
         is_expected = all(match_pattern(pattern, first.meter_id) is None for pattern in retired)
         # A meter that names a fuel and never has energy reports it in some unit that is not known.
         is_metered = first.carrier not in (DEFAULT_CARRIER, UNKNOWN) or elsewhere.intersection(own)
         if not covered.keys().isdisjoint(own) or (is_expected and is_metered):
-            share = min(sum(covered.get(number) or 0 for number in own) / widths.get(place, 1), 1)
-            label = f"{first.meter_id} ({first.provider_id})"
-            found.append(MeterCoverage(label, first.carrier, first.direction, share, own[0] in nested))
-    return found
+            share = sum(covered.get(number) or 0 for number in own) / widths.get(place, 1)
+            label, flow = f"{first.meter_id} ({first.provider_id})", (first.carrier, first.direction)
+            key = supply_of(first), *flow
+            so_far = found.get(key, MeterCoverage(label, *flow, 0, False))
+            is_sub_meter = so_far.is_sub_meter or own[0] in nested
+            found[key] = replace(so_far, share=min(so_far.share + share, 1), is_sub_meter=is_sub_meter)
+    return list(found.values())
 
 
 def flow_coverage(meters: Sequence[MeterCoverage], carrier: str, direction: str) -> float:

@@ -13,7 +13,6 @@ from hss_assets.measurements.settings import MeasurementsSettings
 from hss_assets.measurements.store.schema import rows_table, usage_table
 from hss_assets.measurements.usage.catalogue import Catalogue
 from hss_assets.measurements.usage.series import Series, register
-from hss_assets.measurements.usage.twins import rank_namesakes
 from hss_assets.settings import Settings
 from hss_assets.storage.tables.quoting import sql_name
 from hss_assets.storage.tables.views import Connection, View
@@ -65,7 +64,6 @@ def energy_views(settings: Settings) -> list[View]:
         View("_energy_series", partial(_series, settings), usage),
         View("_energy_hours", _HOURS, uses=series),
         View("_carbon_factors", "FROM _yearly_factors", uses=series),
-        View("_namesake_ranks", "FROM _ranks", uses=series),
         View("_outside_hours", partial(_outside, settings), uses=series),
         View("_billed_hours", partial(_billed, settings), rows, series),
         View("_row_counts", _ROW_COUNTS, rows),
@@ -80,8 +78,6 @@ def _series(settings: Settings, connection: Connection) -> str:
     )
     catalogue.register_series("_catalogued")
     catalogue.register_factors("_yearly_factors", margin_years=1)
-    ranks = rank_namesakes(connection, catalogue.series, settings)
-    register(connection, "_ranks", {"series": int, "year": int, "rank": int}, ranks)
     meters = {series.meter_id for series in catalogue.series}
     gone = [(meter,) for meter in meters if any(match_pattern(p, meter) is not None for p in retired)]
     register(connection, "_retired", {"meter_id": str}, gone)

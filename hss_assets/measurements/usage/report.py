@@ -73,11 +73,11 @@ def answer(settings: Settings, query: UsageQuery) -> Report:
             catalogue.register_factors("_factors")
             nested = catalogue.register_nesting("_nesting", chosen, query.group_of)
             connection.execute(_sums_query(with_nesting(rows, "_nesting", nested), period))
-            register_sub_meters(connection, query.end_ms)
-            register_expected(connection, chosen, query.group_of, rows, step_ms)
+            register_sub_meters(connection)
+            register_expected(connection, chosen, query.group_of, catalogue.supply_of, rows, step_ms)
             sql = _energy_query(query, step_ms)
             asked = f"(SELECT {_asked_ms(query, step_ms)} FROM _sums LIMIT 1)"
-            meters = meter_coverage(connection, settings, chosen, rows, asked, step_ms)
+            meters = meter_coverage(connection, settings, chosen, catalogue.supply_of, rows, asked, step_ms)
         found = connection.execute(f"{sql} ORDER BY 1, 2 LIMIT {MOST_ROWS + 1}").fetchall()
     if len(found) > MOST_ROWS:
         raise InputError(f"The answer has over {MOST_ROWS:,} rows. Ask for less, or use `hss sql`.")
@@ -177,7 +177,7 @@ def _energy_query(query: UsageQuery, step_ms: int) -> str:
             sum(kwh) FILTER (NOT under_own),
             sum(kwh * kg_per_kwh) FILTER (NOT under_own),
             coalesce(sum(kwh) FILTER (NOT under_own AND kg_per_kwh IS NULL), 0),
-            least(coalesce(sum(covered_ms / expected), 0) / {length}, 1),
+            least(coalesce(sum(covered_ms / expected) FILTER (NOT under_own), 0) / {length}, 1),
             sum(kwh * (NOT under_any)::INTEGER) AS counted_kwh,
             sum(m3) FILTER (NOT under_own),
             counted_kwh,

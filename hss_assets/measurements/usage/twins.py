@@ -28,12 +28,12 @@ _CLEARLY_FINER = 5
 _HOURS = """
     SELECT meter, period_start, sum(coalesce(energy_kwh, volume_m3 * kwh_per_m3, volume_m3)) AS amount,
         max(covered_ms) AS ms
-    FROM _usage JOIN _namesakes USING (series) WHERE kind = 'energy' GROUP BY ALL"""
+    FROM _usage JOIN _namesake_series USING (series) WHERE kind = 'energy' GROUP BY ALL"""
 _CALENDAR = """
     SELECT period_start, timezone({zone}, period_start)::DATE AS day FROM (
         SELECT unnest(generate_series(
             min(period_start) - INTERVAL 25 HOURS, max(period_start) + INTERVAL 25 HOURS, INTERVAL 1 HOUR
-        )) AS period_start FROM _usage SEMI JOIN _namesakes USING (series) WHERE kind = 'energy')"""
+        )) AS period_start FROM _usage SEMI JOIN _namesake_series USING (series) WHERE kind = 'energy')"""
 _DAYS = f"""
     SELECT meter, day, sum(amount) AS amount, sum(ms)::DOUBLE AS ms,
         coalesce(min(amount / nullif(ms, 0)) < 0.999999 * max(amount / nullif(ms, 0)), false) AS is_uneven
@@ -55,31 +55,55 @@ def find_twins(connection: Connection, series: Sequence[Series], settings: Setti
     if not pairs:
         return []
     years = _Years(connection, [meter for pair in pairs for meter in pair], settings)
-    same = chained(pair for pair in pairs if years.agree(*pair))
+    possible = set(map(frozenset, pairs))
+    same = chained(
+        (pair for pair in pairs if any(years.agreement(pair).values())),
+        lambda *pair: frozenset(pair) in possible,
+    )
     twins: list[Twin] = []
-    for pair in (pair for pair in pairs if pair[1] in same.get(pair[0], ())):
-        shared = years.shared_by(pair)
-        edges = [-FOR_EVER_MS, *(year.start_ms for year in shared[1:]), FOR_EVER_MS]
-        for year, span in zip(shared, pairwise(edges), strict=False):
-            twins += (Twin(fine, coarse, *span) for fine, coarse in product(*year.finest_first(pair)))
+    for own in dict.fromkeys(same.values()):
+        orders = {year.number: year.finest_first(own) for year in years.each}
+        for pair in combinations(own, 2):
+            shared = years.shared_by(pair)
+            edges = [-FOR_EVER_MS, *(year.start_ms for year in shared[1:]), FOR_EVER_MS]
+            order = [sorted(pair, key=orders[year.number].index) for year in shared] or [list(pair)]
+            for both, span in zip(order, pairwise(edges), strict=True):
+                twins += (Twin(fine, coarse, *span) for fine, coarse in product(*both))
     return twins
 
 
-def rank_namesakes(
-    connection: Connection, series: Sequence[Series], settings: Settings
-) -> list[tuple[int, int, int]]:
-    """Each series that has a namesake, with a local year and its place in that year. The finest has 0."""
-    supplies = list(_supplies(series))
-    if not supplies:
-        return []
-    years = _Years(connection, [meter for supply in supplies for meter in supply], settings)
-    return [
-        (one.series, year.number, place)
-        for year in years.each
-        for supply in supplies
-        for place, meter in enumerate(year.finest_first(supply))
-        for one in meter
-    ]
+def register_namesakes(connection: Connection, series: Sequence[Series], settings: Settings) -> str:
+    """What the figures say of each pair of namesakes, for those who know more of their places.
+
+    `_ranks` has each one's place among them in each local year. The finest has 0.
+    """
+    import pyarrow as pa
+
+    ranks, pairs = [], []
+    if supplies := list(_supplies(series)):
+        years = _Years(connection, [meter for supply in supplies for meter in supply], settings)
+        ranks = [
+            (one.series, year.number, place)
+            for year, supply in product(years.each, supplies)
+            for place, meter in enumerate(year.finest_first(supply))
+            for one in meter
+        ]
+        together = set(_namesakes(series))
+        for pair in (pair for supply in supplies for pair in combinations(supply, 2)):
+            agree, providers = years.agreement(pair), [meter[0].provider_id for meter in pair]
+            pairs.append(
+                (*_supply_of(pair[0][0]), providers, pair not in together, [*agree], [*agree.values()])
+            )
+    register(connection, "_ranks", {"series": int, "year": int, "rank": int}, ranks)
+    columns = dict.fromkeys(("meter_id", "carrier", "direction"), pa.string()) | {
+        "providers": pa.list_(pa.string()),
+        "is_apart": pa.bool_(),
+        "years": pa.list_(pa.int64()),
+        "agree": pa.list_(pa.bool_()),
+    }
+    rows = [dict(zip(columns, pair, strict=True)) for pair in pairs]
+    connection.register("_compared", pa.Table.from_pylist(rows, pa.schema(columns)))
+    return "FROM _compared"
 
 
 @dataclass(frozen=True)
@@ -92,7 +116,8 @@ class _Year:
     spacing_ms: Mapping[tuple[str, str], float]
 
     def finest_first(self, meters: Iterable[_Meter]) -> list[_Meter]:
-        return sorted(meters, key=cmp_to_key(self._coarser_by))
+        by_provider = sorted(meters, key=lambda meter: meter[0].provider_id)
+        return sorted(by_provider, key=cmp_to_key(self._coarser_by))
 
     def _coarser_by(self, one: _Meter, other: _Meter) -> int:
         ours, theirs = (self.spacing_ms.get((m[0].provider_id, m[0].meter_id), 0) for m in (one, other))
@@ -111,7 +136,7 @@ class _Years:
         zone = settings.section(MeasurementsSettings).time_zone
         self._rows = {meter: row for row, meter in enumerate(dict.fromkeys(meters))}
         members = [(one.series, row, one.kwh_per_m3) for own, row in self._rows.items() for one in own]
-        register(connection, "_namesakes", {"series": int, "meter": int, "kwh_per_m3": float}, members)
+        register(connection, "_namesake_series", {"series": int, "meter": int, "kwh_per_m3": float}, members)
         connection.execute(
             f"CREATE OR REPLACE TEMP TABLE _namesake_days AS {_CALENDAR.format(zone=sql_text(zone))}"
         )
@@ -141,12 +166,13 @@ class _Years:
     def shared_by(self, meters: Iterable[_Meter]) -> list[_Year]:
         return [year for year in self.each if all(meter in year.changes_a_day for meter in meters)]
 
-    def agree(self, *pair: _Meter) -> bool:
-        for year in self.shared_by(pair):
-            both = [self._rows[meter] for meter in year.finest_first(pair)]
-            if namesakes_agree(self._amount[both], self._coverage[both], self._day_ms, year.days):
-                return True
-        return False
+    def agreement(self, pair: Sequence[_Meter]) -> dict[int, bool | None]:
+        """By each year in which both have figures."""
+        both = [self._rows[meter] for meter in pair]
+        return {
+            year.number: namesakes_agree(self._amount[both], self._coverage[both], self._day_ms, year.days)
+            for year in self.shared_by(pair)
+        }
 
 
 def may_lack_place(series: Sequence[Series]) -> bool:
@@ -154,11 +180,15 @@ def may_lack_place(series: Sequence[Series]) -> bool:
     return any(len({bool(one.location) for one in (*a, *b)}) > 1 for a, b in _namesakes(series))
 
 
+def _supply_of(series: Series) -> tuple[str, ...]:
+    return series.meter_id.casefold(), series.carrier, series.direction
+
+
 def _supplies(series: Sequence[Series]) -> Iterator[list[_Meter]]:
     """Several providers' meters with one id, carrier and direction, in the order of the providers."""
     supplies: dict[tuple[str, ...], dict[str, list[Series]]] = defaultdict(lambda: defaultdict(list))
     for one in series:
-        supplies[one.meter_id.casefold(), one.carrier, one.direction][one.provider_id].append(one)
+        supplies[_supply_of(one)][one.provider_id].append(one)
     for by_provider in supplies.values():
         if 1 < len(by_provider) <= MOST_PROVIDERS:
             yield [tuple(by_provider[provider]) for provider in sorted(by_provider)]
