@@ -9,6 +9,7 @@ import httpx
 import psutil
 
 from hss_assets_tests.faults.outputs import unfinished_files
+from hss_assets_tests.support.processes import is_alive, survivors
 
 
 class Aim(NamedTuple):
@@ -136,12 +137,11 @@ class Saboteur:
             if self._up.process.poll() is None:
                 up = psutil.Process(self._up.process.pid)
                 self._known |= {up, *up.children(recursive=True)}
-        return list(filter(_is_alive, list(self._known)))
+        return list(filter(is_alive, list(self._known)))
 
     def survivors(self):
         """The commands of those that outlive a stop, such as the runs of a killed code server."""
-        psutil.wait_procs(self.family(), 5)
-        return [process.as_dict(["cmdline"])["cmdline"] for process in self.family()]
+        return survivors(self.family())
 
     def kill_all(self):
         for process in self.family():
@@ -166,9 +166,3 @@ class Saboteur:
 def _resume(process):
     with suppress(psutil.NoSuchProcess):
         process.resume()
-
-
-def _is_alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False

@@ -9,6 +9,7 @@ import psutil
 
 from hss_assets.reconcile.keys import to_key
 from hss_assets.reconcile.ledger import Ledger
+from hss_assets_tests.support.processes import survivors
 from hss_assets_tests.support.servers import HOST, free_ports, kill_tree
 from hss_assets_tests.support.waiting import until
 
@@ -34,13 +35,7 @@ class Up:
         family = psutil.Process(self.process.pid).children(recursive=True)
         self.process.send_signal(signal.SIGTERM)
         status = self.process.wait(90)
-        left = []
-        for member in psutil.wait_procs(family, 5)[1]:
-            with suppress(psutil.NoSuchProcess):
-                if member.status() != psutil.STATUS_ZOMBIE:
-                    left.append(member.cmdline())
-                    member.kill()
-        return status, left
+        return status, survivors(family)
 
     def ask(self, query, **variables):
         reply = httpx.post(
