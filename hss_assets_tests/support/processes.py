@@ -13,7 +13,10 @@ def is_alive(process):
 
 
 def survivors(processes, seconds=5):
-    """The commands of those that outlast the wait. `psutil.wait_procs` can fail on one that just ends."""
+    """Kills those that outlast the wait, and gives their commands.
+
+    `psutil.wait_procs` can fail on a process that ends just then.
+    """
     deadline = time.monotonic() + seconds
     while any(map(is_alive, processes)) and time.monotonic() < deadline:
         time.sleep(0.1)
@@ -21,4 +24,5 @@ def survivors(processes, seconds=5):
     for process in filter(is_alive, processes):
         with suppress(psutil.NoSuchProcess):
             commands.append(process.cmdline())
+            process.kill()
     return commands
