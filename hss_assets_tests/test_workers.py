@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from hss_assets.workers import WorkerCrashed, map_in_processes, warm_worker
+from hss_assets_tests.support.processes import is_alive
 from hss_assets_tests.support.waiting import until
 
 CRASH = f"__import__('os').kill(__import__('os').getpid(), {int(signal.SIGSEGV)})"
@@ -30,7 +31,7 @@ def test_a_busy_worker_dies_with_its_parent():
     with subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE) as parent:
         worker = psutil.Process(int(parent.stderr.readline()))
         parent.kill()
-    until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE, "the worker to end")
+    until(lambda: not is_alive(worker), "the worker to end")
 
 
 def test_a_warm_worker_is_used_once_and_never_left_behind():

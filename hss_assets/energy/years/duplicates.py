@@ -109,6 +109,7 @@ def _merge_days(kept: int, gone: int, days: Days) -> None:
         array[gone] = 0
     days.coverage[kept] = np.minimum(days.coverage[kept], 1)
     ours, theirs = days.billed_share[kept], days.billed_share[gone]
+    # Where both have billed only a part of a day, it is taken for the same part.
     unbilled = np.clip(np.divide(ours - theirs, ours, out=np.zeros(len(ours)), where=ours > 0), 0, 1)
     costs = {currency: cost * unbilled for currency, cost in days.billed.get(kept, {}).items()}
     for currency, cost in days.billed.pop(gone, {}).items():
