@@ -3,7 +3,7 @@
 Usage and the energy of buildings must agree on this, or one of them would count that energy twice.
 """
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Set
 from itertools import product, starmap
 from typing import TypeVar
 
@@ -52,6 +52,11 @@ def _matches_bills(kwh: np.ndarray, day_ms: np.ndarray, is_known: np.ndarray, ov
     is_finer = (changes[0] & ~changes[1] & compared[1:]).any()
     difference = abs(differences.sum()) if is_billed and is_finer else np.abs(differences).sum()
     return bool(difference <= AGREEMENT * np.abs(kwh[:, compared].sum(axis=1)).max())
+
+
+def may_be_together(ours: Set[str], theirs: Set[str], locations_differ: bool) -> bool:
+    """By their buildings, since two providers may call one place by two names; else by their locations."""
+    return not ours.isdisjoint(theirs) if ours and theirs else not locations_differ
 
 
 def chained(agreeing: Iterable[tuple[T, ...]], may_be_one: Callable[[T, T], bool]) -> dict[T, tuple[T, ...]]:

@@ -16,7 +16,6 @@ from hss_assets.measurements.store.meters import COLUMNS, current_meters
 from hss_assets.measurements.store.schema import rows_table, usage_table
 from hss_assets.measurements.usage.catalogue import Catalogue, with_nesting
 from hss_assets.measurements.usage.series import location_levels, register
-from hss_assets.measurements.usage.twins import register_namesakes
 from hss_assets.settings import Settings
 from hss_assets.storage.tables.quoting import sql_name, sql_text
 from hss_assets.storage.tables.views import Connection, View
@@ -71,7 +70,7 @@ def build_views(settings: Settings) -> list[View]:
         View("series", partial(_series, settings), usage),
         View("usage_hourly", partial(_usage_hourly, settings), usage),
         View("_twin_meters", partial(_twin_meters, settings), usage),
-        View("_namesakes", partial(_namesakes, settings), usage),
+        View("_namesakes", lambda connection: Catalogue(connection, settings).register_namesakes(), usage),
         View("_namesake_ranks", "FROM _ranks", uses=("_namesakes",)),
         View("usage_daily", _USAGE_DAILY, uses=("usage_hourly",)),
         View("usage_totals", _USAGE_TOTALS, uses=("usage_hourly",)),
@@ -182,10 +181,6 @@ def _twin_meters(settings: Settings, connection: Connection) -> str:
         connection, "_twins", dict.fromkeys(names, str) | {"from_ms": int, "until_ms": int}, sorted(pairs)
     )
     return "FROM _twins"
-
-
-def _namesakes(settings: Settings, connection: Connection) -> str:
-    return register_namesakes(connection, Catalogue(connection, settings).series, settings)
 
 
 def _energy(series: str) -> str:

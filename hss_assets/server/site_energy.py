@@ -23,9 +23,10 @@ from hss_assets.measurements.usage.series import Series, location_levels
 from hss_assets.reconcile.stage import fingerprint
 from hss_assets.server.access import READER, guarded_router
 from hss_assets.settings import Settings
-from hss_assets.site.table import KINDS, PLACES, WITH_AREAS, buildings_folder, links_folder
+from hss_assets.site.table import KINDS, PLACES, WITH_AREAS, links_folder
+from hss_assets.site_buildings import buildings_folder
 from hss_assets.storage.tables.delta import latest_commit
-from hss_assets.storage.tables.views import View, connect
+from hss_assets.storage.tables.views import attach, connect
 
 Json = dict[str, Any]
 
@@ -112,7 +113,8 @@ def build_router(settings: Settings) -> APIRouter:
         """
         current = settings.reload()
         zone = ZoneInfo(current.section(MeasurementsSettings).time_zone)
-        with connect([View("_stored", "FROM _usage", {"_usage": usage_table(current)})]) as connection:
+        with connect([]) as connection:
+            attach(connection, "_usage", usage_table(current))
             series = Catalogue(connection, current).series
             (span,) = connection.sql(_SPAN).fetchall()
         first, last = (at and datetime.fromtimestamp(at, zone).date() for at in span)

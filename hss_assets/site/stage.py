@@ -9,7 +9,8 @@ from hss_assets.reconcile.listing import Listing
 from hss_assets.reconcile.stage import Observation, Stage, fingerprint
 from hss_assets.reconcile.survey import BRIEFLY, Status, survey
 from hss_assets.settings import Settings
-from hss_assets.site.table import buildings_folder, links_folder
+from hss_assets.site.table import links_folder
+from hss_assets.site_buildings import buildings_folder
 from hss_assets.storage.tables.delta import latest_commit, newest_file
 
 SITE = "site"

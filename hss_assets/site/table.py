@@ -1,11 +1,12 @@
-"""The tables of links and of buildings, and their views."""
+"""The table of links, and the views of links and buildings."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from hss_assets.settings import Settings
+from hss_assets.site_buildings import buildings_table
 from hss_assets.storage.tables.delta import Table
 from hss_assets.storage.tables.views import View
 
@@ -136,42 +137,6 @@ def store_links(settings: Settings, links: Sequence[Link]) -> None:
     with table.writer() as writer:
         writer.replace(pa.Table.from_pylist([asdict(link) for link in links], table.schema), {"kind": KINDS})
         writer.vacuum()
-
-
-def buildings_folder(settings: Settings) -> Path:
-    return settings.derived / "site" / "buildings"
-
-
-def buildings_table(settings: Settings) -> Table:
-    import pyarrow as pa
-
-    meter = dict.fromkeys(("provider_id", "meter_id"), pa.string())
-    allotted = meter | {"location": pa.string(), "share": pa.float64(), "above": pa.list_(pa.struct(meter))}
-    columns = {
-        **dict.fromkeys(("building", "name", "use", "place"), pa.string()),
-        "floor_area_m2": pa.float64(),
-        **dict.fromkeys(("floor_area_source", "country", "object_id", "group_name"), pa.string()),
-        "is_listed": pa.bool_(),
-        "shared_by": pa.list_(pa.string()),
-        "meters": pa.list_(pa.struct(allotted)),
-        "twins": pa.list_(pa.string()),
-    }
-    return Table(buildings_folder(settings), pa.schema(columns))
-
-
-def store_buildings(settings: Settings, rows: list[dict[str, Any]]) -> None:
-    """Every year's figures follow this table, so it is left alone when nothing in it changed."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    table = buildings_table(settings)
-    new = pa.Table.from_pylist(rows, table.schema)
-    with table.writer() as writer:
-        files = list(map(Path, writer.delta.file_uris()))
-        stored = [row for file in files if file.exists() for row in pq.ParquetFile(file).read().to_pylist()]
-        if stored != new.to_pylist():
-            writer.overwrite(new)
-            writer.vacuum()
 
 
 def views(settings: Settings) -> list[View]:

@@ -19,6 +19,7 @@ from hss_assets.runtime.runs import PARTITION_TAG
 from hss_assets.storage.cluster.settings import BROKER_VARIABLE, DATABASE_VARIABLE
 from hss_assets.storage.locks import is_held
 from hss_assets_tests.support.daemon import Worker, hss_up
+from hss_assets_tests.support.processes import is_alive
 from hss_assets_tests.support.servers import Postgres, Redis, running
 from hss_assets_tests.support.site import Site
 from hss_assets_tests.support.waiting import until
@@ -164,7 +165,7 @@ def test_a_restart_of_both_servers_ends_the_run_under_way_and_all_goes_on(cluste
     run, group = cluster.freeze_a_conversion(cluster.second)
     cluster.postgres.stop()
     cluster.redis.stop()
-    until(lambda: not run.is_running() or run.status() == psutil.STATUS_ZOMBIE, "the run to be killed")
+    until(lambda: not is_alive(run), "the run to be killed")
     cluster.postgres.start()
     cluster.redis.start()
     cluster.await_publication(group)
@@ -218,7 +219,7 @@ def test_forty_groups_are_each_converted_once_though_a_worker_is_killed_half_way
     cluster.first.kill()
     cluster.await_publication(*GROUPS)
 
-    assert not run.is_running() or run.status() == psutil.STATUS_ZOMBIE
+    assert not is_alive(run)
     expected = {group: ["SUCCESS"] for group in GROUPS} | {interrupted: ["FAILURE", "SUCCESS"]}
     assert {group: cluster.history(group) for group in GROUPS} == expected
     begun = [re.findall(r"bim (hut-\d+): built", w.log.read_text()) for w in (cluster.first, cluster.second)]

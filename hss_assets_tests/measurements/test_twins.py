@@ -256,3 +256,39 @@ def test_usage_and_the_years_agree_whatever_three_providers_report(site):
     assert dict(site.sql("SELECT year, energy_kwh FROM site_years")) == approx(found)
     ((reported,),) = site.sql("SELECT sum(energy_kwh) FROM usage_hourly")
     assert 0.4 * reported < sum(found.values()) < 0.9 * reported
+
+
+def linked(site):
+    """The site's kWh in usage once the meters have their buildings, and each building's in the year."""
+    work_out(site, reads=False)
+    (asked,) = usage(site)["totals"]
+    assert site.sql("SELECT sum(energy_kwh) FROM usage_totals") == [(approx(asked["energy_kwh"]),)]
+    return asked["energy_kwh"], dict(site.sql("SELECT building, energy_kwh FROM building_years"))
+
+
+def test_two_providers_call_one_building_by_two_names(site):
+    site.write("measurements/buildings.csv", "building,name\nhall,Town hall\n")
+    site.write("measurements/shares.csv", "meter,building,share\nm,hall,1\n")
+    totals(site, *intervals("m", location="site:Rathaus"), *bills("m", 324, 330, location="site:Town hall"))
+    assert linked(site) == (approx(648), approx({"hall": 648}))
+
+
+def test_two_houses_that_use_alike_and_have_no_locations(site):
+    site.write("measurements/shares.csv", "provider,meter,building,share\np,m,a,1\nq,m,b,1\n")
+    totals(site, *by_day("p", range(28)), *by_day("q", range(28), 1.01))
+    assert linked(site) == (approx(648 * 2.01), approx({"a": 648, "b": 648 * 1.01}))
+
+
+@pytest.mark.parametrize("provider", ["grid", "supplier"])
+def test_shares_are_stated_for_one_provider_alone(site, provider):
+    shares = f"provider,meter,building,share\n{provider},m,hall,0.75\n{provider},m,shed,0.25\n"
+    site.write("measurements/shares.csv", shares)
+    totals(site, *intervals("m", **HALL), bill(0, 28, 650))
+    assert linked(site) == (approx(648), approx({"hall": 486, "shed": 162}))
+
+
+def test_two_are_one_through_a_third_that_is_long_gone(site):
+    late = range(2 * NEXT_YEAR, 2 * NEXT_YEAR + 28)
+    rows = [*by_day("p", [*range(28), *late], **HALL), *by_day("q", range(28), 1.02, **HALL)]
+    totals(site, *rows, *by_day("r", [*range(28), *late], 1.04, **HALL))
+    assert years(site) == approx({2024: 648, 2026: 648})

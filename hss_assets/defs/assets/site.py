@@ -8,7 +8,8 @@ from hss_assets.reconcile.attempt import Attempt
 from hss_assets.reconcile.stage import fingerprint
 from hss_assets.site.linking import Linked, link_meters
 from hss_assets.site.stage import RECIPE, SiteStage
-from hss_assets.site.table import KINDS, store_buildings, store_links
+from hss_assets.site.table import KINDS, store_links
+from hss_assets.site_buildings import store_buildings
 
 _SITE_JOB = Job(SiteStage, "Links meters to buildings and elements.", RECIPE)
 JOBS = [_SITE_JOB]

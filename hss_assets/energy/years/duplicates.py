@@ -1,6 +1,6 @@
 """One meter that two providers report, as where an operator's intervals lie beside a supplier's bills.
 
-Whether their figures agree, and which is the finer, is as usage has it. This year adds whose they are.
+Whether they are one, and which is the finer, is as usage has it. A moved meter is judged in each place.
 """
 
 from collections import defaultdict
@@ -11,8 +11,8 @@ from itertools import combinations, permutations
 import numpy as np
 
 from hss_assets.energy.years.days import Days
-from hss_assets.energy.years.meters import NOBODY, Meter
-from hss_assets.meter_namesakes import chained
+from hss_assets.energy.years.meters import Meter
+from hss_assets.meter_namesakes import chained, may_be_together
 from hss_assets.storage.tables.views import Connection
 
 
@@ -20,6 +20,7 @@ from hss_assets.storage.tables.views import Connection
 class _Comparison:
     is_apart: bool
     """Their locations differ."""
+    is_one: bool
     agree: dict[int, bool | None]
     """By each year in which both have figures."""
 
@@ -34,17 +35,15 @@ def find_duplicates(connection: Connection, meters: Sequence[Meter], year: int) 
     ranks = {row[:2]: row[2] for row in connection.sql(query).fetchall()}
 
     def may_be_one(*pair: Meter) -> bool:
-        owners = {meter.owners for meter in pair}
-        if pair not in compared:
-            return False
-        return not compared[pair].is_apart if NOBODY in owners else len(owners) == 1
+        ours, theirs = map(_buildings, pair)
+        return pair in compared and may_be_together(ours, theirs, compared[pair].is_apart)
 
     def finest_first(own: Sequence[Meter]) -> list[Meter]:
         meet_now = any(year in compared[pair].agree for pair in combinations(own, 2))
         number = year if meet_now else year - 1
         return sorted(own, key=lambda meter: (ranks.get((meter.series[0].number, number), 0), meter.index))
 
-    same = chained((pair for pair, found in compared.items() if any(found.agree.values())), may_be_one)
+    same = chained((pair for pair, found in compared.items() if found.is_one), may_be_one)
     sets = [finest_first(own) for own in dict.fromkeys(same.values())]
     finest = {meter: own[0] for own in sets for meter in own}
     for pair in (pair for pair, found in compared.items() if found.agree.get(year) is False):
@@ -57,14 +56,18 @@ def find_duplicates(connection: Connection, meters: Sequence[Meter], year: int) 
     return sets
 
 
+def _buildings(meter: Meter) -> set[str]:
+    return {building for building, _ in meter.owners if building}
+
+
 def _comparisons(
     connection: Connection, meters: Sequence[Meter]
 ) -> Iterator[tuple[tuple[Meter, ...], _Comparison]]:
     """Of each pair of namesakes, in both orders."""
     found: dict[tuple[str, ...], _Comparison] = {}
-    query = "SELECT meter_id, carrier, direction, providers, is_apart, years, agree FROM _namesakes"
-    for *supply, providers, is_apart, years, agree in connection.sql(query).fetchall():
-        found[*supply, *providers] = _Comparison(is_apart, dict(zip(years, agree, strict=True)))
+    query = "SELECT meter_id, carrier, direction, providers, is_apart, is_one, years, agree FROM _namesakes"
+    for *supply, providers, is_apart, is_one, years, agree in connection.sql(query).fetchall():
+        found[*supply, *providers] = _Comparison(is_apart, is_one, dict(zip(years, agree, strict=True)))
     supplies: dict[tuple[str, ...], list[Meter]] = defaultdict(list)
     for meter in (meter for meter in meters if meter.series and meter.is_counted):
         supplies[meter.id.casefold(), meter.carrier, meter.direction].append(meter)
@@ -94,7 +97,8 @@ def merge_duplicates(duplicates: Sequence[Sequence[Meter]], meters: Sequence[Met
             _merge_days(fine.index, coarse.index, days)
             fine.series, coarse.series = [*fine.series, *coarse.series], []
             fine.other_providers.append(coarse.provider)
-            if fine.owners == NOBODY:
+            # Shares may be stated for one provider alone.
+            if (len(coarse.owners), len(_buildings(coarse))) > (len(fine.owners), len(_buildings(fine))):
                 fine.owners = coarse.owners
     finest = {meter: own[0] for own in duplicates for meter in own}
     for meter in meters:

@@ -13,7 +13,7 @@ from hss_assets.measurements.settings import MeasurementsSettings
 from hss_assets.measurements.store.meters import COLUMNS, current_meters, parents_of
 from hss_assets.measurements.usage.carbon import factors, load_intensities, source_of
 from hss_assets.measurements.usage.series import Series, location_levels, register
-from hss_assets.measurements.usage.twins import FOR_EVER_MS, Twin, find_twins, may_lack_place
+from hss_assets.measurements.usage.twins import FOR_EVER_MS, Namesakes, Twin
 from hss_assets.meter_hierarchy import Hierarchy, Meter
 from hss_assets.settings import Settings
 from hss_assets.storage.tables.views import Connection
@@ -53,10 +53,11 @@ class Catalogue:
                     calorific.get(carrier),
                 )
             )
-        if may_lack_place(self.series):
-            both_ways = [pair for t in self.twins for pair in ((t.fine, t.coarse), (t.coarse, t.fine))]
-            places = {one.series: other.location for one, other in both_ways if other.location}
-            self.series = [s._replace(location=s.location or places.get(s.series)) for s in self.series]
+        self._namesakes = Namesakes(connection, settings)
+        self.series = self._namesakes.with_places(self.series)
+
+    def register_namesakes(self) -> str:
+        return self._namesakes.register(self.series)
 
     def register_series(self, name: str) -> None:
         types = dict.fromkeys(Series._fields, str) | {"series": int, "kwh_per_m3": float}
@@ -130,9 +131,9 @@ class Catalogue:
 
     @cached_property
     def twins(self) -> list[Twin]:
-        return find_twins(self._connection, self.series, self._settings)
+        return self._namesakes.twins(self.series)
 
-    def supply_of(self, series: Series) -> Meter:
+    def real_meter(self, series: Series) -> Meter:
         """Its provider and meter; or those of one of its twins, the same for them all."""
         own = series.provider_id, series.meter_id
         return self._first_twins.get(series.series, own)

@@ -37,7 +37,7 @@ def register_expected(
     connection: Connection,
     chosen: Sequence[Series],
     group_of: Callable[[Series], Hashable],
-    supply_of: Callable[[Series], Hashable],
+    real_meter: Callable[[Series], Hashable],
     rows: str,
     step_ms: int,
 ) -> None:
@@ -48,7 +48,7 @@ def register_expected(
     """
     meters = _series_by(chosen, lambda series: (series.provider_id, series.meter_id, group_of(series)))
     widths = _side_by_side(connection, meters, rows, step_ms)
-    supplies = _series_by(chosen, lambda series: (supply_of(series), group_of(series)))
+    supplies = _series_by(chosen, lambda series: (real_meter(series), group_of(series)))
     supply = {number: place for place, own in enumerate(supplies) for number in own}
     members = [(n, supply[n], widths.get(place, 1)) for place, own in enumerate(meters) for n in own]
     register(connection, "_widths", {"series": int, "supply": int, "width": float}, members)
@@ -69,7 +69,7 @@ def meter_coverage(
     connection: Connection,
     settings: Settings,
     chosen: Sequence[Series],
-    supply_of: Callable[[Series], Hashable],
+    real_meter: Callable[[Series], Hashable],
     rows: str,
     asked_ms: str,
     step_ms: int,
@@ -93,7 +93,7 @@ def meter_coverage(
         if not covered.keys().isdisjoint(own) or (is_expected and is_metered):
             share = sum(covered.get(number) or 0 for number in own) / widths.get(place, 1)
             label, flow = f"{first.meter_id} ({first.provider_id})", (first.carrier, first.direction)
-            key = supply_of(first), *flow
+            key = real_meter(first), *flow
             so_far = found.get(key, MeterCoverage(label, *flow, 0, False))
             is_sub_meter = so_far.is_sub_meter or own[0] in nested
             found[key] = replace(so_far, share=min(so_far.share + share, 1), is_sub_meter=is_sub_meter)

@@ -26,7 +26,7 @@ from hss_assets.measurements.usage.receipts import usage_months
 from hss_assets.measurements.usage.series import register
 from hss_assets.settings import Settings
 from hss_assets.storage.tables.quoting import sql_text
-from hss_assets.storage.tables.views import Connection, View, connect
+from hss_assets.storage.tables.views import Connection, attach, connect
 
 MOST_ROWS = 500_000
 _ENERGY = ("energy_kwh", "carbon_kg", "kwh_without_factor", "coverage", "counted_kwh", "volume_m3")
@@ -55,7 +55,8 @@ class Report:
 def answer(settings: Settings, query: UsageQuery) -> Report:
     months = [month for month in usage_months(settings) if _touches(query, *month_bounds_ms(month))]
     step_ms = HOUR_MS if _keeps_whole_hours(query, months) else QUARTER_MS
-    with connect([View("_stored", "FROM _usage", {"_usage": usage_table(settings)})]) as connection:
+    with connect([]) as connection:
+        attach(connection, "_usage", usage_table(settings))
         usage = "_usage" if step_ms == HOUR_MS else _register_quarters(connection, settings, months)
         catalogue = Catalogue(connection, settings, usage)
         chosen = query.choose(catalogue.series)
@@ -74,10 +75,10 @@ def answer(settings: Settings, query: UsageQuery) -> Report:
             nested = catalogue.register_nesting("_nesting", chosen, query.group_of)
             connection.execute(_sums_query(with_nesting(rows, "_nesting", nested), period))
             register_sub_meters(connection)
-            register_expected(connection, chosen, query.group_of, catalogue.supply_of, rows, step_ms)
+            register_expected(connection, chosen, query.group_of, catalogue.real_meter, rows, step_ms)
             sql = _energy_query(query, step_ms)
             asked = f"(SELECT {_asked_ms(query, step_ms)} FROM _sums LIMIT 1)"
-            meters = meter_coverage(connection, settings, chosen, catalogue.supply_of, rows, asked, step_ms)
+            meters = meter_coverage(connection, settings, chosen, catalogue.real_meter, rows, asked, step_ms)
         found = connection.execute(f"{sql} ORDER BY 1, 2 LIMIT {MOST_ROWS + 1}").fetchall()
     if len(found) > MOST_ROWS:
         raise InputError(f"The answer has over {MOST_ROWS:,} rows. Ask for less, or use `hss sql`.")
@@ -138,14 +139,20 @@ def _register_calendar(connection: Connection, query: UsageQuery, months: Sequen
     """Returns the join that gives each stored period the `period_ms` at which its local one starts."""
     if not query.period:
         return "CROSS JOIN (SELECT 0 AS period_ms, 0 AS length_ms)"
-    rows, start, end = [], 0, 0
-    for ms in (ms for month in months for ms in range(*month_bounds_ms(month), step_ms)):
-        if not start <= ms < end:
+    rows = []
+    for ms, month_end in map(month_bounds_ms, months):
+        while ms < month_end:
             start, end = query.period_around(ms)
-        asked = min(end, query.end_ms or end) - max(start, query.start_ms or start)
-        rows.append((ms, start, asked))
-    register(connection, "_calendar", dict.fromkeys(("at_ms", "period_ms", "length_ms"), int), rows)
-    return "JOIN (SELECT *, to_timestamp(at_ms // 1000) AS period_start FROM _calendar) USING (period_start)"
+            asked = min(end, query.end_ms or end) - max(start, query.start_ms or start)
+            steps = range(ms, min(end, month_end), step_ms)
+            rows.append((ms, steps.stop, start, asked))
+            ms += len(steps) * step_ms
+    columns = dict.fromkeys(("from_ms", "until_ms", "period_ms", "length_ms"), int)
+    register(connection, "_calendar", columns, rows)
+    return f"""JOIN (
+        SELECT period_ms, length_ms,
+            to_timestamp(unnest(range(from_ms, until_ms, {step_ms})) // 1000) AS period_start
+        FROM _calendar) USING (period_start)"""
 
 
 def _sums_query(rows: str, period: str) -> str:

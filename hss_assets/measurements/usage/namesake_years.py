@@ -1,0 +1,114 @@
+"""The figures of meters that share an id, by local year: whether they agree, and which is the finer."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cmp_to_key
+from itertools import pairwise, starmap
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from hss_assets.measurements.model.fields import HOUR_MS
+from hss_assets.measurements.settings import MeasurementsSettings
+from hss_assets.measurements.usage.series import Series, register
+from hss_assets.meter_namesakes import namesakes_agree
+from hss_assets.settings import Settings
+from hss_assets.storage.tables.quoting import sql_text
+from hss_assets.storage.tables.views import Connection
+
+Namesake = tuple[Series, ...]
+"""One provider's series of a supply."""
+
+_CLEARLY_FINER = 5
+_HOURS = """
+    SELECT meter, period_start, sum(coalesce(energy_kwh, volume_m3 * kwh_per_m3, volume_m3)) AS amount,
+        max(covered_ms) AS ms
+    FROM _usage JOIN _namesake_series USING (series) WHERE kind = 'energy' GROUP BY ALL"""
+_CALENDAR = """
+    SELECT period_start, timezone({zone}, period_start)::DATE AS day FROM (
+        SELECT unnest(generate_series(
+            min(period_start) - INTERVAL 25 HOURS, max(period_start) + INTERVAL 25 HOURS, INTERVAL 1 HOUR
+        )) AS period_start FROM _usage SEMI JOIN _namesake_series USING (series) WHERE kind = 'energy')"""
+_DAYS = f"""
+    SELECT meter, day, sum(amount) AS amount, sum(ms)::DOUBLE AS ms,
+        coalesce(min(amount / nullif(ms, 0)) < 0.999999 * max(amount / nullif(ms, 0)), false) AS is_uneven
+    FROM ({_HOURS}) JOIN _namesake_days USING (period_start) WHERE amount IS NOT NULL GROUP BY ALL"""
+
+
+@dataclass(frozen=True)
+class _Year:
+    number: int
+    days: slice
+    start_ms: int
+    changes_a_day: Mapping[int, float]
+    """Of the meters that have figures in it."""
+    spacing_ms: Mapping[tuple[str, str], float]
+
+    def finest_first(self, meters: Iterable[Namesake]) -> list[Namesake]:
+        by_provider = sorted(meters, key=lambda meter: meter[0].provider_id)
+        return sorted(by_provider, key=cmp_to_key(self._coarser_by))
+
+    def _coarser_by(self, one: Namesake, other: Namesake) -> int:
+        ours, theirs = (self.spacing_ms.get((m[0].provider_id, m[0].meter_id), 0) for m in (one, other))
+        # Figures that never change do not show how often they were read.
+        if max(ours, theirs) > _CLEARLY_FINER * min(ours, theirs) > 0:
+            return 1 if ours > theirs else -1
+        return int(np.sign(self.changes_a_day.get(_key(other), -1) - self.changes_a_day.get(_key(one), -1)))
+
+
+class Years:
+    """The figures of some meters by local day."""
+
+    def __init__(self, connection: Connection, meters: Iterable[Namesake], settings: Settings) -> None:
+        from hss_assets.measurements.store.summaries import spacings_ms
+
+        zone = settings.section(MeasurementsSettings).time_zone
+        meters = list(dict.fromkeys(meters))
+        self._rows = {_key(meter): row for row, meter in enumerate(meters)}
+        members = [(one.series, row, one.kwh_per_m3) for row, own in enumerate(meters) for one in own]
+        register(connection, "_namesake_series", {"series": int, "meter": int, "kwh_per_m3": float}, members)
+        connection.execute(
+            f"CREATE OR REPLACE TEMP TABLE _namesake_days AS {_CALENDAR.format(zone=sql_text(zone))}"
+        )
+        calendar = connection.sql("SELECT day, count(*) AS hours FROM _namesake_days GROUP BY 1 ORDER BY 1")
+        days, hours = calendar.fetchnumpy().values()
+        found, self._day_ms = connection.sql(_DAYS).fetchnumpy(), hours * float(HOUR_MS)
+        places = found["meter"], np.searchsorted(days, found["day"])
+        self._amount, self._coverage, is_uneven = np.zeros((3, len(self._rows), len(days)))
+        self._amount[places], self._coverage[places] = found["amount"], found["ms"] / self._day_ms[places[1]]
+        is_uneven[places] = found["is_uneven"]
+        rate = self._amount / np.where(self._coverage > 0, self._coverage * self._day_ms, 1)
+
+        def year(number: int, own: slice) -> _Year:
+            steps = ~np.isclose(rate[:, own][:, 1:], rate[:, own][:, :-1], rtol=1e-7, atol=0)
+            changes = is_uneven[:, own].sum(axis=1) + steps.sum(axis=1)
+            read = (self._coverage[:, own] > 0).sum(axis=1)
+            start_ms, end_ms = (
+                int(datetime(n, 1, 1, tzinfo=ZoneInfo(zone)).timestamp()) * 1000 for n in (number, number + 1)
+            )
+            daily = {key: changes[row] / read[row] for key, row in self._rows.items() if read[row]}
+            return _Year(number, own, start_ms, daily, spacings_ms(settings, start_ms, end_ms))
+
+        firsts, starts = np.unique(days.astype("datetime64[Y]"), return_index=True)
+        spans = starmap(slice, pairwise([*starts.tolist(), len(days)]))
+        self.each = [year(first.year, own) for first, own in zip(firsts.tolist(), spans, strict=True)]
+
+    def has(self, meters: Iterable[Namesake]) -> bool:
+        return all(_key(meter) in self._rows for meter in meters)
+
+    def shared_by(self, meters: Iterable[Namesake]) -> list[_Year]:
+        return [year for year in self.each if all(_key(meter) in year.changes_a_day for meter in meters)]
+
+    def agreement(self, pair: Sequence[Namesake]) -> dict[int, bool | None]:
+        """By each year in which both have figures."""
+        both = [self._rows[_key(meter)] for meter in pair]
+        return {
+            year.number: namesakes_agree(self._amount[both], self._coverage[both], self._day_ms, year.days)
+            for year in self.shared_by(pair)
+        }
+
+
+def _key(meter: Namesake) -> int:
+    """It stays the same when the meter is given a location."""
+    return meter[0].series
