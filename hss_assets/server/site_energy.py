@@ -15,18 +15,17 @@ from hss_assets.energy.folders import years_folder
 from hss_assets.flows import all_views
 from hss_assets.measurements.settings import MeasurementsSettings
 from hss_assets.measurements.store.index import usage_folder
-from hss_assets.measurements.store.schema import usage_table
-from hss_assets.measurements.usage.catalogue import Catalogue
 from hss_assets.measurements.usage.query import UsageQuery, ask
-from hss_assets.measurements.usage.report import Report, answer
+from hss_assets.measurements.usage.report import Report, answer_from
 from hss_assets.measurements.usage.series import Series, location_levels
+from hss_assets.measurements.usage.snapshot import KeptSnapshot
 from hss_assets.reconcile.stage import fingerprint
 from hss_assets.server.access import READER, guarded_router
 from hss_assets.settings import Settings
 from hss_assets.site.table import KINDS, PLACES, WITH_AREAS, links_folder
 from hss_assets.site_buildings import buildings_folder
 from hss_assets.storage.tables.delta import latest_commit
-from hss_assets.storage.tables.views import attach, connect
+from hss_assets.storage.tables.views import connect
 
 Json = dict[str, Any]
 
@@ -76,6 +75,18 @@ class _Linked(UsageQuery):
 
 def build_router(settings: Settings) -> APIRouter:
     router = guarded_router("usage", READER, prefix="/api/v1/site")
+    kept = KeptSnapshot()
+
+    def answer(links: Sequence[Json], period: Period, step: str | None) -> Report:
+        current = settings.reload()
+        zone = current.section(MeasurementsSettings).time_zone
+        asked = ask([step] if step else [], zone, period.start, period.to)
+        targets = {
+            (link["provider_id"], link["meter_id"], link["location"]): link["target_id"] for link in links
+        }
+        fields: Json = vars(asked) | {"dimensions": ("target_id", *asked.dimensions)}
+        with kept.borrowed(current) as snapshot:
+            return answer_from(snapshot, _Linked(**fields, targets=targets))
 
     @lru_cache(maxsize=1)
     def read_links(version: object) -> dict[str, dict[str, list[Json]]]:
@@ -113,10 +124,9 @@ def build_router(settings: Settings) -> APIRouter:
         """
         current = settings.reload()
         zone = ZoneInfo(current.section(MeasurementsSettings).time_zone)
-        with connect([]) as connection:
-            attach(connection, "_usage", usage_table(current))
-            series = Catalogue(connection, current).series
-            (span,) = connection.sql(_SPAN).fetchall()
+        with kept.borrowed(current) as snapshot:
+            series = snapshot.catalogue.series
+            (span,) = snapshot.connection.sql(_SPAN).fetchall()
         first, last = (at and datetime.fromtimestamp(at, zone).date() for at in span)
         locations = sorted({each.location or "" for each in series})
         # The map asks this on opening, so the first click finds the links already read.
@@ -147,7 +157,7 @@ def build_router(settings: Settings) -> APIRouter:
             ]
         own = [link for link in own if kind not in PLACES or query.group in (None, link["group_name"])]
         shown = {(link["provider_id"], link["meter_id"]): link["linked_by"] for link in own}
-        report = _answer(settings.reload(), own, query, query.by) if own else Report("", [], [], [])
+        report = answer(own, query, query.by) if own else Report("", [], [], [])
         return {
             "meters": [{"provider_id": p, "meter_id": m, "linked_by": by} for (p, m), by in shown.items()],
             "floor_area_m2": area_of(kind, target, own),
@@ -157,7 +167,7 @@ def build_router(settings: Settings) -> APIRouter:
     @router.get("/energy")
     def energy(period: Annotated[Period, Query()]) -> list[Json]:
         """Each linked thing's imported `energy_kwh` and its `floor_area_m2`."""
-        current, things = settings.reload(), []
+        things = []
         for kind, by_id in links().items():
             targets: dict[Hashable, list[Json]] = defaultdict(list)
             for link in (link for own in by_id.values() for link in own):
@@ -166,7 +176,7 @@ def build_router(settings: Settings) -> APIRouter:
                 targets[key].append(link | {"id": link["target_id"], "target_id": key})
             totals: dict[Hashable, float] = defaultdict(float)
             every = [link for own in targets.values() for link in own]
-            for row in _answer(current, every, period, None).as_json()["rows"] if every else ():
+            for row in answer(every, period, None).as_json()["rows"] if every else ():
                 if row["direction"] == "import" and row["energy_kwh"] is not None:
                     totals[row["target_id"]] += row["energy_kwh"]
             for target, kwh in totals.items():
@@ -179,11 +189,3 @@ def build_router(settings: Settings) -> APIRouter:
         return things
 
     return router
-
-
-def _answer(settings: Settings, links: Sequence[Json], period: Period, step: str | None) -> Report:
-    zone = settings.section(MeasurementsSettings).time_zone
-    usage_query = ask([step] if step else [], zone, period.start, period.to)
-    targets = {(link["provider_id"], link["meter_id"], link["location"]): link["target_id"] for link in links}
-    fields: Json = vars(usage_query) | {"dimensions": ("target_id", *usage_query.dimensions)}
-    return answer(settings, _Linked(**fields, targets=targets))

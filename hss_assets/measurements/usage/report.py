@@ -24,9 +24,10 @@ from hss_assets.measurements.usage.coverage import (
 from hss_assets.measurements.usage.query import QUARTER_MS, UsageQuery
 from hss_assets.measurements.usage.receipts import usage_months
 from hss_assets.measurements.usage.series import register
+from hss_assets.measurements.usage.snapshot import Snapshot
 from hss_assets.settings import Settings
 from hss_assets.storage.tables.quoting import sql_text
-from hss_assets.storage.tables.views import Connection, attach, connect
+from hss_assets.storage.tables.views import Connection
 
 MOST_ROWS = 500_000
 _ENERGY = ("energy_kwh", "carbon_kg", "kwh_without_factor", "coverage", "counted_kwh", "volume_m3")
@@ -53,33 +54,38 @@ class Report:
 
 
 def answer(settings: Settings, query: UsageQuery) -> Report:
+    snapshot = Snapshot(settings)
+    with snapshot.connection:
+        return answer_from(snapshot, query)
+
+
+def answer_from(snapshot: Snapshot, query: UsageQuery) -> Report:
+    settings, connection = snapshot.settings, snapshot.connection
     months = [month for month in usage_months(settings) if _touches(query, *month_bounds_ms(month))]
     step_ms = HOUR_MS if _keeps_whole_hours(query, months) else QUARTER_MS
-    with connect([]) as connection:
-        attach(connection, "_usage", usage_table(settings))
-        usage = "_usage" if step_ms == HOUR_MS else _register_quarters(connection, settings, months)
-        catalogue = Catalogue(connection, settings, usage)
-        chosen = query.choose(catalogue.series)
-        groups = sorted({query.group_of(series) for series in chosen}, key=_nulls_last)
-        numbers = {group: number for number, group in enumerate(groups)}
-        members = [(series.series, numbers[query.group_of(series)], series.kwh_per_m3) for series in chosen]
-        register(connection, "_chosen", {"series": int, "grouped": int, "kwh_per_m3": float}, members)
-        rows = _selection(query, usage, months)
-        period = _register_calendar(connection, query, months, step_ms)
+    usage = "_usage" if step_ms == HOUR_MS else _register_quarters(connection, settings, months)
+    catalogue = snapshot.catalogue if step_ms == HOUR_MS else Catalogue(connection, settings, usage)
+    chosen = query.choose(catalogue.series)
+    groups = sorted({query.group_of(series) for series in chosen}, key=_nulls_last)
+    numbers = {group: number for number, group in enumerate(groups)}
+    members = [(series.series, numbers[query.group_of(series)], series.kwh_per_m3) for series in chosen]
+    register(connection, "_chosen", {"series": int, "grouped": int, "kwh_per_m3": float}, members)
+    rows = _selection(query, usage, months)
+    period = _register_calendar(connection, query, months, step_ms)
 
-        meters: list[MeterCoverage] = []
-        if query.measure:
-            sql = _statistics_query(rows, period)
-        else:
-            catalogue.register_factors("_factors")
-            nested = catalogue.register_nesting("_nesting", chosen, query.group_of)
-            connection.execute(_sums_query(with_nesting(rows, "_nesting", nested), period))
-            register_sub_meters(connection)
-            register_expected(connection, chosen, query.group_of, catalogue.real_meter, rows, step_ms)
-            sql = _energy_query(query, step_ms)
-            asked = f"(SELECT {_asked_ms(query, step_ms)} FROM _sums LIMIT 1)"
-            meters = meter_coverage(connection, settings, chosen, catalogue.real_meter, rows, asked, step_ms)
-        found = connection.execute(f"{sql} ORDER BY 1, 2 LIMIT {MOST_ROWS + 1}").fetchall()
+    meters: list[MeterCoverage] = []
+    if query.measure:
+        sql = _statistics_query(rows, period)
+    else:
+        catalogue.register_factors("_factors")
+        nested = catalogue.register_nesting("_nesting", chosen, query.group_of)
+        connection.execute(_sums_query(with_nesting(rows, "_nesting", nested), period))
+        register_sub_meters(connection)
+        register_expected(connection, chosen, query.group_of, catalogue.real_meter, rows, step_ms)
+        sql = _energy_query(query, step_ms)
+        asked = f"(SELECT {_asked_ms(query, step_ms)} FROM _sums LIMIT 1)"
+        meters = meter_coverage(connection, settings, chosen, catalogue.real_meter, rows, asked, step_ms)
+    found = connection.execute(f"{sql} ORDER BY 1, 2 LIMIT {MOST_ROWS + 1}").fetchall()
     if len(found) > MOST_ROWS:
         raise InputError(f"The answer has over {MOST_ROWS:,} rows. Ask for less, or use `hss sql`.")
     report = _report(query, groups, found)
