@@ -29,6 +29,7 @@ from hss_assets.storage.tables.views import connect
 
 Json = dict[str, Any]
 
+_TABLES = (usage_folder, links_folder, buildings_folder, years_folder)
 _SPAN = "SELECT epoch(min(period_start)), epoch(max(period_start)) FROM _usage WHERE kind = 'energy'"
 _LINKS = f"""
     SELECT l.*, room, area_m2, ids FROM meter_links l {WITH_AREAS.format(kind="kind")}
@@ -133,12 +134,7 @@ def build_router(settings: Settings) -> APIRouter:
         links()
         areas()
         return {
-            "version": fingerprint(
-                [
-                    latest_commit(t)
-                    for t in (usage_folder(current), links_folder(current), years_folder(current))
-                ]
-            ),
+            "version": fingerprint([latest_commit(folder(current)) for folder in _TABLES]),
             "time_zone": zone.key,
             "first_day": first,
             "last_day": last,

@@ -99,8 +99,12 @@ class Estate:
         found: dict[Key, Shares] = {}
         for (provider, name), parts in sorted(stated.items(), key=lambda item: item[0][0] or ""):
             theirs = [m.key for m in meters if provider in (None, m.key[0])]
-            keys = [key for key in theirs if key[1] == name]
-            keys = keys or [key for key in theirs if key[1].casefold() == name.casefold()]
+            alike = [key for key in theirs if key[1].casefold() == name.casefold()]
+            # Two providers may spell one id in two ways.
+            others = [
+                key for key in alike if (key[0], name) not in alike and (provider, key[1]) not in stated
+            ]
+            keys = [key for key in alike if key[1] == name or key in others]
             split: Shares = {building: share or 0 for building, share in parts.items()}
             split = split if any(split.values()) else {self._shared(sorted(parts)): 1}
             found |= dict.fromkeys(keys, split)

@@ -14,7 +14,7 @@ from hss_assets.site_buildings import buildings_folder
 from hss_assets.storage.tables.delta import latest_commit, newest_file
 
 SITE = "site"
-RECIPE = 6
+RECIPE = 7
 """Raise it when the same tables give other links."""
 
 _REST_SECONDS = 30

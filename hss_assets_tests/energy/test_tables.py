@@ -85,6 +85,7 @@ def test_shares(site, shares):
         ("tariffs", "carrier,unit_rate\ngas,0.2\ngas,0.3", "line 3"),
         ("tariffs", "carrier,unit_rate,currency\ngas,£0.2,EUR", "both EUR and GBP"),
         ("tariffs", "from,unit_rate\n2024-01-01,0.2", "names its carrier"),
+        ("buildings", "id\nhall", "id with a second column"),
     ],
 )
 def test_a_mistake_is_named_with_its_place(site, name, content, told):

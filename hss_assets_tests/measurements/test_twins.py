@@ -237,13 +237,17 @@ def test_a_sub_meter_of_the_coarser_twin_is_taken_off_both(site):
 
 
 def test_usage_and_the_years_agree_whatever_three_providers_report(site):
-    """Each reports stretches of thirty meters around a New Year, by the hour, the day or the fortnight."""
+    """Each reports stretches of thirty meters around a New Year, by the hour, the day or the fortnight.
+
+    Some say that the meter was moved.
+    """
     chance, rows = random.Random(1), []
     for name, provider in product(map(str, range(30)), "pqr"):
         hour, factor = chance.randrange(-900, -200), chance.choice([1, 1, 1.02, 1.5])
         place = {"location": f"building:b{name}"} if provider == "p" or chance.random() < 0.7 else {}
         for _ in range(3):
             step = chance.choice([1, 24, 336])
+            place = {"location": f"building:c{name}"} if chance.random() < 0.15 else place
             hour += chance.choice([0, 0, 5, 100])
             for _ in range(chance.randrange(336, 700) // step):
                 kwh = factor * sum(n % 5 + WEEK[n // 24 % 7] for n in range(hour, hour + step))
@@ -292,3 +296,66 @@ def test_two_are_one_through_a_third_that_is_long_gone(site):
     rows = [*by_day("p", [*range(28), *late], **HALL), *by_day("q", range(28), 1.02, **HALL)]
     totals(site, *rows, *by_day("r", [*range(28), *late], 1.04, **HALL))
     assert years(site) == approx({2024: 648, 2026: 648})
+
+
+IN_A, IN_B = {"location": "site:x/building:a"}, {"location": "site:x/building:b"}
+
+
+@pytest.mark.parametrize(
+    ("read", "billed"),
+    [
+        pytest.param((IN_A, IN_B), (IN_A, IN_B), id="both"),
+        pytest.param((IN_A, IN_B), ({}, {}), id="the bills have no location"),
+        pytest.param((IN_A, IN_B), (IN_A, IN_A), id="the bills keep the old one"),
+        pytest.param(({}, {}), (IN_A, IN_B), id="the intervals have none"),
+        pytest.param((IN_B, IN_B), (IN_A, IN_B), id="the intervals have the new one"),
+    ],
+)
+def test_a_meter_was_moved_whoever_says_so(site, read, billed):
+    rows = [*intervals("m", days=range(14), **read[0]), *intervals("m", days=range(14, 28), **read[1])]
+    for nth, place in enumerate(billed):
+        cost = {"measurement.cost": 70 + 20 * nth}
+        rows.append(row(START + 14 * nth * DAY, 14 * 1440, "m", "supplier", kwh=326, **cost, **place))
+    totals(site, *rows)
+    assert linked(site) == (approx(648), approx({"a": 324, "b": 324}))
+    assert dict(site.sql("SELECT building, cost FROM building_years")) == approx({"a": 70, "b": 90})
+
+
+def test_the_providers_give_two_days_for_the_move(site):
+    rows = [*intervals("m", days=range(7), **IN_A), *intervals("m", days=range(7, 28), **IN_B)]
+    totals(site, *rows, *by_day("web", range(14), **IN_A), *by_day("web", range(14, 28), **IN_B))
+    assert linked(site) == (approx(648), approx({"a": 162, "b": 486}))
+
+
+def test_the_intervals_name_the_building_only_later(site):
+    totals(
+        site, *intervals("m", days=range(14)), *intervals("m", days=range(14, 28), **HALL), bill(0, 28, 650)
+    )
+    assert linked(site) == (approx(648), approx({"hall": 648}))
+
+
+@pytest.mark.parametrize("shares", ["provider,meter,building\nsupplier,m,b\n", "meter,building\nm,b\n"])
+def test_shares_correct_the_only_location_that_twins_have(site, shares):
+    site.write("measurements/shares.csv", shares)
+    totals(site, *intervals("M"), bill(0, 28, 650))
+    assert linked(site) == (approx(648), approx({"b": 648}))
+
+
+def test_a_namesake_with_a_building_of_its_own_borrows_none(site):
+    site.write("measurements/shares.csv", "provider,meter,building\nq,m,b\n")
+    totals(site, *by_day("p", range(28), **IN_A), *by_day("q", range(28), 1.01))
+    assert linked(site) == (approx(648 * 2.01), approx({"a": 648, "b": 648 * 1.01}))
+    asked = {one["location_building"]: one["energy_kwh"] for one in usage(site, "location:building")["rows"]}
+    assert asked == approx({"a": 648, None: 648 * 1.01})
+
+
+@pytest.mark.parametrize("billed", [{"measurement.m3": 648}, {}])
+def test_cubic_metres_are_never_compared_with_kilowatt_hours(site, billed):
+    gas = {"carrier": "gas", **HALL}
+    read = [
+        row(START + n * DAY, 1440, "m", "grid", **gas, **{"measurement.m3": WEEK[n % 7]}) for n in range(28)
+    ]
+    totals(site, *read, row(START, 28 * 1440, "m", "supplier", kwh=6500, **gas, **billed))
+    assert linked(site) == (approx(6500), approx({"hall": 6500}))
+    assert usage(site)["totals"][0]["volume_m3"] == approx(648)
+    assert not site.sql("SELECT note FROM energy_notes WHERE contains(note, 'twice')")

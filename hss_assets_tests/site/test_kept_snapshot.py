@@ -14,7 +14,7 @@ DAYS = days_of(2024)[:10]
 
 @pytest.fixture
 def ask(site):
-    site.write("measurements/buildings.csv", "id\nhall\n")
+    site.write("measurements/buildings.csv", "id,name\nhall,Town hall\n")
     write_readings(site, *daily("m", DAYS, lambda _: 5), line("g", DAYS[0], DAYS[1], m3=2))
     write_meters(site, ("m", "hall"), ("g", "hall", "gas"))
     work_out(site)

@@ -40,8 +40,8 @@ def value_meters(
         for series in meter.series:
             kwh = calendar.by_month(days.by_series[series.number][calendar.now])
             own[KWH] += kwh
-            if series.number in factors:
-                own[CARBON] += kwh * factors[series.number]
+            if series.stored in factors:
+                own[CARBON] += kwh * factors[series.stored]
             elif meter.direction == IMPORT:
                 own[WITHOUT_FACTOR] += np.abs(kwh)
         own[WITHOUT_COST] = calendar.by_month(unpriced)

@@ -49,14 +49,14 @@ def build_year(
     notes: list[Note] = []
     with connect(views, _READ) as connection:
         estate = read_estate(connection, calendar.utc_months, records or Records())
-        duplicates = find_duplicates(connection, estate.meters, number)
-        days = read_days(connection, calendar, estate.meters, duplicates)
+        duplicates = find_duplicates(connection, estate.meters, calendar)
+        days = read_days(connection, calendar, estate.meters, duplicates.twins, duplicates.cuts)
         if (
             days.coverage[:, calendar.now].any()
             or days.bare_m3[:, calendar.now].any()
             or days.billed_share[:, calendar.now].any()
         ):
-            merge_duplicates(duplicates, estate.meters, days)
+            merge_duplicates(duplicates.by_place, estate.meters, days)
             query = "SELECT series, kg_per_kwh, source FROM _carbon_factors WHERE year = ?"
             factors = {row[0]: row[1:] for row in connection.execute(query, [number]).fetchall()}
             pricing = Pricing(tariffs, estate.meters, calendar, days)

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from hss_assets.energy.years.calendar import HOUR_MS, Calendar
 from hss_assets.energy.years.meters import Meter
+from hss_assets.energy.years.moves import Cut
 from hss_assets.storage.tables.views import Connection
 
 _HALF_A_DAY = 0.5
@@ -48,7 +49,11 @@ class Days:
 
 
 def read_days(
-    connection: Connection, calendar: Calendar, meters: Sequence[Meter], duplicates: Sequence[Sequence[Meter]]
+    connection: Connection,
+    calendar: Calendar,
+    meters: Sequence[Meter],
+    duplicates: Sequence[Sequence[Meter]],
+    cuts: Sequence[Cut],
 ) -> Days:
     """Of each set of `duplicates`, an hour is taken from the finest that has it, as usage does."""
     first, last = calendar.utc_months
@@ -56,7 +61,8 @@ def read_days(
     members = [(s.number, m.index, len(m.series) > 1) for m in meters for s in m.series]
     _register(connection, "_members", members, series=pa.int64(), meter=pa.int64(), is_split=pa.bool_())
     connection.register("_calendar", calendar.hours())
-    _register_hours(connection, calendar, duplicates, in_time)
+    _register_cut(connection, "_hours", _finest_hours(connection, calendar, duplicates, in_time), cuts)
+    _register_cut(connection, "_bills", "FROM _billed_hours", cuts)
     shape = len(meters), len(calendar.days)
     meter_of = {series: meter for series, meter, _ in members}
 
@@ -109,11 +115,13 @@ def read_days(
     )
 
 
-def _register_hours(
+def _finest_hours(
     connection: Connection, calendar: Calendar, duplicates: Sequence[Sequence[Meter]], in_time: str
-) -> None:
+) -> str:
     hours = f"FROM _energy_hours WHERE {in_time}"
-    twins = [(series.number, own[0].index) for own in duplicates for meter in own for series in meter.series]
+    twins = list(
+        {(series.stored, own[0].index) for own in duplicates for meter in own for series in meter.series}
+    )
     if twins:
         _register(connection, "_duplicates", twins, series=pa.int64(), finest=pa.int64())
         is_before = f"epoch_ms(period_start) < {calendar.start_ms(calendar.now.start)}"
@@ -122,7 +130,15 @@ def _register_hours(
             JOIN _namesake_ranks r ON r.series = h.series AND year = {calendar.year} - ({is_before})::INTEGER
             QUALIFY rank = min(rank) OVER (PARTITION BY finest, period_start)""")
         hours = f"FROM ({hours}) ANTI JOIN _duplicates USING (series) UNION ALL FROM _finest_hours"
-    connection.execute(f"CREATE TEMP VIEW _hours AS {hours}")
+    return hours
+
+
+def _register_cut(connection: Connection, name: str, hours: str, cuts: Sequence[Cut]) -> None:
+    if cuts:
+        _register(connection, "_cuts", cuts, whole=pa.int64(), from_ms=pa.int64(), part=pa.int64())
+        hours = f"""SELECT h.* REPLACE (coalesce(part, series) AS series) FROM ({hours}) h
+            ASOF LEFT JOIN _cuts ON whole = series AND epoch_ms(period_start) >= from_ms"""
+    connection.execute(f"CREATE TEMP VIEW {name} AS {hours}")
 
 
 def _cut_periods(
@@ -198,7 +214,7 @@ def _billed(
             sum(least(billed_ms, {HOUR_MS}) * share) AS ms
         FROM (
             SELECT meter, currency, period_start, sum(cost) AS cost, sum(billed_ms) AS billed_ms
-            FROM _billed_hours JOIN _members USING (series)
+            FROM _bills JOIN _members USING (series)
             WHERE {in_time} AND currency IS NOT NULL GROUP BY ALL
         ) JOIN _calendar USING (period_start) GROUP BY 1, 2, 3""",
     )

@@ -10,8 +10,10 @@ from itertools import combinations, permutations
 
 import numpy as np
 
+from hss_assets.energy.years.calendar import Calendar
 from hss_assets.energy.years.days import Days
 from hss_assets.energy.years.meters import Meter
+from hss_assets.energy.years.moves import Cut, follow_moves
 from hss_assets.meter_namesakes import chained, may_be_together
 from hss_assets.storage.tables.views import Connection
 
@@ -25,12 +27,24 @@ class _Comparison:
     """By each year in which both have figures."""
 
 
-def find_duplicates(connection: Connection, meters: Sequence[Meter], year: int) -> list[list[Meter]]:
-    """The meters of each set are one, and the finest comes first. Those that differ become `rivals`.
+@dataclass(frozen=True)
+class Duplicates:
+    twins: list[tuple[Meter, ...]]
+    """The meters of each are one, wherever it stood."""
+    by_place: list[list[Meter]]
+    """The same for each place, with the finest first."""
+    cuts: list[Cut]
+
+
+def find_duplicates(connection: Connection, meters: list[Meter], calendar: Calendar) -> Duplicates:
+    """Namesakes that differ become `rivals`.
 
     Whatever is above one of a set is above all of it, and all of it is above their sub-meters.
     """
-    compared = dict(_comparisons(connection, meters))
+    cuts = follow_moves(
+        connection, meters, _twins(dict(_comparisons(connection, meters))), calendar.utc_months
+    )
+    compared, year = dict(_comparisons(connection, meters)), calendar.year
     query = "SELECT series, year, rank FROM _namesake_ranks"
     ranks = {row[:2]: row[2] for row in connection.sql(query).fetchall()}
 
@@ -41,7 +55,7 @@ def find_duplicates(connection: Connection, meters: Sequence[Meter], year: int) 
     def finest_first(own: Sequence[Meter]) -> list[Meter]:
         meet_now = any(year in compared[pair].agree for pair in combinations(own, 2))
         number = year if meet_now else year - 1
-        return sorted(own, key=lambda meter: (ranks.get((meter.series[0].number, number), 0), meter.index))
+        return sorted(own, key=lambda meter: (ranks.get((meter.series[0].stored, number), 0), meter.index))
 
     same = chained((pair for pair, found in compared.items() if found.is_one), may_be_one)
     sets = [finest_first(own) for own in dict.fromkeys(same.values())]
@@ -53,7 +67,12 @@ def find_duplicates(connection: Connection, meters: Sequence[Meter], year: int) 
         elif may_be_one(*pair) and other not in one.rivals:
             one.rivals.append(other)
     _share_uppers(meters, {meter: own for own in sets for meter in own})
-    return sets
+    return Duplicates(_twins(compared), sets, cuts)
+
+
+def _twins(compared: dict[tuple[Meter, ...], _Comparison]) -> list[tuple[Meter, ...]]:
+    same = chained((pair for pair, found in compared.items() if found.is_one), lambda *_: True)
+    return list(dict.fromkeys(same.values()))
 
 
 def _buildings(meter: Meter) -> set[str]:
@@ -75,6 +94,8 @@ def _comparisons(
         for pair in permutations(supplies[key], 2):
             if comparison := found.get((*key, *sorted(meter.provider for meter in pair))):
                 yield pair, comparison
+            elif pair[0].provider == pair[1].provider:
+                yield pair, _Comparison(is_apart=False, is_one=False, agree={})
 
 
 def _are_chained_in(year: int, own: Sequence[Meter], compared: dict[tuple[Meter, ...], _Comparison]) -> bool:
@@ -96,7 +117,8 @@ def merge_duplicates(duplicates: Sequence[Sequence[Meter]], meters: Sequence[Met
         for coarse in others:
             _merge_days(fine.index, coarse.index, days)
             fine.series, coarse.series = [*fine.series, *coarse.series], []
-            fine.other_providers.append(coarse.provider)
+            if coarse.provider not in (fine.provider, *fine.other_providers):
+                fine.other_providers.append(coarse.provider)
             # Shares may be stated for one provider alone.
             if (len(coarse.owners), len(_buildings(coarse))) > (len(fine.owners), len(_buildings(fine))):
                 fine.owners = coarse.owners

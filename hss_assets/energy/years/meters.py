@@ -22,6 +22,12 @@ class Series:
     number: int
     event: str
     kwh_per_m3: float | None
+    cut_from: int | None = None
+    """The number in usage, if this is only the time that it spent in one building."""
+
+    @property
+    def stored(self) -> int:
+        return self.number if self.cut_from is None else self.cut_from
 
 
 @dataclass(eq=False)
@@ -44,6 +50,8 @@ class Meter:
     made_from: "Meter | None" = None
     is_silent: bool = False
     """A record or `shares.csv` names it, and it has never had a reading."""
+    was_moved: bool = False
+    """In any year, as its provider has it."""
     other_providers: list[str] = field(default_factory=list)
     """They report the same energy again."""
     providers_differ: bool = False
@@ -95,6 +103,9 @@ def read_estate(connection: Connection, months: tuple[str, str], records: Record
             SELECT DISTINCT series FROM _energy_hours WHERE month BETWEEN $1 AND $2
             UNION SELECT DISTINCT series FROM _billed_hours WHERE month BETWEEN $1 AND $2
         ) ORDER BY provider_id, meter_id, carrier, direction, event_id, series"""
+    homes = Counter(
+        key for key, own in {(key[:2], tuple(own)) for key, own in owners.items()} if own != NOBODY
+    )
     meters: dict[tuple[object, ...], Meter] = {}
     for number, provider, name, event, location, *flow, calorific, is_retired in connection.execute(
         query, months
@@ -102,7 +113,16 @@ def read_estate(connection: Connection, months: tuple[str, str], records: Record
         own = tuple(owners.get((provider, name, location), NOBODY))
         meter = meters.setdefault(
             (provider, name, *flow, own),
-            Meter(len(meters), provider, name, flow[0], flow[1], own, is_retired),
+            Meter(
+                len(meters),
+                provider,
+                name,
+                flow[0],
+                flow[1],
+                own,
+                is_retired,
+                was_moved=homes[provider, name] > 1,
+            ),
         )
         meter.series.append(Series(number, event, calorific))
     found = list(meters.values())

@@ -344,7 +344,7 @@ def _sources(
     yield Note("source", f"Years, months and days are those of the time zone {year.calendar.zone.key}.")
     used = [(m, s) for m in year.estate.meters for s in m.series if days.by_series[s.number][now].any()]
     for carrier, kg, source in sorted(
-        {(m.carrier, *factors[s.number]) for m, s in used if s.number in factors}
+        {(m.carrier, *factors[s.stored]) for m, s in used if s.stored in factors}
     ):
         yield Note("source", f"A kWh of {carrier} counts as {kg * 1000:.4g} g CO₂e, from {source}.")
     for carrier, kwh in sorted(

@@ -44,7 +44,8 @@ class HandTable:
             found = places(header)
             # A title is one cell, and may well be a column's name.
             is_title = sum(map(bool, header)) < 2
-            return [field for field in required if field not in found or is_title]
+            missing = [field for field in required if field not in found]
+            return missing or [f"{field} with a second column beside it" for field in required if is_title]
 
         try:
             if file.stat().st_size > _MOST_BYTES:

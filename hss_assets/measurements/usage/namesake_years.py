@@ -23,6 +23,7 @@ Namesake = tuple[Series, ...]
 _CLEARLY_FINER = 5
 _HOURS = """
     SELECT meter, period_start, sum(coalesce(energy_kwh, volume_m3 * kwh_per_m3, volume_m3)) AS amount,
+        sum(volume_m3) AS m3, count(coalesce(energy_kwh, volume_m3 * kwh_per_m3)) AS energies,
         max(covered_ms) AS ms
     FROM _usage JOIN _namesake_series USING (series) WHERE kind = 'energy' GROUP BY ALL"""
 _CALENDAR = """
@@ -31,7 +32,8 @@ _CALENDAR = """
             min(period_start) - INTERVAL 25 HOURS, max(period_start) + INTERVAL 25 HOURS, INTERVAL 1 HOUR
         )) AS period_start FROM _usage SEMI JOIN _namesake_series USING (series) WHERE kind = 'energy')"""
 _DAYS = f"""
-    SELECT meter, day, sum(amount) AS amount, sum(ms)::DOUBLE AS ms,
+    SELECT meter, day, sum(amount) AS amount, sum(ms)::DOUBLE AS ms, coalesce(sum(m3), 0) AS m3,
+        sum(energies) > 0 AS has_energy,
         coalesce(min(amount / nullif(ms, 0)) < 0.999999 * max(amount / nullif(ms, 0)), false) AS is_uneven
     FROM ({_HOURS}) JOIN _namesake_days USING (period_start) WHERE amount IS NOT NULL GROUP BY ALL"""
 
@@ -44,12 +46,16 @@ class _Year:
     changes_a_day: Mapping[int, float]
     """Of the meters that have figures in it."""
     spacing_ms: Mapping[tuple[str, str], float]
+    with_energy: set[int]
+    """The others have only a volume, with no calorific value."""
 
     def finest_first(self, meters: Iterable[Namesake]) -> list[Namesake]:
         by_provider = sorted(meters, key=lambda meter: meter[0].provider_id)
         return sorted(by_provider, key=cmp_to_key(self._coarser_by))
 
     def _coarser_by(self, one: Namesake, other: Namesake) -> int:
+        if has_more := (_key(other) in self.with_energy) - (_key(one) in self.with_energy):
+            return has_more
         ours, theirs = (self.spacing_ms.get((m[0].provider_id, m[0].meter_id), 0) for m in (one, other))
         # Figures that never change do not show how often they were read.
         if max(ours, theirs) > _CLEARLY_FINER * min(ours, theirs) > 0:
@@ -75,9 +81,15 @@ class Years:
         days, hours = calendar.fetchnumpy().values()
         found, self._day_ms = connection.sql(_DAYS).fetchnumpy(), hours * float(HOUR_MS)
         places = found["meter"], np.searchsorted(days, found["day"])
-        self._amount, self._coverage, is_uneven = np.zeros((3, len(self._rows), len(days)))
+        self._amount, self._m3, self._coverage, is_uneven, has_energy = np.zeros(
+            (5, len(self._rows), len(days))
+        )
         self._amount[places], self._coverage[places] = found["amount"], found["ms"] / self._day_ms[places[1]]
-        is_uneven[places] = found["is_uneven"]
+        self._m3[places], is_uneven[places], has_energy[places] = (
+            found["m3"],
+            found["is_uneven"],
+            found["has_energy"],
+        )
         rate = self._amount / np.where(self._coverage > 0, self._coverage * self._day_ms, 1)
 
         def year(number: int, own: slice) -> _Year:
@@ -88,7 +100,8 @@ class Years:
                 int(datetime(n, 1, 1, tzinfo=ZoneInfo(zone)).timestamp()) * 1000 for n in (number, number + 1)
             )
             daily = {key: changes[row] / read[row] for key, row in self._rows.items() if read[row]}
-            return _Year(number, own, start_ms, daily, spacings_ms(settings, start_ms, end_ms))
+            with_energy = {key for key, row in self._rows.items() if has_energy[row, own].any()}
+            return _Year(number, own, start_ms, daily, spacings_ms(settings, start_ms, end_ms), with_energy)
 
         firsts, starts = np.unique(days.astype("datetime64[Y]"), return_index=True)
         spans = starmap(slice, pairwise([*starts.tolist(), len(days)]))
@@ -102,11 +115,16 @@ class Years:
 
     def agreement(self, pair: Sequence[Namesake]) -> dict[int, bool | None]:
         """By each year in which both have figures."""
-        both = [self._rows[_key(meter)] for meter in pair]
-        return {
-            year.number: namesakes_agree(self._amount[both], self._coverage[both], self._day_ms, year.days)
-            for year in self.shared_by(pair)
-        }
+        return {year.number: self._agree_in(year, [*map(_key, pair)]) for year in self.shared_by(pair)}
+
+    def _agree_in(self, year: _Year, keys: Sequence[int]) -> bool | None:
+        both, is_by_energy = [self._rows[key] for key in keys], year.with_energy.issuperset(keys)
+        if not (
+            is_by_energy or self._m3[both, year.days].any(axis=1).all() or year.with_energy.isdisjoint(keys)
+        ):
+            return None
+        amounts = self._amount if is_by_energy else self._m3
+        return namesakes_agree(amounts[both], self._coverage[both], self._day_ms, year.days)
 
 
 def _key(meter: Namesake) -> int:

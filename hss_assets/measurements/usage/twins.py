@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations, pairwise, permutations, product, starmap
+from contextlib import suppress
+from itertools import combinations, pairwise, product, starmap
 from typing import NamedTuple
 
+from hss_assets.errors import InputError
 from hss_assets.measurements.usage.namesake_years import Namesake, Years
 from hss_assets.measurements.usage.series import Series, location_levels, register
 from hss_assets.meter_namesakes import MOST_PROVIDERS, chained, may_be_together
@@ -34,20 +36,22 @@ class Namesakes:
         self._years: Years | None = None
 
     def with_places(self, series: Sequence[Series]) -> list[Series]:
-        """One that has no location takes that of its twin.
+        """One that has no location takes that of its twins, as far as it is beyond doubt.
 
         Buildings have no say here, since they are found from these locations.
         """
         pairs = list(_namesakes(series, {}))
         if all(len({bool(one.location) for one in (*a, *b)}) == 1 for a, b in pairs):
             return list(series)
-        places = {
-            one.series: other.location
-            for own in self._sets(pairs)
-            for ours, theirs in permutations(own, 2)
-            for one, other in product(ours, theirs)
-            if other.location
-        }
+        apart = self._given_own_buildings()
+        places: dict[int, str | None] = {}
+        for own in self._sets(pairs):
+            every = [one for meter in own for one in meter]
+            is_restated = any((one.provider_id, one.meter_id.casefold()) in apart for one in every)
+            for meter in own:
+                locations = [one.location for one in every if one.location and one not in meter]
+                place = _undisputed(locations, {"building"} if is_restated else set())
+                places |= {one.series: place for one in meter}
         return [one._replace(location=one.location or places.get(one.series)) for one in series]
 
     def twins(self, series: Sequence[Series]) -> list[Twin]:
@@ -98,6 +102,16 @@ class Namesakes:
         named = [dict(zip(columns, row, strict=True)) for row in rows]
         self._connection.register("_compared", pa.Table.from_pylist(named, pa.schema(columns)))
         return "FROM _compared"
+
+    def _given_own_buildings(self) -> set[tuple[str, str]]:
+        """The providers' meters that `shares.csv` names apart from their namesakes."""
+        from hss_assets.measurements.estate.shares import read_shares
+
+        # A mistake in that table fails the site's run, and is reported there.
+        with suppress(InputError):
+            named = read_shares(self._settings).select("provider", "meter").drop_nulls().rows()
+            return {(provider, meter.casefold()) for provider, meter in named}
+        return set()
 
     def _linked_pairs(self, series: Sequence[Series]) -> list[_Pair]:
         return list(_namesakes(series, buildings_of_meters(self._settings))) if any(_supplies(series)) else []
@@ -152,3 +166,15 @@ def _namesakes(
 def _locations_differ(*pair: Series) -> bool:
     here, there = (dict(location_levels((one.location or "").casefold())) for one in pair)
     return any(here[level] != there[level] for level in here.keys() & there)
+
+
+def _undisputed(locations: Sequence[str], doubtful: set[str]) -> str | None:
+    """The fullest, down to the first level that is `doubtful` or that they give differently."""
+    values = defaultdict(set)
+    for level, value in (part for location in locations for part in location_levels(location.casefold())):
+        values[level].add(value)
+    fullest = max(locations, key=lambda location: len(location_levels(location)), default="")
+    for depth, (level, _) in enumerate(location_levels(fullest)):
+        if level in doubtful or len(values[level]) > 1:
+            return "/".join([part for part in fullest.split("/") if part.strip()][:depth]) or None
+    return fullest or None
