@@ -110,6 +110,8 @@ def history(file: Path, folder: Path, count: int) -> list[Row]:
     def revise_copy(revisions: int) -> tuple[float, int]:
         shutil.rmtree(data)
         shutil.copytree(folder / str(revisions), data)
+        # Else the run's first flush would pay for writing out the copy, which is larger for the later one.
+        os.sync()
         return revise(data, text, revisions)
 
     for number in range(count - 1):
