@@ -16,9 +16,15 @@ HANDOVER_DAYS = 2
 """For so long a supplier or a meter may overlap with the next."""
 MOST_PROVIDERS = 20
 """An id that more have is a word such as "main", and no supply's number."""
+FOR_EVER_MS = 1 << 52
 
 _WHOLE_DAY = 0.99
 _DAYS_OF_A_BILL = 7
+
+
+def supply_of(meter_id: str, carrier: str, direction: str) -> tuple[str, ...]:
+    """What namesakes have in common."""
+    return meter_id.casefold(), carrier, direction
 
 
 def namesakes_agree(kwh: np.ndarray, coverage: np.ndarray, day_ms: np.ndarray, days: slice) -> bool | None:

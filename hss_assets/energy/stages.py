@@ -15,7 +15,7 @@ from hss_assets.reconcile.stage import Observation, Stage, fingerprint
 from hss_assets.settings import Settings
 from hss_assets.storage.tables.delta import latest_commit, newest_file, table_exists
 
-RECIPE = 5
+RECIPE = 6
 """Raise it when the same inputs give other figures, or another report."""
 
 _REST_SECONDS = 60

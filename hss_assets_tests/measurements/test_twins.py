@@ -1,7 +1,6 @@
 """One meter that two providers report, and two meters that only share an id."""
 
 import random
-from datetime import timedelta
 from itertools import product
 
 import pytest
@@ -9,19 +8,18 @@ from pytest import approx
 
 from hss_assets_tests.energy.estate import work_out
 from hss_assets_tests.measurements.collecting import at, collect, deliver, meter, row, usage
-
-START, DAY = at("2023-12-31T23:00"), timedelta(days=1)
-WEEK = [30, 30, 30, 30, 30, 6, 6]
-"""kWh a day: 162 in all."""
-
-
-def intervals(name, provider="grid", week=WEEK, days=range(28), **more):
-    """A third of a day's energy is used in its first half."""
-    return [
-        row(START + (day + half / 2) * DAY, 720, name, provider, kwh=week[day % 7] * (1 + half) / 3, **more)
-        for day in days
-        for half in (0, 1)
-    ]
+from hss_assets_tests.measurements.namesakes import (
+    DAY,
+    HALL,
+    IN_A,
+    START,
+    WEEK,
+    bill,
+    by_day,
+    intervals,
+    linked,
+    totals,
+)
 
 
 def bills(name, *amounts, **more):
@@ -30,17 +28,6 @@ def bills(name, *amounts, **more):
         row(START + 14 * n * DAY, 14 * 1440, name, "supplier", kwh=kwh, **more)
         for n, kwh in enumerate(amounts)
     ]
-
-
-def totals(site, *rows, records=()):
-    site.write("hss.toml", '[measurements]\ntime_zone = "Europe/Berlin"\n')
-    deliver(site, "c/readings.csv", *rows)
-    if records:
-        deliver(site, "c/meters.csv", *records)
-    collect(site)
-    (asked,) = usage(site, "meter")["totals"]
-    query = "SELECT (SELECT sum(energy_kwh) FROM usage_totals), (SELECT sum(counted_kwh) FROM usage_daily)"
-    return [asked["energy_kwh"], *site.sql(query)[0]]
 
 
 @pytest.mark.parametrize(
@@ -152,13 +139,8 @@ def test_three_are_one_if_the_second_agrees_with_both_others(site):
     assert kwh == approx(324 + 1.02 * 162 + 1.04 * 162)
 
 
-HALL = {"location": "building:hall"}
 NEXT_YEAR = 371
 """Days after the start, in whole weeks."""
-
-
-def by_day(provider, days, factor=1, **more):
-    return [row(START + n * DAY, 1440, "m", provider, kwh=factor * WEEK[n % 7], **more) for n in days]
 
 
 def by_hour(provider, hours, **more):
@@ -167,10 +149,6 @@ def by_hour(provider, hours, **more):
         row(START + n * DAY / 24, 60, "m", provider, kwh=WEEK[n // 24 % 7] * (1 + 2 * (n % 2)) / 48, **more)
         for n in hours
     ]
-
-
-def bill(first_day, days, kwh):
-    return row(START + first_day * DAY, days * 1440, "m", "supplier", kwh=kwh, **HALL)
 
 
 def test_a_supplier_goes_from_bills_to_a_smart_meter_within_a_year(site):
@@ -262,14 +240,6 @@ def test_usage_and_the_years_agree_whatever_three_providers_report(site):
     assert 0.4 * reported < sum(found.values()) < 0.9 * reported
 
 
-def linked(site):
-    """The site's kWh in usage once the meters have their buildings, and each building's in the year."""
-    work_out(site, reads=False)
-    (asked,) = usage(site)["totals"]
-    assert site.sql("SELECT sum(energy_kwh) FROM usage_totals") == [(approx(asked["energy_kwh"]),)]
-    return asked["energy_kwh"], dict(site.sql("SELECT building, energy_kwh FROM building_years"))
-
-
 def test_two_providers_call_one_building_by_two_names(site):
     site.write("measurements/buildings.csv", "building,name\nhall,Town hall\n")
     site.write("measurements/shares.csv", "meter,building,share\nm,hall,1\n")
@@ -296,35 +266,6 @@ def test_two_are_one_through_a_third_that_is_long_gone(site):
     rows = [*by_day("p", [*range(28), *late], **HALL), *by_day("q", range(28), 1.02, **HALL)]
     totals(site, *rows, *by_day("r", [*range(28), *late], 1.04, **HALL))
     assert years(site) == approx({2024: 648, 2026: 648})
-
-
-IN_A, IN_B = {"location": "site:x/building:a"}, {"location": "site:x/building:b"}
-
-
-@pytest.mark.parametrize(
-    ("read", "billed"),
-    [
-        pytest.param((IN_A, IN_B), (IN_A, IN_B), id="both"),
-        pytest.param((IN_A, IN_B), ({}, {}), id="the bills have no location"),
-        pytest.param((IN_A, IN_B), (IN_A, IN_A), id="the bills keep the old one"),
-        pytest.param(({}, {}), (IN_A, IN_B), id="the intervals have none"),
-        pytest.param((IN_B, IN_B), (IN_A, IN_B), id="the intervals have the new one"),
-    ],
-)
-def test_a_meter_was_moved_whoever_says_so(site, read, billed):
-    rows = [*intervals("m", days=range(14), **read[0]), *intervals("m", days=range(14, 28), **read[1])]
-    for nth, place in enumerate(billed):
-        cost = {"measurement.cost": 70 + 20 * nth}
-        rows.append(row(START + 14 * nth * DAY, 14 * 1440, "m", "supplier", kwh=326, **cost, **place))
-    totals(site, *rows)
-    assert linked(site) == (approx(648), approx({"a": 324, "b": 324}))
-    assert dict(site.sql("SELECT building, cost FROM building_years")) == approx({"a": 70, "b": 90})
-
-
-def test_the_providers_give_two_days_for_the_move(site):
-    rows = [*intervals("m", days=range(7), **IN_A), *intervals("m", days=range(7, 28), **IN_B)]
-    totals(site, *rows, *by_day("web", range(14), **IN_A), *by_day("web", range(14, 28), **IN_B))
-    assert linked(site) == (approx(648), approx({"a": 162, "b": 486}))
 
 
 def test_the_intervals_name_the_building_only_later(site):

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from hss_assets.energy.years.calendar import HOUR_MS, Calendar
 from hss_assets.energy.years.meters import Meter
-from hss_assets.energy.years.moves import Cut
+from hss_assets.energy.years.moves import Cut, Cuts
 from hss_assets.storage.tables.views import Connection
 
 _HALF_A_DAY = 0.5
@@ -53,7 +53,7 @@ def read_days(
     calendar: Calendar,
     meters: Sequence[Meter],
     duplicates: Sequence[Sequence[Meter]],
-    cuts: Sequence[Cut],
+    cuts: Cuts,
 ) -> Days:
     """Of each set of `duplicates`, an hour is taken from the finest that has it, as usage does."""
     first, last = calendar.utc_months
@@ -61,8 +61,10 @@ def read_days(
     members = [(s.number, m.index, len(m.series) > 1) for m in meters for s in m.series]
     _register(connection, "_members", members, series=pa.int64(), meter=pa.int64(), is_split=pa.bool_())
     connection.register("_calendar", calendar.hours())
-    _register_cut(connection, "_hours", _finest_hours(connection, calendar, duplicates, in_time), cuts)
-    _register_cut(connection, "_bills", "FROM _billed_hours", cuts)
+    hours = _finest_hours(connection, calendar, duplicates, in_time)
+    _register_cut(connection, "_hours", hours, cuts.of_twins, "kwh", "bare_m3", "kwh_from_m3")
+    _register_cut(connection, "_placed", "FROM _billed_hours", cuts.of_loose_costs, "cost", only="is_loose")
+    _register_cut(connection, "_bills", "FROM _placed", cuts.of_twins, "cost")
     shape = len(meters), len(calendar.days)
     meter_of = {series: meter for series, meter, _ in members}
 
@@ -133,11 +135,17 @@ def _finest_hours(
     return hours
 
 
-def _register_cut(connection: Connection, name: str, hours: str, cuts: Sequence[Cut]) -> None:
+def _register_cut(
+    connection: Connection, name: str, hours: str, cuts: Sequence[Cut], *amounts: str, only: str = "true"
+) -> None:
     if cuts:
-        _register(connection, "_cuts", cuts, whole=pa.int64(), from_ms=pa.int64(), part=pa.int64())
-        hours = f"""SELECT h.* REPLACE (coalesce(part, series) AS series) FROM ({hours}) h
-            ASOF LEFT JOIN _cuts ON whole = series AND epoch_ms(period_start) >= from_ms"""
+        types = dict.fromkeys(Cut._fields, pa.int64()) | {"share": pa.float64()}
+        _register(connection, f"{name}_cuts", cuts, **types)
+        shared = ", ".join(f"{amount} * coalesce(share, 1) AS {amount}" for amount in amounts)
+        hours = f"""SELECT h.* REPLACE (coalesce(part, series) AS series, {shared}) FROM ({hours}) h
+            ASOF LEFT JOIN (SELECT DISTINCT whole, from_ms FROM {name}_cuts)
+                ON whole = if({only}, series, NULL) AND epoch_ms(period_start) >= from_ms
+            LEFT JOIN {name}_cuts USING (whole, from_ms)"""
     connection.execute(f"CREATE TEMP VIEW {name} AS {hours}")
 
 

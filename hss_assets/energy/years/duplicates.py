@@ -13,7 +13,7 @@ import numpy as np
 from hss_assets.energy.years.calendar import Calendar
 from hss_assets.energy.years.days import Days
 from hss_assets.energy.years.meters import Meter
-from hss_assets.energy.years.moves import Cut, follow_moves
+from hss_assets.energy.years.moves import Cuts, follow_moves
 from hss_assets.meter_namesakes import chained, may_be_together
 from hss_assets.storage.tables.views import Connection
 
@@ -33,7 +33,7 @@ class Duplicates:
     """The meters of each are one, wherever it stood."""
     by_place: list[list[Meter]]
     """The same for each place, with the finest first."""
-    cuts: list[Cut]
+    cuts: Cuts
 
 
 def find_duplicates(connection: Connection, meters: list[Meter], calendar: Calendar) -> Duplicates:
@@ -41,10 +41,9 @@ def find_duplicates(connection: Connection, meters: list[Meter], calendar: Calen
 
     Whatever is above one of a set is above all of it, and all of it is above their sub-meters.
     """
-    cuts = follow_moves(
-        connection, meters, _twins(dict(_comparisons(connection, meters))), calendar.utc_months
-    )
-    compared, year = dict(_comparisons(connection, meters)), calendar.year
+    namesakes, year = _read_namesakes(connection), calendar.year
+    cuts = follow_moves(connection, meters, _twins(dict(_pairs(namesakes, meters))), calendar.utc_months)
+    compared = dict(_pairs(namesakes, meters))
     query = "SELECT series, year, rank FROM _namesake_ranks"
     ranks = {row[:2]: row[2] for row in connection.sql(query).fetchall()}
 
@@ -59,7 +58,7 @@ def find_duplicates(connection: Connection, meters: list[Meter], calendar: Calen
 
     same = chained((pair for pair, found in compared.items() if found.is_one), may_be_one)
     sets = [finest_first(own) for own in dict.fromkeys(same.values())]
-    finest = {meter: own[0] for own in sets for meter in own}
+    finest = _finest(sets)
     for pair in (pair for pair, found in compared.items() if found.agree.get(year) is False):
         one, other = (finest.get(meter, meter) for meter in pair)
         if one is other:
@@ -75,21 +74,30 @@ def _twins(compared: dict[tuple[Meter, ...], _Comparison]) -> list[tuple[Meter, 
     return list(dict.fromkeys(same.values()))
 
 
+def _finest(sets: Sequence[Sequence[Meter]]) -> dict[Meter, Meter]:
+    return {meter: own[0] for own in sets for meter in own}
+
+
 def _buildings(meter: Meter) -> set[str]:
     return {building for building, _ in meter.owners if building}
 
 
-def _comparisons(
-    connection: Connection, meters: Sequence[Meter]
-) -> Iterator[tuple[tuple[Meter, ...], _Comparison]]:
-    """Of each pair of namesakes, in both orders."""
+def _read_namesakes(connection: Connection) -> dict[tuple[str, ...], _Comparison]:
+    """By their supply and their two providers."""
     found: dict[tuple[str, ...], _Comparison] = {}
     query = "SELECT meter_id, carrier, direction, providers, is_apart, is_one, years, agree FROM _namesakes"
     for *supply, providers, is_apart, is_one, years, agree in connection.sql(query).fetchall():
         found[*supply, *providers] = _Comparison(is_apart, is_one, dict(zip(years, agree, strict=True)))
+    return found
+
+
+def _pairs(
+    found: dict[tuple[str, ...], _Comparison], meters: Sequence[Meter]
+) -> Iterator[tuple[tuple[Meter, ...], _Comparison]]:
+    """Each pair of namesakes, in both orders."""
     supplies: dict[tuple[str, ...], list[Meter]] = defaultdict(list)
     for meter in (meter for meter in meters if meter.series and meter.is_counted):
-        supplies[meter.id.casefold(), meter.carrier, meter.direction].append(meter)
+        supplies[meter.supply].append(meter)
     for key in sorted({key[:3] for key in found}):
         for pair in permutations(supplies[key], 2):
             if comparison := found.get((*key, *sorted(meter.provider for meter in pair))):
@@ -122,7 +130,7 @@ def merge_duplicates(duplicates: Sequence[Sequence[Meter]], meters: Sequence[Met
             # Shares may be stated for one provider alone.
             if (len(coarse.owners), len(_buildings(coarse))) > (len(fine.owners), len(_buildings(fine))):
                 fine.owners = coarse.owners
-    finest = {meter: own[0] for own in duplicates for meter in own}
+    finest = _finest(duplicates)
     for meter in meters:
         meter.above = list(dict.fromkeys(finest.get(upper, upper) for upper in meter.above))
         meter.made_from = meter.made_from and finest.get(meter.made_from, meter.made_from)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from hss_assets.meter_namesakes import supply_of
 from hss_assets.storage.tables.views import Connection
 
 IMPORT = "import"
@@ -23,7 +24,7 @@ class Series:
     event: str
     kwh_per_m3: float | None
     cut_from: int | None = None
-    """The number in usage, if this is only the time that it spent in one building."""
+    """The number in usage, if this is only one building's part of it."""
 
     @property
     def stored(self) -> int:
@@ -50,8 +51,8 @@ class Meter:
     made_from: "Meter | None" = None
     is_silent: bool = False
     """A record or `shares.csv` names it, and it has never had a reading."""
-    was_moved: bool = False
-    """In any year, as its provider has it."""
+    has_several_homes: bool = False
+    """In turn or at once, and in any year, as its provider has it."""
     other_providers: list[str] = field(default_factory=list)
     """They report the same energy again."""
     providers_differ: bool = False
@@ -61,6 +62,10 @@ class Meter:
 
     def __str__(self) -> str:
         return f"{self.id} ({self.provider or 'shares.csv'})"
+
+    @property
+    def supply(self) -> tuple[str, ...]:
+        return supply_of(self.id, self.carrier, self.direction)
 
     @property
     def is_counted(self) -> bool:
@@ -121,7 +126,7 @@ def read_estate(connection: Connection, months: tuple[str, str], records: Record
                 flow[1],
                 own,
                 is_retired,
-                was_moved=homes[provider, name] > 1,
+                has_several_homes=homes[provider, name] > 1,
             ),
         )
         meter.series.append(Series(number, event, calorific))

@@ -13,8 +13,9 @@ from hss_assets.measurements.settings import MeasurementsSettings
 from hss_assets.measurements.store.meters import COLUMNS, current_meters, parents_of
 from hss_assets.measurements.usage.carbon import factors, load_intensities, source_of
 from hss_assets.measurements.usage.series import Series, location_levels, register
-from hss_assets.measurements.usage.twins import FOR_EVER_MS, Namesakes, Twin
+from hss_assets.measurements.usage.twins import Namesakes, Twin
 from hss_assets.meter_hierarchy import Hierarchy, Meter
+from hss_assets.meter_namesakes import FOR_EVER_MS
 from hss_assets.settings import Settings
 from hss_assets.storage.tables.views import Connection
 

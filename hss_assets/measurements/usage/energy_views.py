@@ -12,7 +12,7 @@ from hss_assets.measurements.model.templates import match_pattern
 from hss_assets.measurements.settings import MeasurementsSettings
 from hss_assets.measurements.store.schema import rows_table, usage_table
 from hss_assets.measurements.usage.catalogue import Catalogue
-from hss_assets.measurements.usage.series import Series, register
+from hss_assets.measurements.usage.series import Series, locations_differ, register
 from hss_assets.settings import Settings
 from hss_assets.storage.tables.quoting import sql_name
 from hss_assets.storage.tables.views import Connection, View
@@ -100,7 +100,10 @@ def _outside(settings: Settings, connection: Connection) -> str:
 
 
 def _billed(settings: Settings, connection: Connection) -> str:
-    """What bills state, for the series whose energy they are for. Where two currencies meet, it is null."""
+    """What bills state, for the series whose energy they are for. Where two currencies meet, it is null.
+
+    A cost `is_loose` if that series only stands for its meter, wherever this is.
+    """
     usual = settings.section(MeasurementsSettings).currency
     stored = connection.sql("FROM _rows").columns
     costs = [sql_name(name) for name in stored if name.startswith(MEASURE + "cost")]
@@ -118,22 +121,22 @@ def _billed(settings: Settings, connection: Connection) -> str:
     names = dict.fromkeys(("provider_id", "meter_id", "event_id", "stated"), str)
     register(connection, "_currencies", names | {"first_ms": int, "last_ms": int}, spans)
     kinds = {"series": int, "name": str, "target": int, "rank": int, "factor": float, "named": str}
-    register(connection, "_costs", kinds | {"is_supply": bool}, choices)
+    register(connection, "_costs", kinds | {"is_supply": bool, "is_loose": bool}, choices)
     return f"""
         WITH amounts AS (
             SELECT series, target, month, period_start, rank, any_value(named) AS named,
                 if(rank = 2, sum(sum * factor), arg_min(sum * factor, name)) AS cost,
-                max(weight_ms) AS billed_ms
+                max(weight_ms) AS billed_ms, bool_or(is_loose) AS is_loose
             FROM _usage JOIN _costs USING (series, name) WHERE kind = 'measures'
             GROUP BY series, target, month, period_start, rank HAVING bool_or(is_supply)
             QUALIFY rank = min(rank) OVER (PARTITION BY series, target, period_start)
         )
-        SELECT target AS series, month, period_start, cost, billed_ms,
+        SELECT target AS series, month, period_start, cost, billed_ms, is_loose,
             coalesce(named, if(min(stated) = max(stated), min(stated), NULL)) AS currency
         FROM amounts a JOIN _energy_series s USING (series) LEFT JOIN _currencies c
             ON (c.provider_id, c.meter_id, c.event_id) = (s.provider_id, s.meter_id, s.event_id)
             AND epoch_ms(period_start) BETWEEN first_ms - {HOUR_MS - 1} AND greatest(last_ms - 1, first_ms)
-        GROUP BY a.series, target, month, period_start, cost, billed_ms, named"""
+        GROUP BY a.series, target, month, period_start, cost, billed_ms, is_loose, named"""
 
 
 def _cost_measures(connection: Connection, usual: str | None) -> Iterator[tuple[object, ...]]:
@@ -147,26 +150,39 @@ def _cost_measures(connection: Connection, usual: str | None) -> Iterator[tuple[
     for (number,) in sorted(connection.sql(query).fetchall()):
         metered[series[number].meter_id].append(series[number])
     query = "SELECT DISTINCT series, name FROM _usage WHERE kind = 'measures' AND name LIKE 'cost%'"
-    for number, name in connection.sql(query).fetchall():
-        own = series[number]
+    costs = [(series[number], name) for number, name in connection.sql(query).fetchall()]
+    billed_at = defaultdict(set)
+    for own, _ in costs:
+        billed_at[own.provider_id, own.supply].add(own.location)
+    for own, name in costs:
         currency, factor, words = money_in(re.sub("^costs?", "", name))
         carrier = next(filter(None, map(known_carrier, words)), None)
         words = tuple(word for word in words if not known_carrier(word))
         text = "".join(f"{word} " for word in words)
         rank = 0 if _WHOLE_BILL.fullmatch(text) else 1 if _NET_BILL.fullmatch(text) else 2
         if rank < 2 or set(words) <= _SUPPLY | _EXTRAS:
-            target = _billed_series(own, carrier, metered[own.meter_id])
+            targets = _billed_series(own, carrier, metered[own.meter_id])
+            there = _addressed(own, targets, billed_at[own.provider_id, own.supply])
             named = currency and currency_named(currency, usual)
-            yield number, name, target, rank, factor, named, rank < 2 or not _SUPPLY.isdisjoint(words)
+            is_supply = rank < 2 or not _SUPPLY.isdisjoint(words)
+            yield own.series, name, (there or targets[0]).series, rank, factor, named, is_supply, not there
 
 
-def _billed_series(own: Series, carrier: str | None, metered: list[Series]) -> int:
+def _billed_series(own: Series, carrier: str | None, metered: list[Series]) -> list[Series]:
     """A bill may come from another provider than the readings, and need not repeat their carrier."""
     flows = [other for other in metered if other.direction == own.direction]
     if own in flows and carrier in (None, own.carrier):
-        return own.series
+        return [own]
     same = [other for other in flows if other.carrier == (carrier or own.carrier)]
     candidates = same or (flows if not carrier and own.carrier == "electricity" else [])
     theirs = [other for other in candidates if other.provider_id == own.provider_id] or candidates
     is_one = len({(other.provider_id, other.carrier) for other in theirs}) == 1
-    return theirs[0].series if is_one else own.series
+    return theirs if is_one else [own]
+
+
+def _addressed(bill: Series, targets: list[Series], addresses: set[str | None]) -> Series | None:
+    """The one at its address. Bills that have only one may have kept it when the meter was moved."""
+    there = [one for one in targets if not locations_differ(bill, one)]
+    there = [one for one in there if one.location] or there
+    is_clear = bill in targets or (len(addresses) > 1 and len({one.location for one in there}) == 1)
+    return there[0] if is_clear else None

@@ -71,6 +71,7 @@ class Years:
 
         zone = settings.section(MeasurementsSettings).time_zone
         meters = list(dict.fromkeys(meters))
+        self._agreements: dict[tuple[int, ...], dict[int, bool | None]] = {}
         self._rows = {_key(meter): row for row, meter in enumerate(meters)}
         members = [(one.series, row, one.kwh_per_m3) for row, own in enumerate(meters) for one in own]
         register(connection, "_namesake_series", {"series": int, "meter": int, "kwh_per_m3": float}, members)
@@ -115,7 +116,11 @@ class Years:
 
     def agreement(self, pair: Sequence[Namesake]) -> dict[int, bool | None]:
         """By each year in which both have figures."""
-        return {year.number: self._agree_in(year, [*map(_key, pair)]) for year in self.shared_by(pair)}
+        if (keys := tuple(map(_key, pair))) not in self._agreements:
+            self._agreements[keys] = {
+                year.number: self._agree_in(year, keys) for year in self.shared_by(pair)
+            }
+        return self._agreements[keys]
 
     def _agree_in(self, year: _Year, keys: Sequence[int]) -> bool | None:
         both, is_by_energy = [self._rows[key] for key in keys], year.with_energy.issuperset(keys)

@@ -10,7 +10,7 @@ from hss_assets.errors import InputError
 from hss_assets.measurements.model.carriers import carrier_named
 from hss_assets.measurements.model.fields import DIRECTIONS
 from hss_assets.measurements.settings import checked_zone
-from hss_assets.measurements.usage.series import Series, location_levels
+from hss_assets.measurements.usage.series import Series, location_down_to, location_levels
 
 PERIODS = ("hour", "day", "month", "year")
 FIELDS = {
@@ -155,6 +155,5 @@ def _ms(instant: datetime) -> int:
 def _level(location: str | None, level: str) -> str | None:
     """A named level's value, or for a depth the path down to it."""
     if level.isascii() and level.isdigit():
-        parts = [part.strip() for part in (location or "").split("/") if part.strip()]
-        return "/".join(parts[: int(level[:9])]) or None
+        return location_down_to(location, int(level[:9]))
     return dict(location_levels(location)).get(level)

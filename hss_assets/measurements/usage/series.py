@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from hss_assets.meter_namesakes import supply_of
 from hss_assets.storage.tables.quoting import sql_text
 from hss_assets.storage.tables.views import Connection
 
@@ -22,15 +23,32 @@ class Series(NamedTuple):
     purpose: str | None
     kwh_per_m3: float | None
 
+    @property
+    def supply(self) -> tuple[str, ...]:
+        return supply_of(self.meter_id, self.carrier, self.direction)
+
 
 def location_levels(location: str | None) -> list[tuple[str, str]]:
     """`region:eu/country:uk` as levels and values. A part with no name has its depth as its level."""
-    parts = [part.strip() for part in (location or "").split("/") if part.strip()]
+    parts = _parts(location)
     named = (re.fullmatch(r"([^:]+?)\s*:\s*(.*)", part, re.DOTALL) for part in parts)
     return [
         (found[1].casefold(), found[2]) if found else (str(depth), part)
         for depth, (part, found) in enumerate(zip(parts, named, strict=True), 1)
     ]
+
+
+def locations_differ(*pair: Series) -> bool:
+    here, there = (dict(location_levels((one.location or "").casefold())) for one in pair)
+    return any(here[level] != there[level] for level in here.keys() & there)
+
+
+def location_down_to(location: str | None, depth: int) -> str | None:
+    return "/".join(_parts(location)[:depth]) or None
+
+
+def _parts(location: str | None) -> list[str]:
+    return [part.strip() for part in (location or "").split("/") if part.strip()]
 
 
 def register(connection: Connection, name: str, types: Mapping[str, type], rows: Sequence[Any]) -> None:

@@ -8,13 +8,17 @@ from typing import NamedTuple
 
 from hss_assets.errors import InputError
 from hss_assets.measurements.usage.namesake_years import Namesake, Years
-from hss_assets.measurements.usage.series import Series, location_levels, register
-from hss_assets.meter_namesakes import MOST_PROVIDERS, chained, may_be_together
+from hss_assets.measurements.usage.series import (
+    Series,
+    location_down_to,
+    location_levels,
+    locations_differ,
+    register,
+)
+from hss_assets.meter_namesakes import FOR_EVER_MS, MOST_PROVIDERS, chained, may_be_together
 from hss_assets.settings import Settings
 from hss_assets.site_buildings import buildings_of_meters
 from hss_assets.storage.tables.views import Connection
-
-FOR_EVER_MS = 1 << 52
 
 _Pair = tuple[Namesake, Namesake]
 
@@ -87,11 +91,9 @@ class Namesakes:
             same = {meter: own for own in self._sets(self._linked_pairs(series)) for meter in own}
             for pair in (pair for supply in supplies for pair in combinations(supply, 2)):
                 agree, providers = years.agreement(pair), [meter[0].provider_id for meter in pair]
-                is_apart = all(starmap(_locations_differ, product(*pair)))
+                is_apart = all(starmap(locations_differ, product(*pair)))
                 is_one = pair[1] in same.get(pair[0], ())
-                rows.append(
-                    (*_supply_of(pair[0][0]), providers, is_apart, is_one, [*agree], [*agree.values()])
-                )
+                rows.append((*pair[0][0].supply, providers, is_apart, is_one, [*agree], [*agree.values()]))
         register(self._connection, "_ranks", {"series": int, "year": int, "rank": int}, ranks)
         columns = dict.fromkeys(("meter_id", "carrier", "direction"), pa.string()) | {
             "providers": pa.list_(pa.string()),
@@ -136,15 +138,11 @@ class Namesakes:
         return self._years
 
 
-def _supply_of(series: Series) -> tuple[str, ...]:
-    return series.meter_id.casefold(), series.carrier, series.direction
-
-
 def _supplies(series: Sequence[Series]) -> Iterator[list[Namesake]]:
     """Several providers' meters with one id, carrier and direction, in the order of the providers."""
     supplies: dict[tuple[str, ...], dict[str, list[Series]]] = defaultdict(lambda: defaultdict(list))
     for one in series:
-        supplies[_supply_of(one)][one.provider_id].append(one)
+        supplies[one.supply][one.provider_id].append(one)
     for by_provider in supplies.values():
         if 1 < len(by_provider) <= MOST_PROVIDERS:
             yield [tuple(by_provider[provider]) for provider in sorted(by_provider)]
@@ -157,15 +155,10 @@ def _namesakes(
 
     def are_together(*pair: Series) -> bool:
         ours, theirs = (buildings.get((one.provider_id, one.meter_id, one.location), set()) for one in pair)
-        return may_be_together(ours, theirs, _locations_differ(*pair))
+        return may_be_together(ours, theirs, locations_differ(*pair))
 
     for supply in _supplies(series):
         yield from (pair for pair in combinations(supply, 2) if any(starmap(are_together, product(*pair))))
-
-
-def _locations_differ(*pair: Series) -> bool:
-    here, there = (dict(location_levels((one.location or "").casefold())) for one in pair)
-    return any(here[level] != there[level] for level in here.keys() & there)
 
 
 def _undisputed(locations: Sequence[str], doubtful: set[str]) -> str | None:
@@ -176,5 +169,5 @@ def _undisputed(locations: Sequence[str], doubtful: set[str]) -> str | None:
     fullest = max(locations, key=lambda location: len(location_levels(location)), default="")
     for depth, (level, _) in enumerate(location_levels(fullest)):
         if level in doubtful or len(values[level]) > 1:
-            return "/".join([part for part in fullest.split("/") if part.strip()][:depth]) or None
+            return location_down_to(fullest, depth)
     return fullest or None

@@ -1,0 +1,90 @@
+"""One meter id in several buildings, in turn or at once."""
+
+import pytest
+from pytest import approx
+
+from hss_assets_tests.energy.estate import work_out
+from hss_assets_tests.measurements.collecting import collect, deliver, row
+from hss_assets_tests.measurements.namesakes import (
+    DAY,
+    IN_A,
+    IN_B,
+    START,
+    by_day,
+    intervals,
+    linked,
+    totals,
+)
+
+
+def costs(site):
+    return dict(site.sql("SELECT building, cost FROM building_years"))
+
+
+def charge(first_day, days, cost, **more):
+    return row(START + first_day * DAY, days * 1440, "m", "supplier", **{"measurement.cost": cost}, **more)
+
+
+@pytest.mark.parametrize(
+    ("read", "billed"),
+    [
+        pytest.param((IN_A, IN_B), (IN_A, IN_B), id="both"),
+        pytest.param((IN_A, IN_B), ({}, {}), id="the bills have no location"),
+        pytest.param((IN_A, IN_B), (IN_A, IN_A), id="the bills keep the old one"),
+        pytest.param(({}, {}), (IN_A, IN_B), id="the intervals have none"),
+        pytest.param((IN_B, IN_B), (IN_A, IN_B), id="the intervals have the new one"),
+    ],
+)
+def test_a_meter_was_moved_whoever_says_so(site, read, billed):
+    rows = [*intervals("m", days=range(14), **read[0]), *intervals("m", days=range(14, 28), **read[1])]
+    for nth, place in enumerate(billed):
+        cost = {"measurement.cost": 70 + 20 * nth}
+        rows.append(row(START + 14 * nth * DAY, 14 * 1440, "m", "supplier", kwh=326, **cost, **place))
+    totals(site, *rows)
+    assert linked(site) == (approx(648), approx({"a": 324, "b": 324}))
+    assert dict(site.sql("SELECT building, cost FROM building_years")) == approx({"a": 70, "b": 90})
+
+
+@pytest.mark.parametrize("read_at", [{}, IN_A, {"location": "site:x"}])
+def test_one_provider_reports_the_sum_of_what_the_other_bills_in_two_buildings(site, read_at):
+    billed = [charge(0, 28, 130, kwh=648, **IN_A), charge(0, 28, 170, kwh=972, **IN_B)]
+    totals(site, *by_day("grid", range(28), 2.5, **read_at), *billed)
+    assert linked(site) == (approx(1620), approx({"a": 648, "b": 972}))
+    assert costs(site) == approx({"a": 130, "b": 170})
+    deliver(site, "c/unbilled.csv", *by_day("grid", range(28, 35), 2.5, **read_at))
+    collect(site)
+    assert linked(site) == (approx(2025), approx({"a": 0.4 * 2025, "b": 0.6 * 2025}))
+
+
+@pytest.mark.parametrize("energy", [{"kwh": 28 * 120}, {}])
+def test_one_bill_for_two_buildings_is_shared_by_their_energy_not_by_their_hours(site, energy):
+    """The one uses a little by night, and the other much by day."""
+    hours = [
+        row(START + n * DAY / 24, 60, "m", "grid", kwh=kwh if n % 24 // 12 == half else 0, **place)
+        for n in range(24, 29 * 24)
+        for half, kwh, place in ((0, 1, IN_A), (1, 9, IN_B))
+    ]
+    totals(site, *hours, charge(1, 28, 500, **energy))
+    assert linked(site) == (approx(3360), approx({"a": 336, "b": 3024}))
+    assert costs(site) == approx({"a": 50, "b": 450})
+
+
+@pytest.mark.parametrize("billed", [({}, {}), (IN_A, IN_A), (IN_A, IN_B), ({}, {"location": "building:B"})])
+def test_bills_that_have_only_a_cost_follow_a_moved_meter(site, billed):
+    rows = [*intervals("m", days=range(14), **IN_A), *intervals("m", days=range(14, 28), **IN_B)]
+    totals(site, *rows, charge(0, 14, 70, **billed[0]), charge(14, 14, 90, **billed[1]))
+    work_out(site, reads=False)
+    assert costs(site) == approx({"a": 70, "b": 90})
+
+
+def test_bills_that_have_only_a_cost_count_for_the_buildings_that_they_name(site):
+    rows = [*intervals("m", **IN_A), *intervals("m", **IN_B)]
+    totals(site, *rows, charge(0, 28, 70, **IN_A), charge(0, 28, 90, location="building:b"))
+    work_out(site, reads=False)
+    assert costs(site) == approx({"a": 70, "b": 90})
+
+
+def test_the_providers_give_two_days_for_the_move(site):
+    rows = [*intervals("m", days=range(7), **IN_A), *intervals("m", days=range(7, 28), **IN_B)]
+    totals(site, *rows, *by_day("web", range(14), **IN_A), *by_day("web", range(14, 28), **IN_B))
+    assert linked(site) == (approx(648), approx({"a": 162, "b": 486}))
