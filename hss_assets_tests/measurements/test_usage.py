@@ -100,6 +100,23 @@ def test_days_are_those_of_the_chosen_zone(site):
     assert column(usage(site, "", "UTC", "2024-03-28", "2024-03-30", meter="m"), "coverage") == [(0.5,)]
 
 
+@pytest.mark.parametrize(
+    ("start", "labels"),
+    [
+        ("2024-04-06T14:00", ["01:00:00+11:00", "01:30:00+10:30", "02:00:00+10:30"]),
+        ("2024-10-05T14:30", ["01:00:00+10:30", "02:30:00+11:00", "03:00:00+11:00"]),
+    ],
+)
+def test_clocks_that_change_by_half_an_hour_make_one_short_hour(site, start, labels):
+    deliver(site, "c/a.csv", row(start, 150, watts=1000))
+    collect(site)
+    starts, *figures = zip(
+        *column(usage(site, "hour", "Australia/Lord_Howe"), "period_start", "energy_kwh", "coverage"),
+        strict=True,
+    )
+    assert ([start[11:] for start in starts], figures) == (labels, [(1, 0.5, 1), (1, 1, 1)])
+
+
 def test_overlaps_are_flagged_and_cover_their_time_once(site):
     deliver(site, "c/a.csv", row("2024-01-10T12:00", 20, watts=60), row(meter="fine", watts=1))
     collect(site)

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from hss_assets.errors import InputError
 from hss_assets.measurements.model.carriers import carrier_named
-from hss_assets.measurements.model.fields import DIRECTIONS
+from hss_assets.measurements.model.fields import DIRECTIONS, HOUR_MS
 from hss_assets.measurements.settings import checked_zone
 from hss_assets.measurements.usage.series import Series, location_down_to, location_levels
 
@@ -62,7 +62,9 @@ class UsageQuery:
         local = datetime.fromtimestamp(ms / 1000, self.zone)
         if self.period == "hour":
             start = ms - local.minute * 60_000
-            return start, start + 3_600_000
+            # On Lord Howe Island the clocks change by half an hour, so that hour begins at half past.
+            is_short = datetime.fromtimestamp(start / 1000, self.zone).utcoffset() != local.utcoffset()
+            return start + (HOUR_MS // 2 if is_short else 0), start + HOUR_MS
         first = local.replace(hour=0, minute=0, fold=0)
         if self.period == "day":
             after = first + timedelta(days=1)
