@@ -14,7 +14,7 @@ from hss_assets.site_buildings import buildings_folder
 from hss_assets.storage.tables.delta import latest_commit, newest_file
 
 SITE = "site"
-RECIPE = 7
+RECIPE = 8
 """Raise it when the same tables give other links."""
 
 _REST_SECONDS = 30

@@ -88,3 +88,71 @@ def test_the_providers_give_two_days_for_the_move(site):
     rows = [*intervals("m", days=range(7), **IN_A), *intervals("m", days=range(7, 28), **IN_B)]
     totals(site, *rows, *by_day("web", range(14), **IN_A), *by_day("web", range(14, 28), **IN_B))
     assert linked(site) == (approx(648), approx({"a": 162, "b": 486}))
+
+
+def moved():
+    """324 kWh in each."""
+    return [*intervals("m", days=range(14), **IN_A), *intervals("m", days=range(14, 28), **IN_B)]
+
+
+@pytest.mark.parametrize("read", [moved(), intervals("m")], ids=["located", "not located"])
+def test_a_new_supplier_begins_in_the_new_building(site, read):
+    new = row(START + 14 * DAY, 14 * 1440, "m", "web", kwh=324, **{"measurement.cost": 90}, **IN_B)
+    assert totals(site, *read, charge(0, 14, 70, kwh=324, **IN_A), new) == approx([648] * 3)
+    assert linked(site) == (approx(648), approx({"a": 324, "b": 324}))
+    assert costs(site) == approx({"a": 70, "b": 90})
+
+
+def test_the_last_bill_for_one_of_two_buildings_is_late(site):
+    billed = [charge(7 * week, 7, 30 + week, kwh=162, **IN_A) for week in range(4)]
+    billed += [charge(7 * week, 7, 50, kwh=243, **IN_B) for week in range(3)]
+    totals(site, *by_day("grid", range(28), 2.5), *billed)
+    assert linked(site) == (approx(1620), approx({"a": 648, "b": 972}))
+    unpriced = site.sql("SELECT building, cost, kwh_without_cost FROM building_years ORDER BY 1")
+    assert unpriced == [("a", approx(126), 0), ("b", None, approx(243))]
+
+
+@pytest.mark.parametrize("has_energy", [True, False])
+def test_a_gap_in_one_building_is_not_charged_to_the_other(site, has_energy):
+    read = [*intervals("m", **IN_A), *intervals("m", days=[*range(14), *range(21, 28)], **IN_B)]
+    billed = [charge(day, 14, 100 + day, **({"kwh": 648} if has_energy else {})) for day in (0, 14)]
+    totals(site, *read, *billed)
+    assert linked(site) == (approx(648 + 486), approx({"a": 648, "b": 486}))
+    assert costs(site) == approx({"a": 107, "b": 107})
+
+
+@pytest.mark.parametrize("has_energy", [True, False])
+def test_the_bills_are_late_to_change_their_address(site, has_energy):
+    site.write("measurements/tariffs.csv", "carrier,unit_rate\nelectricity,1\n")
+    billed = [
+        charge(7 * week, 7, 30 + week, **({"kwh": 162} if has_energy else {}), **place)
+        for week, place in enumerate([IN_A, IN_A, IN_A, IN_B])
+    ]
+    totals(site, *moved(), *billed)
+    assert linked(site) == (approx(648), approx({"a": 324, "b": 324}))
+    assert costs(site) == approx({"a": 61, "b": 65})
+
+
+@pytest.mark.parametrize("energy", [{"kwh": 1620}, {}])
+def test_a_bill_that_spans_the_move_is_split_by_energy(site, energy):
+    read = [*by_day("grid", range(14), **IN_A), *by_day("grid", range(14, 28), 4, **IN_B)]
+    totals(site, *read, charge(0, 28, 500, **energy))
+    work_out(site, reads=False)
+    assert costs(site) == approx({"a": 100, "b": 400})
+
+
+def test_another_carrier_under_the_same_id_is_no_move(site):
+    gas = charge(0, 28, 50, kwh=1000, carrier="gas", location="building:g")
+    totals(site, *moved(), charge(0, 14, 70, kwh=324, **IN_A), charge(14, 14, 90, kwh=324, **IN_A))
+    deliver(site, "c/gas.csv", gas)
+    collect(site)
+    work_out(site, reads=False)
+    assert costs(site) == approx({"a": 70, "b": 90, "g": 50})
+
+
+@pytest.mark.parametrize("name", ["m", "M"])
+def test_a_cost_finds_a_meter_that_two_others_report(site, name):
+    cost = row(START, 28 * 1440, name, "supplier", **{"measurement.cost": 160})
+    totals(site, *moved(), *by_day("web", range(28)), cost)
+    work_out(site, reads=False)
+    assert costs(site) == approx({"a": 80, "b": 80})

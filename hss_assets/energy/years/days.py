@@ -62,9 +62,9 @@ def read_days(
     _register(connection, "_members", members, series=pa.int64(), meter=pa.int64(), is_split=pa.bool_())
     connection.register("_calendar", calendar.hours())
     hours = _finest_hours(connection, calendar, duplicates, in_time)
-    _register_cut(connection, "_hours", hours, cuts.of_twins, "kwh", "bare_m3", "kwh_from_m3")
+    _register_cut(connection, "_hours", hours, cuts.of_energy, "kwh", "bare_m3", "kwh_from_m3")
     _register_cut(connection, "_placed", "FROM _billed_hours", cuts.of_loose_costs, "cost", only="is_loose")
-    _register_cut(connection, "_bills", "FROM _placed", cuts.of_twins, "cost")
+    _register_cut(connection, "_bills", "FROM _placed", cuts.of_costs, "cost")
     shape = len(meters), len(calendar.days)
     meter_of = {series: meter for series, meter, _ in members}
 

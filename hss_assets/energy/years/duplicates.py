@@ -13,7 +13,7 @@ import numpy as np
 from hss_assets.energy.years.calendar import Calendar
 from hss_assets.energy.years.days import Days
 from hss_assets.energy.years.meters import Meter
-from hss_assets.energy.years.moves import Cuts, follow_moves
+from hss_assets.energy.years.moves import Cuts, Spread, cut_by_building
 from hss_assets.meter_namesakes import chained, may_be_together
 from hss_assets.storage.tables.views import Connection
 
@@ -42,20 +42,24 @@ def find_duplicates(connection: Connection, meters: list[Meter], calendar: Calen
     Whatever is above one of a set is above all of it, and all of it is above their sub-meters.
     """
     namesakes, year = _read_namesakes(connection), calendar.year
-    cuts = follow_moves(connection, meters, _twins(dict(_pairs(namesakes, meters))), calendar.utc_months)
-    compared = dict(_pairs(namesakes, meters))
     query = "SELECT series, year, rank FROM _namesake_ranks"
     ranks = {row[:2]: row[2] for row in connection.sql(query).fetchall()}
+    compared = dict(_pairs(namesakes, meters))
 
     def may_be_one(*pair: Meter) -> bool:
         ours, theirs = map(_buildings, pair)
-        return pair in compared and may_be_together(ours, theirs, compared[pair].is_apart)
+        return pair in compared and may_be_together(
+            ours, theirs, compared[pair].is_apart and not compared[pair].is_one
+        )
 
     def finest_first(own: Sequence[Meter]) -> list[Meter]:
         meet_now = any(year in compared[pair].agree for pair in combinations(own, 2))
         number = year if meet_now else year - 1
         return sorted(own, key=lambda meter: (ranks.get((meter.series[0].stored, number), 0), meter.index))
 
+    spread = (Spread(_guides(finest_first(own), compared), own) for own in _twins(compared))
+    cuts = cut_by_building(connection, meters, [own for own in spread if own.guides], calendar)
+    compared = dict(_pairs(namesakes, meters))
     same = chained((pair for pair, found in compared.items() if found.is_one), may_be_one)
     sets = [finest_first(own) for own in dict.fromkeys(same.values())]
     finest = _finest(sets)
@@ -72,6 +76,17 @@ def find_duplicates(connection: Connection, meters: list[Meter], calendar: Calen
 def _twins(compared: dict[tuple[Meter, ...], _Comparison]) -> list[tuple[Meter, ...]]:
     same = chained((pair for pair, found in compared.items() if found.is_one), lambda *_: True)
     return list(dict.fromkeys(same.values()))
+
+
+def _guides(twins: Sequence[Meter], compared: dict[tuple[Meter, ...], _Comparison]) -> list[str]:
+    """The providers that have it in several buildings, or that came or went when it was moved."""
+
+    def is_elsewhere_in_turn(*pair: Meter) -> bool:
+        is_in_turn = all(agree is None for agree in compared[pair].agree.values())
+        return is_in_turn and not may_be_together(_buildings(pair[0]), _buildings(pair[1]), False)
+
+    changed = {pair[0] for pair in permutations(twins, 2) if is_elsewhere_in_turn(*pair)}
+    return list(dict.fromkeys(m.provider for m in twins if m.has_several_homes or m in changed))
 
 
 def _finest(sets: Sequence[Sequence[Meter]]) -> dict[Meter, Meter]:

@@ -14,6 +14,8 @@ NO_ENERGY = ("water", "unknown")
 Owners = tuple[tuple[str | None, float], ...]
 """Buildings with their shares. None stands for no building."""
 
+_OwnersByLocation = Mapping[tuple[str, str, str | None], Sequence[tuple[str | None, float]]]
+
 NOBODY: Owners = ((None, 1.0),)
 _USUAL_CARRIER = "electricity"
 
@@ -108,9 +110,7 @@ def read_estate(connection: Connection, months: tuple[str, str], records: Record
             SELECT DISTINCT series FROM _energy_hours WHERE month BETWEEN $1 AND $2
             UNION SELECT DISTINCT series FROM _billed_hours WHERE month BETWEEN $1 AND $2
         ) ORDER BY provider_id, meter_id, carrier, direction, event_id, series"""
-    homes = Counter(
-        key for key, own in {(key[:2], tuple(own)) for key, own in owners.items()} if own != NOBODY
-    )
+    homes = _homes(connection, owners)
     meters: dict[tuple[object, ...], Meter] = {}
     for number, provider, name, event, location, *flow, calorific, is_retired in connection.execute(
         query, months
@@ -126,7 +126,7 @@ def read_estate(connection: Connection, months: tuple[str, str], records: Record
                 flow[1],
                 own,
                 is_retired,
-                has_several_homes=homes[provider, name] > 1,
+                has_several_homes=len(homes[provider, name, *flow]) > 1,
             ),
         )
         meter.series.append(Series(number, event, calorific))
@@ -146,11 +146,17 @@ def read_estate(connection: Connection, months: tuple[str, str], records: Record
     return Estate(found, buildings, sorted(f"{name} ({provider})" for provider, name in others), closed)
 
 
+def _homes(connection: Connection, owners: _OwnersByLocation) -> dict[tuple[str, ...], set[Owners]]:
+    """By provider, meter, carrier and direction, in any year."""
+    homes: dict[tuple[str, ...], set[Owners]] = defaultdict(set)
+    query = "SELECT provider_id, meter_id, location, carrier, direction FROM _energy_series"
+    for provider, name, location, *flow in connection.sql(query).fetchall():
+        homes[provider, name, *flow] |= {tuple(owners.get((provider, name, location), NOBODY))} - {NOBODY}
+    return homes
+
+
 def _add_silent(
-    meters: list[Meter],
-    connection: Connection,
-    owners: Mapping[tuple[str, str, str | None], Sequence[tuple[str | None, float]]],
-    records: Records,
+    meters: list[Meter], connection: Connection, owners: _OwnersByLocation, records: Records
 ) -> None:
     """One that has no record may be of any carrier that its buildings have."""
     heard = set(connection.sql("SELECT DISTINCT provider_id, meter_id FROM _energy_series").fetchall())

@@ -1,32 +1,40 @@
-"""A meter that one of its providers has in several buildings, in turn or at once.
+"""A meter that its providers have in several buildings, in turn or at once.
 
-What the others report for it as a whole is shared out as that one's energy is.
+The finest that says so is believed. What the others report is cut into a part for each building.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import NamedTuple
 
-from hss_assets.energy.years.meters import Meter
-from hss_assets.meter_namesakes import FOR_EVER_MS
+import numpy as np
+
+from hss_assets.energy.years.calendar import HOUR_MS, Calendar
+from hss_assets.energy.years.meters import Meter, Owners
+from hss_assets.energy.years.whereabouts import Whereabouts, stretches
 from hss_assets.storage.tables.views import Connection
 
-# A stretch lasts while the same buildings have readings, and a month at most. Shares by the hour would be
-# wrong for a bill, whose cost is spread evenly over its hours.
-_STRETCHES = """
-    WITH hours AS (
-        SELECT month, period_start, meter, greatest(sum(coalesce(kwh, bare_m3)), 0) AS amount
-        FROM _energy_hours JOIN (SELECT unnest($1) AS series, unnest($2) AS meter) USING (series)
-        WHERE month BETWEEN $3 AND $4 GROUP BY ALL
-    ), starts AS (
-        SELECT period_start AS since
-        FROM (SELECT month, period_start, list(meter ORDER BY meter) AS meters FROM hours GROUP BY ALL)
-        QUALIFY (month, meters) IS DISTINCT FROM lag((month, meters)) OVER (ORDER BY period_start)
-    )
-    SELECT epoch_ms(since), meter, sum(amount) FROM hours ASOF JOIN starts ON period_start >= since
-    GROUP BY ALL ORDER BY ALL"""
+_FIGURES = f"""
+    CREATE TEMP TABLE _spread_hours AS
+    SELECT * EXCLUDE (month, period_start), epoch_ms(period_start) // {HOUR_MS} - $1 AS hour FROM (
+        SELECT series, month, period_start, coalesce(kwh, bare_m3) AS kwh FROM _energy_hours
+        UNION ALL BY NAME
+        SELECT series, month, period_start, cost, if(is_loose, cost, NULL) AS loose_cost FROM _billed_hours
+    ) WHERE series IN (SELECT unnest($2)) AND month BETWEEN $3 AND $4 AND hour BETWEEN 0 AND $5 - 1
+    ORDER BY series"""
+
+
+class Spread(NamedTuple):
+    """One meter, as each of its providers has it in each place."""
+
+    guides: Sequence[str]
+    """The providers that say where it is, the finest first."""
+    meters: Sequence[Meter]
+
+    def of(self, provider: str) -> list[Meter]:
+        return [meter for meter in self.meters if meter.provider == provider]
 
 
 class Cut(NamedTuple):
@@ -40,63 +48,103 @@ class Cut(NamedTuple):
 
 @dataclass(frozen=True)
 class Cuts:
-    of_twins: list[Cut]
-    of_loose_costs: list[Cut]
+    of_energy: list[Cut] = field(default_factory=list)
+    of_costs: list[Cut] = field(default_factory=list)
+    of_loose_costs: list[Cut] = field(default_factory=list)
     """For bills that have no energy, and do not say which building they are for."""
 
 
-def follow_moves(
-    connection: Connection, meters: list[Meter], twins: Sequence[Sequence[Meter]], months: tuple[str, str]
+def cut_by_building(
+    connection: Connection, meters: list[Meter], twins: Sequence[Spread], calendar: Calendar
 ) -> Cuts:
-    """Adds to `meters`, so that each of these `twins` is one of them for each building."""
-    cuts = Cuts([], list(_loose_costs(connection, meters, months)))
-    numbers = count(-1, -1)
-    for own in twins:
-        spread = [meter for meter in own if meter.has_several_homes]
-        if not spread or len(spread) == len(own):
-            continue
-        shares = _shares(connection, [m for m in spread if m.provider == spread[0].provider], months)
-        for whole in (meter for meter in own if not meter.has_several_homes):
-            stored = whole.series
-            for nth, (guide, stretches) in enumerate(shares.items()):
-                part = _another(whole, meters) if nth else whole
-                part.owners = guide.owners
+    """Changes and adds to `meters`, so that each provider of these `twins` has one in each building."""
+    cuts, numbers = Cuts(), count(-1, -1)
+    homes = defaultdict(list)
+    for meter in (meter for meter in meters if meter.has_several_homes):
+        homes[meter.provider, meter.supply].append(meter)
+    if not (twins or homes):
+        return cuts
+    hours = _Hours(connection, calendar, [*(own.meters for own in twins), *homes.values()])
+    for spread in twins:
+        places, where = hours.whereabouts([spread.of(provider) for provider in spread.guides])
+        for provider in sorted({meter.provider for meter in spread.meters} - {spread.guides[0]}):
+            own = spread.of(provider)
+            if not where.is_known or hours.whereabouts([own])[1].is_in_several_at_once:
+                continue
+            homes.pop((provider, own[0].supply), None)
+            kwh, stored = hours.sum("kwh", own), [one for meter in own for one in meter.series]
+            energy, costs = where.energy_shares(kwh), where.cost_shares(kwh, hours.sum("cost", own))
+            used = np.flatnonzero(~(np.isnan(energy) & np.isnan(costs)).all(axis=1))
+            parts = _parts(own, [places[nth] for nth in used], meters)
+            for part in parts:
                 part.series = [replace(one, number=next(numbers), cut_from=one.number) for one in stored]
-                cuts.of_twins.extend(
-                    Cut(one.stored, ms, one.number, share) for one in part.series for ms, share in stretches
-                )
+            for nth, one in enumerate(stored):
+                targets = [part.series[nth].number for part in parts]
+                cuts.of_energy.extend(hours.cuts(one.number, targets, energy[used]))
+                cuts.of_costs.extend(hours.cuts(one.number, targets, costs[used]))
+    for own in homes.values():
+        cuts.of_loose_costs.extend(_loose_costs(hours, own))
     return cuts
 
 
-def _loose_costs(connection: Connection, meters: Sequence[Meter], months: tuple[str, str]) -> Iterator[Cut]:
-    spread = defaultdict(list)
-    for meter in (meter for meter in meters if meter.has_several_homes):
-        spread[meter.provider, meter.supply].append(meter)
-    if not spread:
+class _Hours:
+    """The figures of some meters in each hour of the calendar."""
+
+    def __init__(self, connection: Connection, calendar: Calendar, sets: Iterable[Sequence[Meter]]) -> None:
+        self._connection, self._first = connection, calendar.start_ms(0) // HOUR_MS
+        self.count = -(-calendar.start_ms(len(calendar.days)) // HOUR_MS) - self._first
+        starts = np.array([calendar.start_ms(n) for n in range(len(calendar.days))]) // HOUR_MS - self._first
+        self._month_starts = starts[[day.day == 1 for day in calendar.days]]
+        self._year_start = int(starts[calendar.now.start])
+        series = sorted({one.number for own in sets for meter in own for one in meter.series})
+        connection.execute(_FIGURES, [self._first, series, *calendar.utc_months, self.count])
+
+    def sum(self, column: str, meters: Sequence[Meter]) -> np.ndarray:
+        """NaN where they have none."""
+        summed = np.full(self.count, np.nan)
+        if series := ", ".join(str(one.number) for meter in meters for one in meter.series):
+            query = f"""SELECT hour, sum({column}) FROM _spread_hours
+                WHERE series IN ({series}) AND {column} IS NOT NULL GROUP BY 1"""
+            hours, amounts = self._connection.sql(query).fetchnumpy().values()
+            summed[hours] = amounts
+        return summed
+
+    def whereabouts(self, guides: Sequence[Sequence[Meter]]) -> tuple[list[Owners], Whereabouts]:
+        """With its places. Each guide is one provider's meters."""
+        places = list(dict.fromkeys(meter.owners for own in guides for meter in own))
+        read = [
+            np.stack([self.sum("kwh", [meter for meter in own if meter.owners == place]) for place in places])
+            for own in guides
+        ]
+        return places, Whereabouts(read, self._month_starts, self._year_start)
+
+    def cuts(self, whole: int, parts: Sequence[int], shares: np.ndarray) -> Iterator[Cut]:
+        for hour in stretches(shares).tolist():
+            for part, share in zip(parts, shares[:, hour].tolist(), strict=True):
+                if not np.isnan(share):
+                    yield Cut(whole, (self._first + hour) * HOUR_MS, part, share)
+
+
+def _loose_costs(hours: _Hours, own: Sequence[Meter]) -> Iterator[Cut]:
+    cost = hours.sum("loose_cost", own)
+    if np.isnan(cost).all():
         return
-    query = "SELECT DISTINCT series FROM _billed_hours WHERE is_loose AND month BETWEEN $1 AND $2"
-    billed = {number for (number,) in connection.execute(query, months).fetchall()}
-    for own in spread.values():
-        for whole in billed.intersection(one.number for meter in own for one in meter.series):
-            for guide, stretches in _shares(connection, own, months).items():
-                yield from (Cut(whole, ms, guide.series[0].number, share) for ms, share in stretches)
+    places, where = hours.whereabouts([own])
+    if where.is_known:
+        shares = where.cost_shares(np.full(hours.count, np.nan), cost)
+        targets = [next(m for m in own if m.owners == place).series[0].number for place in places]
+        for whole in (one.number for meter in own for one in meter.series):
+            yield from hours.cuts(whole, targets, shares)
 
 
-def _shares(
-    connection: Connection, guides: Sequence[Meter], months: tuple[str, str]
-) -> dict[Meter, list[tuple[int, float]]]:
-    """Each one's share of their energy, with the time in ms from which it holds."""
-    members = [(one.number, nth) for nth, guide in enumerate(guides) for one in guide.series]
-    found = connection.execute(_STRETCHES, [*map(list, zip(*members, strict=True)), *months]).fetchall()
-    stretches: dict[int, dict[Meter, float]] = defaultdict(dict)
-    for ms, nth, amount in found:
-        stretches[ms if ms > found[0][0] else -FOR_EVER_MS][guides[nth]] = amount
-    shares = defaultdict(list)
-    for ms, amounts in stretches.items():
-        total = sum(amounts.values())
-        for guide, amount in amounts.items():
-            shares[guide].append((ms, amount / total if total else 1 / len(amounts)))
-    return shares
+def _parts(own: Sequence[Meter], places: Sequence[Owners], meters: list[Meter]) -> list[Meter]:
+    """One provider's meters, emptied, and one of them or a new one in each place."""
+    for meter in own:
+        meter.series = []
+    parts = [*own[: len(places)], *(_another(own[0], meters) for _ in places[len(own) :])]
+    for part, place in zip(parts, places, strict=True):
+        part.owners = place
+    return parts
 
 
 def _another(meter: Meter, meters: list[Meter]) -> Meter:

@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
+from itertools import combinations
 
 from hss_assets.measurements.model.carriers import known_carrier
 from hss_assets.measurements.model.currencies import currency_named, money_in
@@ -13,6 +14,7 @@ from hss_assets.measurements.settings import MeasurementsSettings
 from hss_assets.measurements.store.schema import rows_table, usage_table
 from hss_assets.measurements.usage.catalogue import Catalogue
 from hss_assets.measurements.usage.series import Series, locations_differ, register
+from hss_assets.meter_namesakes import HANDOVER_DAYS
 from hss_assets.settings import Settings
 from hss_assets.storage.tables.quoting import sql_name
 from hss_assets.storage.tables.views import Connection, View
@@ -65,7 +67,7 @@ def energy_views(settings: Settings) -> list[View]:
         View("_energy_hours", _HOURS, uses=series),
         View("_carbon_factors", "FROM _yearly_factors", uses=series),
         View("_outside_hours", partial(_outside, settings), uses=series),
-        View("_billed_hours", partial(_billed, settings), rows, series),
+        View("_billed_hours", partial(_billed, settings), rows, (*series, "_namesakes")),
         View("_row_counts", _ROW_COUNTS, rows),
         View("_row_periods", _ROW_PERIODS, rows),
     ]
@@ -148,10 +150,12 @@ def _cost_measures(connection: Connection, usual: str | None) -> Iterator[tuple[
     query = "SELECT DISTINCT series FROM _usage WHERE kind = 'energy'"
     metered = defaultdict(list)
     for (number,) in sorted(connection.sql(query).fetchall()):
-        metered[series[number].meter_id].append(series[number])
+        metered[series[number].meter_id.casefold()].append(series[number])
     query = "SELECT DISTINCT series, name FROM _usage WHERE kind = 'measures' AND name LIKE 'cost%'"
     costs = [(series[number], name) for number, name in connection.sql(query).fetchall()]
-    billed_at = defaultdict(set)
+    query = "SELECT meter_id, carrier, direction, providers FROM _namesakes WHERE is_one"
+    twins = {(*supply, *providers) for *supply, providers in connection.sql(query).fetchall()}
+    are_at_once, billed_at = cache(partial(_are_at_once, connection)), defaultdict(set)
     for own, _ in costs:
         billed_at[own.provider_id, own.supply].add(own.location)
     for own, name in costs:
@@ -161,14 +165,19 @@ def _cost_measures(connection: Connection, usual: str | None) -> Iterator[tuple[
         text = "".join(f"{word} " for word in words)
         rank = 0 if _WHOLE_BILL.fullmatch(text) else 1 if _NET_BILL.fullmatch(text) else 2
         if rank < 2 or set(words) <= _SUPPLY | _EXTRAS:
-            targets = _billed_series(own, carrier, metered[own.meter_id])
-            there = _addressed(own, targets, billed_at[own.provider_id, own.supply])
+            targets = _billed_series(own, carrier, metered[own.meter_id.casefold()], twins)
+            there = own if own in targets else None
+            # Bills that have one address may have kept it, and a moved meter's bills may be late to follow.
+            if not there and len(billed_at[own.provider_id, own.supply]) > 1 and are_at_once(tuple(targets)):
+                there = _addressed(own, targets)
             named = currency and currency_named(currency, usual)
             is_supply = rank < 2 or not _SUPPLY.isdisjoint(words)
             yield own.series, name, (there or targets[0]).series, rank, factor, named, is_supply, not there
 
 
-def _billed_series(own: Series, carrier: str | None, metered: list[Series]) -> list[Series]:
+def _billed_series(
+    own: Series, carrier: str | None, metered: list[Series], twins: set[tuple[str, ...]]
+) -> list[Series]:
     """A bill may come from another provider than the readings, and need not repeat their carrier."""
     flows = [other for other in metered if other.direction == own.direction]
     if own in flows and carrier in (None, own.carrier):
@@ -176,13 +185,29 @@ def _billed_series(own: Series, carrier: str | None, metered: list[Series]) -> l
     same = [other for other in flows if other.carrier == (carrier or own.carrier)]
     candidates = same or (flows if not carrier and own.carrier == "electricity" else [])
     theirs = [other for other in candidates if other.provider_id == own.provider_id] or candidates
-    is_one = len({(other.provider_id, other.carrier) for other in theirs}) == 1
-    return theirs if is_one else [own]
+    theirs = [other for other in theirs if other.meter_id == own.meter_id] or theirs
+    providers = sorted({other.provider_id for other in theirs})
+    if len({other.carrier for other in theirs}) != 1 or any(
+        (*theirs[0].supply, *pair) not in twins for pair in combinations(providers, 2)
+    ):
+        return [own]
+    fullest = max(providers, key=lambda name: len({s.location for s in theirs if s.provider_id == name}))
+    return [other for other in theirs if other.provider_id == fullest]
 
 
-def _addressed(bill: Series, targets: list[Series], addresses: set[str | None]) -> Series | None:
-    """The one at its address. Bills that have only one may have kept it when the meter was moved."""
+def _are_at_once(connection: Connection, series: Sequence[Series]) -> bool:
+    """Whether they are read in several locations, and for longer than a move takes."""
+    query = """SELECT count(*) FROM (
+        SELECT period_start FROM _usage JOIN _energy_series s USING (series)
+        WHERE kind = 'energy' AND series IN (SELECT unnest(?))
+        GROUP BY 1 HAVING count(DISTINCT s.location) > 1)"""
+    if len({one.location for one in series}) < 2:
+        return False
+    ((hours,),) = connection.execute(query, [[one.series for one in series]]).fetchall()
+    return bool(hours > 24 * HANDOVER_DAYS)
+
+
+def _addressed(bill: Series, targets: list[Series]) -> Series | None:
     there = [one for one in targets if not locations_differ(bill, one)]
     there = [one for one in there if one.location] or there
-    is_clear = bill in targets or (len(addresses) > 1 and len({one.location for one in there}) == 1)
-    return there[0] if is_clear else None
+    return there[0] if len({one.location for one in there}) == 1 else None

@@ -24,7 +24,7 @@ _CLEARLY_FINER = 5
 _HOURS = """
     SELECT meter, period_start, sum(coalesce(energy_kwh, volume_m3 * kwh_per_m3, volume_m3)) AS amount,
         sum(volume_m3) AS m3, count(coalesce(energy_kwh, volume_m3 * kwh_per_m3)) AS energies,
-        max(covered_ms) AS ms
+        max(covered_ms) AS ms, count(DISTINCT known_location) AS locations
     FROM _usage JOIN _namesake_series USING (series) WHERE kind = 'energy' GROUP BY ALL"""
 _CALENDAR = """
     SELECT period_start, timezone({zone}, period_start)::DATE AS day FROM (
@@ -33,7 +33,7 @@ _CALENDAR = """
         )) AS period_start FROM _usage SEMI JOIN _namesake_series USING (series) WHERE kind = 'energy')"""
 _DAYS = f"""
     SELECT meter, day, sum(amount) AS amount, sum(ms)::DOUBLE AS ms, coalesce(sum(m3), 0) AS m3,
-        sum(energies) > 0 AS has_energy,
+        sum(energies) > 0 AS has_energy, min(locations) AS locations,
         coalesce(min(amount / nullif(ms, 0)) < 0.999999 * max(amount / nullif(ms, 0)), false) AS is_uneven
     FROM ({_HOURS}) JOIN _namesake_days USING (period_start) WHERE amount IS NOT NULL GROUP BY ALL"""
 
@@ -73,8 +73,9 @@ class Years:
         meters = list(dict.fromkeys(meters))
         self._agreements: dict[tuple[int, ...], dict[int, bool | None]] = {}
         self._rows = {_key(meter): row for row, meter in enumerate(meters)}
-        members = [(one.series, row, one.kwh_per_m3) for row, own in enumerate(meters) for one in own]
-        register(connection, "_namesake_series", {"series": int, "meter": int, "kwh_per_m3": float}, members)
+        members = [(s.series, row, s.kwh_per_m3, s.location) for row, own in enumerate(meters) for s in own]
+        types = {"series": int, "meter": int, "kwh_per_m3": float, "known_location": str}
+        register(connection, "_namesake_series", types, members)
         connection.execute(
             f"CREATE OR REPLACE TEMP TABLE _namesake_days AS {_CALENDAR.format(zone=sql_text(zone))}"
         )
@@ -82,9 +83,10 @@ class Years:
         days, hours = calendar.fetchnumpy().values()
         found, self._day_ms = connection.sql(_DAYS).fetchnumpy(), hours * float(HOUR_MS)
         places = found["meter"], np.searchsorted(days, found["day"])
-        self._amount, self._m3, self._coverage, is_uneven, has_energy = np.zeros(
-            (5, len(self._rows), len(days))
+        self._amount, self._m3, self._coverage, self._locations, is_uneven, has_energy = np.zeros(
+            (6, len(self._rows), len(days))
         )
+        self._locations[places] = found["locations"]
         self._amount[places], self._coverage[places] = found["amount"], found["ms"] / self._day_ms[places[1]]
         self._m3[places], is_uneven[places], has_energy[places] = (
             found["m3"],
@@ -128,8 +130,16 @@ class Years:
             is_by_energy or self._m3[both, year.days].any(axis=1).all() or year.with_energy.isdisjoint(keys)
         ):
             return None
-        amounts = self._amount if is_by_energy else self._m3
-        return namesakes_agree(amounts[both], self._coverage[both], self._day_ms, year.days)
+        amounts, coverage = (self._amount if is_by_energy else self._m3)[both], self._coverage[both]
+        agree = namesakes_agree(amounts, coverage, self._day_ms, year.days)
+        # A provider that has the meter in several locations may lack one's bill or file.
+        usual = [
+            [np.median(self._locations[row, year.days][self._coverage[row, year.days] > 0])] for row in both
+        ]
+        is_complete = self._locations[both] >= usual
+        if agree is False and coverage[~is_complete].any():
+            return bool(namesakes_agree(amounts, coverage * is_complete, self._day_ms, year.days))
+        return agree
 
 
 def _key(meter: Namesake) -> int:

@@ -119,7 +119,7 @@ class Namesakes:
         return list(_namesakes(series, buildings_of_meters(self._settings))) if any(_supplies(series)) else []
 
     def _sets(self, pairs: Sequence[_Pair]) -> list[tuple[Namesake, ...]]:
-        """The meters of each are one."""
+        """The meters of each are one. Two in different places may be, if the one ends as the other begins."""
         if not pairs:
             return []
         years, possible = (
@@ -128,7 +128,7 @@ class Namesakes:
         )
         same = chained(
             (pair for pair in pairs if any(years.agreement(pair).values())),
-            lambda *pair: frozenset(pair) in possible,
+            lambda *pair: frozenset(pair) in possible or set(years.agreement(pair).values()) <= {None},
         )
         return list(dict.fromkeys(same.values()))
 
