@@ -10,6 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 T = TypeVar("T", bound=Hashable)
+Days = float | np.ndarray
 
 AGREEMENT = 0.03
 HANDOVER_DAYS = 2
@@ -58,6 +59,11 @@ def _matches_bills(kwh: np.ndarray, day_ms: np.ndarray, is_known: np.ndarray, ov
     is_finer = (changes[0] & ~changes[1] & compared[1:]).any()
     difference = abs(differences.sum()) if is_billed and is_finer else np.abs(differences).sum()
     return bool(difference <= AGREEMENT * np.abs(kwh[:, compared].sum(axis=1)).max())
+
+
+def are_side_by_side(days_of_both: Days, days_of_the_shorter: Days) -> np.ndarray:
+    """Whether two places have a meter at once. At a move, the old one may report for some days more."""
+    return np.greater(days_of_both, np.maximum(HANDOVER_DAYS, days_of_the_shorter / 2))
 
 
 def may_be_together(ours: Set[str], theirs: Set[str], locations_differ: bool) -> bool:

@@ -118,7 +118,7 @@ def _allot(
     known: Mapping[str, list[Target]],
     housed: Mapping[LonLat, Target],
 ) -> None:
-    """A sub-meter that names no building is in that of the meter above it."""
+    """One that names no building is in that of its other readings, or of the meter above, if that is one."""
     own: dict[Meter, Shares] = {}
     for meter in meters:
         names = [mention.target_id for mention in meter.mentions if mention.kind == "building"]
@@ -129,7 +129,9 @@ def _allot(
         elif names:
             own[meter] = {estate.unlisted(names[0]): 1}
     nobody: Shares = {None: 1.0}
-    by_key = {meter.key: shares for meter, shares in own.items()}
+    by_key: dict[Key, Shares] = {}
+    for meter, shares in own.items():
+        by_key[meter.key] = shares if by_key.get(meter.key, shares) == shares else nobody
     for meter in meters:
         inherited = next((by_key[key] for key in (meter.key, *meter.above) if key in by_key), nobody)
         estate.allot(meter, own.get(meter, inherited))

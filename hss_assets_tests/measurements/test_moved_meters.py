@@ -10,6 +10,7 @@ from hss_assets_tests.measurements.namesakes import (
     IN_A,
     IN_B,
     START,
+    WEEK,
     by_day,
     intervals,
     linked,
@@ -156,3 +157,57 @@ def test_a_cost_finds_a_meter_that_two_others_report(site, name):
     totals(site, *moved(), *by_day("web", range(28)), cost)
     work_out(site, reads=False)
     assert costs(site) == approx({"a": 80, "b": 80})
+
+
+def test_a_cost_for_another_building_needs_the_very_same_id(site):
+    cost = row(START, 28 * 1440, "M", "supplier", **{"measurement.cost": 160}, **IN_B)
+    totals(site, *intervals("m", **IN_A), cost)
+    work_out(site, reads=False)
+    assert costs(site) == {"a": None, "b": approx(160)}
+
+
+def test_bills_for_two_buildings_at_once_stay_there_though_one_has_no_readings(site):
+    totals(site, *intervals("m", **IN_A), charge(0, 28, 70, **IN_A), charge(0, 28, 90, **IN_B))
+    work_out(site, reads=False)
+    assert costs(site) == approx({"a": 70, "b": 90})
+
+
+def test_a_bill_names_one_of_two_buildings_and_a_tariff_prices_the_other(site):
+    site.write("measurements/tariffs.csv", "carrier,unit_rate\nelectricity,1\n")
+    totals(site, *intervals("m", **IN_A), *intervals("m", **IN_B), charge(0, 28, 70, **IN_A))
+    work_out(site, reads=False)
+    assert costs(site) == approx({"a": 70, "b": 648})
+
+
+@pytest.mark.parametrize("provider", ["edf", "web"])
+def test_a_ledger_repeats_the_cost_of_the_bills(site, provider):
+    billed = row(START, 28 * 1440, "m", provider, kwh=648, **{"measurement.cost": 70}, **IN_A)
+    totals(site, *intervals("m", **IN_A), billed, charge(0, 28, 70, **IN_A))
+    work_out(site, reads=False)
+    assert costs(site) == approx({"a": 70})
+
+
+@pytest.mark.parametrize("opens", [0, 11], ids=["beside the other", "three days before the move"])
+def test_a_closed_building_does_not_pay_for_an_estimated_bill(site, opens):
+    read = [*by_day("grid", range(14), **IN_A), *by_day("grid", range(opens, 42), **IN_B)]
+    first = 324 + sum(WEEK[n % 7] for n in range(opens, 14))
+    billed = [charge(14 * nth, 14, kwh, kwh=kwh) for nth, kwh in enumerate([first, 400, 248])]
+    totals(site, *read, *billed)
+    work_out(site, reads=False)
+    assert costs(site) == approx({"a": 324, "b": first - 324 + 648})
+
+
+@pytest.mark.parametrize(("old", "new"), [(IN_A, IN_B), (IN_B, IN_A)])
+def test_readings_from_before_they_had_a_location(site, old, new):
+    read = [
+        *by_day("grid", range(7)),
+        *by_day("grid", range(7, 14), **old),
+        *by_day("grid", range(14, 28), **new),
+    ]
+    totals(site, *read)
+    assert linked(site)[1] == approx({old["location"][-1]: 162, new["location"][-1]: 324})
+    assert site.sql("SELECT unassigned_kwh FROM site_years") == [(approx(162),)]
+    deliver(site, "c/bills.csv", charge(0, 14, 70, kwh=324, **old), charge(14, 14, 70, kwh=324, **new))
+    collect(site)
+    assert linked(site) == (approx(648), approx({"a": 324, "b": 324}))
+    assert costs(site) == approx({"a": 70, "b": 70})

@@ -216,6 +216,7 @@ def _under(connection: Connection, meters: Sequence[Meter], days: int) -> dict[t
 def _billed(
     connection: Connection, calendar: Calendar, shape: tuple[int, int], in_time: str
 ) -> tuple[dict[int, dict[str, np.ndarray]], np.ndarray]:
+    """Another provider's cost for a meter is its bill, so it replaces the one that came with the readings."""
     found = _arrays(
         connection,
         f"""SELECT meter, currency, day, sum(cost * share) AS cost,
@@ -223,7 +224,8 @@ def _billed(
         FROM (
             SELECT meter, currency, period_start, sum(cost) AS cost, sum(billed_ms) AS billed_ms
             FROM _bills JOIN _members USING (series)
-            WHERE {in_time} AND currency IS NOT NULL GROUP BY ALL
+            WHERE {in_time} AND currency IS NOT NULL GROUP BY meter, currency, period_start, is_from_another
+            QUALIFY is_from_another = max(is_from_another) OVER (PARTITION BY meter, period_start)
         ) JOIN _calendar USING (period_start) GROUP BY 1, 2, 3""",
     )
     billed: dict[int, dict[str, np.ndarray]] = defaultdict(dict)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hss_assets.energy.years.calendar import HOUR_MS, Calendar
-from hss_assets.energy.years.meters import Meter, Owners
+from hss_assets.energy.years.meters import NOBODY, Meter, Owners
 from hss_assets.energy.years.whereabouts import Whereabouts, stretches
 from hss_assets.storage.tables.views import Connection
 
@@ -33,8 +33,15 @@ class Spread(NamedTuple):
     """The providers that say where it is, the finest first."""
     meters: Sequence[Meter]
 
-    def of(self, provider: str) -> list[Meter]:
-        return [meter for meter in self.meters if meter.provider == provider]
+    def placed(self, provider: str) -> list[Meter]:
+        return [meter for meter in self.meters if meter.provider == provider and meter.owners != NOBODY]
+
+    def without(self, believed: Sequence[Meter]) -> list[list[Meter]]:
+        """The others, by provider."""
+        others = defaultdict(list)
+        for meter in (meter for meter in self.meters if meter not in believed):
+            others[meter.provider].append(meter)
+        return [others[provider] for provider in sorted(others)]
 
 
 class Cut(NamedTuple):
@@ -58,33 +65,35 @@ def cut_by_building(
     connection: Connection, meters: list[Meter], twins: Sequence[Spread], calendar: Calendar
 ) -> Cuts:
     """Changes and adds to `meters`, so that each provider of these `twins` has one in each building."""
-    cuts, numbers = Cuts(), count(-1, -1)
+    cuts, numbers, homes = Cuts(), count(-1, -1), _with_loose_costs(connection, meters)
+    if not (twins or homes):
+        return cuts
+    hours, uncut = _Hours(connection, calendar, [*(own.meters for own in twins), *homes]), set(meters)
+    for own, places, where in (found for spread in twins for found in _to_cut(hours, spread)):
+        uncut.difference_update(own)
+        kwh, stored = hours.sum("kwh", own), [one for meter in own for one in meter.series]
+        energy, costs = where.energy_shares(kwh), where.cost_shares(kwh, hours.sum("cost", own))
+        used = np.flatnonzero(~(np.isnan(energy) & np.isnan(costs)).all(axis=1))
+        parts = _parts(own, [places[nth] for nth in used], meters)
+        for part in parts:
+            part.series = [replace(one, number=next(numbers), cut_from=one.number) for one in stored]
+        for nth, one in enumerate(stored):
+            targets = [part.series[nth].number for part in parts]
+            cuts.of_energy.extend(hours.cuts(one.number, targets, energy[used]))
+            cuts.of_costs.extend(hours.cuts(one.number, targets, costs[used]))
+    for own in homes:
+        cuts.of_loose_costs.extend(_loose_costs(hours, [meter for meter in own if meter in uncut]))
+    return cuts
+
+
+def _with_loose_costs(connection: Connection, meters: Sequence[Meter]) -> list[list[Meter]]:
+    """Each is one provider's meter in its several homes."""
     homes = defaultdict(list)
     for meter in (meter for meter in meters if meter.has_several_homes):
         homes[meter.provider, meter.supply].append(meter)
-    if not (twins or homes):
-        return cuts
-    hours = _Hours(connection, calendar, [*(own.meters for own in twins), *homes.values()])
-    for spread in twins:
-        places, where = hours.whereabouts([spread.of(provider) for provider in spread.guides])
-        for provider in sorted({meter.provider for meter in spread.meters} - {spread.guides[0]}):
-            own = spread.of(provider)
-            if not where.is_known or hours.whereabouts([own])[1].is_in_several_at_once:
-                continue
-            homes.pop((provider, own[0].supply), None)
-            kwh, stored = hours.sum("kwh", own), [one for meter in own for one in meter.series]
-            energy, costs = where.energy_shares(kwh), where.cost_shares(kwh, hours.sum("cost", own))
-            used = np.flatnonzero(~(np.isnan(energy) & np.isnan(costs)).all(axis=1))
-            parts = _parts(own, [places[nth] for nth in used], meters)
-            for part in parts:
-                part.series = [replace(one, number=next(numbers), cut_from=one.number) for one in stored]
-            for nth, one in enumerate(stored):
-                targets = [part.series[nth].number for part in parts]
-                cuts.of_energy.extend(hours.cuts(one.number, targets, energy[used]))
-                cuts.of_costs.extend(hours.cuts(one.number, targets, costs[used]))
-    for own in homes.values():
-        cuts.of_loose_costs.extend(_loose_costs(hours, own))
-    return cuts
+    query = "SELECT DISTINCT series FROM _billed_hours WHERE is_loose"
+    loose = {number for (number,) in connection.sql(query).fetchall()} if homes else set()
+    return [own for own in homes.values() if any(s.number in loose for m in own for s in m.series)]
 
 
 class _Hours:
@@ -123,6 +132,15 @@ class _Hours:
             for part, share in zip(parts, shares[:, hour].tolist(), strict=True):
                 if not np.isnan(share):
                     yield Cut(whole, (self._first + hour) * HOUR_MS, part, share)
+
+
+def _to_cut(hours: _Hours, spread: Spread) -> Iterator[tuple[list[Meter], list[Owners], Whereabouts]]:
+    """Each other provider's meters, unless it tells the buildings apart by reading them side by side."""
+    if guides := [own for provider in spread.guides if (own := spread.placed(provider))]:
+        places, where = hours.whereabouts(guides)
+        for own in spread.without(guides[0]) if where.is_known else ():
+            if not hours.whereabouts([own])[1].is_in_several_at_once:
+                yield own, places, where
 
 
 def _loose_costs(hours: _Hours, own: Sequence[Meter]) -> Iterator[Cut]:

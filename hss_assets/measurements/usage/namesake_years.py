@@ -21,6 +21,7 @@ Namesake = tuple[Series, ...]
 """One provider's series of a supply."""
 
 _CLEARLY_FINER = 5
+_MOST_DAYS = 0.9
 _HOURS = """
     SELECT meter, period_start, sum(coalesce(energy_kwh, volume_m3 * kwh_per_m3, volume_m3)) AS amount,
         sum(volume_m3) AS m3, count(coalesce(energy_kwh, volume_m3 * kwh_per_m3)) AS energies,
@@ -133,9 +134,8 @@ class Years:
         amounts, coverage = (self._amount if is_by_energy else self._m3)[both], self._coverage[both]
         agree = namesakes_agree(amounts, coverage, self._day_ms, year.days)
         # A provider that has the meter in several locations may lack one's bill or file.
-        usual = [
-            [np.median(self._locations[row, year.days][self._coverage[row, year.days] > 0])] for row in both
-        ]
+        read = (self._locations[row, year.days][self._coverage[row, year.days] > 0] for row in both)
+        usual = [[np.quantile(counts, _MOST_DAYS, method="lower")] for counts in read]
         is_complete = self._locations[both] >= usual
         if agree is False and coverage[~is_complete].any():
             return bool(namesakes_agree(amounts, coverage * is_complete, self._day_ms, year.days))
