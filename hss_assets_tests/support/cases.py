@@ -96,6 +96,7 @@ class ChangeCases:
             assert str(error) in self.sync(site)
         assert_marks_agree_with_status(site, self.flow)
 
+    @pytest.mark.mostly_shared
     def test_a_b_a(self, site):
         for version in "ABA":
             self.show(site, version)
@@ -175,6 +176,7 @@ class ChangeCases:
         (site.data / "elsewhere").rename(folder)
         assert site.sync(self.flow) == {}
 
+    @pytest.mark.mostly_shared
     def test_a_withdrawal_undone_with_the_same_files(self, site, monkeypatch):
         self.show(site, "A")
         self.show(site, "B")
