@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import combinations
 from typing import NamedTuple, get_type_hints
 
@@ -10,8 +11,8 @@ from hss_assets.measurements.model.carriers import known_carrier
 from hss_assets.measurements.model.currencies import currency_named, money_in
 from hss_assets.measurements.model.fields import CURRENCY, HOUR_MS, MEASURE
 from hss_assets.measurements.settings import MeasurementsSettings
-from hss_assets.measurements.usage.series import Series, locations_differ, register
-from hss_assets.meter_namesakes import are_side_by_side, may_be_together
+from hss_assets.measurements.usage.series import Series, are_together, register
+from hss_assets.meter_namesakes import are_side_by_side
 from hss_assets.settings import Settings
 from hss_assets.site_buildings import buildings_of_meters
 from hss_assets.storage.tables.quoting import sql_name
@@ -142,7 +143,8 @@ class _Targets:
         series: Mapping[int, Series],
         bills: Iterable[Series],
     ) -> None:
-        self._connection, self._buildings = connection, buildings_of_meters(settings)
+        self._connection = connection
+        self._are_together = partial(are_together, buildings_of_meters(settings))
         self._metered, self._bills = defaultdict(list), defaultdict(list)
         query = "SELECT DISTINCT series FROM _usage WHERE kind = 'energy'"
         for (number,) in sorted(connection.sql(query).fetchall()):
@@ -187,10 +189,6 @@ class _Targets:
             return [bill]
         fullest = max(sorted(locations), key=lambda provider: len(locations[provider]))
         return [one for one in theirs if one.provider_id == fullest]
-
-    def _are_together(self, *pair: Series) -> bool:
-        ours, theirs = (self._buildings.get((s.provider_id, s.meter_id, s.location), set()) for s in pair)
-        return may_be_together(ours, theirs, locations_differ(*pair))
 
     def _are_at_once(self, kind: str, series: Sequence[Series]) -> bool:
         if len({one.location for one in series}) < 2:

@@ -133,13 +133,15 @@ class Years:
             return None
         amounts, coverage = (self._amount if is_by_energy else self._m3)[both], self._coverage[both]
         agree = namesakes_agree(amounts, coverage, self._day_ms, year.days)
+        if agree is not False:
+            return agree
         # A provider that has the meter in several locations may lack one's bill or file.
         read = (self._locations[row, year.days][self._coverage[row, year.days] > 0] for row in both)
         usual = [[np.quantile(counts, _MOST_DAYS, method="lower")] for counts in read]
         is_complete = self._locations[both] >= usual
-        if agree is False and coverage[~is_complete].any():
+        if coverage[~is_complete].any():
             return bool(namesakes_agree(amounts, coverage * is_complete, self._day_ms, year.days))
-        return agree
+        return False
 
 
 def _key(meter: Namesake) -> int:

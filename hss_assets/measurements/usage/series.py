@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from hss_assets.meter_namesakes import supply_of
+from hss_assets.meter_namesakes import may_be_together, supply_of
 from hss_assets.storage.tables.quoting import sql_text
 from hss_assets.storage.tables.views import Connection
 
@@ -41,6 +41,12 @@ def location_levels(location: str | None) -> list[tuple[str, str]]:
 def locations_differ(*pair: Series) -> bool:
     here, there = (dict(location_levels((one.location or "").casefold())) for one in pair)
     return any(here[level] != there[level] for level in here.keys() & there)
+
+
+def are_together(buildings: Mapping[tuple[str, str, str | None], set[str]], *pair: Series) -> bool:
+    """Whether their places allow it. `buildings` are by provider, meter and location."""
+    ours, theirs = (buildings.get((one.provider_id, one.meter_id, one.location), set()) for one in pair)
+    return may_be_together(ours, theirs, locations_differ(*pair))
 
 
 def location_down_to(location: str | None, depth: int) -> str | None:

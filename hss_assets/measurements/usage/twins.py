@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import combinations, pairwise, product, starmap
 from typing import NamedTuple
 
@@ -10,12 +11,13 @@ from hss_assets.errors import InputError
 from hss_assets.measurements.usage.namesake_years import Namesake, Years
 from hss_assets.measurements.usage.series import (
     Series,
+    are_together,
     location_down_to,
     location_levels,
     locations_differ,
     register,
 )
-from hss_assets.meter_namesakes import FOR_EVER_MS, MOST_PROVIDERS, chained, may_be_together
+from hss_assets.meter_namesakes import FOR_EVER_MS, MOST_PROVIDERS, chained
 from hss_assets.settings import Settings
 from hss_assets.site_buildings import buildings_of_meters
 from hss_assets.storage.tables.views import Connection
@@ -152,13 +154,9 @@ def _namesakes(
     series: Sequence[Series], buildings: Mapping[tuple[str, str, str | None], set[str]]
 ) -> Iterator[_Pair]:
     """The pairs of a supply whose places do not tell them apart."""
-
-    def are_together(*pair: Series) -> bool:
-        ours, theirs = (buildings.get((one.provider_id, one.meter_id, one.location), set()) for one in pair)
-        return may_be_together(ours, theirs, locations_differ(*pair))
-
+    together = partial(are_together, buildings)
     for supply in _supplies(series):
-        yield from (pair for pair in combinations(supply, 2) if any(starmap(are_together, product(*pair))))
+        yield from (pair for pair in combinations(supply, 2) if any(starmap(together, product(*pair))))
 
 
 def _undisputed(locations: Sequence[str], doubtful: set[str]) -> str | None:
